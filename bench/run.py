@@ -1,0 +1,41 @@
+"""Measures abperf against its peers. docs/benchmarks.md has the method and the current figures.
+
+Build with `cargo build --release`, and run this from a directory on a disk while the machine is idle.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+
+import honesty
+import speed
+
+BENCHMARKS: list[Callable[..., None]] = [
+    speed.precision,
+    speed.psync,
+    speed.queues,
+    speed.metadata,
+    speed.footprint,
+    honesty.false_alarms,
+    honesty.coverage,
+    honesty.agreement,
+]
+
+
+def main() -> None:
+    named = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in BENCHMARKS}
+    listing = "\n".join(f"  {name:14}{benchmark.__doc__}" for name, benchmark in named.items())
+    parser = argparse.ArgumentParser(description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run; all by default")
+    parser.add_argument("--repeats", type=int, help="rounds or experiments, in place of each benchmark's own number")
+    arguments = parser.parse_args()
+    for name in set(arguments.names) - set(named):
+        parser.error(f"there is no benchmark named {name}")
+    for name in arguments.names or named:
+        print(f"== {name}")
+        named[name](*([arguments.repeats] if arguments.repeats else []))
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+//! Whether a point has been measured enough.
+//!
+//! The rule looks at an interval's width, never at whether it excludes 1: stopping at the first
+//! significant result would find a difference in anything, given time.
+
+use super::Cell;
+use super::verdict::{is_inside, log_of_loss};
+use crate::record::Record;
+use crate::stats::{self, Interval};
+
+/// Fewer rounds say too little about the noise to trust a narrow interval.
+pub const LEAST_ROUNDS: u32 = 10;
+
+/// From most to least finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Done,
+    Wide,
+    /// Inside the margin, but not yet measured for long enough to be called `same`.
+    Short,
+}
+
+/// The standing of the least finished comparison of a point.
+pub fn standing(record: &Record, point: usize) -> Standing {
+    let live = record.points[point].live_variants();
+    let alone = record.plan.variants.len() == 1;
+    let compared = live.into_iter().filter(|variant| alone || *variant > 0);
+    let each = compared.flat_map(|variant| Cell::of_point(record, point).map(move |cell| cell.standing(variant)));
+    each.max().unwrap_or(Standing::Done)
+}
+
+impl Cell<'_> {
+    /// A variant on its own is judged by the interval of its mean, as if against its true value.
+    fn standing(&self, variant: usize) -> Standing {
+        let primary = &self.point().primary;
+        let interval = match variant {
+            0 => self.mean_interval(0, primary).map(|interval| Interval { centre: 0.0, ..interval }),
+            _ => {
+                let (baseline, candidate) = self.pairs(variant, primary);
+                stats::log_ratio_interval(&baseline, &candidate, self.alpha())
+            }
+        };
+        let (measured, needed) = self.exposure(variant);
+        match interval.filter(|_| self.recorded().rounds >= LEAST_ROUNDS) {
+            Some(interval) if is_inside(&interval, self.record.plan.margin) && measured < needed => Standing::Short,
+            Some(interval) if interval.half_width < self.narrow_enough(&interval) => Standing::Done,
+            _ => Standing::Wide,
+        }
+    }
+
+    /// Half the margin, or a quarter of the effect. Near the loss that `--fail-if-worse` asks about,
+    /// the effect that matters is the distance from that.
+    fn narrow_enough(&self, interval: &Interval) -> f64 {
+        let plan = &self.record.plan;
+        let from_gate = plan.gate.map(|loss| (interval.centre - log_of_loss(loss, self.point().primary.better)).abs());
+        let effect = interval.centre.abs().min(from_gate.unwrap_or(f64::INFINITY));
+        (plan.margin.ln_1p() / 2.0).max(effect / 4.0)
+    }
+
+    /// About how much longer the cell would run, if its noise and its effect stayed as they are.
+    pub(super) fn seconds_more(&self, candidate: usize, interval: Option<Interval>) -> Option<f64> {
+        let (recorded, interval) = (self.recorded(), interval?);
+        let done = f64::from(recorded.rounds);
+        let spread = interval.half_width / stats::critical_t(recorded.rounds as usize, self.alpha())? * done.sqrt();
+        let rounds_at = |rounds: f64| {
+            let t = stats::critical_t(rounds.min(1e6) as usize, self.alpha())?;
+            Some((t * spread / self.narrow_enough(&interval)).powi(2).max(LEAST_ROUNDS.into()))
+        };
+        // t shrinks as rounds are added, so the first answer is refined once.
+        let for_width = rounds_at(rounds_at(done)?)?;
+        let (measured, needed) = self.exposure(candidate);
+        let may_be_same = interval.centre.abs() < self.record.plan.margin;
+        let for_time = if may_be_same { done * needed / measured } else { 0.0 };
+        Some((for_width.max(for_time) - done).max(1.0) * recorded.seconds / done).filter(|seconds| seconds.is_finite())
+    }
+}

@@ -1,0 +1,141 @@
+//! Judges one candidate against the baseline in one cell.
+
+use serde::Serialize;
+
+use super::Cell;
+use crate::stats::{self, Interval, Summary};
+use crate::units::{Direction, Metric, spell_percent};
+
+/// A short run misses rare stalls, so `same` needs this many seconds measured for each variant.
+const SECONDS_FOR_SAME: f64 = 10.0;
+/// Devices and journals stall at longer intervals.
+const SECONDS_FOR_SAME_WRITING: f64 = 60.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Invalid,
+    Worse,
+    Better,
+    Same,
+    Unknown,
+}
+
+/// Where an interval lies against the loss that `--fail-if-worse` names, from least to most grave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gate {
+    Clear,
+    Across,
+    Beyond,
+}
+
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub candidate: usize,
+    pub metric: Metric,
+    pub primary: bool,
+    /// The baseline's, then the candidate's.
+    pub summaries: [Summary; 2],
+    pub ratio: Option<f64>,
+    /// Of the logarithm of the ratio.
+    pub interval: Option<Interval>,
+    pub verdict: Verdict,
+    pub reasons: Vec<String>,
+    /// For `unknown`: about how many more seconds of running would finish the cell.
+    pub seconds_more: Option<f64>,
+    /// Whether only the time measured keeps it from being `same`.
+    pub lacks_time: bool,
+    /// For `same`: a stall that comes less often than once in this many seconds may have gone unseen.
+    pub unseen_stall: Option<f64>,
+}
+
+pub(super) fn is_inside(interval: &Interval, margin: f64) -> bool {
+    interval.low().exp() > 1.0 - margin && interval.high().exp() < 1.0 + margin
+}
+
+/// The logarithm of the ratio that is a loss of `loss`.
+pub(super) fn log_of_loss(loss: f64, better: Direction) -> f64 {
+    match better {
+        Direction::Higher => (1.0 - loss).ln(),
+        Direction::Lower => (1.0 + loss).ln(),
+    }
+}
+
+impl Cell<'_> {
+    /// The seconds measured for the side that has fewer, and the seconds that `same` needs.
+    pub(super) fn exposure(&self, candidate: usize) -> (f64, f64) {
+        let sides = [self.counted(0), self.counted(candidate)];
+        // Nearly any command writes once in a while, if only an access time.
+        let writes = sides.iter().any(|side| side.writing * 2 > side.trials);
+        (sides[0].seconds.min(sides[1].seconds), if writes { SECONDS_FOR_SAME_WRITING } else { SECONDS_FOR_SAME })
+    }
+
+    pub fn compare(&self, candidate: usize, metric: &Metric) -> Comparison {
+        let plan = &self.record.plan;
+        let faults = |variant: usize| {
+            let name = &plan.variants[variant].name;
+            self.recorded().variants[variant].faults.iter().map(move |fault| format!("{name}: {fault}"))
+        };
+        let mut comparison = Comparison {
+            candidate,
+            metric: metric.clone(),
+            primary: *metric == self.point().primary,
+            summaries: [self.summary(0, metric), self.summary(candidate, metric)],
+            ratio: None,
+            interval: None,
+            verdict: Verdict::Invalid,
+            reasons: faults(0).chain(faults(candidate)).collect(),
+            seconds_more: None,
+            lacks_time: false,
+            unseen_stall: None,
+        };
+        if !comparison.reasons.is_empty() {
+            return comparison;
+        }
+
+        let (baseline, other) = self.pairs(candidate, metric);
+        comparison.ratio = stats::ratio(&baseline, &other);
+        comparison.interval = stats::log_ratio_interval(&baseline, &other, self.alpha());
+        let (measured, needed) = self.exposure(candidate);
+        let inside = comparison.interval.is_some_and(|interval| is_inside(&interval, plan.margin));
+        comparison.lacks_time = inside && measured < needed;
+        let judged = match &comparison.interval {
+            None if baseline.len() < 2 => Err("an interval needs at least two rounds".to_owned()),
+            None => Err("the values are zero or do not vary, so there is no interval".to_owned()),
+            Some(_) if inside && measured >= needed => Ok(Verdict::Same),
+            Some(_) if inside => Err(format!(
+                "the interval is inside the margin, but a rare stall could hide in {:.1} s a variant; same needs {needed} s",
+                (measured * 10.0).floor() / 10.0
+            )),
+            Some(interval) if !interval.excludes_zero() => {
+                Err(format!("the interval holds 1 and reaches past the margin of {}", spell_percent(plan.margin)))
+            }
+            Some(interval) if (interval.centre > 0.0) == (metric.better == Direction::Higher) => Ok(Verdict::Better),
+            Some(_) => Ok(Verdict::Worse),
+        };
+        comparison.verdict = *judged.as_ref().unwrap_or(&Verdict::Unknown);
+        comparison.reasons.extend(judged.err());
+        match comparison.verdict {
+            Verdict::Unknown if comparison.primary => {
+                comparison.seconds_more = self.seconds_more(candidate, comparison.interval)
+            }
+            // With three stalls to be expected, there is a 5% chance of none.
+            Verdict::Same => comparison.unseen_stall = Some(measured / 3.0),
+            _ => {}
+        }
+        comparison
+    }
+}
+
+impl Comparison {
+    pub(super) fn gate(&self, loss: f64) -> Gate {
+        let limit = log_of_loss(loss, self.metric.better);
+        match self.interval {
+            Some(interval) if (interval.centre - limit).abs() > interval.half_width => {
+                let is_above = interval.centre > limit;
+                if is_above == (self.metric.better == Direction::Higher) { Gate::Clear } else { Gate::Beyond }
+            }
+            _ => Gate::Across,
+        }
+    }
+}

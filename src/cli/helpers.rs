@@ -1,0 +1,34 @@
+//! The hidden roles in which abperf starts itself. They skip the argument parser, since every trial
+//! starts one.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::output::Status;
+use crate::host::GUARDIAN_ROLE;
+use crate::journal::guardian;
+use crate::protocol::{self, Reply};
+use crate::worker;
+
+pub fn run_if_asked() -> Option<Result<Status>> {
+    let mut arguments = std::env::args_os().skip(1);
+    let result = match arguments.next()?.to_str()? {
+        GUARDIAN_ROLE => guard(),
+        worker::ROLE => worker::serve(Path::new(&arguments.next()?)),
+        worker::MEMBER_ROLE => worker::serve_as_member(),
+        _ => return None,
+    };
+    Some(result.map(|()| Status::Done))
+}
+
+fn guard() -> Result<()> {
+    let mut output = io::stdout();
+    protocol::greet(&mut output).and_then(|()| output.flush())?;
+    if let Err(error) = guardian::guard(worker::ROLE) {
+        // The runner may be gone, and then nobody is waiting to hear.
+        let _ = protocol::send(&mut output, &Reply::Failed(format!("{error:#}"))).and_then(|()| output.flush());
+    }
+    Ok(())
+}

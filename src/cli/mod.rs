@@ -1,0 +1,70 @@
+//! Turns arguments into calls, with a file for each command.
+
+mod helpers;
+mod manual;
+mod output;
+mod progress;
+mod report;
+mod restore;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::output::Status;
+
+const EXAMPLES: &str = "\
+Examples:
+  abperf run metadata -a dir=/dev/shm -b dir=.
+  abperf run command -a 'cmd=gzip -1 < data' -b 'cmd=gzip -6 < data'
+  abperf run study.toml --time 10m -o study.abperf
+  abperf report study.abperf --format markdown
+
+Exit status:
+  0    done
+  1    with --fail-if-worse, an interval lies wholly beyond the loss
+  2    bad usage or input
+  3    something was invalid or failed
+  4    with --fail-if-worse, an interval still reaches across the loss
+  130  interrupted";
+
+/// Did this change make my system slower, and by how much?
+///
+/// abperf runs a workload under each variant in interleaved rounds, stops when it knows, and gives
+/// the ratio with its interval and a verdict.
+#[derive(Parser)]
+#[command(name = "abperf", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Args>),
+    Report(report::Args),
+    /// Undo what a killed run left behind
+    Restore,
+    Keys(manual::KeysArgs),
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page
+    #[command(after_help = "Examples:\n  abperf man | man -l -\n  abperf man > ~/.local/share/man/man1/abperf.1")]
+    Man,
+}
+
+pub fn main() -> ExitCode {
+    let result = helpers::run_if_asked().unwrap_or_else(|| match Cli::parse().command {
+        Command::Run(args) => run::run(&args),
+        Command::Report(args) => report::run(&args),
+        Command::Restore => restore::run(),
+        Command::Keys(args) => manual::keys(&args),
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man => manual::man(),
+    });
+    let status = result.unwrap_or_else(|error| {
+        output::complain(&format!("{error:#}"));
+        Status::BadInput
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,52 @@
+//! Standard output, standard error and the exit status.
+
+use std::io::{self, ErrorKind, Write};
+
+use crate::analysis::{self, Gate};
+use crate::plan::Secrets;
+use crate::record::Record;
+use crate::report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    Worse = 1,
+    BadInput = 2,
+    Failed = 3,
+    MayBeWorse = 4,
+    Interrupted = 130,
+}
+
+impl Status {
+    pub fn of(record: &Record) -> Self {
+        match analysis::gate(record) {
+            _ if analysis::has_failure(record) => Self::Failed,
+            Gate::Beyond => Self::Worse,
+            Gate::Across => Self::MayBeWorse,
+            Gate::Clear => Self::Done,
+        }
+    }
+}
+
+/// Prints a command's result, and returns `status` unless that fails. A reader that has seen enough,
+/// as `head` does, is no failure.
+pub fn print(result: impl AsRef<[u8]>, status: Status) -> Status {
+    let mut output = io::stdout().lock();
+    match output.write_all(result.as_ref()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            complain(&format!("cannot write to standard output: {error}"));
+            Status::Failed
+        }
+        _ => status,
+    }
+}
+
+/// Writes a line to standard error, which may be gone.
+pub fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", report::printable(message));
+}
+
+/// Errors quote arguments, and end up in logs.
+pub fn complain(message: &str) {
+    say(&format!("abperf: {}", Secrets::default().scrub(message)));
+}

@@ -1,0 +1,86 @@
+//! Starts abperf's own helper processes, and ends whatever they leave behind.
+
+use std::ffi::CStr;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use procfs::process::Process;
+
+/// Every process of a run inherits this variable, which finds them once their parents are gone.
+/// A process id could have been reused by then.
+pub(super) const MARK: &str = "ABPERF_RUN";
+/// A process stuck in the kernel cannot be ended, and must not stop the rest of the clean-up.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(2);
+
+/// This very binary, even if it has been rebuilt since it started, in one of its hidden roles.
+pub fn helper(role: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("abperf").arg(role);
+    command
+}
+
+/// Gives a helper a name in `ps`, where it would otherwise be `exe`.
+pub fn name_self(name: &CStr) {
+    let _ = prctl::set_name(name);
+}
+
+fn matching(wanted: impl Fn(&Process) -> bool) -> Vec<i32> {
+    let all = procfs::process::all_processes().into_iter().flatten().flatten();
+    all.filter(wanted).map(|process| process.pid).collect()
+}
+
+fn end(pids: &[i32]) {
+    for pid in pids {
+        let _ = kill(Pid::from_raw(*pid), Signal::SIGKILL);
+    }
+    std::thread::sleep(PAUSE);
+}
+
+/// Ends and reaps every descendant of the caller, which must be a subreaper: as each child dies,
+/// its own children become the caller's, even those that detached themselves.
+pub fn end_descendants() {
+    let (me, started) = (Pid::this().as_raw(), Instant::now());
+    while started.elapsed() < PATIENCE {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => end(&matching(|process| process.stat().is_ok_and(|stat| stat.ppid == me))),
+            Ok(_) => {}
+            Err(_) => return,
+        }
+    }
+}
+
+/// Ends the processes that carry `token`, and returns their ids.
+pub(super) fn end_marked(token: &str) -> Vec<i32> {
+    let (me, started) = (Pid::this().as_raw(), Instant::now());
+    let marked = |process: &Process| {
+        let environment = process.environ().unwrap_or_default();
+        process.pid != me && environment.get(std::ffi::OsStr::new(MARK)).is_some_and(|value| value == token)
+    };
+    let mut ended = Vec::new();
+    while started.elapsed() < PATIENCE {
+        let found = matching(marked);
+        if found.is_empty() {
+            break;
+        }
+        end(&found);
+        ended.extend(found);
+    }
+    ended.sort_unstable();
+    ended.dedup();
+    ended
+}
+
+/// How a process ended, as the end of a sentence about it.
+pub fn describe_exit(status: ExitStatus) -> String {
+    match (status.code(), status.signal().map(Signal::try_from)) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (_, Some(Ok(signal))) => format!("was killed by {signal}"),
+        _ => format!("ended with {status}"),
+    }
+}

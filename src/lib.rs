@@ -1,0 +1,33 @@
+//! abperf answers one question about a Linux system: did this change make it slower, and by how much?
+//!
+//! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
+//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload`, `facts`,
+//! `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("abperf measures Linux and builds only there");
+
+mod analysis;
+pub mod cli;
+mod facts;
+mod host;
+mod journal;
+mod plan;
+mod protocol;
+mod record;
+mod report;
+mod runner;
+mod stats;
+mod units;
+mod worker;
+mod workload;
+
+/// Settings for property tests: the same cases on every run, and no files left behind.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

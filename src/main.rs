@@ -1,0 +1,5 @@
+//! The `abperf` binary.
+
+fn main() -> std::process::ExitCode {
+    abperf::cli::main()
+}

@@ -1,0 +1,92 @@
+//! An experiment as the user wrote it: unchecked text, each piece with its place.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::units;
+
+const MOST_ROUNDS: u64 = 1_000_000;
+
+/// A name and the text of its value, or of its several values in a sweep.
+#[derive(Clone, Debug)]
+pub struct Given<T = String> {
+    pub name: String,
+    pub value: T,
+    /// A flag, or a file with line and column.
+    pub place: String,
+    /// Whether a file gave the value as an array.
+    pub listed: bool,
+}
+
+impl<T> Given<T> {
+    pub fn new(name: &str, value: T, place: &str) -> Self {
+        Self { name: name.into(), value, place: place.into(), listed: false }
+    }
+
+    pub fn refuse(&self, problem: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("{}: {problem}", self.place)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct DraftVariant {
+    pub name: Option<Given>,
+    pub keys: Vec<Given>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DraftWorkload {
+    pub kind: Given,
+    pub name: Option<String>,
+    pub keys: Vec<Given>,
+    pub sweep: Vec<Given<Vec<String>>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    pub(super) time: Option<Duration>,
+    pub(super) rounds: Option<u32>,
+    pub(super) margin: Option<f64>,
+    pub(super) gate: Option<f64>,
+    pub(super) seed: Option<u64>,
+    pub(super) set: Vec<Given>,
+    pub(super) sweep: Vec<Given<Vec<String>>>,
+    pub(super) variants: Vec<DraftVariant>,
+    pub(super) workloads: Vec<DraftWorkload>,
+}
+
+impl Draft {
+    pub(super) const OPTIONS: [&str; 5] = ["time", "rounds", "margin", "seed", "fail-if-worse"];
+
+    /// An experiment of the one workload named on the command line.
+    pub fn of_workload(name: &str) -> Self {
+        let kind = Given::new("use", name.into(), &format!("run {name}"));
+        let workload = DraftWorkload { kind, name: None, keys: Vec::new(), sweep: Vec::new() };
+        Self { workloads: vec![workload], ..Self::default() }
+    }
+
+    /// Sets one of [`Self::OPTIONS`].
+    pub(super) fn set_option(&mut self, option: &Given) -> Result<()> {
+        let text = option.value.as_str();
+        let mut set = || {
+            match option.name.as_str() {
+                "time" => {
+                    let time = units::parse_duration(text)?;
+                    ensure!(!time.is_zero(), "the time must be more than zero");
+                    self.time = Some(time);
+                }
+                "rounds" => {
+                    let rounds = units::parse_count(text)?;
+                    ensure!((1..=MOST_ROUNDS).contains(&rounds), "`{text}` is outside the limits, 1 to {MOST_ROUNDS}");
+                    self.rounds = Some(rounds as u32);
+                }
+                "margin" => self.margin = Some(super::parse_margin(text)?),
+                "seed" => self.seed = Some(text.parse().ok().context("a seed is a whole number from 0 up")?),
+                _ => self.gate = Some(super::parse_margin(text)?),
+            }
+            Ok(())
+        };
+        set().map_err(|error| option.refuse(error))
+    }
+}

@@ -1,0 +1,109 @@
+//! Adds command-line flags to a draft.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Draft;
+use super::draft::{DraftVariant, Given};
+use super::resolve::{MOST_VARIANTS, combinations};
+
+/// The flags of `run` that describe the experiment, as typed.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub a: Vec<String>,
+    pub b: Vec<String>,
+    pub vary: Vec<String>,
+    pub set: Vec<String>,
+    pub sweep: Vec<String>,
+    /// `time`, `rounds`, `margin`, `seed` and `fail-if-worse`, where given.
+    pub options: Vec<(&'static str, String)>,
+}
+
+impl Draft {
+    /// Lays `flags` over the draft. A flag replaces what a file's `[set]`, workloads and sweeps say
+    /// about its key.
+    pub fn apply(&mut self, flags: &Flags) -> Result<()> {
+        for (name, value) in &flags.options {
+            self.set_option(&Given::new(name, value.clone(), &format!("--{name} {value}")))?;
+        }
+
+        let set = pairs("--set", &flags.set)?;
+        let sweep = lists("--sweep", &flags.sweep)?;
+        if let Some(both) = sweep.iter().find(|swept| set.iter().any(|given| given.name == swept.name)) {
+            return Err(both.refuse(format!("`{}` is given with --set too; keep one", both.name)));
+        }
+        for name in set.iter().map(|given| &given.name).chain(sweep.iter().map(|given| &given.name)) {
+            self.set.retain(|given| given.name != *name);
+            self.sweep.retain(|given| given.name != *name);
+            for workload in &mut self.workloads {
+                workload.keys.retain(|given| given.name != *name);
+                workload.sweep.retain(|given| given.name != *name);
+            }
+        }
+        self.set.extend(set);
+        self.sweep.extend(sweep);
+
+        let variants = variants(flags)?;
+        if !variants.is_empty() {
+            ensure!(self.variants.is_empty(), "the file has variants, so -a, -b and --vary cannot add more");
+            self.variants = variants;
+        }
+        Ok(())
+    }
+}
+
+fn variants(flags: &Flags) -> Result<Vec<DraftVariant>> {
+    let sides = !flags.a.is_empty() || !flags.b.is_empty();
+    let groups = match (sides, flags.vary.is_empty()) {
+        (true, false) => bail!("--vary makes the variants itself, so it cannot go with -a or -b"),
+        (true, true) => vec![pairs("-a", &flags.a)?, pairs("-b", &flags.b)?],
+        (false, false) => combinations(&lists("--vary", &flags.vary)?, MOST_VARIANTS, "variants")?,
+        (false, true) => Vec::new(),
+    };
+    let variant = |keys: Vec<Given>| {
+        let (mut names, keys): (Vec<_>, _) = keys.into_iter().partition(|given| given.name == "name");
+        DraftVariant { name: names.pop(), keys }
+    };
+    Ok(groups.into_iter().map(variant).collect())
+}
+
+fn pairs(flag: &str, arguments: &[String]) -> Result<Vec<Given>> {
+    let mut pairs: Vec<Given> = Vec::new();
+    for argument in arguments {
+        let place = format!("{flag} {argument}");
+        let (name, value) = argument.split_once('=').with_context(|| format!("{place}: write it as KEY=VALUE"))?;
+        let name = name.trim();
+        ensure!(pairs.iter().all(|given| given.name != name), "{place}: `{name}` is given twice with {flag}");
+        pairs.push(Given::new(name, value.into(), &place));
+    }
+    Ok(pairs)
+}
+
+fn lists(flag: &str, arguments: &[String]) -> Result<Vec<Given<Vec<String>>>> {
+    let list = |given: Given| {
+        let value = split_list(&given.value).map_err(|error| given.refuse(error))?;
+        Ok(Given::new(&given.name, value, &given.place))
+    };
+    pairs(flag, arguments)?.into_iter().map(list).collect()
+}
+
+/// Splits at commas. An item wholly in single or double quotes may hold commas, and loses its
+/// quotes. Other quotes are kept, since they belong to a command.
+pub(super) fn split_list(text: &str) -> Result<Vec<String>> {
+    let mut items = Vec::new();
+    let mut rest = Some(text);
+    while let Some(text) = rest {
+        let item;
+        (item, rest) = match text.trim_start().chars().next() {
+            Some(quote @ ('"' | '\'')) => {
+                let body = &text.trim_start()[1..];
+                let (quoted, after) = body.split_once(quote).with_context(|| format!("a {quote} is not closed"))?;
+                let after = after.trim_start();
+                ensure!(after.is_empty() || after.starts_with(','), "a comma must follow the closing {quote}");
+                (quoted, after.strip_prefix(','))
+            }
+            _ => text.split_once(',').map_or((text.trim(), None), |(item, rest)| (item.trim(), Some(rest))),
+        };
+        items.push(item.to_owned());
+    }
+    Ok(items)
+}

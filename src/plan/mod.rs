@@ -1,0 +1,99 @@
+//! The experiment: what to run under which variants, checked against a catalogue of keys.
+
+mod catalogue;
+mod draft;
+mod file;
+mod flags;
+mod names;
+mod resolve;
+mod secrets;
+#[cfg(test)]
+pub mod tests;
+mod value;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use catalogue::{Catalogue, Conflict, Entry, Key, SCHEDULING, suggest};
+pub use draft::Draft;
+pub use flags::Flags;
+pub use secrets::Secrets;
+pub use value::{Keys, Kind, Value};
+
+use crate::units::Metric;
+
+/// A checked experiment, with every default filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// The first is the baseline.
+    pub variants: Vec<Variant>,
+    pub points: Vec<Point>,
+    pub margin: f64,
+    /// The loss that `--fail-if-worse` asks about.
+    pub gate: Option<f64>,
+    pub time: Option<Duration>,
+    pub rounds: Option<u32>,
+    pub seed: u64,
+}
+
+/// One side of the comparison.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    pub name: String,
+    /// Only the keys that the user gave this variant.
+    pub keys: Keys,
+}
+
+/// One workload at one point of its sweep. Its phases are cells that run, and stop, together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub workload: String,
+    /// What tells this point from the others of its workload; empty if there are none.
+    pub label: String,
+    /// A workload without phases has one with an empty name.
+    pub phases: Vec<String>,
+    pub primary: Metric,
+    /// Every key in force, for each variant.
+    pub keys: Vec<Keys>,
+}
+
+impl Plan {
+    pub fn cells(&self) -> usize {
+        self.points.iter().map(|point| point.phases.len()).sum()
+    }
+
+    /// How many primary comparisons the intervals must hold for together.
+    pub fn family(&self) -> usize {
+        (self.cells() * self.variants.len().saturating_sub(1).max(1)).max(1)
+    }
+
+    /// Asks whether there is a loss of `gate`. A wider margin would call such a loss `same`.
+    pub fn set_gate(&mut self, gate: Option<f64>) -> anyhow::Result<()> {
+        anyhow::ensure!(gate.is_none() || self.variants.len() > 1, "--fail-if-worse needs two variants to compare");
+        self.gate = gate;
+        self.margin = gate.map_or(self.margin, |gate| gate.min(self.margin));
+        Ok(())
+    }
+}
+
+impl Point {
+    /// The keys that have one value in every variant.
+    pub fn common_keys(&self) -> Keys {
+        let common = |name: &str, value| self.keys.iter().all(|keys| keys.get(name) == Some(value));
+        let first = self.keys.iter().take(1).flat_map(Keys::iter);
+        first.filter(|(name, value)| common(name, *value)).map(|(name, value)| (name, value.clone())).collect()
+    }
+
+    /// The workload and label, for messages.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.workload, self.label).trim_end().to_owned()
+    }
+}
+
+/// Reads a margin or a loss: a percentage that is neither nothing nor everything.
+pub fn parse_margin(text: &str) -> anyhow::Result<f64> {
+    let margin = crate::units::parse_percent(text)?;
+    anyhow::ensure!(margin > 0.0 && margin < 1.0, "`{text}` must be above 0% and below 100%");
+    Ok(margin)
+}

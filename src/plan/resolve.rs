@@ -1,0 +1,194 @@
+//! Checks a draft against the catalogue and expands its sweeps into a plan.
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::catalogue::suggest;
+use super::draft::{DraftWorkload, Given};
+use super::{Catalogue, Draft, Entry, Key, Keys, Kind, Plan, Point, Value, names};
+
+pub(super) const MOST_VARIANTS: usize = 100;
+const MOST_CELLS: usize = 2_000;
+const DEFAULT_MARGIN: f64 = 0.02;
+
+impl Draft {
+    pub fn resolve(&self, catalogue: &Catalogue) -> Result<Plan> {
+        let count = self.variants.len();
+        ensure!(count <= MOST_VARIANTS, "{count} variants are more than the limit of {MOST_VARIANTS}");
+        let entries = self.workloads.iter().map(|workload| entry(workload, catalogue)).collect::<Result<Vec<_>>>()?;
+        let resolver = Resolver { draft: self, catalogue, entries: &entries };
+        self.set.iter().try_for_each(|given| resolver.check_shared(given))?;
+        self.sweep.iter().try_for_each(|given| resolver.check_shared(given))?;
+
+        let mut points = Vec::new();
+        let mut cells = 0;
+        for (workload, entry) in self.workloads.iter().zip(&entries) {
+            for swept in combinations(&resolver.sweep(workload, *entry)?, MOST_CELLS, "cells")? {
+                let point = resolver.point(workload, *entry, &swept)?;
+                cells += point.phases.len();
+                ensure!(cells <= MOST_CELLS, "the plan has more than the limit of {MOST_CELLS} cells");
+                points.push((point, swept.into_iter().map(|given| given.name).collect()));
+            }
+        }
+        let points = names::label(points);
+        let mut plan = Plan {
+            variants: names::variants(&self.variants, &points[0])?,
+            points,
+            margin: self.margin.unwrap_or(DEFAULT_MARGIN),
+            gate: None,
+            time: self.time,
+            rounds: self.rounds,
+            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+        };
+        plan.set_gate(self.gate)?;
+        Ok(plan)
+    }
+}
+
+fn entry(workload: &DraftWorkload, catalogue: &Catalogue) -> Result<&'static dyn Entry> {
+    let name = &workload.kind.value;
+    let unknown = || format!("unknown workload `{name}`{}", suggest(name, &catalogue.names()));
+    catalogue.workload(name).ok_or_else(|| workload.kind.refuse(unknown()))
+}
+
+/// Every way to take one value from each list, the last list changing fastest.
+pub(super) fn combinations(lists: &[Given<Vec<String>>], most: usize, of: &str) -> Result<Vec<Vec<Given>>> {
+    let mut combinations = vec![Vec::new()];
+    for list in lists {
+        if list.value.is_empty() {
+            return Err(list.refuse("the list is empty"));
+        }
+        if combinations.len() * list.value.len() > most {
+            return Err(anyhow!("`{}` takes the plan past the limit of {most} {of}", list.name));
+        }
+        let extend = |before: &Vec<Given>, value: &String| {
+            before.iter().cloned().chain([Given::new(&list.name, value.clone(), &list.place)]).collect()
+        };
+        combinations =
+            combinations.iter().flat_map(|before| list.value.iter().map(|value| extend(before, value))).collect();
+    }
+    Ok(combinations)
+}
+
+struct Resolver<'a> {
+    draft: &'a Draft,
+    catalogue: &'a Catalogue,
+    entries: &'a [&'static dyn Entry],
+}
+
+impl Resolver<'_> {
+    /// A key for all workloads goes to those that take it. It is refused if it would do nothing.
+    fn check_shared<T>(&self, given: &Given<T>) -> Result<()> {
+        if !self.entries.iter().any(|entry| self.takes(*entry, given)) {
+            return Err(self.unknown(self.entries, given));
+        }
+        self.check_not_overridden(given)
+    }
+
+    fn check_not_overridden<T>(&self, given: &Given<T>) -> Result<()> {
+        let variants = &self.draft.variants;
+        if !variants.is_empty() && variants.iter().all(|variant| variant.keys.iter().any(|own| own.name == given.name))
+        {
+            return Err(given.refuse(format!("every variant has its own `{}`, so this would do nothing", given.name)));
+        }
+        Ok(())
+    }
+
+    fn takes<T>(&self, entry: &dyn Entry, given: &Given<T>) -> bool {
+        self.catalogue.key(entry, &given.name).is_some()
+    }
+
+    fn key<T>(&self, entry: &'static dyn Entry, given: &Given<T>) -> Result<&'static Key> {
+        self.catalogue.key(entry, &given.name).ok_or_else(|| self.unknown(&[entry], given))
+    }
+
+    fn unknown<T>(&self, entries: &[&'static dyn Entry], given: &Given<T>) -> anyhow::Error {
+        let name = &given.name;
+        if Draft::OPTIONS.contains(&name.as_str()) {
+            return given
+                .refuse(format!("`{name}` is for the whole experiment: use --{name}, or put it first in the file"));
+        }
+        let mut valid: Vec<&str> =
+            entries.iter().flat_map(|entry| self.catalogue.keys(*entry)).map(|key| key.name).collect();
+        valid.sort_unstable();
+        valid.dedup();
+        let problem = match self.catalogue.workloads.iter().find(|other| self.takes(**other, given)) {
+            Some(other) => format!("`{name}` is a key of {}, which {} does not take", other.name(), entries[0].name()),
+            None => format!("unknown key `{name}`"),
+        };
+        given.refuse(problem + &suggest(name, &valid))
+    }
+
+    fn sweep(&self, workload: &DraftWorkload, entry: &'static dyn Entry) -> Result<Vec<Given<Vec<String>>>> {
+        let own = |name: &String| {
+            workload.sweep.iter().any(|given| given.name == *name)
+                || workload.keys.iter().any(|given| given.name == *name)
+        };
+        let shared = self.draft.sweep.iter().filter(|given| self.takes(entry, given) && !own(&given.name));
+        let sweep: Vec<_> = workload.sweep.iter().chain(shared).cloned().collect();
+        for swept in &sweep {
+            let variants = self.draft.variants.iter().flat_map(|variant| &variant.keys);
+            if let Some(fixed) = workload.keys.iter().chain(variants).find(|given| given.name == swept.name) {
+                return Err(
+                    swept.refuse(format!("`{}` is swept here and fixed at {}; keep one", swept.name, fixed.place))
+                );
+            }
+        }
+        Ok(sweep)
+    }
+
+    fn point(&self, workload: &DraftWorkload, entry: &'static dyn Entry, swept: &[Given]) -> Result<Point> {
+        let shared = self.draft.set.iter().filter(|given| self.takes(entry, given));
+        let common: Vec<&Given> = shared.chain(&workload.keys).chain(swept).collect();
+        workload.keys.iter().try_for_each(|given| self.check_not_overridden(given))?;
+        let mut keys = Vec::new();
+        for own in self.draft.variants.iter().map(|variant| variant.keys.as_slice()) {
+            for given in own {
+                if !self.key(entry, given)?.varies {
+                    return Err(
+                        given.refuse(format!("`{}` must be the same for all variants; set it once", given.name))
+                    );
+                }
+            }
+            keys.push(self.keys(workload, entry, common.iter().copied().chain(own).collect())?);
+        }
+        if keys.is_empty() {
+            keys.push(self.keys(workload, entry, common)?);
+        }
+        Ok(Point {
+            workload: entry.name().to_owned(),
+            label: workload.name.clone().unwrap_or_default(),
+            phases: entry.phases(&keys[0]),
+            primary: entry.primary(&keys),
+            keys,
+        })
+    }
+
+    /// The defaults, overlaid with each of `layers` in turn.
+    fn keys(&self, workload: &DraftWorkload, entry: &'static dyn Entry, layers: Vec<&Given>) -> Result<Keys> {
+        let mut keys = Keys::default();
+        for key in self.catalogue.keys(entry) {
+            if let Some(default) = key.default {
+                keys.insert(key.name, key.kind.parse(default)?);
+            }
+        }
+        for given in &layers {
+            keys.insert(&given.name, value(self.key(entry, given)?, given)?);
+        }
+        entry.check(&keys).map_err(|conflict| {
+            layers.iter().rfind(|given| given.name == conflict.key).unwrap_or(&&workload.kind).refuse(conflict.problem)
+        })?;
+        Ok(keys)
+    }
+}
+
+fn value(key: &Key, given: &Given) -> Result<Value> {
+    let name = &given.name;
+    if given.listed && !matches!(key.kind, Kind::Subset(_)) {
+        return Err(given.refuse(format!("`{name}` takes one value; to try several, write sweep.{name} = [...]")));
+    }
+    let value = key.kind.parse(&given.value).map_err(|error| given.refuse(format!("{name}: {error}")))?;
+    if name != "warmup" && value == Value::Time(std::time::Duration::ZERO) {
+        return Err(given.refuse(format!("`{name}` must be more than zero")));
+    }
+    Ok(value)
+}

@@ -1,0 +1,148 @@
+//! Keeps credentials out of everything that is saved or shown, since people post their results.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+
+use super::{Keys, Plan, Value};
+
+const HIDDEN: &str = "***";
+/// A shorter secret is hidden only where it was recognised: elsewhere it would match ordinary text.
+const SHORTEST_TRACKED: usize = 4;
+
+const NAME: &str =
+    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth|(?:api|access|private|secret)[_-]?key|_key)";
+const WORD: &str = r#"('[^']*'|"[^"]*"|[^\s'",;&]+)"#;
+
+static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?i)(?:^|[._-]|pg)?{NAME}(?:$|[._-]|\d)")));
+
+/// In each of these, the first group is the secret.
+static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    [
+        r"://[^/\s:@]*:([^\s]+)@".to_owned(),
+        r"https?://([^/\s:@]+)@".to_owned(),
+        r"(?i)\b(?:bearer|authorization:\s*\w+)\s+([\w.~+/=-]+)".to_owned(),
+        format!(r#"(?i){NAME}\d?(?:_\w+)?["']?(?:=|\s=\s|:\s*){WORD}"#),
+        format!(r"(?i)--[\w-]*{NAME}\s+{WORD}"),
+        format!(r"(?i)\bidentified\s+by\s+{WORD}"),
+        format!(r"\b(?:mysql|mariadb)[\w-]*\s(?:[^|;&]*?\s)?-p{WORD}"),
+        format!(r"\bsshpass\s+-p\s*{WORD}"),
+        format!(r"\b(?:redis|valkey)-[\w-]+\s(?:[^|;&]*?\s)?-a\s+{WORD}"),
+        format!(r#"\bcurl\s(?:[^|;&]*?\s)?(?:-u|--user)[\s=]*["']?[^\s:]*:{WORD}"#),
+    ]
+    .iter()
+    .map(|source| pattern(source))
+    .collect()
+});
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the patterns are fixed, and tested")
+}
+
+/// The credentials known to be in play, and the shapes that others take.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets {
+    known: BTreeSet<String>,
+}
+
+impl Secrets {
+    /// Finds the credentials in a plan's keys and in `environment`, so that they are recognised
+    /// wherever a command repeats them.
+    pub fn of(plan: &Plan, environment: impl Iterator<Item = (String, String)>) -> Self {
+        let keys = plan.points.iter().flat_map(|point| &point.keys).flat_map(Keys::iter);
+        let texts = keys.filter_map(|(name, value)| match value {
+            Value::Text(text) | Value::Path(text) => Some((name.to_owned(), text.clone())),
+            _ => None,
+        });
+        let mut known = BTreeSet::new();
+        for (name, text) in texts.chain(environment).collect::<BTreeSet<_>>() {
+            let found = PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(&text));
+            known.extend(found.map(|captures| captures[1].trim_matches(['"', '\'']).to_owned()));
+            if names_secret(&name, &text) {
+                known.insert(text);
+            }
+        }
+        known.retain(|secret| secret.len() >= SHORTEST_TRACKED && !secret.starts_with(['$', '/']));
+        Self { known }
+    }
+
+    pub fn scrub(&self, text: &str) -> String {
+        // In reverse order a secret comes before any other that is its prefix.
+        let text = self.known.iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
+        PATTERNS.iter().fold(text, |text, pattern| pattern.replace_all(&text, hide_group).into_owned())
+    }
+
+    fn scrub_keys(&self, keys: &Keys) -> Keys {
+        let scrub = |name, value: &Value| match value {
+            Value::Text(text) if names_secret(name, text) => Value::Text(HIDDEN.into()),
+            Value::Text(text) => Value::Text(self.scrub(text)),
+            Value::Path(text) => Value::Path(self.scrub(text)),
+            other => other.clone(),
+        };
+        keys.iter().map(|(name, value)| (name, scrub(name, value))).collect()
+    }
+
+    /// The plan as it may be saved and shown.
+    pub fn scrub_plan(&self, plan: &Plan) -> Plan {
+        let mut plan = plan.clone();
+        let mut names = BTreeSet::new();
+        for (index, variant) in plan.variants.iter_mut().enumerate() {
+            variant.keys = self.scrub_keys(&variant.keys);
+            variant.name = self.scrub(&variant.name);
+            if !names.insert(variant.name.clone()) {
+                variant.name += &format!(" #{}", index + 1);
+            }
+        }
+        for point in &mut plan.points {
+            point.label = self.scrub(&point.label);
+            point.keys = point.keys.iter().map(|keys| self.scrub_keys(keys)).collect();
+        }
+        plan
+    }
+}
+
+/// Whether a variable of this name holds a credential. `PWD` and `SSH_AUTH_SOCK` hold paths.
+fn names_secret(name: &str, value: &str) -> bool {
+    SECRET_NAME.is_match(name) && !std::path::Path::new(value).exists()
+}
+
+fn hide_group(captures: &Captures) -> String {
+    let (Some(all), Some(secret)) = (captures.get(0), captures.get(1)) else {
+        return HIDDEN.into();
+    };
+    let text = all.as_str();
+    format!("{}{HIDDEN}{}", &text[..secret.start() - all.start()], &text[secret.end() - all.start()..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_hidden_and_the_rest_is_kept() {
+        for (text, expected) in [
+            ("psql postgres://me:h@nter2@db/x", "psql postgres://me:***@db/x"),
+            ("git clone https://abc123@example.com/x", "git clone https://***@example.com/x"),
+            ("PGPASSWORD='a b' psql", "PGPASSWORD=*** psql"),
+            ("sysbench --mysql-password=x1 run", "sysbench --mysql-password=*** run"),
+            ("tool --api-key k1 go", "tool --api-key *** go"),
+            ("mysql -u root -px1 -e 'select 1'", "mysql -u root -p*** -e 'select 1'"),
+            ("curl -u me:x1 localhost", "curl -u me:*** localhost"),
+            ("curl -H 'Authorization: Bearer x1' u", "curl -H 'Authorization: Bearer ***' u"),
+            ("rw,username=me,password=x1,vers=3", "rw,username=me,password=***,vers=3"),
+            ("AWS_SECRET_ACCESS_KEY=x1 aws", "AWS_SECRET_ACCESS_KEY=*** aws"),
+        ] {
+            assert_eq!(Secrets::default().scrub(text), expected);
+        }
+    }
+
+    #[test]
+    fn ordinary_commands_are_untouched() {
+        for text in
+            ["mkdir -p x && cp -pr a b", "sort --key=2 /etc/passwd", "curl http://localhost:80/a", "psql -p 5432"]
+        {
+            assert_eq!(Secrets::default().scrub(text), text);
+        }
+    }
+}

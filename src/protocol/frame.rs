@@ -1,0 +1,68 @@
+//! Length-prefixed frames over any byte stream.
+
+use std::io::{self, Read, Write};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Opens the stream from a worker. The number changes whenever a message does.
+const GREETING: &[u8] = b"abperf protocol 1\n";
+const LARGEST: usize = 256 << 20;
+
+pub fn greet(stream: &mut impl Write) -> io::Result<()> {
+    stream.write_all(GREETING)
+}
+
+pub fn expect_greeting(stream: &mut impl Read) -> io::Result<()> {
+    let mut found = [0; GREETING.len()];
+    stream.read_exact(&mut found)?;
+    if found != GREETING {
+        let (expected, found) = (GREETING.escape_ascii(), found.escape_ascii());
+        return Err(io::Error::other(format!("expected the greeting `{expected}`, found `{found}`")));
+    }
+    Ok(())
+}
+
+pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    stream.write_all(&frame)
+}
+
+pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let length = u32::from_le_bytes(length) as usize;
+    if length > LARGEST {
+        return Err(io::Error::other(format!("a frame of {length} bytes is past the limit")));
+    }
+    let mut frame = vec![0; length];
+    stream.read_exact(&mut frame)?;
+    postcard::from_bytes(&frame).map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn another_version_is_named() {
+        let error = expect_greeting(&mut &b"abperf protocol 9\n"[..]).unwrap_err();
+        assert!(error.to_string().contains("protocol 9"), "{error}");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_frame_arrives_whole_or_not_at_all(message: Vec<String>, cut: prop::sample::Index) {
+            let mut stream = Vec::new();
+            send(&mut stream, &message).unwrap();
+            prop_assert_eq!(receive::<Vec<String>>(&mut &stream[..]).unwrap(), message);
+            prop_assert!(receive::<Vec<String>>(&mut &stream[..cut.index(stream.len())]).is_err());
+        }
+    }
+}

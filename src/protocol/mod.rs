@@ -1,0 +1,127 @@
+//! What the runner and a worker say to each other, over any byte stream.
+
+mod frame;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use frame::{expect_greeting, greet, receive, send};
+
+use crate::plan::Point;
+use crate::record::Trial;
+
+/// How often a worker says that it is alive.
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Checks that the machine can run these points, and changes nothing.
+    Survey(Vec<Point>),
+    Round(RoundPlan),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Alive,
+    Surveyed(Vec<Shape>),
+    Round(Outcome),
+    /// The request could not be carried out.
+    Failed(String),
+}
+
+/// What the runner must know of a point, on the worker's machine, to schedule it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Shape {
+    /// Why slices could mislead, so that they are used only on request.
+    pub unsafe_to_slice: Option<String>,
+    /// Why the variants cannot take turns at all.
+    pub cannot_slice: Option<String>,
+    /// Whether it writes to a device.
+    pub writes: bool,
+    /// Whether its writes wait in the page cache for a final sync.
+    pub syncs_at_end: bool,
+    pub data: Data,
+    /// Whether a trial runs on several CPUs at once.
+    pub parallel: bool,
+    /// Whether a trial is a number of runs, as of a command, and not a length of time.
+    pub counted: bool,
+    pub notes: Vec<String>,
+}
+
+/// What a point's trials keep in the CPU's caches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Data {
+    #[default]
+    None,
+    /// The same files for every variant.
+    Shared,
+    Own,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RoundPlan {
+    /// An index into the surveyed points.
+    pub point: usize,
+    /// The variants, in the order that they start.
+    pub order: Vec<usize>,
+    pub method: Method,
+    pub timeout: Duration,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Method {
+    /// One trial after another.
+    Whole { warmup: Duration, limit: Limit },
+    /// All trials start, and take these turns in each phase. Counted work repeats the list until it is done.
+    Sliced { turns: Vec<Turn> },
+}
+
+/// When a stretch of measured work ends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Limit {
+    /// At the end of the first operation after this long. Nothing is measured if it is zero.
+    Time(Duration),
+    /// After this many runs.
+    Runs(u32),
+    /// After `runs` runs in all, but pausing the run in hand after `time`.
+    Paused { time: Duration, runs: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub variant: usize,
+    /// Work that is done first and dropped.
+    pub head: Duration,
+    pub limit: Limit,
+}
+
+/// Work done, and the time that it took.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub operations: u64,
+    pub seconds: f64,
+}
+
+impl Tally {
+    pub fn rate(&self) -> Option<f64> {
+        (self.operations > 0 && self.seconds > 0.0).then(|| self.operations as f64 / self.seconds)
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.operations += other.operations;
+        self.seconds += other.seconds;
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// In the order that they started.
+    pub trials: Vec<Trial>,
+    /// For each phase of a sliced round, what each of its turns did.
+    pub turns: Vec<Vec<Tally>>,
+    pub notes: Vec<String>,
+}

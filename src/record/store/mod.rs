@@ -1,0 +1,125 @@
+//! Writes the results file: one SQLite database, committed after every event.
+
+mod load;
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use rusqlite::{Connection, OpenFlags, Transaction, params};
+use serde::Serialize;
+
+use super::{Event, Measured, Purpose, Round};
+use crate::plan::Plan;
+
+/// "abpf", which tells a results file from other SQLite databases.
+const APPLICATION_ID: i32 = 0x6162_7066;
+const FORMAT_VERSION: i32 = 1;
+
+pub struct Store {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl Store {
+    /// Starts a results file at the first of `paths` that does not exist.
+    pub fn create(paths: impl IntoIterator<Item = PathBuf>, plan: &Plan) -> Result<Self> {
+        let mut taken = PathBuf::new();
+        for path in paths {
+            let created = match File::create_new(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    taken = path;
+                    continue;
+                }
+                created => created.map(drop),
+            };
+            let context = || format!("cannot create the results file {}", path.display());
+            created.with_context(context)?;
+            let connection = initialise(&path, plan).inspect_err(|_| drop(fs::remove_file(&path)));
+            return Ok(Self { connection: connection.with_context(context)?, path });
+        }
+        bail!("{} exists, and abperf never overwrites a results file; choose another name", taken.display())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Saves `event` whole or not at all. The commit waits for the disk, so the event survives a
+    /// kernel crash and none of its writeback lands in the next trial.
+    pub fn append(&mut self, event: &Event) -> Result<()> {
+        let mut commit = || {
+            let transaction = self.connection.transaction()?;
+            write(&transaction, event)?;
+            anyhow::Ok(transaction.commit()?)
+        };
+        commit().map_err(|error| anyhow::anyhow!("cannot save to {}: {error}", self.path.display()))
+    }
+}
+
+/// SQLite would take `:memory:` and `file:x` for instructions, so it gets absolute paths.
+fn open(path: &Path) -> Result<Connection> {
+    let connection = Connection::open_with_flags(std::path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // `report` may read while a run writes; whichever comes second waits.
+    connection.busy_timeout(std::time::Duration::from_secs(120))?;
+    Ok(connection)
+}
+
+fn initialise(path: &Path, plan: &Plan) -> Result<Connection> {
+    let mut connection = open(path)?;
+    let transaction = connection.transaction()?;
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
+    transaction.execute_batch(include_str!("schema.sql"))?;
+    let row = params![serde_json::to_string(plan)?, env!("CARGO_PKG_VERSION")];
+    transaction.execute("INSERT INTO experiment (plan, abperf) VALUES (?, ?)", row)?;
+    transaction.commit()?;
+    Ok(connection)
+}
+
+/// The word that an enum without fields is saved as.
+fn word(value: impl Serialize) -> Result<String> {
+    Ok(serde_json::from_value(serde_json::to_value(value)?)?)
+}
+
+fn write(db: &Transaction, event: &Event) -> Result<()> {
+    match event {
+        Event::Round(round) => return write_round(db, round),
+        Event::Restart { point } => {
+            db.execute("UPDATE round SET purpose = ? WHERE point = ?", params![word(Purpose::Pilot)?, *point as u32])
+        }
+        Event::Note { point, text } => db.execute("INSERT INTO note VALUES (?, ?)", params![*point as u32, text]),
+        Event::End(ending) => db.execute("UPDATE experiment SET ending = ?", [serde_json::to_string(ending)?]),
+    }?;
+    Ok(())
+}
+
+fn write_round(db: &Transaction, round: &Round) -> Result<()> {
+    let row = params![round.number, round.point as u32, word(round.purpose)?, round.sliced, round.seconds];
+    db.prepare_cached("INSERT INTO round VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+    for (place, trial) in (0u32..).zip(&round.trials) {
+        let row =
+            params![round.number, place, trial.variant as u32, trial.host, trial.boot, trial.started, trial.invalid];
+        db.prepare_cached("INSERT INTO trial VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+        for (phase, measured) in (0u32..).zip(&trial.phases) {
+            let row = params![round.number, place, phase, measured.seconds, measured.wrote];
+            let id = db.prepare_cached("INSERT INTO phase VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(row)?;
+            write_measured(db, id, measured)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_measured(db: &Transaction, phase: i64, measured: &Measured) -> Result<()> {
+    for (position, (metric, value)) in (0u32..).zip(&measured.values) {
+        let row = params![phase, position, metric.name, word(metric.unit)?, word(metric.better)?, value];
+        db.prepare_cached("INSERT INTO metric VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
+    }
+    for (position, (operation, latency)) in (0u32..).zip(&measured.latencies) {
+        let (nanoseconds, bytes) = latency.encode()?;
+        let row = params![phase, position, operation, i64::try_from(nanoseconds)?, bytes];
+        db.prepare_cached("INSERT INTO histogram VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+    }
+    Ok(())
+}

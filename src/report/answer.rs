@@ -1,0 +1,110 @@
+//! The sentences that open a report.
+
+use super::number::{self, counted, rough_time};
+use crate::analysis::{CONFIDENCE, Cell, Comparison, Verdict};
+use crate::record::Record;
+use crate::units::spell_percent;
+
+pub fn word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Invalid => "invalid",
+        Verdict::Worse => "worse",
+        Verdict::Better => "better",
+        Verdict::Same => "same",
+        Verdict::Unknown => "unknown",
+    }
+}
+
+/// A sentence for each candidate.
+pub fn headlines(record: &Record) -> Vec<String> {
+    let variants = &record.plan.variants;
+    if variants.len() == 1 {
+        let invalid = Cell::all(record).filter(|cell| !cell.recorded().variants[0].faults.is_empty()).count();
+        let cells = counted(record.plan.cells(), "cell");
+        return vec![match invalid {
+            0 => format!("Measured {cells} with one variant, so there is nothing to compare."),
+            _ => format!("The measurement is invalid in {invalid} of {cells}."),
+        }];
+    }
+    let headline = |candidate: usize| {
+        let comparisons: Vec<_> =
+            Cell::all(record).map(|cell| cell.compare(candidate, &cell.point().primary)).collect();
+        let (name, baseline) = (&variants[candidate].name, &variants[0].name);
+        match &comparisons[..] {
+            [only] => one_cell(only, name, baseline, record.plan.margin),
+            _ => many_cells(&comparisons, name, baseline),
+        }
+    };
+    (1..variants.len()).map(headline).collect()
+}
+
+fn one_cell(comparison: &Comparison, name: &str, baseline: &str, margin: f64) -> String {
+    let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
+    let size = format!("{ratio} times the {} {interval}", comparison.metric.name);
+    let size = size.trim_end();
+    match comparison.verdict {
+        Verdict::Invalid => format!("{name} against {baseline} is invalid. In {}", comparison.reasons[0]),
+        Verdict::Same => format!("{name} is the same as {baseline}, within {}: {size}.", spell_percent(margin)),
+        Verdict::Unknown if comparison.ratio.is_none() => {
+            format!("{name} against {baseline} is unknown: no round finished.")
+        }
+        Verdict::Unknown => format!("{name} against {baseline} is unknown: {size}."),
+        verdict => format!("{name} is {} than {baseline}: {size}.", word(verdict)),
+    }
+}
+
+fn many_cells(comparisons: &[Comparison], name: &str, baseline: &str) -> String {
+    let mut parts = Vec::new();
+    for verdict in [Verdict::Invalid, Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unknown] {
+        let count = comparisons.iter().filter(|comparison| comparison.verdict == verdict).count();
+        if count > 0 {
+            let of = if parts.is_empty() { format!(" of {} cells", comparisons.len()) } else { String::new() };
+            let article = if verdict == Verdict::Same { "the " } else { "" };
+            parts.push(format!("{article}{} in {count}{of}", word(verdict)));
+        }
+    }
+    format!("Against {baseline}, {name} is {}.", parts.join(", "))
+}
+
+pub fn basis(record: &Record) -> String {
+    let rounds = || record.points.iter().map(|point| point.rounds as usize);
+    let (least, most) = (rounds().min().unwrap_or(0), rounds().max().unwrap_or(0));
+    let from = if least == most { String::new() } else { format!("{least} to ") };
+    let method = match record.points.iter().filter(|point| point.sliced).count() {
+        0 => "whole trials",
+        sliced if sliced == record.points.len() => "slices",
+        _ => "slices or whole trials",
+    };
+    let together = if record.plan.family() > 1 { " for all verdicts together" } else { "" };
+    format!(
+        "{from}{} of {method}, {} intervals{together}, margin {}, seed {}",
+        counted(most, "round"),
+        spell_percent(CONFIDENCE),
+        spell_percent(record.plan.margin),
+        record.plan.seed
+    )
+}
+
+/// The verdict, and for `unknown` what it would take to know.
+pub fn verdict(comparison: &Comparison) -> String {
+    match comparison.seconds_more {
+        Some(seconds) => format!("unknown: about {} more", rough_time(seconds.max(1.0))),
+        None if comparison.verdict == Verdict::Unknown && comparison.summaries[0].n < 2 => {
+            "unknown: too few rounds".into()
+        }
+        None => word(comparison.verdict).into(),
+    }
+}
+
+/// One line on how a running point stands. It gives the width and not the ratio, which would tempt
+/// people to stop on a lucky result.
+pub fn progress(record: &Record, point: usize) -> String {
+    let cells = || Cell::all(record).filter(|cell| cell.index == point);
+    let intervals: Vec<_> = match record.plan.variants.len() {
+        1 => cells().filter_map(|cell| cell.mean_interval(0, &cell.point().primary)).collect(),
+        _ => cells().flat_map(Cell::verdicts).filter_map(|comparison| comparison.interval).collect(),
+    };
+    let widest = intervals.iter().map(|interval| interval.half_width).reduce(f64::max).filter(|width| *width < 1.0);
+    let width = widest.map(|width| format!(", interval ±{:.1}%", width * 100.0)).unwrap_or_default();
+    format!("{}: {}{width}", record.plan.points[point].title(), counted(record.points[point].rounds as usize, "round"))
+}

@@ -1,0 +1,47 @@
+//! A report for people to read, before it is laid out as text or Markdown. All of it is plain text.
+
+#[derive(Default)]
+pub struct Document {
+    pub answer: Vec<String>,
+    /// What the answer rests on.
+    pub basis: String,
+    pub tables: Vec<Table>,
+    /// Each under a short label.
+    pub notes: Vec<(&'static str, String)>,
+    pub details: Vec<Table>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+pub struct Table {
+    pub columns: Vec<(String, Align)>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
+        Self {
+            columns: columns.into_iter().map(|(title, align)| (title.to_owned(), align)).collect(),
+            rows: Vec::new(),
+        }
+    }
+
+    /// Drops the columns that no row uses, except the first, whose title names the table.
+    pub fn compact(mut self) -> Self {
+        for column in (1..self.columns.len()).rev() {
+            if self.rows.iter().all(|row| row[column].is_empty()) {
+                self.columns.remove(column);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+        self
+    }
+
+    pub fn header(&self) -> Vec<String> {
+        self.columns.iter().map(|(title, _)| title.clone()).collect()
+    }
+}

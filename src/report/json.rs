@@ -1,0 +1,141 @@
+//! The report as JSON, in base units, with `null` for whatever is not known.
+
+use anyhow::Result;
+use serde_json::{Map, Value as Json, json};
+
+use crate::analysis::{self, CONFIDENCE, Cell, Comparison};
+use crate::plan::{Point, SCHEDULING, Value};
+use crate::record::{Ending, Record};
+use crate::stats::Summary;
+use crate::units::{Direction, Metric};
+
+pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
+    let names = || record.plan.variants.iter().map(|variant| variant.name.clone());
+    let difference = |difference: analysis::Difference| {
+        let values: Map<String, Json> = names().zip(difference.values.into_iter().map(Json::from)).collect();
+        json!({ "fact": difference.fact, "values": values, "intended": difference.intended })
+    };
+    let (ending, error) = match &record.ending {
+        Some(Ending::Failed(reason)) => (json!("failed"), Some(reason)),
+        ending => (json!(ending), None),
+    };
+    let report = json!({
+        "comparisons": comparisons(record).collect::<Vec<_>>(),
+        "differences": analysis::differences(record).into_iter().map(difference).collect::<Vec<_>>(),
+        "cells": Cell::all(record).map(|cell| describe_cell(record, &cell)).collect::<Vec<_>>(),
+        "confidence": CONFIDENCE,
+        "margin": record.plan.margin,
+        "seed": record.plan.seed,
+        "ending": ending,
+        "error": error,
+        "file": saved_in,
+    });
+    Ok(serde_json::to_string_pretty(&report)? + "\n")
+}
+
+/// Every comparison, the primary ones first.
+pub fn comparisons(record: &Record) -> impl Iterator<Item = Json> {
+    let of_cell = move |cell: Cell, primary: bool| {
+        let metrics = cell.metrics().into_iter().filter(|metric| (**metric == cell.point().primary) == primary);
+        let each =
+            metrics.flat_map(|metric| (1..record.plan.variants.len()).map(|candidate| cell.compare(candidate, metric)));
+        each.map(|comparison| describe_comparison(record, &cell, &comparison)).collect::<Vec<_>>()
+    };
+    [true, false].into_iter().flat_map(move |primary| Cell::all(record).flat_map(move |cell| of_cell(cell, primary)))
+}
+
+/// The keys that all variants share, without those that only say how to measure.
+pub fn params(point: &Point) -> Json {
+    let value = |value: &Value| match value {
+        Value::Count(number) | Value::Size(number) => json!(number),
+        Value::Percent(fraction) => json!(fraction),
+        Value::Time(time) => json!(time.as_secs_f64()),
+        Value::Switch(on) => json!(on),
+        Value::List(items) => json!(items),
+        Value::Path(text) | Value::Text(text) => json!(text),
+    };
+    let common = point.common_keys();
+    let is_shown =
+        |name: &str| SCHEDULING.iter().all(|key| key.name != name) || point.label.contains(&format!("{name}="));
+    common.iter().filter(|(name, _)| is_shown(name)).map(|(name, own)| (name, value(own))).collect()
+}
+
+fn merge(mut object: Json, more: Json) -> Json {
+    if let (Some(object), Json::Object(more)) = (object.as_object_mut(), more) {
+        object.extend(more);
+    }
+    object
+}
+
+fn identify(cell: &Cell) -> Json {
+    let label = Some(&cell.point().label).filter(|label| !label.is_empty());
+    json!({ "workload": cell.point().workload, "phase": cell.phase(), "params": params(cell.point()), "label": label })
+}
+
+fn describe_metric(cell: &Cell, metric: &Metric) -> Json {
+    let (higher, primary) = (metric.better == Direction::Higher, *metric == cell.point().primary);
+    json!({ "metric": metric.name, "unit": metric.unit, "higher_is_better": higher, "primary": primary })
+}
+
+fn describe_summary(summary: Summary) -> Json {
+    json!({ "n": summary.n, "mean": summary.mean, "stddev": summary.stddev })
+}
+
+fn describe_side(record: &Record, variant: usize, summary: Summary) -> Json {
+    merge(json!({ "name": record.plan.variants[variant].name }), describe_summary(summary))
+}
+
+fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) -> Json {
+    let interval = comparison.interval;
+    let judged = json!({
+        "baseline": describe_side(record, 0, comparison.summaries[0]),
+        "candidate": describe_side(record, comparison.candidate, comparison.summaries[1]),
+        "ratio": comparison.ratio,
+        "low": interval.map(|interval| interval.low().exp()),
+        "high": interval.map(|interval| interval.high().exp()),
+        "p": interval.map(|interval| interval.p),
+        "verdict": comparison.verdict,
+        "reasons": comparison.reasons,
+        "seconds_more": comparison.seconds_more,
+        "unseen_stall": comparison.unseen_stall,
+        "clues": [],
+        "profile": [],
+    });
+    merge(merge(identify(cell), describe_metric(cell, &comparison.metric)), judged)
+}
+
+/// A lone variant's metrics, in the shape of comparisons that have no candidate.
+pub fn lone_metrics(record: &Record) -> Vec<Json> {
+    let describe = |cell: Cell, metric| {
+        let faults = &cell.recorded().variants[0].faults;
+        let verdict = (!faults.is_empty()).then_some(analysis::Verdict::Invalid);
+        let side = json!({ "baseline": describe_side(record, 0, cell.summary(0, metric)), "verdict": verdict, "reasons": faults });
+        merge(merge(identify(&cell), describe_metric(&cell, metric)), side)
+    };
+    Cell::all(record).flat_map(|cell| cell.metrics().into_iter().map(move |metric| describe(cell, metric))).collect()
+}
+
+fn describe_cell(record: &Record, cell: &Cell) -> Json {
+    let variant = |index: usize| {
+        let metric = |metric| merge(describe_metric(cell, metric), describe_summary(cell.summary(index, metric)));
+        let latencies = cell.shown(index).latencies.iter().map(|(operation, latency)| {
+            let [p50, p90, p99, p999, max] = [0.5, 0.9, 0.99, 0.999, 1.0].map(|quantile| latency.quantile(quantile));
+            json!({
+                "operation": operation, "count": latency.count(), "mean": latency.mean(),
+                "p50": p50, "p90": p90, "p99": p99, "p99.9": p999, "max": max,
+            })
+        });
+        json!({
+            "name": record.plan.variants[index].name,
+            "seconds": cell.shown(index).seconds,
+            "invalid": cell.recorded().variants[index].faults,
+            "metrics": cell.metrics().into_iter().map(metric).collect::<Vec<_>>(),
+            "latencies": latencies.collect::<Vec<_>>(),
+        })
+    };
+    let recorded = cell.recorded();
+    let variants: Vec<Json> = (0..recorded.variants.len()).map(variant).collect();
+    let measured =
+        json!({ "rounds": recorded.rounds, "sliced": recorded.sliced, "notes": recorded.notes, "variants": variants });
+    merge(identify(cell), measured)
+}

@@ -1,0 +1,50 @@
+//! Puts results, and plans, into text, Markdown, JSON and CSV.
+
+mod answer;
+mod csv;
+mod document;
+mod json;
+mod markdown;
+mod notes;
+mod number;
+mod plan;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use anyhow::Result;
+
+pub use answer::progress;
+pub use number::rough_time;
+pub use plan::render_plan;
+pub use text::{printable, wrap};
+
+use self::document::Document;
+use crate::record::Record;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Markdown,
+    Json,
+    Csv,
+}
+
+/// The report on `record`. `saved_in` names its results file, for a run that has just written it.
+pub fn render(record: &Record, format: Format, saved_in: Option<&str>) -> Result<String> {
+    let document = || Document {
+        answer: answer::headlines(record),
+        basis: answer::basis(record),
+        tables: tables::verdicts(record),
+        notes: notes::notes(record, saved_in),
+        details: tables::details(record),
+    };
+    Ok(match format {
+        Format::Text => text::render(&document()),
+        Format::Markdown => markdown::render(&document()),
+        Format::Json => json::render(record, saved_in)?,
+        Format::Csv => csv::render(record)?,
+    })
+}

@@ -1,0 +1,85 @@
+//! The notes that close a report: what went wrong, what differed, and what the verdicts do not say.
+
+use super::number::rough_time;
+use crate::analysis::{self, Cell, Difference, Verdict};
+use crate::record::{Ending, Record};
+
+/// The same text at more points than this is given once, with their number.
+const MOST_PLACES: usize = 3;
+
+pub fn notes(record: &Record, saved_in: Option<&str>) -> Vec<(&'static str, String)> {
+    let mut notes = Vec::new();
+    let mut add = |label, texts: Vec<String>| notes.extend(texts.into_iter().map(|text| (label, text)));
+    add("Invalid", placed(record, |point| faults(record, point)));
+    add("Stopped", ending(record).into_iter().collect());
+    add("Unknown", unknowns(record));
+    add("Same", unseen_stall(record).into_iter().collect());
+    add("Differs", analysis::differences(record).iter().map(|difference| describe(record, difference)).collect());
+    add("Note", placed(record, |point| record.points[point].notes.clone()));
+    add("Saved in", saved_in.map(str::to_owned).into_iter().collect());
+    notes
+}
+
+pub fn ending(record: &Record) -> Option<String> {
+    Some(match &record.ending {
+        Some(Ending::Finished) => return None,
+        Some(Ending::OutOfTime) => "at the time limit; --time gives it more".into(),
+        Some(Ending::Interrupted) => "when interrupted; these are the rounds that had finished".into(),
+        Some(Ending::Failed(reason)) => format!("because {reason}; these are the rounds that had finished"),
+        None => "or still running; these are the rounds saved so far".into(),
+    })
+}
+
+fn faults(record: &Record, point: usize) -> Vec<String> {
+    let variants = record.plan.variants.iter().zip(&record.points[point].variants);
+    variants.flat_map(|(variant, own)| own.faults.iter().map(|fault| format!("{}: {fault}", variant.name))).collect()
+}
+
+/// Each text once, after the points that it is about unless that is all of them.
+fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> {
+    let mut places: Vec<(String, Vec<String>)> = Vec::new();
+    for (index, point) in record.plan.points.iter().enumerate() {
+        for text in texts(index) {
+            match places.iter_mut().find(|(known, _)| *known == text) {
+                Some((_, titles)) => titles.push(point.title()),
+                None => places.push((text, vec![point.title()])),
+            }
+        }
+    }
+    let place = |(text, titles): (String, Vec<String>)| match titles.len() {
+        all if all == record.points.len() => text,
+        few if few <= MOST_PLACES => format!("{}: {text}", titles.join(", ")),
+        many => format!("{} and {} others: {text}", titles[0], many - 1),
+    };
+    places.into_iter().map(place).collect()
+}
+
+/// The reason is worth its line only where the table does not make it plain.
+fn unknowns(record: &Record) -> Vec<String> {
+    let verdicts: Vec<_> = Cell::all(record).flat_map(Cell::verdicts).collect();
+    match &verdicts[..] {
+        [only] if only.verdict == Verdict::Unknown => only.reasons.clone(),
+        _ if verdicts.iter().any(|comparison| comparison.lacks_time) => {
+            vec!["an interval inside the margin is not yet same if a rare stall could hide in the time measured".into()]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn unseen_stall(record: &Record) -> Option<String> {
+    let seconds = Cell::all(record).flat_map(Cell::verdicts).filter_map(|same| same.unseen_stall).reduce(f64::min)?;
+    Some(format!("a stall rarer than one in {} could have gone unseen", rough_time(seconds)))
+}
+
+fn describe(record: &Record, difference: &Difference) -> String {
+    let value = |(variant, value): (&crate::plan::Variant, &Option<String>)| {
+        let value = value.as_deref().unwrap_or("not set");
+        if variant.name.ends_with(value) && variant.name.len() > 1 {
+            value.into()
+        } else {
+            format!("{value} ({})", variant.name)
+        }
+    };
+    let values: Vec<String> = record.plan.variants.iter().zip(&difference.values).map(value).collect();
+    format!("{}: {}", difference.fact, values.join(" → "))
+}

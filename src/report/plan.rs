@@ -1,0 +1,77 @@
+//! What `--dry-run` shows: the cells, and the time to expect.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::document::Align::Left;
+use super::document::{Document, Table};
+use super::number::{counted, rough_time};
+use super::{Format, csv, json, markdown, text};
+use crate::plan::Plan;
+use crate::runner::Forecast;
+
+pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<String> {
+    let cells = || {
+        cells(plan).map(|(index, phase)| {
+            let point = &plan.points[index];
+            json!({
+                "workload": point.workload,
+                "phase": Some(phase).filter(|phase| !phase.is_empty()),
+                "params": json::params(point),
+                "metric": point.primary.name,
+                "sliced": forecast.sliced[index],
+            })
+        })
+    };
+    Ok(match format {
+        Format::Text => text::render(&document(plan, forecast)),
+        Format::Markdown => markdown::render(&document(plan, forecast)),
+        Format::Csv => csv::table(&["workload", "phase", "params", "metric", "sliced"], cells())?,
+        Format::Json => {
+            let planned = json!({
+                "variants": plan.variants.iter().map(|variant| &variant.name).collect::<Vec<_>>(),
+                "cells": cells().collect::<Vec<_>>(),
+                "least_seconds": forecast.least.as_secs_f64(),
+                "most_seconds": forecast.allowance.map(|allowance| allowance.as_secs_f64()),
+            });
+            serde_json::to_string_pretty(&planned)? + "\n"
+        }
+    })
+}
+
+fn cells(plan: &Plan) -> impl Iterator<Item = (usize, &str)> {
+    let points = plan.points.iter().enumerate();
+    points.flat_map(|(index, point)| point.phases.iter().map(move |phase| (index, phase.as_str())))
+}
+
+fn document(plan: &Plan, forecast: &Forecast) -> Document {
+    let least = rough_time(forecast.least.as_secs_f64());
+    let time = match forecast.allowance.map(|allowance| rough_time(allowance.as_secs_f64())) {
+        Some(most) if plan.rounds.is_some() => format!("about {least}, and at most {most}"),
+        Some(most) => format!("about {least} for clear differences, {most} at most"),
+        None => format!("about {least}"),
+    };
+    let mut table = Table::new(["cell", "primary metric", "method"].map(|title| (title, Left)));
+    for (index, phase) in cells(plan) {
+        let point = &plan.points[index];
+        let name = [point.workload.as_str(), phase, &point.label].into_iter().filter(|part| !part.is_empty());
+        let method = match &forecast.reasons[index] {
+            _ if forecast.sliced[index] => "slices".into(),
+            Some(why) => format!("whole trials: {why}"),
+            None => "whole trials".into(),
+        };
+        table.rows.push(vec![name.collect::<Vec<_>>().join(" "), point.primary.name.clone(), method]);
+    }
+    let variants = plan.variants.iter().map(|variant| match variant.keys.to_string() {
+        keys if keys.is_empty() || keys == variant.name => variant.name.clone(),
+        keys => format!("{}: {keys}", variant.name),
+    });
+    let size = format!("{} and {}", counted(plan.cells(), "cell"), counted(plan.variants.len(), "variant"));
+    Document {
+        answer: vec![format!("{size}. Expected time: {time}.")],
+        basis: "Loading data, syncing it and running long commands come on top. Nothing was run.".into(),
+        tables: vec![table],
+        notes: variants.map(|variant| ("Variants", variant)).collect(),
+        details: Vec::new(),
+    }
+}

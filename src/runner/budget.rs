@@ -1,0 +1,61 @@
+//! How much time an experiment may take, and how much it is expected to.
+
+use std::time::Duration;
+
+use super::style::{Style, wants_slices};
+use crate::analysis::LEAST_ROUNDS;
+use crate::plan::Plan;
+use crate::protocol::Shape;
+
+const CELL: Duration = Duration::from_secs(60);
+const WRITING_CELL: Duration = Duration::from_secs(180);
+const SHORTEST_TRIAL: Duration = Duration::from_millis(10);
+
+/// The time after which no round starts: `--time`, or a minute a cell and three for one that writes.
+pub fn allowance(plan: &Plan, shapes: &[Shape]) -> Option<Duration> {
+    let cells = plan.points.iter().zip(shapes);
+    let usual = cells.map(|(point, shape)| if shape.writes { WRITING_CELL } else { CELL } * point.phases.len() as u32);
+    plan.time.or(plan.rounds.is_none().then(|| usual.sum()))
+}
+
+/// The share of `--time` that one variant has for one phase of a point.
+pub fn share(plan: &Plan, point: usize) -> Option<Duration> {
+    Some(plan.time? / (plan.points.len() * plan.points[point].phases.len() * plan.variants.len()) as u32)
+}
+
+/// The longest trial that leaves room in `--time` for the first rounds, their warm-up and a pilot.
+pub fn longest_trial(plan: &Plan, point: usize) -> Duration {
+    share(plan, point).map_or(Duration::MAX, |share| (share / (LEAST_ROUNDS * 2)).max(SHORTEST_TRIAL))
+}
+
+/// What `--dry-run` can tell without running anything.
+pub struct Forecast {
+    /// For each point, whether slices will be tried.
+    pub sliced: Vec<bool>,
+    /// For each point, why not.
+    pub reasons: Vec<Option<String>>,
+    /// The measuring time of the fewest rounds. Loading data and running commands come on top.
+    pub least: Duration,
+    /// Absent when only the number of rounds is fixed.
+    pub allowance: Option<Duration>,
+}
+
+pub fn forecast(plan: &Plan, shapes: &[Shape]) -> Forecast {
+    let sliced: Vec<bool> = plan.points.iter().zip(shapes).map(|(point, shape)| wants_slices(point, shape)).collect();
+    let round = |point: usize| {
+        let style = Style::planned(plan, point, &shapes[point], sliced[point]);
+        (style.warmup + style.length.mul_f64(1.0 + style.dropped_share()))
+            * (plan.points[point].phases.len() * plan.variants.len()) as u32
+    };
+    let rounds = plan.rounds.unwrap_or(LEAST_ROUNDS);
+    let least = (0..shapes.len()).map(round).fold(Duration::ZERO, Duration::saturating_add).saturating_mul(rounds);
+    let reason = |(shape, sliced): (&Shape, &bool)| {
+        shape.cannot_slice.clone().or(shape.unsafe_to_slice.clone()).filter(|_| !sliced)
+    };
+    Forecast {
+        reasons: shapes.iter().zip(&sliced).map(reason).collect(),
+        sliced,
+        least: least.min(plan.time.unwrap_or(least)),
+        allowance: allowance(plan, shapes),
+    }
+}

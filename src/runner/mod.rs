@@ -1,0 +1,196 @@
+//! What runs when: pilots, rounds, slices and stopping.
+
+mod budget;
+mod carry_over;
+mod recovery;
+#[cfg(test)]
+pub mod simulation;
+mod style;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+
+pub use budget::{Forecast, forecast};
+
+use self::carry_over::CarryOver;
+use self::style::Style;
+use crate::analysis::{self, LEAST_ROUNDS, Standing};
+use crate::host::{Halt, Host};
+use crate::plan::{Plan, Secrets};
+use crate::protocol::{Method, Outcome, RoundPlan, Shape};
+use crate::record::{Ending, Event, Purpose, Record, Round};
+
+/// Saves an event and shows progress. The event joins the record only once it is saved, so the
+/// record always equals what the results file holds.
+pub type Sink<'a> = dyn FnMut(&Event, &Record) -> Result<()> + 'a;
+
+/// Runs `plan` to its end. Everything that happens goes to `sink`, without secrets.
+pub fn run(plan: &Plan, shapes: Vec<Shape>, secrets: &Secrets, host: &mut dyn Host, sink: &mut Sink) -> Record {
+    let mut runner = Runner {
+        allowance: budget::allowance(plan, &shapes),
+        courses: shapes.into_iter().map(Course::new).collect(),
+        record: Record::new(secrets.scrub_plan(plan)),
+        // A named generator, so that a seed gives the same order in every release and on every machine.
+        rng: Xoshiro256PlusPlus::seed_from_u64(plan.seed),
+        rounds: 0,
+        secrets,
+        host,
+        sink,
+    };
+    let ending = match runner.measure() {
+        Ok(()) => Ending::Finished,
+        Err(Halt::OutOfTime) => Ending::OutOfTime,
+        Err(Halt::Interrupted) => Ending::Interrupted,
+        Err(Halt::Failed(reason)) => Ending::Failed(secrets.scrub(&reason)),
+    };
+    runner.record.ending = Some(match runner.emit(Event::End(ending.clone())) {
+        Err(Halt::Failed(reason)) if !matches!(ending, Ending::Failed(_)) => Ending::Failed(reason),
+        _ => ending,
+    });
+    runner.record
+}
+
+/// How far one point has got.
+struct Course {
+    shape: Shape,
+    /// Absent until the pilots have run.
+    style: Option<Style>,
+    carry_over: CarryOver,
+    standing: Standing,
+    spent: Duration,
+    last_round: Duration,
+}
+
+impl Course {
+    fn new(shape: Shape) -> Self {
+        let (spent, last_round) = Default::default();
+        Self { shape, style: None, carry_over: CarryOver::default(), standing: Standing::Wide, spent, last_round }
+    }
+}
+
+struct Runner<'a, 's> {
+    record: Record,
+    courses: Vec<Course>,
+    allowance: Option<Duration>,
+    rng: Xoshiro256PlusPlus,
+    rounds: u32,
+    secrets: &'a Secrets,
+    host: &'a mut dyn Host,
+    sink: &'a mut Sink<'s>,
+}
+
+impl Runner<'_, '_> {
+    fn measure(&mut self) -> Result<(), Halt> {
+        while let Some(point) = self.next_point()? {
+            match self.courses[point].style {
+                None => self.courses[point].style = Some(self.choose_style(point)?),
+                Some(style) => self.verdict_round(point, style)?,
+            }
+            if self.record.plan.rounds.is_none() {
+                self.courses[point].standing = analysis::standing(&self.record, point);
+            }
+        }
+        Ok(())
+    }
+
+    /// Every point gets its first rounds in turn, so that stopping early leaves something for each.
+    /// After that the time is shared equally among the points that are not done.
+    fn next_point(&self) -> Result<Option<usize>, Halt> {
+        let (plan, now) = (&self.record.plan, self.host.elapsed());
+        let rounds = |point: usize| self.record.points[point].rounds;
+        let is_open = |point: &usize| match plan.rounds {
+            _ if self.record.points[*point].live_variants().is_empty() => false,
+            Some(wanted) => rounds(*point) < wanted,
+            None => self.courses[*point].standing != Standing::Done,
+        };
+        let has_time = |point: &usize| {
+            let course = &self.courses[*point];
+            // The default allowance gives way to the first rounds, and to the time that `same` needs.
+            let is_owed = plan.time.is_none() && (rounds(*point) < LEAST_ROUNDS || course.standing == Standing::Short);
+            is_owed || self.allowance.is_none_or(|allowance| now + course.last_round < allowance)
+        };
+        let open: Vec<usize> = (0..self.courses.len()).filter(is_open).collect();
+        let first_rounds = plan.rounds.unwrap_or(LEAST_ROUNDS);
+        let turn = |point: &usize| (rounds(*point).min(first_rounds), self.courses[*point].spent);
+        match open.iter().copied().filter(has_time).min_by_key(turn) {
+            None if !open.is_empty() => Err(Halt::OutOfTime),
+            next => Ok(next),
+        }
+    }
+
+    fn verdict_round(&mut self, point: usize, style: Style) -> Result<(), Halt> {
+        let order = self.shuffled(point);
+        let method = style.method(&order, &mut self.rng);
+        let outcome = self.round(point, Purpose::Verdict, order, method.clone())?;
+        let measured = outcome.trials.iter().flat_map(|trial| &trial.phases).map(|phase| phase.seconds);
+        let course = &mut self.courses[point];
+        course.style = Some(style.after_round(course.last_round, &measured.collect::<Vec<_>>()));
+
+        let Method::Sliced { turns } = method else { return Ok(()) };
+        if course.shape.counted {
+            course.carry_over.add_sliced_commands(&outcome);
+            if self.record.points[point].rounds % carry_over::COMMAND_CHECK_EVERY == 1 {
+                let whole = self.pilot(point, style.as_whole())?;
+                self.courses[point].carry_over.add_whole_commands(&outcome, &whole);
+            }
+        } else {
+            course.carry_over.add_slices(&turns, &outcome.turns);
+        }
+        if let Some(objection) = self.courses[point].carry_over.objection(self.record.plan.margin) {
+            self.emit(Event::Restart { point })?;
+            self.note(point, &format!("started again with whole trials: {objection}"))?;
+            self.courses[point].style = Some(self.whole_style(point, style.runs)?);
+        }
+        Ok(())
+    }
+
+    fn shuffled(&mut self, point: usize) -> Vec<usize> {
+        let mut order = self.record.points[point].live_variants();
+        order.shuffle(&mut self.rng);
+        order
+    }
+
+    /// Runs and records one round.
+    fn round(&mut self, point: usize, purpose: Purpose, order: Vec<usize>, method: Method) -> Result<Outcome, Halt> {
+        if order.is_empty() {
+            return Ok(Outcome::default());
+        }
+        let (plan, started) = (&self.record.plan, self.host.elapsed());
+        let sliced = matches!(method, Method::Sliced { .. });
+        let timeout = style::timeout(&plan.points[point], &self.courses[point].shape);
+        let mut outcome =
+            self.host.round(RoundPlan { point, order, method, timeout, seed: self.rng.next_u64() }, plan.time)?;
+        let took = self.host.elapsed() - started;
+        let course = &mut self.courses[point];
+        course.spent += took;
+        if purpose == Purpose::Verdict {
+            course.last_round = took;
+        }
+
+        for reason in outcome.trials.iter_mut().filter_map(|trial| trial.invalid.as_mut()) {
+            *reason = self.secrets.scrub(reason);
+        }
+        self.rounds += 1;
+        let (number, seconds, trials) = (self.rounds, took.as_secs_f64(), outcome.trials.clone());
+        self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, trials }))?;
+        outcome.notes.iter().try_for_each(|note| self.note(point, note))?;
+        Ok(outcome)
+    }
+
+    fn note(&mut self, point: usize, text: &str) -> Result<(), Halt> {
+        let text = self.secrets.scrub(text);
+        if self.record.points[point].notes.contains(&text) { Ok(()) } else { self.emit(Event::Note { point, text }) }
+    }
+
+    fn emit(&mut self, event: Event) -> Result<(), Halt> {
+        (self.sink)(&event, &self.record).map_err(|error| Halt::Failed(format!("{error:#}")))?;
+        self.record.apply(&event);
+        Ok(())
+    }
+}

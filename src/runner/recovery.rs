@@ -1,0 +1,72 @@
+//! Measures how long a variant takes to get its caches back after another's turn, and chooses the
+//! slice and its dropped head from that.
+
+use std::time::Duration;
+
+use super::budget;
+use super::style::Slicing;
+use crate::plan::Plan;
+use crate::protocol::{Data, Limit, Shape, Tally, Turn};
+use crate::stats;
+
+/// A pilot's turn is timed in these steps, in microseconds. The last stands for the recovered rate.
+const STEPS: [u64; 10] = [125, 125, 250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000];
+const MOST_REPEATS: u32 = 5;
+const LEAST_REPEATS: u32 = 3;
+/// A step that is this much slower than the recovered rate has not recovered.
+const TOLERANCE: f64 = 0.03;
+
+/// The shortest turns, for work whose pilot shows no recovery.
+pub fn shortest(shape: &Shape) -> Slicing {
+    with_head(Duration::from_micros(match shape {
+        // These push each other out of the last-level cache. That can cost a percent or two for many
+        // milliseconds: too little for a pilot to see, and too slow for the carry-over check.
+        Shape { data: Data::Own, .. } => 16_000,
+        // The other CPUs go idle between any two turns, so the check cannot see what waking them costs.
+        Shape { parallel: true, .. } => 4000,
+        _ => STEPS[0],
+    }))
+}
+
+fn with_head(head: Duration) -> Slicing {
+    Slicing { head, slice: (head * 2).max(Duration::from_micros(500)) }
+}
+
+/// How many turns each variant gets in the pilot; none if a third of its time does not allow enough.
+pub fn repeats(plan: &Plan, point: usize) -> Option<u32> {
+    let turn = Duration::from_micros(STEPS.iter().sum());
+    let affordable = budget::share(plan, point).map_or(MOST_REPEATS, |share| (share / 3).div_duration_f64(turn) as u32);
+    (affordable >= LEAST_REPEATS).then_some(affordable.min(MOST_REPEATS))
+}
+
+/// After a warm-up, the variants take long turns in rotation, so that each follows another.
+pub fn turns(order: &[usize], warmup: Duration, repeats: u32) -> Vec<Turn> {
+    let turn = |variant, head, micros| Turn { variant, head, limit: Limit::Time(Duration::from_micros(micros)) };
+    let steps = |&variant: &usize| STEPS.map(|micros| turn(variant, Duration::ZERO, micros));
+    let rotation = (0..repeats).flat_map(|_| order.iter().flat_map(steps));
+    order.iter().map(|&variant| turn(variant, warmup, 0)).chain(rotation).collect()
+}
+
+/// Drops as much as the slowest variant needs in the slowest phase.
+pub fn choose(shape: &Shape, variants: usize, phases: &[Vec<Tally>]) -> Slicing {
+    let mut head = shortest(shape).head;
+    for tallies in phases {
+        for first in 0..variants {
+            let own: Vec<&[Tally]> = tallies[variants..].chunks(STEPS.len()).skip(first).step_by(variants).collect();
+            head = head.max(recovery(&own));
+        }
+    }
+    with_head(head)
+}
+
+/// The end of the first step that has recovered and is followed by another that has. Including that
+/// step covers the tail of the recovery, which is under the tolerance but not nothing.
+fn recovery(turns: &[&[Tally]]) -> Duration {
+    let last = STEPS.len() - 1;
+    let has_recovered = |step: usize| {
+        let offset = |turn: &&[Tally]| Some((turn[step].rate()? / turn[last].rate()?).ln());
+        stats::median(&turns.iter().filter_map(offset).collect::<Vec<_>>()).is_none_or(|offset| offset > -TOLERANCE)
+    };
+    let step = (0..last).find(|step| has_recovered(*step) && has_recovered(step + 1)).unwrap_or(last - 1);
+    Duration::from_micros(STEPS[..=step].iter().sum())
+}

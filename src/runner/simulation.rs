@@ -1,0 +1,174 @@
+//! A host that only pretends, with a clock of its own, so that thousands of experiments take seconds.
+
+use std::time::Duration;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Distribution, StandardNormal, StudentT};
+
+use crate::host::{Halt, Host};
+use crate::plan::{Plan, Secrets};
+use crate::protocol::{Limit, Method, Outcome, RoundPlan, Shape, Tally};
+use crate::record::{Latency, Measured, Record, Trial};
+use crate::units::Metric;
+
+const RATE: f64 = 1e6;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Noise {
+    Normal(f64),
+    /// Student's t with three degrees of freedom, at this scale.
+    HeavyTailed(f64),
+    /// A machine whose speed wanders by this much, with a memory of some seconds.
+    Drifting(f64),
+}
+
+/// What one variant really does.
+#[derive(Clone, Debug, Default)]
+pub struct Truth {
+    pub speed: f64,
+    /// The chance of a stall in a second, and how long it lasts.
+    pub stall: (f64, f64),
+    /// The share of its speed that it loses after another's turn, and for how many seconds.
+    pub refill: (f64, f64),
+    /// The round from which its trials fail.
+    pub fails_from: Option<u32>,
+}
+
+pub fn speeds(speeds: &[f64]) -> Vec<Truth> {
+    speeds.iter().map(|&speed| Truth { speed, ..Truth::default() }).collect()
+}
+
+pub struct Machine {
+    pub noise: Noise,
+    pub variants: Vec<Truth>,
+    pub shape: Shape,
+    /// Multiplies the noise at each point.
+    pub noisiness: Vec<f64>,
+    /// Whether pilots see the refill.
+    pub refills_in_pilots: bool,
+    pub halt_at: Option<(u32, Halt)>,
+    pub history: Vec<RoundPlan>,
+    plan: Plan,
+    rng: Xoshiro256PlusPlus,
+    now: f64,
+    drift: f64,
+}
+
+impl Machine {
+    /// A machine on which `plan` runs as whole trials.
+    pub fn new(plan: &Plan, seed: u64, noise: Noise, variants: Vec<Truth>) -> Self {
+        Self {
+            noise,
+            variants,
+            shape: Shape { unsafe_to_slice: Some("it is simulated".into()), ..Shape::default() },
+            noisiness: vec![1.0; plan.points.len()],
+            refills_in_pilots: true,
+            halt_at: None,
+            history: Vec::new(),
+            plan: Plan { seed, ..plan.clone() },
+            rng: Xoshiro256PlusPlus::seed_from_u64(!seed),
+            now: 0.0,
+            drift: 0.0,
+        }
+    }
+
+    pub fn run(&mut self) -> Record {
+        self.run_into(&mut |_, _| Ok(()))
+    }
+
+    pub fn run_into(&mut self, sink: &mut super::Sink) -> Record {
+        let (plan, shapes) = (self.plan.clone(), vec![self.shape.clone(); self.plan.points.len()]);
+        super::run(&plan, shapes, &Secrets::default(), self, sink)
+    }
+
+    /// Works for `seconds` at `share` of the variant's speed.
+    fn work(&mut self, point: usize, variant: usize, seconds: f64, share: f64) -> Tally {
+        let normal: f64 = self.rng.sample(StandardNormal);
+        let error = match self.noise {
+            Noise::Normal(scale) => scale * normal,
+            Noise::HeavyTailed(scale) => {
+                scale * StudentT::new(3.0f64).unwrap().sample(&mut self.rng).clamp(-15.0, 15.0)
+            }
+            Noise::Drifting(scale) => {
+                let memory = (-seconds / 5.0).exp();
+                self.drift = self.drift * memory + scale * (1.0 - memory * memory).sqrt() * normal;
+                self.drift + 0.01 * self.rng.sample::<f64, _>(StandardNormal)
+            }
+        };
+        let Truth { speed, stall: (chance, length), .. } = self.variants[variant];
+        let stalled = if self.rng.random_bool(chance * seconds) { length.min(seconds * 0.99) } else { 0.0 };
+        self.now += seconds;
+        let operations = RATE * speed * share * (error * self.noisiness[point]).exp() * (seconds - stalled);
+        Tally { operations: operations.round() as u64, seconds }
+    }
+
+    fn phase(&mut self, plan: &RoundPlan, totals: &mut [Tally]) -> Vec<Tally> {
+        let turns = match &plan.method {
+            Method::Whole { warmup, limit: Limit::Time(length) } => {
+                for &variant in &plan.order {
+                    self.now += warmup.as_secs_f64();
+                    totals[variant] = self.work(plan.point, variant, length.as_secs_f64(), 1.0);
+                }
+                return Vec::new();
+            }
+            Method::Sliced { turns } => turns,
+            Method::Whole { .. } => unreachable!("commands are not simulated"),
+        };
+        let (mut running, mut since, mut tallies) = (None, 0.0, Vec::new());
+        for turn in turns {
+            let Limit::Time(length) = turn.limit else { unreachable!("commands are not simulated") };
+            let (head, length) = (turn.head.as_secs_f64(), length.as_secs_f64());
+            since = head + if running.replace(turn.variant) == Some(turn.variant) { since } else { 0.0 };
+            let (loss, lasts) = self.variants[turn.variant].refill;
+            let is_felt = length > 0.0 && (self.refills_in_pilots || self.history.len() > 1);
+            let slowed = if is_felt { ((lasts - since) / length).clamp(0.0, 1.0) } else { 0.0 };
+            self.now += head;
+            since += length;
+            tallies.push(self.work(plan.point, turn.variant, length, 1.0 - loss * slowed));
+            totals[turn.variant] += tallies[tallies.len() - 1];
+        }
+        tallies
+    }
+}
+
+impl Host for Machine {
+    fn elapsed(&self) -> Duration {
+        Duration::from_secs_f64(self.now)
+    }
+
+    fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
+        self.history.push(plan.clone());
+        let number = self.history.len() as u32;
+        if let Some((_, halt)) = self.halt_at.as_ref().filter(|(at, _)| *at == number) {
+            return Err(halt.clone());
+        }
+        let mut outcome = Outcome::default();
+        outcome.trials.extend(plan.order.iter().map(|&variant| Trial { variant, ..Trial::default() }));
+        for _ in 0..self.plan.points[plan.point].phases.len() {
+            let mut totals = vec![Tally::default(); self.variants.len()];
+            outcome.turns.push(self.phase(&plan, &mut totals));
+            for trial in &mut outcome.trials {
+                if self.variants[trial.variant].fails_from.is_some_and(|from| number >= from) {
+                    trial.invalid = Some("a write failed: No space left on device".into());
+                } else {
+                    trial.phases.push(measured(totals[trial.variant], self.shape.writes));
+                }
+            }
+        }
+        match deadline.filter(|deadline| self.elapsed() > *deadline) {
+            Some(deadline) => {
+                self.now = deadline.as_secs_f64();
+                Err(Halt::OutOfTime)
+            }
+            None => Ok(outcome),
+        }
+    }
+}
+
+fn measured(tally: Tally, wrote: bool) -> Measured {
+    let (rate, mut latency) = (tally.rate().unwrap_or(1.0), Latency::default());
+    latency.record((1e9 / rate) as u64);
+    let values = vec![(Metric::operations(), rate), (Metric::bandwidth(), rate * 4096.0)];
+    Measured { seconds: tally.seconds, wrote, values, latencies: vec![("read".into(), latency)] }
+}

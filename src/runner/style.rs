@@ -1,0 +1,236 @@
+//! How a point's rounds are run, and the pilots that decide it.
+
+use std::time::Duration;
+
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use super::{Runner, budget, recovery};
+use crate::host::Halt;
+use crate::plan::{Plan, Point};
+use crate::protocol::{Data, Limit, Method, Outcome, Shape, Turn};
+use crate::record::{Measured, Purpose};
+use crate::units::Metric;
+
+const fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+/// A short command is repeated to fill this, so that starting a trial does not take most of the time.
+const COMMAND_TRIAL: Duration = ms(20);
+const COMMAND_SLICE: Duration = ms(5);
+const COMMAND_PILOTS: usize = 3;
+/// A command is sliced only if its CPU time is this close to its wall time.
+pub const COMMAND_BUSY_WITHIN: f64 = 0.05;
+/// A trial of buffered writes runs this many times as long as its final sync, so that its rate is
+/// close to that of a long one.
+const TRIAL_PER_SYNC: f64 = 25.0;
+const LONGEST_TRIAL: Duration = ms(5000);
+/// One pass in this many gives each variant two turns in a row, for the carry-over check.
+const DOUBLED_PASS: u32 = 4;
+/// Bounds the size of a round's plan, however long its trials are.
+const MOST_PASSES: u32 = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Style {
+    pub warmup: Duration,
+    /// The time measured in each phase of a trial.
+    pub length: Duration,
+    /// The most that `length` may grow to.
+    longest: Duration,
+    /// For counted work, how many runs make a trial.
+    pub runs: Option<u32>,
+    pub slicing: Option<Slicing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slicing {
+    /// The work dropped at the start of each turn.
+    pub head: Duration,
+    pub slice: Duration,
+}
+
+/// Whether slices are to be tried, by default or on request.
+pub fn wants_slices(point: &Point, shape: &Shape) -> bool {
+    let asked = point.keys[0].switch("slice").unwrap_or(shape.unsafe_to_slice.is_none());
+    asked && shape.cannot_slice.is_none() && point.keys.len() > 1
+}
+
+pub fn timeout(point: &Point, shape: &Shape) -> Duration {
+    let seconds = if shape.counted {
+        3600
+    } else if shape.writes {
+        300
+    } else {
+        30
+    };
+    point.keys[0].time("timeout").unwrap_or(Duration::from_secs(seconds))
+}
+
+impl Style {
+    /// The style before any pilot has run.
+    pub fn planned(plan: &Plan, point: usize, shape: &Shape, sliced: bool) -> Self {
+        let (warmup, usual) = match (shape.counted, sliced, shape.writes) {
+            (true, _, _) => (Duration::ZERO, COMMAND_TRIAL),
+            (_, true, _) => (ms(5), ms(50)),
+            (_, false, false) => (ms(50), ms(200)),
+            (_, false, true) => (ms(100), ms(400)),
+        };
+        let keys = &plan.points[point].keys[0];
+        let longest = keys.time("trial").unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
+        let length = keys.time("trial").unwrap_or(usual.min(longest));
+        let style = Self {
+            warmup: keys.time("warmup").unwrap_or(warmup.min(length / 4)),
+            // What a write measures depends on how long it runs, so that must not change between rounds.
+            longest: if shape.writes { length } else { longest },
+            length,
+            runs: shape.counted.then_some(1),
+            slicing: None,
+        };
+        if sliced { style.with_slicing(recovery::shortest(shape)) } else { style }
+    }
+
+    pub fn as_whole(self) -> Self {
+        Self { slicing: None, ..self }
+    }
+
+    /// Long slices need longer trials, to hold enough turns for the carry-over check.
+    fn with_slicing(self, slicing: Slicing) -> Self {
+        Self {
+            slicing: Some(slicing),
+            length: self.length.max(slicing.slice * (DOUBLED_PASS + 1)).min(self.longest),
+            ..self
+        }
+    }
+
+    /// The time dropped in heads, for each second measured.
+    pub fn dropped_share(&self) -> f64 {
+        self.slicing.map_or(0.0, |slicing| slicing.head.div_duration_f64(slicing.slice))
+    }
+
+    /// Lengthens trials whose preparation takes longer than they do.
+    pub fn after_round(self, took: Duration, measured: &[f64]) -> Self {
+        let overhead = took.as_secs_f64() - measured.iter().sum::<f64>() * (1.0 + self.dropped_share());
+        let each = Duration::try_from_secs_f64(overhead / measured.len() as f64).unwrap_or_default();
+        // Halfway there, so that one slow start does not lengthen every round after it by much.
+        let length = if each > self.length { (self.length + each) / 2 } else { self.length };
+        Self { length: length.min(self.length * 2).min(self.longest), ..self }
+    }
+
+    pub fn method(&self, order: &[usize], rng: &mut impl Rng) -> Method {
+        let Some(Slicing { head, slice }) = self.slicing else {
+            return Method::Whole {
+                warmup: self.warmup,
+                limit: self.runs.map_or(Limit::Time(self.length), Limit::Runs),
+            };
+        };
+        let slice = slice.max(self.length / MOST_PASSES).min(self.length);
+        let (limit, wanted, warmup) = match self.runs {
+            Some(runs) => (Limit::Paused { time: slice, runs }, 32, Duration::ZERO),
+            None => (Limit::Time(slice), self.length.div_duration_f64(slice).round() as u32, self.warmup),
+        };
+        let warm = |&variant| Turn { variant, head: warmup, limit: Limit::Time(Duration::ZERO) };
+        let mut turns: Vec<Turn> = order.iter().filter(|_| !warmup.is_zero()).map(warm).collect();
+        let (mut pass, mut taken) = (order.to_vec(), 0);
+        while taken < wanted {
+            pass.shuffle(rng);
+            let repeats = if taken % (DOUBLED_PASS + 1) == 1 && self.runs.is_none() { 2 } else { 1 };
+            turns.extend(pass.iter().flat_map(|&variant| std::iter::repeat_n(Turn { variant, head, limit }, repeats)));
+            taken += repeats as u32;
+        }
+        Method::Sliced { turns }
+    }
+}
+
+impl Runner<'_, '_> {
+    /// Runs whatever pilots the point needs.
+    pub(super) fn choose_style(&mut self, point: usize) -> Result<Style, Halt> {
+        let (planned, shape) = (&self.record.plan.points[point], self.courses[point].shape.clone());
+        let (sliced, forced) = (wants_slices(planned, &shape), planned.keys[0].is_on("slice"));
+        let warning = match (&shape.cannot_slice, &shape.unsafe_to_slice) {
+            (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
+            (_, Some(why)) if sliced && !shape.counted => {
+                Some(format!("sliced on request, which can mislead because {why}"))
+            }
+            _ => None,
+        };
+        shape.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
+
+        if shape.counted {
+            return self.command_style(point, sliced);
+        }
+        let style = Style::planned(&self.record.plan, point, &shape, true);
+        match recovery::repeats(&self.record.plan, point) {
+            Some(repeats) if sliced => {
+                let order = self.shuffled(point);
+                let (variants, turns) = (order.len(), recovery::turns(&order, style.warmup, repeats));
+                let outcome = self.round(point, Purpose::Pilot, order, Method::Sliced { turns })?;
+                Ok(style.with_slicing(recovery::choose(&shape, variants, &outcome.turns)))
+            }
+            None if sliced && (forced || shape.data == Data::None) => Ok(style),
+            _ => self.whole_style(point, None),
+        }
+    }
+
+    pub(super) fn whole_style(&mut self, point: usize, runs: Option<u32>) -> Result<Style, Halt> {
+        let (plan, shape) = (&self.record.plan, &self.courses[point].shape);
+        let style = Style { runs, ..Style::planned(plan, point, shape, false) };
+        let longest = budget::longest_trial(plan, point).min(LONGEST_TRIAL);
+        if !shape.syncs_at_end || plan.points[point].keys[0].get("trial").is_some() || longest <= style.length {
+            return Ok(style);
+        }
+        let pilot = self.pilot(point, style)?;
+        let sync = phases(&pilot).filter_map(|(_, phase)| phase.value(&Metric::final_sync())).fold(0.0, f64::max);
+        let length = Duration::from_secs_f64(sync * TRIAL_PER_SYNC).clamp(style.length, longest);
+        Ok(Style { length, longest: length, ..style })
+    }
+
+    /// The pilots are also the command's warm-up, unless `warmup` is zero.
+    fn command_style(&mut self, point: usize, sliced: bool) -> Result<Style, Halt> {
+        let style = Style::planned(&self.record.plan, point, &self.courses[point].shape, false);
+        let keys = &self.record.plan.points[point].keys[0];
+        if keys.time("warmup") == Some(Duration::ZERO) && keys.get("trial").is_none() && !sliced {
+            return Ok(style);
+        }
+        let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);
+        for _ in 0..COMMAND_PILOTS {
+            let pilot = self.pilot(point, style)?;
+            slowest = slowest.min(phases(&pilot).map(|(_, phase)| phase.seconds).fold(0.0, f64::max));
+            for (variant, phase) in phases(&pilot) {
+                busiest[variant] = busy_share(phase).unwrap_or(0.0).max(busiest[variant]);
+            }
+            if !sliced && slowest > style.length.as_secs_f64() {
+                break;
+            }
+        }
+        let runs = (style.length.as_secs_f64() / slowest.max(1e-4)).round().clamp(1.0, 1e6) as u32;
+        let style = Style { runs: Some(runs), longest: style.length, ..style };
+        let mut shares = self.record.points[point].live_variants().into_iter().map(|variant| busiest[variant]);
+        match shares.find(|share| (share - 1.0).abs() > COMMAND_BUSY_WITHIN) {
+            Some(share) if sliced => {
+                let habit = if share < 1.0 { "waits" } else { "uses several CPUs" };
+                self.note(point, &format!("not sliced, because the command {habit}: it used {share:.2} CPUs"))?;
+                Ok(style)
+            }
+            _ => {
+                Ok(Style { slicing: sliced.then_some(Slicing { head: Duration::ZERO, slice: COMMAND_SLICE }), ..style })
+            }
+        }
+    }
+
+    pub(super) fn pilot(&mut self, point: usize, style: Style) -> Result<Outcome, Halt> {
+        let order = self.shuffled(point);
+        let method = style.method(&order, &mut self.rng);
+        self.round(point, Purpose::Pilot, order, method)
+    }
+}
+
+/// Every measured phase of a round, with its variant.
+pub fn phases(outcome: &Outcome) -> impl Iterator<Item = (usize, &Measured)> {
+    outcome.trials.iter().flat_map(|trial| trial.phases.iter().map(|phase| (trial.variant, phase)))
+}
+
+/// How many CPUs a command kept busy.
+pub fn busy_share(measured: &Measured) -> Option<f64> {
+    Some(measured.value(&Metric::cpu_time())? / measured.value(&Metric::wall_time())?)
+}

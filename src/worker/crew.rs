@@ -1,0 +1,114 @@
+//! The threads that run one phase's lanes in a member.
+
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
+
+use anyhow::{Context, Result, anyhow};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
+
+use super::orders::{LaneResult, TurnOrder};
+use crate::workload::{Clock, Lane, Meter, Prepared, Stretch};
+
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+/// Keeps the calling thread on one CPU until it is dropped.
+pub struct Pinned(CpuSet);
+
+impl Pinned {
+    pub fn to(cpu: usize) -> Result<Self> {
+        let (before, mut only) = (sched_getaffinity(THIS_THREAD)?, CpuSet::new());
+        only.set(cpu)?;
+        sched_setaffinity(THIS_THREAD, &only).with_context(|| format!("cannot run on CPU {cpu}"))?;
+        Ok(Self(before))
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let _ = sched_setaffinity(THIS_THREAD, &self.0);
+    }
+}
+
+pub struct Placement {
+    pub cpus: Option<Vec<usize>>,
+    /// How many of the trial's lanes come before this member's.
+    pub first: usize,
+}
+
+/// A lane on its thread.
+struct Hand<'a> {
+    lane: Box<dyn Lane + 'a>,
+    meter: Meter,
+    _pinned: Option<Pinned>,
+}
+
+impl Hand<'_> {
+    fn turn(&mut self, turn: TurnOrder) -> Result<Stretch> {
+        self.meter.turn(self.lane.as_mut(), turn.start, turn.head, turn.limit)
+    }
+
+    fn finish(self) -> LaneResult {
+        LaneResult { findings: self.lane.findings(), latencies: self.meter.into_latencies() }
+    }
+}
+
+/// The first lane runs on the calling thread, so that a lone lane is a single-threaded process,
+/// for which the kernel has shorter paths.
+pub struct Crew<'a> {
+    first: Hand<'a>,
+    others: Vec<(Sender<TurnOrder>, Receiver<Result<Stretch>>)>,
+}
+
+impl Crew<'_> {
+    pub fn turn(&mut self, turn: TurnOrder) -> Result<Vec<Stretch>> {
+        for (orders, _) in &self.others {
+            // A thread that has gone is noticed when its answer is due.
+            let _ = orders.send(turn);
+        }
+        let first = self.first.turn(turn);
+        [first].into_iter().chain(self.others.iter().map(|(_, answers)| answer(answers))).collect()
+    }
+}
+
+fn answer(answers: &Receiver<Result<Stretch>>) -> Result<Stretch> {
+    answers.recv().context("a thread of the trial crashed")?
+}
+
+/// Starts the lanes, lets `direct` give them turns, and returns what each measured.
+pub fn run(
+    prepared: &dyn Prepared,
+    phase: &str,
+    clock: Clock,
+    placement: &Placement,
+    direct: impl FnOnce(&mut Crew) -> Result<()>,
+) -> Result<Vec<LaneResult>> {
+    let hand = &|index: usize| {
+        let cpu = placement.cpus.as_ref().map(|cpus| cpus[(placement.first + index) % cpus.len()]);
+        let pinned = cpu.map(Pinned::to).transpose()?;
+        let lane = prepared.lane(phase, index)?;
+        anyhow::Ok(Hand { meter: Meter::new(clock, lane.kinds()), lane, _pinned: pinned })
+    };
+    thread::scope(|scope| {
+        let (mut others, mut threads) = (Vec::new(), Vec::new());
+        for index in 1..prepared.lanes(phase) {
+            let ((order, orders), (answer, answers)) = (channel(), channel());
+            let work = move || {
+                let mut hand = hand(index).map_err(|error| answer.send(Err(error))).ok()?;
+                answer.send(Ok(Stretch::default())).ok()?;
+                orders.iter().try_for_each(|turn| answer.send(hand.turn(turn))).ok()?;
+                Some(hand.finish())
+            };
+            threads.push(thread::Builder::new().spawn_scoped(scope, work).context("cannot start a thread")?);
+            others.push((order, answers));
+        }
+        let mut crew = Crew { first: hand(0)?, others };
+        crew.others.iter().try_for_each(|(_, answers)| answer(answers).map(drop))?;
+        direct(&mut crew)?;
+
+        drop(crew.others);
+        let joined = threads.into_iter().map(|thread| thread.join().ok().flatten());
+        let results: Option<_> = [Some(crew.first.finish())].into_iter().chain(joined).collect();
+        results.ok_or_else(|| anyhow!("a thread of the trial crashed"))
+    })
+}

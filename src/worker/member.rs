@@ -1,0 +1,100 @@
+//! One process of a trial, which does as the worker says.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use nix::sys::signal::Signal;
+
+use super::crew::{self, Placement};
+use super::orders::{Answer, Brief, Order};
+use crate::journal::processes;
+use crate::protocol;
+use crate::workload::{self, Prepared, Seat};
+
+const BUSY_EVERY: Duration = Duration::from_millis(100);
+
+/// Takes orders on standard input, a socket, until the worker closes it or something fails.
+pub fn serve() -> Result<()> {
+    processes::name_self(c"abperf-trial");
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    let link = Link(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    if let Err(error) = obey(&link) {
+        // If the worker has gone, that was the error, and there is nobody to tell.
+        let _ = link.answer(&Answer::Failed(format!("{error:#}")));
+    }
+    Ok(())
+}
+
+struct Link(UnixStream);
+
+impl Link {
+    fn order(&self) -> io::Result<Order> {
+        protocol::receive(&mut &self.0)
+    }
+
+    fn answer(&self, answer: &Answer) -> io::Result<()> {
+        protocol::send(&mut &self.0, answer)
+    }
+}
+
+fn obey(link: &Link) -> Result<()> {
+    let brief: Brief = protocol::receive(&mut &link.0)?;
+    let workload = workload::named(&brief.workload)?;
+    let (keys, dir) = (&brief.keys, Path::new(&brief.dir));
+    let mut told = Instant::now();
+    let mut progress = || {
+        if told.elapsed() > BUSY_EVERY {
+            told = Instant::now();
+            let _ = link.answer(&Answer::Busy);
+        }
+    };
+    let mut prepared = None;
+    loop {
+        let answer = match (link.order()?, &prepared) {
+            (Order::Load, _) => workload.load(keys, dir, &mut progress).map(|()| Answer::Done)?,
+            (Order::Prepare, _) => {
+                let seat = Seat { keys, dir, process: brief.process, board: Path::new(&brief.board), seed: brief.seed };
+                prepared = Some(workload.prepare(&seat, &mut progress)?);
+                Answer::Done
+            }
+            (Order::Begin { phase, cpus, pinned }, Some(prepared)) => {
+                let pinned = pinned || prepared.is_pinned(&phase);
+                let placement =
+                    Placement { cpus: pinned.then_some(cpus), first: brief.process * prepared.lanes(&phase) };
+                run_phase(link, &brief, prepared.as_ref(), &phase, &placement)?
+            }
+            _ => bail!("an order came out of turn"),
+        };
+        link.answer(&answer)?;
+    }
+}
+
+fn run_phase(
+    link: &Link,
+    brief: &Brief,
+    prepared: &dyn Prepared,
+    phase: &str,
+    placement: &Placement,
+) -> Result<Answer> {
+    let results = crew::run(prepared, phase, brief.clock, placement, |crew| {
+        link.answer(&Answer::Done)?;
+        loop {
+            let answer = match link.order()? {
+                Order::Turn(turn) => Answer::Turned(crew.turn(turn)?),
+                Order::Flush => {
+                    let started = Instant::now();
+                    Answer::Flushed(prepared.flush()?.then(|| started.elapsed().as_secs_f64()))
+                }
+                Order::End => return Ok(()),
+                _ => bail!("an order came out of turn"),
+            };
+            link.answer(&answer)?;
+        }
+    })?;
+    prepared.verify(phase)?;
+    Ok(Answer::Ended(results))
+}

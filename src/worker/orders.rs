@@ -1,0 +1,63 @@
+//! What the worker and a trial's members say to each other.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Keys;
+use crate::protocol::Limit;
+use crate::record::Latency;
+use crate::workload::{Clock, Findings, Stretch};
+
+/// The first thing that a member is told.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Brief {
+    pub workload: String,
+    pub keys: Keys,
+    pub dir: OsString,
+    pub board: OsString,
+    pub process: usize,
+    pub seed: u64,
+    pub clock: Clock,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Load,
+    Prepare,
+    /// Starts a phase's lanes. The trial's lanes take `cpus` in order, if they are pinned.
+    Begin {
+        phase: String,
+        cpus: Vec<usize>,
+        pinned: bool,
+    },
+    Turn(TurnOrder),
+    Flush,
+    End,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct TurnOrder {
+    pub start: u64,
+    pub head: Duration,
+    pub limit: Limit,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// Still loading or preparing, and getting somewhere.
+    Busy,
+    Done,
+    Turned(Vec<Stretch>),
+    /// The seconds that it took, if there was anything to flush.
+    Flushed(Option<f64>),
+    Ended(Vec<LaneResult>),
+    Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LaneResult {
+    pub latencies: Vec<(String, Latency)>,
+    pub findings: Findings,
+}

@@ -1,0 +1,109 @@
+//! The worker's hold on a trial's processes: starting them, giving orders, and noticing when one
+//! dies or hangs.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use super::MEMBER_ROLE;
+use super::orders::{Answer, Brief, Order};
+use crate::journal::processes;
+use crate::protocol;
+
+struct Member {
+    process: Child,
+    socket: UnixStream,
+    read_timeout: Duration,
+}
+
+pub struct Team {
+    members: Vec<Member>,
+    timeout: Duration,
+    _board: OwnedFd,
+}
+
+impl Team {
+    /// Starts `count` members. Each gets `brief`, with its own number and the board filled in.
+    pub fn start(count: usize, brief: &Brief, timeout: Duration) -> Result<Self> {
+        let board = memfd_create("abperf-board", MFdFlags::MFD_CLOEXEC)?;
+        let board_path = format!("/proc/{}/fd/{}", std::process::id(), board.as_raw_fd());
+        let mut team = Self { members: Vec::new(), timeout, _board: board };
+        for index in 0..count {
+            let (socket, theirs) = UnixStream::pair()?;
+            let mut command = processes::helper(MEMBER_ROLE);
+            let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
+            let process = process.context("cannot start a process of the trial")?;
+            socket.set_write_timeout(Some(timeout))?;
+            let mut member = Member { process, socket, read_timeout: Duration::ZERO };
+            // A member that has gone is noticed when its answer is due.
+            let _ = protocol::send(
+                &mut member.socket,
+                &Brief { process: index, board: board_path.clone().into(), ..brief.clone() },
+            );
+            team.members.push(member);
+        }
+        Ok(team)
+    }
+
+    /// Gives every member an order that should take `expected`, and returns their answers.
+    pub fn all(&mut self, order: &Order, expected: Duration) -> Result<Vec<Answer>> {
+        self.some(self.members.len(), order, expected)
+    }
+
+    /// Gives an order to the first member only.
+    pub fn first(&mut self, order: &Order) -> Result<Vec<Answer>> {
+        self.some(1, order, Duration::ZERO)
+    }
+
+    fn some(&mut self, count: usize, order: &Order, expected: Duration) -> Result<Vec<Answer>> {
+        let members = &mut self.members[..count];
+        // The first member shares this process's CPU in a sliced round, and may take it over at once.
+        for member in members.iter_mut().rev() {
+            let _ = protocol::send(&mut member.socket, order);
+        }
+        members.iter_mut().map(|member| member.answer(expected, self.timeout)).collect()
+    }
+}
+
+impl Member {
+    fn answer(&mut self, expected: Duration, timeout: Duration) -> Result<Answer> {
+        if self.read_timeout != expected + timeout {
+            self.read_timeout = expected + timeout;
+            self.socket.set_read_timeout(Some(self.read_timeout))?;
+        }
+        loop {
+            match protocol::receive(&mut self.socket) {
+                Ok(Answer::Busy) => {}
+                Ok(Answer::Failed(reason)) => bail!(reason),
+                Ok(answer) => return Ok(answer),
+                Err(error) => return Err(self.explain(&error, timeout)),
+            }
+        }
+    }
+
+    fn explain(&mut self, error: &io::Error, timeout: Duration) -> anyhow::Error {
+        if error.kind() == ErrorKind::WouldBlock {
+            let timeout = humantime::format_duration(timeout);
+            return anyhow!("the trial hung, with no answer for {timeout}; if it is only slow, raise timeout");
+        }
+        let closed = matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset);
+        match closed.then(|| self.process.wait()) {
+            Some(Ok(status)) => anyhow!("a process of the trial {}", processes::describe_exit(status)),
+            _ => anyhow!("cannot hear from a process of the trial: {error}"),
+        }
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        // They have nothing to save. The round reaps them, with whatever they started.
+        for member in &mut self.members {
+            let _ = member.process.kill();
+        }
+    }
+}

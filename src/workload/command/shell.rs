@@ -1,0 +1,153 @@
+//! One run of a shell command, which can be paused.
+#![allow(unsafe_code)]
+
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+const KEPT_BYTES: usize = 4096;
+const QUOTED_LINES: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub status: ExitStatus,
+    pub wall: Duration,
+    pub user: f64,
+    pub system: f64,
+    pub peak_memory: f64,
+    pub wrote: bool,
+    pub left_processes: bool,
+}
+
+/// One of the command's output streams. It is a pipe because programs such as grep skip their
+/// work when they see /dev/null.
+struct Output {
+    pipe: Option<PipeReader>,
+    tail: Vec<u8>,
+    /// Whether the start was dropped, and so the first line is only part of one.
+    cut: bool,
+}
+
+impl Output {
+    fn new() -> io::Result<(Self, io::PipeWriter)> {
+        let (reader, writer) = io::pipe()?;
+        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        Ok((Self { pipe: Some(reader), tail: Vec::new(), cut: false }, writer))
+    }
+
+    fn drain(&mut self, buffer: &mut [u8]) {
+        match self.pipe.as_mut().map(|pipe| pipe.read(buffer)) {
+            Some(Ok(0)) => self.pipe = None,
+            Some(Ok(read)) => {
+                self.cut |= self.tail.len() + read > KEPT_BYTES;
+                self.tail.extend(&buffer[read.saturating_sub(KEPT_BYTES)..read]);
+                self.tail.drain(..self.tail.len().saturating_sub(KEPT_BYTES));
+            }
+            _ => {}
+        }
+    }
+
+    fn last_lines(&self) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.tail);
+        // Part of a line could hold part of a secret, which would not be recognised.
+        let lines: Vec<&str> =
+            text.lines().skip(self.cut.into()).map(str::trim).filter(|line| !line.is_empty()).collect();
+        (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(QUOTED_LINES)..].join(" / "))
+    }
+}
+
+pub struct Run {
+    /// The shell, which leads a process group of its own.
+    pid: Pid,
+    outputs: [Output; 2],
+    buffer: Vec<u8>,
+    resumed: Instant,
+    /// The time that it ran before it was last paused.
+    earlier: Duration,
+}
+
+impl Run {
+    pub fn start(text: &str, dir: &Path) -> Result<Self> {
+        let ((stdout, out), (stderr, err)) = (Output::new()?, Output::new()?);
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", text]).current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
+        // Any hook makes this a real fork. After a vfork the kernel would count all of this process's
+        // memory into the command's peak.
+        // SAFETY: the hook makes one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+        let (buffer, resumed) = (vec![0; 1 << 16], Instant::now());
+        let pid = Pid::from_raw(command.spawn().context("cannot start /bin/sh")?.id() as i32);
+        Ok(Self { pid, outputs: [stdout, stderr], buffer, resumed, earlier: Duration::ZERO })
+    }
+
+    pub fn pause(mut self) -> Result<Self> {
+        killpg(self.pid, Signal::SIGSTOP)?;
+        self.earlier += self.resumed.elapsed();
+        Ok(self)
+    }
+
+    pub fn resume(mut self) -> Result<Self> {
+        self.resumed = Instant::now();
+        killpg(self.pid, Signal::SIGCONT)?;
+        Ok(self)
+    }
+
+    /// Waits for the shell to exit, for at most `limit`.
+    pub fn wait(&mut self, mut child_changed: &UnixStream, limit: Option<Duration>) -> Result<Option<Usage>> {
+        let deadline = limit.map(|limit| Instant::now() + limit);
+        loop {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let pipes = self.outputs.iter().filter_map(|output| output.pipe.as_ref()).map(AsFd::as_fd);
+            let mut watched: Vec<_> =
+                [child_changed.as_fd()].into_iter().chain(pipes).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            match ppoll(&mut watched, left.map(Into::into), None) {
+                Err(errno) if errno != Errno::EINTR => return Err(errno.into()),
+                _ if watched[0].any() == Some(true) => drop(child_changed.read(&mut [0; 64])),
+                _ => {}
+            }
+            let usage = self.reap()?;
+            self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
+            if usage.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(usage);
+            }
+        }
+    }
+
+    fn reap(&self) -> Result<Option<Usage>> {
+        // SAFETY: `rusage` is all integers, for which zero is a value.
+        let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+        // SAFETY: both pointers are to locals of the right types.
+        if Errno::result(unsafe { libc::wait4(self.pid.as_raw(), &mut status, libc::WNOHANG, &mut usage) })? == 0 {
+            return Ok(None);
+        }
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+        Ok(Some(Usage {
+            status: ExitStatus::from_raw(status),
+            wall: self.earlier + self.resumed.elapsed(),
+            user: seconds(usage.ru_utime),
+            system: seconds(usage.ru_stime),
+            peak_memory: usage.ru_maxrss as f64 * 1024.0,
+            wrote: usage.ru_oublock > 0,
+            left_processes: killpg(self.pid, Signal::SIGKILL).is_ok(),
+        }))
+    }
+
+    /// How it ended, and its last words.
+    pub fn describe_failure(&self, status: ExitStatus) -> String {
+        let [stdout, stderr] = &self.outputs;
+        let said = stderr.last_lines().or_else(|| stdout.last_lines()).map(|lines| format!(": {lines}"));
+        crate::journal::processes::describe_exit(status) + &said.unwrap_or_default()
+    }
+}

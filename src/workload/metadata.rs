@@ -1,0 +1,212 @@
+//! `metadata`: md-workbench's cycle. Each step stats, reads and deletes the oldest object in one
+//! neighbour's directory, and creates one in the other's, so that the working set stays constant.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use memmap2::{MmapOptions, MmapRaw};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+use super::{DIR, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
+use crate::facts::Storage;
+use crate::plan::{Entry, Key, Keys, Kind};
+use crate::protocol::Shape;
+
+const KINDS: &[&str] = &["stat", "read", "delete", "create"];
+const STAT: usize = 0;
+const READ: usize = 1;
+const DELETE: usize = 2;
+const CREATE: usize = 3;
+
+const KEYS: &[Key] = &[
+    DIR,
+    threads("Processes, each with its own directory"),
+    Key::new("size", Kind::Size(0, 1 << 30), "Bytes in each object").default("3901"),
+    Key::new("objects", Kind::Count(1, 100_000_000), "Objects made in advance for each process").default("1000"),
+];
+
+pub struct Metadata;
+
+impl Entry for Metadata {
+    fn name(&self) -> &'static str {
+        "metadata"
+    }
+
+    fn about(&self) -> &'static str {
+        "A cycle of stat, read, delete and create on small files"
+    }
+
+    fn keys(&self) -> &'static [Key] {
+        KEYS
+    }
+}
+
+impl Workload for Metadata {
+    fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
+        let (processes, size) = (keys.number("threads"), keys.number("size"));
+        let files = processes * keys.number("objects");
+        let writes = !storage.in_memory();
+        let unsafe_to_slice = writes.then(|| "it writes to a device".into());
+        Ok(Needs {
+            shape: Shape { unsafe_to_slice, writes, ..Shape::default() },
+            processes: processes as usize,
+            lanes: processes as usize,
+            scratch: true,
+            data: None,
+            bytes: files.saturating_mul(size.next_multiple_of(4096)),
+            files: files + processes,
+            memory: processes * size * 2,
+        })
+    }
+
+    fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        let processes = seat.keys.number("threads") as usize;
+        let process = Process {
+            root: seat.dir.into(),
+            size: seat.keys.number("size") as usize,
+            objects: seat.keys.number("objects"),
+            source: (seat.process + processes - 1) % processes,
+            target: (seat.process + 1) % processes,
+            board: Board::open(seat.board, processes)?,
+        };
+        let mut own = Directory::new(&process, seat.process, 0);
+        fs::create_dir(seat.dir.join(seat.process.to_string())).context("cannot make a directory")?;
+        for _ in 0..process.objects {
+            own.create_next()?;
+            progress();
+        }
+        process.board.created(seat.process).store(process.objects, Ordering::Release);
+        Ok(Box::new(process))
+    }
+}
+
+/// How many objects each directory has been given. A process that outruns its supplier waits here,
+/// where md-workbench has a barrier.
+struct Board(MmapRaw);
+
+impl Board {
+    /// Apart by more than a cache line, so that the counters do not slow each other.
+    const STRIDE: usize = 128;
+
+    fn open(path: &Path, directories: usize) -> Result<Self> {
+        let file = File::options().read(true).write(true).open(path).context("cannot open the shared counters")?;
+        file.set_len((directories * Self::STRIDE) as u64)?;
+        Ok(Self(MmapOptions::new().map_raw(&file)?))
+    }
+
+    #[allow(unsafe_code)]
+    fn created(&self, directory: usize) -> &AtomicU64 {
+        assert!(directory * Self::STRIDE < self.0.len());
+        // SAFETY: the place is aligned and inside the mapping, and every process uses it only atomically.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(directory * Self::STRIDE).cast()) }
+    }
+}
+
+struct Process {
+    root: Box<Path>,
+    size: usize,
+    objects: u64,
+    source: usize,
+    target: usize,
+    board: Board,
+}
+
+impl Prepared for Process {
+    fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
+        let (source, target) = (Directory::new(self, self.source, 0), Directory::new(self, self.target, self.objects));
+        Ok(Box::new(Cycle { process: self, source, target }))
+    }
+}
+
+/// One end of a directory's queue of objects.
+struct Directory {
+    path: Vec<u8>,
+    prefix: usize,
+    next: u64,
+    content: Vec<u8>,
+}
+
+impl Directory {
+    fn new(process: &Process, index: usize, next: u64) -> Self {
+        let path = process.root.join(format!("{index}/file-")).as_os_str().as_bytes().to_vec();
+        let mut content = vec![0; process.size];
+        SmallRng::seed_from_u64(index as u64).fill_bytes(&mut content);
+        Self { prefix: path.len(), path, next, content }
+    }
+
+    /// Moves on to the next object, and returns the stamp that its content starts with.
+    fn advance(&mut self) -> [u8; 8] {
+        self.path.truncate(self.prefix);
+        let _ = write!(self.path, "{}", self.next);
+        self.next += 1;
+        self.next.to_le_bytes()
+    }
+
+    fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.path))
+    }
+
+    fn create_next(&mut self) -> Result<()> {
+        let stamp = self.advance();
+        self.content.iter_mut().zip(stamp).for_each(|(byte, stamp)| *byte = stamp);
+        let file = File::options().write(true).create_new(true).open(self.path());
+        file.and_then(|mut file| file.write_all(&self.content)).context("cannot create an object")
+    }
+}
+
+struct Cycle<'a> {
+    process: &'a Process,
+    source: Directory,
+    target: Directory,
+}
+
+impl Cycle<'_> {
+    fn step(&mut self, meter: &mut Meter) -> Result<()> {
+        let size = self.process.size;
+        let stamp = self.source.advance();
+        let found = fs::metadata(self.source.path()).context("cannot stat an object")?.len();
+        ensure!(found == size as u64, "an object has {found} bytes, not the {size} written");
+        meter.lap(STAT, 0);
+
+        let file = File::open(self.source.path());
+        file.and_then(|mut file| file.read_exact(&mut self.source.content)).context("cannot read an object")?;
+        let genuine = self.source.content.iter().zip(stamp).all(|(byte, stamp)| *byte == stamp);
+        ensure!(genuine, "the bytes read from an object are not the bytes written");
+        meter.lap(READ, 0);
+
+        fs::remove_file(self.source.path()).context("cannot delete an object")?;
+        meter.lap(DELETE, 0);
+
+        self.target.create_next()?;
+        self.process.board.created(self.process.target).store(self.target.next, Ordering::Release);
+        meter.lap(CREATE, 0);
+        Ok(())
+    }
+}
+
+impl Lane for Cycle<'_> {
+    fn kinds(&self) -> &'static [&'static str] {
+        KINDS
+    }
+
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        loop {
+            if self.source.next < self.process.board.created(self.process.source).load(Ordering::Acquire) {
+                self.step(meter)?;
+            } else {
+                std::thread::sleep(Duration::from_micros(10));
+                meter.skip();
+            }
+            if !meter.is_running() {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Times a lane's operations, and tells it when to stop.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Clock, Lane};
+use crate::protocol::Limit;
+use crate::record::Latency;
+
+/// What one lane did in the measured part of one turn. Times are the machine's [`Clock`].
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Stretch {
+    pub start: u64,
+    pub end: u64,
+    pub operations: u64,
+    pub bytes: u64,
+}
+
+/// The clock is read once an operation: each one's end is the next one's start.
+pub struct Meter {
+    clock: Clock,
+    now: u64,
+    deadline: u64,
+    /// Absent while the work is only warming up.
+    limit: Option<Limit>,
+    operations: u64,
+    bytes: u64,
+    kinds: &'static [&'static str],
+    latencies: Vec<Latency>,
+}
+
+impl Meter {
+    pub fn new(clock: Clock, kinds: &'static [&'static str]) -> Self {
+        let latencies = vec![Latency::default(); kinds.len()];
+        Self { clock, now: 0, deadline: 0, limit: None, operations: 0, bytes: 0, kinds, latencies }
+    }
+
+    /// Runs `lane` for `head` unmeasured, and then up to `limit`, counted from `start` so that all
+    /// lanes stop together.
+    ///
+    /// The measured part begins and ends between operations. Cutting one at either end would bias
+    /// the rate of slow operations, and hide the stalls that matter most.
+    pub fn turn(&mut self, lane: &mut dyn Lane, start: u64, head: Duration, limit: Limit) -> Result<Stretch> {
+        self.skip();
+        if !head.is_zero() {
+            (self.limit, self.deadline) = (None, self.now + self.clock.ticks(head));
+            lane.run(self)?;
+        }
+        if limit == Limit::Time(Duration::ZERO) {
+            return Ok(Stretch::default());
+        }
+        self.deadline = match limit {
+            Limit::Time(time) | Limit::Paused { time, .. } => start + self.clock.ticks(head + time),
+            Limit::Runs(_) => u64::MAX,
+        };
+        (self.limit, self.operations, self.bytes) = (Some(limit), 0, 0);
+        let start = self.now;
+        lane.run(self)?;
+        Ok(Stretch { start, end: self.now.max(start), operations: self.operations, bytes: self.bytes })
+    }
+
+    #[inline]
+    pub fn is_running(&self) -> bool {
+        self.now < self.deadline
+    }
+
+    /// What ends the measured work, or nothing while warming up.
+    pub fn limit(&self) -> Option<Limit> {
+        self.limit
+    }
+
+    pub fn time_left(&self) -> Duration {
+        Duration::from_secs_f64(self.clock.seconds(self.deadline.saturating_sub(self.clock.now())))
+    }
+
+    /// Counts an operation that took all the time since the clock was last read.
+    #[inline]
+    pub fn lap(&mut self, kind: usize, bytes: usize) {
+        let started = self.now;
+        self.skip();
+        self.count(kind, started, bytes);
+    }
+
+    /// Like [`Self::lap`] for a call, such as fsync, that takes time but is not the work itself.
+    pub fn lap_overhead(&mut self, kind: usize) {
+        self.lap(kind, 0);
+        self.operations -= 1;
+    }
+
+    /// Reads the clock. The time since counts in the rate, but in no operation's latency.
+    #[inline]
+    pub fn skip(&mut self) -> u64 {
+        self.now = self.clock.now();
+        self.now
+    }
+
+    /// Counts an operation that ran from `started` until the clock was last read.
+    #[inline]
+    pub fn count(&mut self, kind: usize, started: u64, bytes: usize) {
+        self.record(kind, self.clock.nanoseconds(self.now.saturating_sub(started)), bytes);
+    }
+
+    /// Counts an operation that the lane timed itself.
+    #[inline]
+    pub fn record(&mut self, kind: usize, nanoseconds: u64, bytes: usize) {
+        self.operations += 1;
+        self.bytes += bytes as u64;
+        if self.limit.is_some() {
+            self.latencies[kind].record(nanoseconds);
+        }
+    }
+
+    pub fn into_latencies(self) -> Vec<(String, Latency)> {
+        let named = self.kinds.iter().map(|kind| (*kind).to_owned()).zip(self.latencies);
+        named.filter(|(_, latency)| latency.count() > 0).collect()
+    }
+}

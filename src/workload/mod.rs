@@ -1,0 +1,127 @@
+//! What is measured: a file or folder for each kind of workload, behind one trait.
+//!
+//! A workload has three steps. Its *load* writes data that trials may share. Its *preparation* makes
+//! what one process of one trial needs. Each *phase* then runs as lanes, one to a thread.
+
+mod clock;
+mod command;
+mod fileio;
+mod metadata;
+mod meter;
+mod syscall;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+pub use clock::Clock;
+pub use meter::{Meter, Stretch};
+
+use crate::facts::Storage;
+use crate::plan::{Catalogue, Entry, Key, Keys, Kind};
+use crate::protocol::Shape;
+use crate::units::Metric;
+
+static ALL: &[&dyn Workload] = &[&fileio::FileIo, &metadata::Metadata, &syscall::Syscall, &command::Command];
+
+pub fn catalogue() -> Catalogue {
+    Catalogue { workloads: ALL.iter().map(|workload| *workload as &dyn Entry).collect() }
+}
+
+pub fn named(name: &str) -> Result<&'static dyn Workload> {
+    ALL.iter().copied().find(|workload| workload.name() == name).with_context(|| format!("unknown workload `{name}`"))
+}
+
+const DIR: Key = Key::new("dir", Kind::Path, "Where abperf makes its scratch directory").default(".");
+
+const fn threads(help: &'static str) -> Key {
+    Key::new("threads", Kind::Count(1, 1024), help).default("1")
+}
+
+pub trait Workload: Entry {
+    /// What one trial takes, given the storage under its `dir`.
+    fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs>;
+
+    /// Writes the data named by [`Needs::data`] into `dir`, calling `progress` as it goes.
+    fn load(&self, _keys: &Keys, _dir: &Path, _progress: &mut dyn FnMut()) -> Result<()> {
+        Ok(())
+    }
+
+    fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>>;
+}
+
+/// What one trial takes from its machine.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub shape: Shape,
+    pub processes: usize,
+    /// The most lanes that run at once, in all its processes.
+    pub lanes: usize,
+    /// Whether it works in a scratch directory.
+    pub scratch: bool,
+    /// Describes what its load writes. Trials with equal descriptions can share the files.
+    pub data: Option<String>,
+    pub bytes: u64,
+    pub files: u64,
+    pub memory: u64,
+}
+
+/// One process's place in a trial.
+pub struct Seat<'a> {
+    pub keys: &'a Keys,
+    /// The scratch directory, or `dir` itself for a workload that has none.
+    pub dir: &'a Path,
+    /// Which of the trial's processes this is.
+    pub process: usize,
+    /// An empty file in memory that all of the trial's processes can map.
+    pub board: &'a Path,
+    pub seed: u64,
+}
+
+/// One process of a trial, ready to run its phases.
+pub trait Prepared: Sync {
+    /// How many lanes this process runs in `phase`.
+    fn lanes(&self, _phase: &str) -> usize {
+        1
+    }
+
+    /// Whether `phase` means something else unless each lane stays on one CPU.
+    fn is_pinned(&self, _phase: &str) -> bool {
+        false
+    }
+
+    /// Makes a lane, on the thread that will run it.
+    fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>>;
+
+    /// Makes what the lanes wrote durable, and says whether there was anything to do. Its time counts.
+    fn flush(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Checks that the work of a finished phase was really done.
+    fn verify(&self, _phase: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One thread's loop of operations.
+pub trait Lane {
+    /// The kinds of operation, whose indices are given to the meter.
+    fn kinds(&self) -> &'static [&'static str];
+
+    /// Does at least one operation, and goes on while the meter runs.
+    fn run(&mut self, meter: &mut Meter) -> Result<()>;
+
+    /// What it found beyond what the meter saw.
+    fn findings(&self) -> Findings {
+        Findings::default()
+    }
+}
+
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Findings {
+    pub values: Vec<(Metric, f64)>,
+    pub notes: Vec<String>,
+    /// Whether it turned out to write to a device.
+    pub wrote: bool,
+}

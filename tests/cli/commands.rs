@@ -1,0 +1,86 @@
+//! The `command` workload.
+
+use crate::support::{Place, assert_holds, count, mean};
+
+#[test]
+fn every_round_runs_each_variant_once_in_the_order_of_the_seed() {
+    let order = |seed: u32| {
+        let place = Place::new();
+        place.run(
+            0,
+            &format!("command --vary 'cmd=printf a >>log,printf b >>log' --set warmup=0 --rounds 12 --seed {seed}"),
+        );
+        place.read("log")
+    };
+    let first = order(1);
+    assert!(first.len() == 24 && first.as_bytes().chunks(2).all(|round| round[0] != round[1]), "{first}");
+    assert_eq!(first, order(1));
+    assert_ne!(first, order(2));
+}
+
+#[test]
+fn wall_time_cpu_time_and_peak_memory_are_the_commands_own() {
+    let report =
+        Place::new().run(0, "command -a 'cmd=sleep 0.2' -b 'cmd=dd if=/dev/zero bs=64M count=1 | cat' --rounds 2");
+    assert!(mean(&report, 0, "wall time") >= 0.2 && mean(&report, 0, "CPU time") < mean(&report, 0, "wall time"));
+    assert!(mean(&report, 0, "peak memory") < 4e6);
+    assert!((64.0..72.0).contains(&(mean(&report, 1, "peak memory") / 1048576.0)));
+}
+
+#[test]
+fn a_non_zero_exit_is_invalid_and_quotes_the_command() {
+    let report = Place::new().run(3, "command -a cmd=true -b 'cmd=echo no such table >&2; exit 7'");
+    let comparison = &report["comparisons"][0];
+    assert!(
+        comparison["verdict"] == "invalid" && comparison["ratio"].is_null() && comparison["baseline"]["mean"].is_f64()
+    );
+    assert_holds(&comparison["reasons"], "b: the command exited with status 7: no such table");
+}
+
+#[test]
+fn a_late_failure_keeps_the_finished_rounds() {
+    let report =
+        Place::new().run(3, "command -a cmd=true -b 'cmd=echo >>log; test $(wc -l <log) -le 4' --set warmup=0");
+    assert!(report["comparisons"][0]["verdict"] == "invalid" && report["comparisons"][0]["candidate"]["n"] == 4);
+}
+
+#[test]
+fn whatever_a_command_leaves_running_is_ended() {
+    let report =
+        Place::new().run(0, "command --set 'cmd=sleep 600 & setsid sleep 600 & true' --set warmup=0 --rounds 2");
+    assert_holds(&report["cells"][0]["notes"], "left processes running");
+}
+
+#[test]
+fn a_command_that_hangs_is_ended() {
+    let place = Place::new();
+    assert_holds(&place.run(3, "command --set 'cmd=sleep 600' --set timeout=300ms")["cells"], "hung");
+    assert_eq!(place.run(0, "command -a 'cmd=sleep 600' -b 'cmd=sleep 601' --time 300ms")["ending"], "out_of_time");
+}
+
+#[test]
+fn a_command_that_waits_is_never_sliced() {
+    let report = Place::new().run(0, "command --vary 'cmd=sleep 0.2,sleep 0.21' --set slice=true --rounds 1");
+    assert_holds(&report["cells"][0]["notes"], "not sliced, because the command waits");
+    assert!(mean(&report, 0, "wall time") >= 0.2);
+}
+
+#[test]
+fn a_busy_command_is_sliced_or_says_why_not() {
+    let spin = "cmd=i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done";
+    let report = Place::new()
+        .run(0, &format!("command --set '{spin}' --vary name=a,b --set slice=true --set trial=1ms --rounds 2"));
+    // On a busy machine the pilot cannot tell that the command never waits.
+    assert_eq!(report["cells"][0]["sliced"], report["cells"][0]["notes"].as_array().unwrap().is_empty());
+    assert_eq!((count(&report, 0, 0, "run"), count(&report, 0, 1, "run")), (2, 2));
+}
+
+#[test]
+fn the_gate_sets_the_exit_status() {
+    let place = Place::new();
+    // Asleep for so long that no noise could hide it; a single round has no interval at all.
+    place.run(1, "command -a cmd=true -b 'cmd=sleep 0.5' --rounds 8 --fail-if-worse 5% -o slower");
+    place.run(4, "command -a cmd=true -b cmd=true --rounds 1 --fail-if-worse 5%");
+    place.sh("abperf report slower").expect(0).says("is worse than");
+    place.sh("abperf report slower --fail-if-worse 10").expect(1);
+}

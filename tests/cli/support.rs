@@ -1,0 +1,210 @@
+//! A private place to run abperf, and ways to see what it left there.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+pub const ABPERF: &str = env!("CARGO_BIN_EXE_abperf");
+/// Trials just long enough to do something.
+pub const BRIEF: &str = "--set trial=10ms --set warmup=1ms";
+
+/// Whether a test can run here. If not it says so, except in CI, where nothing may be skipped.
+pub fn can(condition: bool, needs: &str) -> bool {
+    assert!(condition || std::env::var_os("CI").is_none(), "CI must provide {needs}");
+    if !condition {
+        // Written past the test harness, which would swallow it.
+        let name = std::thread::current().name().unwrap_or_default().to_owned();
+        std::io::stderr().write_all(format!("SKIPPED {name}: it needs {needs}\n").as_bytes()).unwrap();
+    }
+    condition
+}
+
+pub fn is_root() -> bool {
+    can(nix::unistd::geteuid().is_root(), "root")
+}
+
+pub fn has(program: &str) -> bool {
+    let found = Command::new("sh").args(["-c", "command -v \"$0\"", program]).output().unwrap().status.success();
+    can(found, program)
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn signal(pid: i32, signal: Signal) {
+    let _ = kill(Pid::from_raw(pid), signal);
+}
+
+/// A working directory, with `data` in it for workloads and `state` for the journal.
+pub struct Place(tempfile::TempDir);
+
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Place {
+    pub fn new() -> Self {
+        Self::under(std::env::temp_dir())
+    }
+
+    /// On tmpfs, where `fileio` and `metadata` are sliced.
+    pub fn in_memory() -> Self {
+        Self::under("/dev/shm")
+    }
+
+    fn under(parent: impl AsRef<Path>) -> Self {
+        let place = Self(tempfile::tempdir_in(parent).unwrap());
+        fs::set_permissions(place.path(""), fs::Permissions::from_mode(0o755)).unwrap();
+        fs::create_dir(place.path("data")).unwrap();
+        place
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// A shell script in which `abperf` is the binary under test.
+    pub fn script(&self, script: &str) -> Command {
+        let path = format!("{}:{}", Path::new(ABPERF).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).current_dir(self.path("")).env("PATH", path);
+        command.env("ABPERF_STATE_DIR", self.path("state")).stdin(Stdio::null());
+        command
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        Ran::from(self.script(script).output().unwrap())
+    }
+
+    /// Runs a script in a mount namespace of its own, which needs root.
+    pub fn with_mounts(&self, script: &str) -> Ran {
+        self.write("mounts.sh", script);
+        self.sh("unshare --mount sh -e mounts.sh")
+    }
+
+    /// Runs `abperf run` for its JSON report, and checks that it ends with `status` and cleans up.
+    pub fn run(&self, status: i32, arguments: &str) -> Value {
+        let report = self.sh(&format!("abperf run {arguments} --format json")).expect(status).json();
+        self.assert_clean();
+        report
+    }
+
+    /// Starts `abperf run`, saving to `results`, with its report in `report.json`.
+    pub fn start(&self, arguments: &str) -> Child {
+        self.script(&format!("exec abperf run {arguments} -o results --format json >report.json 2>errors"))
+            .spawn()
+            .unwrap()
+    }
+
+    pub fn saved_rounds(&self) -> u64 {
+        let report = self.sh("abperf report results --format json").stdout;
+        serde_json::from_str::<Value>(&report).map_or(0, |report| report["cells"][0]["rounds"].as_u64().unwrap())
+    }
+
+    /// The id and name of every living process that was started from here.
+    pub fn processes(&self) -> Vec<(i32, String)> {
+        let state = self.path("state").into_os_string();
+        let ours = procfs::process::all_processes().unwrap().flatten().filter(|process| {
+            process
+                .environ()
+                .is_ok_and(|environment| environment.get(std::ffi::OsStr::new("ABPERF_STATE_DIR")) == Some(&state))
+        });
+        ours.filter_map(|process| Some((process.pid, process.stat().ok()?.comm))).collect()
+    }
+
+    pub fn wait_for_process(&self, name: &str) -> i32 {
+        let mut found = None;
+        eventually(&format!("{name} runs"), || {
+            found = self.processes().into_iter().find(|(_, own)| own == name);
+            found.is_some()
+        });
+        found.unwrap().0
+    }
+
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(name)).into_iter().flatten().flatten();
+        let mut names: Vec<String> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn leftovers(&self) -> Vec<String> {
+        let journals = self.list("state").into_iter().filter(|name| name.ends_with(".journal"));
+        let scratch = self.list("").into_iter().filter(|name| name.starts_with("abperf-scratch"));
+        let processes = self.processes().into_iter().map(|(_, name)| name);
+        self.list("data").into_iter().chain(journals).chain(scratch).chain(processes).collect()
+    }
+
+    pub fn assert_clean(&self) {
+        assert_eq!(self.leftovers(), [""; 0]);
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn expect(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Checks that it said `text`, however its lines were wrapped.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let said = format!("{} {}", self.stdout, self.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(said.contains(text), "expected `{text}` in:\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+/// How many operations of one kind a variant timed in a cell.
+pub fn count(report: &Value, cell: usize, variant: usize, operation: &str) -> u64 {
+    let latencies = report["cells"][cell]["variants"][variant]["latencies"].as_array().unwrap();
+    latencies
+        .iter()
+        .find(|latency| latency["operation"] == operation)
+        .map_or(0, |latency| latency["count"].as_u64().unwrap())
+}
+
+/// A variant's mean of one metric in the first cell.
+pub fn mean(report: &Value, variant: usize, name: &str) -> f64 {
+    let metrics = report["cells"][0]["variants"][variant]["metrics"].as_array().unwrap();
+    metrics.iter().find(|metric| metric["metric"] == name).unwrap()["mean"].as_f64().unwrap()
+}
+
+#[track_caller]
+pub fn assert_holds(value: &Value, text: &str) {
+    assert!(value.to_string().contains(text), "expected `{text}` in {value}");
+}
