@@ -57,7 +57,8 @@ def coverage(repeats: int = 20) -> None:
             centre = statistics.fmean(result.ratio.value for result in results)
             width = statistics.median(result.ratio.half_width for result in results)
             seconds = statistics.median(result.seconds for result in results)
-            print(f"slice={sliced}: {covered} of {repeats} cover {truth:.4f}; {centre:.4f} ±{width:.2%} in {seconds:.1f} s")
+            typical = f"{centre:.4f} ±{width:.2%} in {seconds:.1f} s"
+            print(f"slice={sliced}: {covered} of {repeats} cover {truth:.4f}; {typical}")
 
 
 def agreement(repeats: int = 8) -> None:

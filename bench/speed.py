@@ -1,10 +1,13 @@
 """How fast abperf's workloads run, how soon it knows, and what it takes to run it."""
 
+import contextlib
 import os
 import shutil
+import sqlite3
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
 
 from tools import (
@@ -54,7 +57,7 @@ def psync(repeats: int = 12) -> None:
         output(["cc", "-O2", "-o", build / "bare", ROOT / "bench/bare.c"])
         fio = partial(fio_rate, directory / "data", "ioengine=psync")
         fio()
-        contenders = {
+        contenders: dict[str, Callable[[], float]] = {
             "abperf": lambda: abperf_rate("fileio", f"dir={directory}"),
             "fio": fio,
             "a bare loop": lambda: float(output([build / "bare", directory / "data", "1"])),
@@ -94,11 +97,19 @@ def footprint(repeats: int = 20) -> None:
         output(command)
         return time.monotonic() - started
 
+    def until_first_trial() -> float:
+        with scratch(".") as directory:
+            started = time.time()
+            output([ABPERF, "run", *shortest, "--rounds=1", "-o", directory / "results"])
+            with contextlib.closing(sqlite3.connect(directory / "results")) as results:
+                return float(results.execute("SELECT min(started) FROM trial").fetchone()[0]) - started
+
     shortest = ["syscall", "--set=tests=null", "--set=trial=1us", "--set=warmup=0"]
     times = interleave(
         {
             "abperf --version": partial(wall, ABPERF, "--version"),
             "abperf run --dry-run": partial(wall, ABPERF, "run", "fileio", "--dry-run"),
+            "abperf run, until its first trial starts": until_first_trial,
             "abperf run, one empty trial saved and reported": lambda: abperf(*shortest, "--rounds=1").seconds,
             "fio, one empty job": partial(wall, "fio", "--name=job", "--ioengine=null", "--size=4k"),
         },
@@ -118,4 +129,6 @@ def footprint(repeats: int = 20) -> None:
                 peak = next((line.split()[1] for line in status if line.startswith("VmHWM")), peak)
             time.sleep(0.005)
         size = os.path.getsize(directory / "results")
-        print(f"10,000 rounds: status {runner.returncode}, peak {int(peak) / 1024:.0f} MiB, file {size / 2**20:.0f} MiB")
+        print(
+            f"10,000 rounds: status {runner.returncode}, peak {int(peak) / 1024:.0f} MiB, file {size / 2**20:.0f} MiB"
+        )

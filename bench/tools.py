@@ -100,9 +100,19 @@ def fio_rate(file: Path, options: str) -> float:
 
 def md_workbench_rate(program: str, directory: Path, processes: int) -> float:
     launcher = ["mpirun", "--allow-run-as-root", "-np", str(processes)]
-    flags = ["-D=1", "-P=1000", "-I=1000", "-R=30", "-S=3901", f"-o={directory}/md", f"--run-info-file={directory}/info"]
+    flags = [
+        "-D=1",
+        "-P=1000",
+        "-I=1000",
+        "-R=30",
+        "-S=3901",
+        f"-o={directory}/md",
+        f"--run-info-file={directory}/info",
+    ]
     text = output([*launcher, program, *flags])
-    return statistics.harmonic_mean([float(rate) for rate in re.findall(r"^benchmark .*?rate:([\d.]+) iops", text, re.M)])
+    return statistics.harmonic_mean(
+        [float(rate) for rate in re.findall(r"^benchmark .*?rate:([\d.]+) iops", text, re.MULTILINE)]
+    )
 
 
 def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:

@@ -1,7 +1,7 @@
 //! abperf answers one question about a Linux system: did this change make it slower, and by how much?
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
-//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload`, `facts`,
+//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `facts`,
 //! `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
 
 #[cfg(not(target_os = "linux"))]
@@ -17,6 +17,7 @@ mod protocol;
 mod record;
 mod report;
 mod runner;
+mod setting;
 mod stats;
 mod units;
 mod worker;

@@ -159,6 +159,26 @@ pub fn spell_percent(fraction: f64) -> String {
     format!("{}%", (fraction * 1e8).round() / 1e6)
 }
 
+/// Reads the kernel's form of a list of CPUs, such as `0-3,8`.
+pub fn parse_cpus(text: &str) -> Result<Vec<usize>> {
+    const MOST: usize = 1023;
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+            .filter(|range| !range.is_empty() && *range.end() <= MOST)
+    };
+    let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
+    let ranges = ranges.with_context(|| format!("`{text}` is not a list of CPUs from 0 to {MOST}, such as 0-3,8"))?;
+    Ok(ranges.into_iter().flatten().collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+}
+
+/// Spells ascending CPUs as the kernel does.
+pub fn spell_cpus(cpus: &[usize]) -> String {
+    let spell =
+        |run: &[usize]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
+    cpus.chunk_by(|a, b| a + 1 == *b).map(spell).collect::<Vec<_>>().join(",")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -199,6 +219,12 @@ mod tests {
         #[test]
         fn a_spelled_size_reads_back(base in 0u64..1 << 20, shift in 0u32..33) {
             prop_assert_eq!(parse_size(&spell_size(base << shift)).unwrap(), base << shift);
+        }
+
+        #[test]
+        fn spelled_cpus_read_back(cpus in prop::collection::btree_set(0usize..20, 1..12)) {
+            let cpus: Vec<usize> = cpus.into_iter().collect();
+            prop_assert_eq!(parse_cpus(&spell_cpus(&cpus)).unwrap(), cpus);
         }
 
         #[test]

@@ -1,8 +1,29 @@
-//! What set the variants apart.
+//! What set the variants apart, whether it was meant to or not.
 
 use std::collections::BTreeSet;
 
-use crate::record::Record;
+use crate::plan::{Keys, Secrets};
+use crate::record::{self, Record};
+
+/// For a key, the facts that it is meant to change. A name that ends in a dot, a slash or a space
+/// stands for all that start with it.
+const EFFECTS: &[(&str, &[&str])] = &[
+    ("fs", &["filesystem", "device"]),
+    ("dir", &["filesystem", "device", "device node", "program "]),
+    ("device", &["device", "device node"]),
+    ("mount", &["mount options"]),
+    ("mkfs", &["format"]),
+    ("capacity", &["format", "mount options"]),
+    ("preload", &["allocator", "library "]),
+    ("env.LD_", &["allocator", "libc", "library "]),
+    ("env.PATH", &["program "]),
+    ("numa", &["cpus", "memory policy"]),
+    ("cgroup.", &["cgroup.", "cpus"]),
+    ("queue.scheduler", &["queue.iosched/"]),
+    ("cmd", &["program "]),
+];
+/// What a command runs and reads.
+const CONTENTS: &[&str] = &["program ", "library ", "file ", "libc", "allocator"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
@@ -12,22 +33,164 @@ pub struct Difference {
     pub intended: bool,
 }
 
-/// The keys whose values differ between variants.
-pub fn differences(record: &Record) -> Vec<Difference> {
-    let plan = &record.plan;
-    let names: BTreeSet<&str> =
-        plan.variants.iter().flat_map(|variant| variant.keys.iter()).map(|(name, _)| name).collect();
-    let mut differences = Vec::new();
-    for name in names {
-        // A variant that leaves a key alone may get another default in each workload.
-        for point in &plan.points {
-            let values: Vec<_> = point.keys.iter().map(|keys| keys.get(name).map(ToString::to_string)).collect();
-            let difference = Difference { fact: name.into(), intended: true, values };
-            let differs = difference.values.iter().any(|value| *value != difference.values[0]);
-            if differs && !differences.contains(&difference) {
-                differences.push(difference);
+fn is_named(name: &str, pattern: &str) -> bool {
+    if pattern.ends_with(['.', '/', ' ', '_']) { name.starts_with(pattern) } else { name == pattern }
+}
+
+impl Difference {
+    /// Whether it only says that another command runs other things.
+    pub fn is_obvious(&self) -> bool {
+        self.intended && self.values.contains(&None) && CONTENTS.iter().any(|pattern| is_named(&self.fact, pattern))
+    }
+}
+
+/// One point's keys and facts.
+struct Seen<'a> {
+    record: &'a Record,
+    point: usize,
+}
+
+impl<'a> Seen<'a> {
+    fn keys(&self, variant: usize) -> &'a Keys {
+        &self.record.plan.points[self.point].keys[variant]
+    }
+
+    fn fact(&self, variant: usize, name: &str) -> Option<&'a str> {
+        record::fact(&self.record.facts, self.record.points[self.point].variants[variant].facts.as_ref()?, name)
+    }
+
+    /// The variants whose facts were taken.
+    fn witnessed(&self) -> Vec<usize> {
+        let variants = &self.record.points[self.point].variants;
+        (0..variants.len()).filter(|variant| variants[*variant].facts.is_some()).collect()
+    }
+
+    /// The facts that could differ, without those that changed from round to round.
+    fn steady_facts(&self) -> BTreeSet<&'a str> {
+        let variants = &self.record.points[self.point].variants;
+        let names = variants.iter().flat_map(|variant| variant.facts.iter().flatten()).map(|(name, _)| name.as_str());
+        names.filter(|name| variants.iter().all(|variant| !variant.changed.contains_key(*name))).collect()
+    }
+
+    /// A key whose value is hidden may differ too.
+    fn differing_keys(&self, variants: &[usize]) -> BTreeSet<&'a str> {
+        let given = variants.iter().flat_map(|variant| self.record.plan.variants[*variant].keys.iter());
+        let differs = |name: &str| {
+            variants.iter().any(|variant| self.keys(*variant).get(name) != self.keys(variants[0]).get(name))
+        };
+        given
+            .filter(|(name, value)| differs(name) || Secrets::has_hidden(&value.to_string()))
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    /// Whether two variants differ in a fact, other than because one lacks what the fact is about.
+    fn differ(&self, one: usize, other: usize, name: &str) -> bool {
+        let about = match name {
+            "mount options" | "format" => self.fact(one, "filesystem") == self.fact(other, "filesystem"),
+            _ if name.starts_with("queue.") || name == "device node" => {
+                [one, other].iter().all(|v| self.fact(*v, "device").is_some())
+            }
+            _ => true,
+        };
+        about && self.fact(one, name) != self.fact(other, name)
+    }
+
+    fn differences(&self) -> Vec<Difference> {
+        let all: Vec<usize> = (0..self.record.plan.variants.len()).collect();
+        let (keys, witnessed) = (self.differing_keys(&all), self.witnessed());
+        let asked = |name: &&str| {
+            // A variant that leaves a setting alone has whatever is in force.
+            let value =
+                |v: &usize| self.keys(*v).get(name).map(ToString::to_string).or(self.fact(*v, name).map(str::to_owned));
+            Difference { fact: (*name).into(), values: all.iter().map(value).collect(), intended: true }
+        };
+        let mut differences: Vec<Difference> = keys.iter().map(asked).collect();
+
+        for name in self.steady_facts().into_iter().filter(|name| !keys.contains(name)) {
+            if witnessed.iter().any(|one| witnessed.iter().any(|other| self.differ(*one, *other, name))) {
+                let values: Vec<_> = all.iter().map(|variant| self.fact(*variant, name).map(str::to_owned)).collect();
+                let effects = EFFECTS
+                    .iter()
+                    .filter(|(key, _)| keys.iter().any(|own| is_named(own, key)))
+                    .flat_map(|(_, facts)| *facts);
+                let is_other_command =
+                    keys.contains("cmd") && values.contains(&None) && CONTENTS.iter().any(|own| is_named(name, own));
+                // A knob may be a fact under another name too.
+                let is_knob = differences.iter().any(|known| known.fact.starts_with("knob.") && known.values == values);
+                let intended = is_other_command || is_knob || effects.into_iter().any(|effect| is_named(name, effect));
+                differences.push(Difference { fact: name.into(), values, intended });
             }
         }
+        differences
     }
+
+    /// The command, with each program and input file in it replaced by its content.
+    fn command(&self, variant: usize) -> Vec<&'a str> {
+        let content = |word: &'a str| {
+            let program = format!("program {}", word.rsplit('/').next().unwrap_or(word));
+            self.fact(variant, &format!("file {}", word.trim_start_matches("./")))
+                .or(self.fact(variant, &program))
+                .unwrap_or(word)
+        };
+        self.keys(variant).text("cmd").split_whitespace().map(content).collect()
+    }
+
+    /// The keys in which two variants were asked to differ, if nothing differs in force.
+    fn identical(&self, one: usize, other: usize) -> Option<Vec<&'a str>> {
+        let keys = self.differing_keys(&[one, other]);
+        let is_visible = |key: &&str| {
+            let shown = |name: &str| {
+                [one, other].iter().all(|v| self.fact(*v, name).is_some_and(|value| !Secrets::has_hidden(value)))
+            };
+            match *key {
+                "mount" => shown("mount options"),
+                "preload" => shown("allocator"),
+                "numa" => shown("memory policy"),
+                "cmd" => self.command(one) == self.command(other) && !Secrets::has_hidden(self.keys(one).text("cmd")),
+                "setup" | "teardown" | "check" => true,
+                name => name != "device" && shown(name),
+            }
+        };
+        let is_renamed =
+            |name: &str| keys.contains("cmd") && (name.starts_with("program ") || name.starts_with("file "));
+        let contents = |variant| {
+            BTreeSet::from_iter(
+                self.steady_facts()
+                    .into_iter()
+                    .filter(|name| is_renamed(name))
+                    .filter_map(|name| self.fact(variant, name)),
+            )
+        };
+        let alike = self
+            .steady_facts()
+            .into_iter()
+            .all(|name| is_renamed(name) || self.fact(one, name) == self.fact(other, name));
+        // What a setup changes may be beyond the facts, and then its check is the proof.
+        let is_checked = keys.contains("setup") && [one, other].iter().any(|v| self.keys(*v).get("check").is_some());
+        let changes_something = !is_checked && keys.iter().any(|key| !["teardown", "check"].contains(key));
+        (changes_something && keys.iter().all(is_visible) && alike && contents(one) == contents(other))
+            .then(|| keys.into_iter().collect())
+    }
+}
+
+/// The intended differences, and then the others.
+pub fn differences(record: &Record) -> Vec<Difference> {
+    let mut differences: Vec<Difference> = Vec::new();
+    for difference in (0..record.points.len()).flat_map(|point| Seen { record, point }.differences()) {
+        if !differences.contains(&difference) {
+            differences.push(difference);
+        }
+    }
+    differences.sort_by_key(|difference| !difference.intended);
     differences
+}
+
+/// The first earlier variant that `variant` was asked to differ from and did not, and the keys that
+/// were to set them apart.
+pub fn twin(record: &Record, point: usize, variant: usize) -> Option<(usize, Vec<&str>)> {
+    let seen = Seen { record, point };
+    let witnessed = seen.witnessed();
+    let mut earlier = witnessed.iter().filter(|earlier| **earlier < variant && witnessed.contains(&variant));
+    earlier.find_map(|&earlier| Some((earlier, seen.identical(earlier, variant)?)))
 }

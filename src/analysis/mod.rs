@@ -4,7 +4,7 @@ mod differences;
 mod stopping;
 mod verdict;
 
-pub use differences::{Difference, differences};
+pub use differences::{Difference, differences, twin};
 pub use stopping::{LEAST_ROUNDS, Standing, standing};
 pub use verdict::{Comparison, Gate, Verdict};
 

@@ -8,25 +8,25 @@ use anyhow::Result;
 
 use super::output::Status;
 use crate::host::GUARDIAN_ROLE;
-use crate::journal::guardian;
+use crate::journal::guardian::{self, Holds};
 use crate::protocol::{self, Reply};
 use crate::worker;
 
 pub fn run_if_asked() -> Option<Result<Status>> {
-    let mut arguments = std::env::args_os().skip(1);
-    let result = match arguments.next()?.to_str()? {
-        GUARDIAN_ROLE => guard(),
-        worker::ROLE => worker::serve(Path::new(&arguments.next()?)),
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let result = match arguments.first()?.to_str()? {
+        GUARDIAN_ROLE => guard(Holds::from_arguments(&arguments)),
+        worker::ROLE => worker::serve(Path::new(arguments.get(1)?), Holds::from_arguments(&arguments)),
         worker::MEMBER_ROLE => worker::serve_as_member(),
         _ => return None,
     };
     Some(result.map(|()| Status::Done))
 }
 
-fn guard() -> Result<()> {
+fn guard(holds: Holds) -> Result<()> {
     let mut output = io::stdout();
     protocol::greet(&mut output).and_then(|()| output.flush())?;
-    if let Err(error) = guardian::guard(worker::ROLE) {
+    if let Err(error) = guardian::guard(worker::ROLE, holds) {
         // The runner may be gone, and then nobody is waiting to hear.
         let _ = protocol::send(&mut output, &Reply::Failed(format!("{error:#}"))).and_then(|()| output.flush());
     }

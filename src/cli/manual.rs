@@ -8,7 +8,7 @@ use clap_mangen::roff::{Roff, bold, roman};
 use super::Cli;
 use super::output::{self, Status};
 use crate::plan::{Key, Kind, SCHEDULING, suggest};
-use crate::{report, workload};
+use crate::{report, worker};
 
 /// List the workloads and the keys that they take
 #[derive(clap::Args)]
@@ -28,15 +28,19 @@ pub struct CompletionsArgs {
 }
 
 /// Each group of keys under its heading.
-fn groups(only: Option<&str>) -> Result<Vec<(String, &'static [Key])>> {
-    let catalogue = workload::catalogue();
+fn groups(only: Option<&str>) -> Result<Vec<(String, Vec<&'static Key>)>> {
+    let catalogue = worker::catalogue();
     let unknown = |name| format!("unknown workload `{name}`{}", suggest(name, &catalogue.names()));
     let workloads = match only {
         Some(name) => vec![catalogue.workload(name).with_context(|| unknown(name))?],
         None => catalogue.workloads.clone(),
     };
-    let own = workloads.into_iter().map(|entry| (format!("{}: {}", entry.name(), entry.about()), entry.keys()));
-    Ok(own.chain([("Every workload: how it is measured".into(), SCHEDULING)]).collect())
+    let own = workloads
+        .into_iter()
+        .map(|entry| (format!("{}: {}", entry.name(), entry.about()), entry.keys().iter().collect()));
+    let settings =
+        ("Every workload: settings, which are applied, proved and undone".into(), catalogue.settings.clone());
+    Ok(own.chain([settings, ("Every workload: how it is measured".into(), SCHEDULING.iter().collect())]).collect())
 }
 
 fn describe(key: &Key) -> String {
@@ -49,7 +53,7 @@ fn describe(key: &Key) -> String {
 }
 
 pub fn keys(args: &KeysArgs) -> Result<Status> {
-    let group = |(heading, keys): (String, &[Key])| {
+    let group = |(heading, keys): (String, Vec<&Key>)| {
         let lines = keys.iter().map(|key| report::wrap(&format!("  {:13}", key.name), &describe(key)));
         report::wrap("", &heading) + &lines.collect::<String>()
     };
@@ -59,7 +63,7 @@ pub fn keys(args: &KeysArgs) -> Result<Status> {
 
 pub fn completions(args: &CompletionsArgs) -> Result<Status> {
     // The workloads are only offered: the real parser also takes a file in their place.
-    let names = || clap::builder::PossibleValuesParser::new(workload::catalogue().names());
+    let names = || clap::builder::PossibleValuesParser::new(worker::catalogue().names());
     let offer = |id| move |command: clap::Command| command.mut_arg(id, |arg| arg.value_parser(names()));
     let mut command = Cli::command().mut_subcommand("keys", offer("workload")).mut_subcommand("run", offer("what"));
     let mut script = Vec::new();

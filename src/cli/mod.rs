@@ -1,12 +1,15 @@
 //! Turns arguments into calls, with a file for each command.
 
+mod facts;
 mod helpers;
 mod manual;
 mod output;
 mod progress;
 mod report;
 mod restore;
+mod resume;
 mod run;
+mod session;
 
 use std::process::ExitCode;
 
@@ -44,8 +47,10 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Report(report::Args),
+    Resume(resume::Args),
     /// Undo what a killed run left behind
     Restore,
+    Facts(facts::Args),
     Keys(manual::KeysArgs),
     Completions(manual::CompletionsArgs),
     /// Print the manual page
@@ -57,6 +62,8 @@ pub fn main() -> ExitCode {
     let result = helpers::run_if_asked().unwrap_or_else(|| match Cli::parse().command {
         Command::Run(args) => run::run(&args),
         Command::Report(args) => report::run(&args),
+        Command::Resume(args) => resume::run(&args),
+        Command::Facts(args) => facts::run(&args),
         Command::Restore => restore::run(),
         Command::Keys(args) => manual::keys(&args),
         Command::Completions(args) => manual::completions(&args),
@@ -64,7 +71,7 @@ pub fn main() -> ExitCode {
     });
     let status = result.unwrap_or_else(|error| {
         output::complain(&format!("{error:#}"));
-        Status::BadInput
+        if error.is::<session::Interrupted>() { Status::Interrupted } else { Status::BadInput }
     });
     ExitCode::from(status as u8)
 }

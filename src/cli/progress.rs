@@ -8,7 +8,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::output;
 use crate::record::{Event, Record};
 use crate::report::{self, rough_time};
-use crate::runner::Forecast;
 
 const ON_A_TERMINAL: Duration = Duration::from_millis(200);
 /// In a log, lines start this far apart and grow rarer, so that a long run does not fill it.
@@ -22,9 +21,9 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn start(forecast: &Forecast) -> Self {
+    pub fn start(allowance: Option<Duration>, spent: f64) -> Self {
         let style = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
-        let limit = forecast.allowance.map(|time| format!(" of up to {}", rough_time(time.as_secs_f64())));
+        let limit = allowance.map(|time| format!(" of up to {}", rough_time((time.as_secs_f64() - spent).max(0.0))));
         let bar = ProgressBar::no_length().with_style(style);
         let mut progress =
             Self { bar, limit: limit.unwrap_or_default(), started: Instant::now(), next: Duration::ZERO };

@@ -1,19 +1,17 @@
 //! `abperf run`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use anyhow::{Result, bail};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use anyhow::Result;
 
 use super::output::{self, Status};
-use super::progress::Progress;
-use crate::host::{Connection, Halt};
-use crate::plan::{Draft, Flags, Plan, Secrets};
-use crate::record::{Ending, Store};
+use super::session::Session;
+use crate::journal::guardian::Holds;
+use crate::journal::started::{self, Started};
+use crate::plan::{Draft, Flags, Plan};
+use crate::record::{Event, Record, Store};
 use crate::report::{self, Format};
-use crate::{runner, workload};
+use crate::{runner, setting, worker};
 
 const EXAMPLES: &str = "\
 `abperf keys` lists the workloads and their keys.
@@ -23,6 +21,8 @@ Examples:
     abperf run metadata -a dir=/dev/shm -b dir=.
   Three engines, at two thread counts:
     abperf run fileio --set direct=true --vary engine=psync,libaio,io_uring --sweep threads=1,4
+  A mount option, on a scratch filesystem:
+    sudo abperf run fileio --set fs=ext4 --set mode=randwrite --set fsync=10 -b mount=nobarrier
   Fail a CI job if the new build is more than 3% slower:
     abperf run command -a cmd=./old -b cmd=./new --fail-if-worse 3%
   See what an experiment file would do:
@@ -65,6 +65,9 @@ pub struct Args {
     /// The seed of the random order [default: a new one, which is recorded]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
+    /// Give this block device up, so that device=... may format it and its write cache may be set
+    #[arg(long, value_name = "DEVICE")]
+    destroy: Vec<String>,
     /// Check the plan, print its cells and the expected time, and run nothing
     #[arg(long)]
     dry_run: bool,
@@ -78,54 +81,22 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     let plan = args.plan()?;
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        // `nohup` must keep its meaning.
-        if signal != SIGHUP || !is_ignored(signal) {
-            signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
-        }
-    }
-    let mut host = Connection::local(interrupted)?;
-    let environment =
-        std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-    let secrets = Secrets::of(&plan, environment);
-    let shapes = match host.survey(&plan.points) {
-        Ok(shapes) => shapes,
-        Err(Halt::Failed(reason)) => bail!(secrets.scrub(&reason)),
-        Err(_) => return Ok(Status::Interrupted),
-    };
-    let (shown, forecast) = (secrets.scrub_plan(&plan), runner::forecast(&plan, &shapes));
+    let holds = setting::holds(&plan.points);
+    let mut session = Session::open(&plan, Holds { machine: holds.machine && !args.dry_run, ..holds })?;
+    let shown = session.secrets.scrub_plan(&plan);
     if args.dry_run {
+        let forecast = runner::forecast(&plan, &session.shapes);
         return Ok(output::print(report::render_plan(&shown, &forecast, args.format)?, Status::Done));
     }
-
-    let mut store = Store::create(args.results_paths(), &shown)?;
-    let mut progress = Progress::start(&forecast);
-    let record = runner::run(&plan, shapes, &secrets, &mut host, &mut |event, record| {
-        progress.show(event, record);
-        store.append(event)
-    });
-    drop((host, progress));
-
-    if let Some(Ending::Failed(reason)) = &record.ending {
-        output::complain(reason);
-    }
-    let status = if record.ending == Some(Ending::Interrupted) { Status::Interrupted } else { Status::of(&record) };
-    let saved_in = store.path().display().to_string();
-    if args.format == Format::Csv {
-        output::say(&format!("Saved in {saved_in}"));
-    }
-    Ok(output::print(report::render(&record, args.format, Some(&saved_in))?, status))
-}
-
-fn is_ignored(signal: i32) -> bool {
-    let status = procfs::process::Process::myself().and_then(|me| me.status());
-    status.is_ok_and(|status| status.sigign & (1 << (signal - 1)) != 0)
+    let (facts, id) = (session.facts()?, started::new_id());
+    let _claim = Started { plan, shown: shown.clone(), dir: std::env::current_dir()?.into() }.save(&id)?;
+    let store = Store::create(args.results_paths(), &shown, &id)?;
+    session.measure(Record::new(shown), store, &[Event::Facts(facts)], args.format)
 }
 
 impl Args {
     fn plan(&self) -> Result<Plan> {
-        let catalogue = workload::catalogue();
+        let catalogue = worker::catalogue();
         let word = self.what.to_string_lossy();
         let is_file = catalogue.workload(&word).is_none() && (word.contains(['/', '.']) || self.what.is_file());
         let mut draft = if is_file { Draft::read(&self.what)? } else { Draft::of_workload(&word) };
@@ -142,6 +113,7 @@ impl Args {
             vary: self.vary.clone(),
             set: self.set.clone(),
             sweep: self.sweep.clone(),
+            destroy: self.destroy.clone(),
             options: options.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect(),
         })?;
         draft.resolve(&catalogue)

@@ -1,6 +1,15 @@
-//! What is true of the machine.
+//! What is true of the machine, of a directory's storage and of a process.
 
+mod content;
+mod inspection;
+mod kernel_log;
+mod machine;
+mod noise;
+mod process;
 mod storage;
+mod sysctl;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CpuSet, sched_getaffinity};
@@ -8,7 +17,26 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 use procfs::{Current, Meminfo};
 
-pub use storage::Storage;
+pub use content::Hashes;
+pub use inspection::Inspection;
+pub use kernel_log::KernelLog;
+pub use machine::{machine, noise_sources};
+pub use noise::Activity;
+pub use process::{Hierarchy, ProcessView, hierarchies};
+pub use storage::{Mount, Storage};
+
+/// The value in a one-value file, if it can be read.
+pub fn value(path: impl AsRef<Path>) -> Option<String> {
+    crate::journal::knob::read(path.as_ref()).ok()
+}
+
+/// The names and paths in a directory, in order; nothing if it cannot be read.
+pub fn entries(dir: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut entries: Vec<_> = entries.map(|entry| (entry.file_name().display().to_string(), entry.path())).collect();
+    entries.sort();
+    entries
+}
 
 /// The bytes of memory that can be had without swapping.
 pub fn available_memory() -> Result<u64> {
@@ -16,9 +44,9 @@ pub fn available_memory() -> Result<u64> {
     Ok(memory.mem_available.unwrap_or(memory.mem_free))
 }
 
-/// The CPUs that the calling thread may run on.
-pub fn allowed_cpus() -> Result<Vec<usize>> {
-    let set = sched_getaffinity(Pid::from_raw(0))?;
+/// The CPUs that a process may run on; 0 is the calling thread.
+pub fn allowed_cpus(pid: i32) -> Result<Vec<usize>> {
+    let set = sched_getaffinity(Pid::from_raw(pid))?;
     Ok((0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).collect())
 }
 
@@ -28,4 +56,12 @@ pub fn allow_open_files(count: u64) -> Result<()> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     ensure!(wanted <= hard, "it needs {wanted} open files, and the hard limit (ulimit -Hn) is {hard}");
     Ok(setrlimit(Resource::RLIMIT_NOFILE, soft.max(wanted), hard)?)
+}
+
+/// Where the shell would find `program`.
+pub fn find_program(program: &str) -> Option<PathBuf> {
+    // sudo and cron often leave out the directories that hold mkfs.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let dirs = std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
+    dirs.map(|dir| dir.join(program)).find(|candidate| candidate.is_file())
 }

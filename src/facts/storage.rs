@@ -1,5 +1,6 @@
 //! The filesystem and device under a directory.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -9,6 +10,9 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{major, minor};
 use nix::sys::statvfs::fstatvfs;
 
+use super::{entries, value};
+use crate::record::Facts;
+
 #[derive(Clone, Debug)]
 pub struct Storage {
     /// The directory, with links resolved.
@@ -16,6 +20,8 @@ pub struct Storage {
     /// Equal for directories that draw on the same free space.
     pub id: u64,
     pub filesystem: String,
+    /// Every mount option in force.
+    pub options: BTreeSet<String>,
     /// The block device's directory in sysfs, where there is one.
     pub device: Option<PathBuf>,
     /// Absent where the filesystem does not say.
@@ -38,18 +44,69 @@ impl Storage {
         let handle = File::open(&dir)?;
         let id = handle.metadata()?.dev();
         let space = fstatvfs(&handle)?;
-        let (filesystem, source) = mount_of(&handle).unwrap_or_else(|| ("an unknown filesystem".into(), String::new()));
+        let Mount { filesystem, source, mut options, .. } = Mount::holding(&handle).unwrap_or_default();
         // btrfs gives its files a device number of its own, so the mount's source is asked too.
         let source = fs::metadata(source).ok().filter(|node| node.file_type().is_block_device());
-        let sysfs = |number| fs::canonicalize(format!("/sys/dev/block/{}:{}", major(number), minor(number))).ok();
+        let device = Self::sysfs(id).or_else(|| Self::sysfs(source?.rdev()));
+        // ext4 leaves its defaults out of mountinfo, and lists everything in force here.
+        let listed = device
+            .as_ref()
+            .and_then(|device| value(Path::new("/proc/fs/ext4").join(device.file_name()?).join("options")));
+        options.extend(listed.iter().flat_map(|listed| listed.split(' ')).map(str::to_owned));
         Ok(Self {
             dir,
             id,
             filesystem,
-            device: sysfs(id).or_else(|| sysfs(source?.rdev())),
+            options,
+            device,
             free_bytes: (space.blocks() > 0).then(|| space.blocks_available().saturating_mul(space.fragment_size())),
             free_inodes: (space.files() > 0).then(|| space.files_available()),
         })
+    }
+
+    /// A block device's directory in sysfs.
+    pub fn sysfs(number: u64) -> Option<PathBuf> {
+        fs::canonicalize(format!("/sys/dev/block/{}:{}", major(number), minor(number))).ok()
+    }
+
+    /// The directory in sysfs of the whole disk that `device` is, or is a partition of.
+    pub fn disk_of(device: &Path) -> &Path {
+        device.parent().filter(|_| device.join("partition").exists()).unwrap_or(device)
+    }
+
+    pub fn disk(&self) -> Option<&Path> {
+        self.device.as_deref().map(Self::disk_of)
+    }
+
+    /// The NUMA node that a device hangs off, which is a property of the bus above it.
+    pub fn node_of(device: &Path) -> Option<usize> {
+        device.ancestors().find_map(|dir| value(dir.join("numa_node"))?.parse().ok())
+    }
+
+    /// Whether the device is a loop device that goes through the page cache.
+    pub fn is_cached_loop(&self) -> bool {
+        self.disk().and_then(|disk| value(disk.join("loop/dio"))).is_some_and(|direct| direct == "0")
+    }
+
+    pub fn facts(&self) -> Facts {
+        let options = self.options.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+        let mut facts =
+            Facts::from([("filesystem".to_owned(), self.filesystem.clone()), ("mount options".to_owned(), options)]);
+        let (Some(device), Some(disk)) = (&self.device, self.disk()) else { return facts };
+        let name = device.file_name().unwrap_or_default().display().to_string();
+        // Which loop device was free is chance.
+        let name = match value(disk.join("loop/dio")) {
+            Some(_) if self.is_cached_loop() => "loop, through the page cache".into(),
+            Some(_) => "loop, with direct I/O".into(),
+            None => [name].into_iter().chain(value(disk.join("device/model"))).collect::<Vec<_>>().join(" "),
+        };
+        facts.insert("device".into(), name);
+        facts.extend(Self::node_of(device).map(|node| ("device node".to_owned(), node.to_string())));
+        for (dir, prefix) in [("queue", "queue."), ("queue/iosched", "queue.iosched/")] {
+            let files = entries(disk.join(dir)).into_iter();
+            facts.extend(files.filter_map(|(name, path)| Some((format!("{prefix}{name}"), value(path)?))));
+        }
+        facts
     }
 
     /// Whether files here live only in memory.
@@ -65,13 +122,46 @@ impl Storage {
     }
 }
 
-/// The type and source of the mount that holds an open file. Going by the mount's id, and not by
-/// path, is right even where mounts are stacked.
-fn mount_of(file: &File) -> Option<(String, String)> {
-    let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
-    let id = about.lines().find_map(|line| line.strip_prefix("mnt_id:"))?.trim();
-    let mounts = String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").ok()?).into_owned();
-    let line = mounts.lines().find(|line| line.split(' ').next() == Some(id))?;
-    let mut fields = line.split_once(" - ")?.1.split(' ');
-    Some((fields.next()?.to_owned(), fields.next()?.to_owned()))
+/// A line of `mountinfo`.
+#[derive(Clone, Debug, Default)]
+pub struct Mount {
+    id: String,
+    /// The directory of the filesystem that is mounted, and where.
+    pub root: PathBuf,
+    pub point: PathBuf,
+    pub filesystem: String,
+    pub source: String,
+    /// Those of the mount and those of the filesystem.
+    pub options: BTreeSet<String>,
+}
+
+impl Mount {
+    pub fn all() -> Vec<Self> {
+        let parse = |line: &str| {
+            let (own, shared) = line.split_once(" - ")?;
+            let (own, shared): (Vec<_>, Vec<_>) = (own.split(' ').collect(), shared.split(' ').collect());
+            let ([id, _, _, root, point, flags, ..], [filesystem, source, options]) = (&own[..], &shared[..]) else {
+                return None;
+            };
+            Some(Self {
+                id: (*id).into(),
+                root: root.into(),
+                point: point.into(),
+                filesystem: (*filesystem).into(),
+                source: (*source).into(),
+                options: flags.split(',').chain(options.split(',')).map(str::to_owned).collect(),
+            })
+        };
+        String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default())
+            .lines()
+            .filter_map(parse)
+            .collect()
+    }
+
+    /// Going by the mount's id, and not by path, is right even where mounts are stacked.
+    fn holding(file: &File) -> Option<Self> {
+        let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
+        let id = about.lines().find_map(|line| line.strip_prefix("mnt_id:"))?.trim();
+        Self::all().into_iter().find(|mount| mount.id == id)
+    }
 }

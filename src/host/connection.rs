@@ -11,9 +11,11 @@ use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::{GUARDIAN_ROLE, Halt, Host};
+use crate::journal::guardian::Holds;
 use crate::journal::processes;
-use crate::plan::Point;
+use crate::plan::Plan;
 use crate::protocol::{self, Outcome, Reply, Request, RoundPlan, Shape};
+use crate::record::Facts;
 
 /// How often a wait looks for Ctrl-C, should the signal have come just before it began.
 const TICK: Duration = Duration::from_millis(250);
@@ -34,18 +36,26 @@ pub struct Connection {
 
 impl Connection {
     /// Starts a worker on this machine. Waiting for it ends once `interrupted` is set.
-    pub fn local(interrupted: Arc<AtomicBool>) -> Result<Self> {
+    pub fn local(holds: Holds, interrupted: Arc<AtomicBool>) -> Result<Self> {
         let mut command = processes::helper(GUARDIAN_ROLE);
+        command.args(holds.to_arguments());
         let mut guardian =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start a worker")?;
         let (input, output) = (guardian.stdin.take(), guardian.stdout.take().context("the worker has no output")?);
         Ok(Self { guardian, input, output, messages: 0, started: Instant::now(), interrupted })
     }
 
-    pub fn survey(&mut self, points: &[Point]) -> Result<Vec<Shape>, Halt> {
-        match self.ask(&Request::Survey(points.to_vec()), None)? {
+    pub fn survey(&mut self, plan: &Plan) -> Result<Vec<Shape>, Halt> {
+        match self.ask(&Request::Survey { points: plan.points.clone(), destroy: plan.destroy.clone() }, None)? {
             Reply::Surveyed(shapes) => Ok(shapes),
-            _ => Err(Halt::Failed("the worker answered out of turn".into())),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub fn facts(&mut self) -> Result<Facts, Halt> {
+        match self.ask(&Request::Facts, None)? {
+            Reply::Facts(facts) => Ok(facts),
+            _ => Err(out_of_turn()),
         }
     }
 
@@ -91,6 +101,10 @@ impl Connection {
     }
 }
 
+fn out_of_turn() -> Halt {
+    Halt::Failed("the worker answered out of turn".into())
+}
+
 impl Host for Connection {
     fn elapsed(&self) -> Duration {
         self.started.elapsed()
@@ -99,7 +113,7 @@ impl Host for Connection {
     fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
         match self.ask(&Request::Round(plan), deadline)? {
             Reply::Round(outcome) => Ok(outcome),
-            _ => Err(Halt::Failed("the worker answered out of turn".into())),
+            _ => Err(out_of_turn()),
         }
     }
 }
@@ -111,7 +125,10 @@ impl Drop for Connection {
         let closed = Instant::now();
         while !(self.interrupted.load(Ordering::Relaxed) && closed.elapsed() > HURRIED_CLOSE) {
             if self.is_readable(TICK / 5) && !matches!(self.output.read(&mut [0; 4096]), Ok(1..)) {
-                let _ = self.guardian.wait();
+                // A guardian that was killed has not cleaned up, and a new one starts by doing so.
+                if self.guardian.wait().is_ok_and(|status| status.code().is_none()) {
+                    let _ = processes::helper(GUARDIAN_ROLE).stdin(Stdio::null()).stdout(Stdio::null()).status();
+                }
                 return;
             }
         }

@@ -1,30 +1,72 @@
 //! The kinds of change to a machine, and how each is undone.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
 use anyhow::Result;
+use nix::errno::Errno;
+use nix::mount::{MntFlags, umount2};
 use serde::{Deserialize, Serialize};
+
+use super::knob::Saved;
+use super::shell::Script;
+
+/// How long the kernel may take to let go of a mount or a cgroup whose processes have ended.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Undoing a change must be harmless if it was never made, or is already undone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     /// A directory that abperf makes under a random name.
     Scratch(OsString),
+    /// A mount in the guardian's namespace. Its loop device clears itself when it goes.
+    Mount(OsString),
+    Cgroup(OsString),
+    Knob(Saved),
+    /// The user's `setup`, which the user's `teardown` undoes.
+    Setup(Script),
 }
 
 impl Change {
     pub(super) fn outlives_boot(&self) -> bool {
-        matches!(self, Self::Scratch(_))
+        match self {
+            Self::Scratch(_) | Self::Setup(_) => true,
+            Self::Knob(saved) => saved.outlives_boot(),
+            Self::Mount(_) | Self::Cgroup(_) => false,
+        }
+    }
+
+    /// A teardown that failed may have done half its work, and only its author knows what is safe.
+    pub(super) fn is_worth_retrying(&self) -> bool {
+        !matches!(self, Self::Setup(_))
     }
 
     pub(super) fn undo(&self) -> Result<()> {
         match self {
-            Self::Scratch(path) => match fs::remove_dir_all(path) {
-                Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
-                _ => Ok(()),
-            },
+            Self::Scratch(path) => remove(|| fs::remove_dir_all(path)),
+            Self::Cgroup(path) => remove(|| fs::remove_dir(path)),
+            Self::Mount(path) => remove(|| match umount2(path.as_os_str(), MntFlags::UMOUNT_NOFOLLOW) {
+                // Not a mount point: it was never mounted, or went with its namespace.
+                Err(Errno::EINVAL) => Ok(()),
+                unmounted => Ok(unmounted?),
+            }),
+            Self::Knob(saved) => saved.restore(),
+            Self::Setup(teardown) => teardown.run().map(drop),
+        }
+    }
+}
+
+fn remove(attempt: impl Fn() -> io::Result<()>) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy && started.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+            _ => return Ok(()),
         }
     }
 }
@@ -33,6 +75,10 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Scratch(path) => write!(f, "scratch directory {}", path.display()),
+            Self::Mount(path) => write!(f, "mount {}", path.display()),
+            Self::Cgroup(path) => write!(f, "cgroup {}", path.display()),
+            Self::Knob(saved) => write!(f, "change to {}", saved.path().display()),
+            Self::Setup(_) => f.write_str("setup"),
         }
     }
 }

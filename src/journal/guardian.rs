@@ -1,21 +1,58 @@
 //! The guardian: a detached parent of the worker that outlives abperf and cleans up after both.
 
+use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::Child;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::mount::{MsFlags, mount};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::{Journal, Restored, processes};
+use crate::plan::Secrets;
+
+/// Locking the directory itself works for every user, and leaves no file.
+const MACHINE_LOCK: &str = "/run/lock";
+/// The guardian of a run that was just killed holds the lock until it has cleaned up.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+
+/// What the guardian must hold for as long as the worker's changes may be in force.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Holds {
+    /// The sole right to change machine-wide settings.
+    pub machine: bool,
+    /// A mount namespace of its own.
+    pub mounts: bool,
+}
+
+impl Holds {
+    pub fn with(self, other: Self) -> Self {
+        Self { machine: self.machine || other.machine, mounts: self.mounts || other.mounts }
+    }
+
+    pub fn to_arguments(self) -> impl Iterator<Item = &'static str> {
+        [(self.machine, "machine"), (self.mounts, "mounts")]
+            .into_iter()
+            .filter_map(|(holds, word)| holds.then_some(word))
+    }
+
+    pub fn from_arguments(arguments: &[OsString]) -> Self {
+        let has = |word: &str| arguments.iter().any(|argument| argument == word);
+        Self { machine: has("machine"), mounts: has("mounts") }
+    }
+}
 
 /// Starts a worker on this process's standard input and output. When the input is closed, the
 /// worker ends or a signal comes, it ends every descendant and replays the journal.
 ///
 /// The output stays open until then, so its end tells the runner that the machine is clean.
-pub fn guard(worker_role: &str) -> Result<()> {
+pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
     processes::name_self(c"abperf-guardian");
     // Leaving the session keeps Ctrl-C and a closing terminal away. Under sshd it is already a leader.
     let _ = nix::unistd::setsid();
@@ -23,21 +60,48 @@ pub fn guard(worker_role: &str) -> Result<()> {
     let child_ended = signal_pipe(&[SIGCHLD])?;
     let asked_to_end = signal_pipe(&[SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
 
+    let _lock = holds.machine.then(lock_machine).transpose()?;
     let earlier = super::restore()?;
     earlier.undone.iter().for_each(|what| say(&format!("cleaned up after an earlier run: {what}")));
     report_failures(&earlier);
 
+    // A run that took a changed value for the machine's own would later put that back.
+    let is_clean = !holds.machine || earlier.failed.is_empty();
+    ensure!(is_clean, "an earlier run's changes are still in force; see `abperf restore`");
+    // Without the privilege the worker refuses the settings that need it, by name.
+    holds.mounts = holds.mounts && unshare_mounts().is_ok();
+
     let journal = Journal::create()?;
     let mut command = processes::helper(worker_role);
-    let worker = command.arg(&journal.path).env(processes::MARK, journal.token()).spawn();
+    let worker = command.arg(&journal.path).args(holds.to_arguments()).env(processes::MARK, journal.token()).spawn();
     let watched =
         worker.context("cannot start the worker").and_then(|worker| watch(worker, &asked_to_end, &child_ended));
 
     processes::end_descendants();
     let mut restored = Restored::default();
     journal.replay(&mut restored)?;
+    processes::end_descendants();
     report_failures(&restored);
     watched
+}
+
+fn lock_machine() -> Result<File> {
+    let (file, started) =
+        (File::open(MACHINE_LOCK).with_context(|| format!("cannot open {MACHINE_LOCK}"))?, Instant::now());
+    while file.try_lock().is_err() {
+        ensure!(
+            started.elapsed() < LOCK_PATIENCE,
+            "another run is changing machine-wide settings (it has locked {MACHINE_LOCK}); wait for it to end"
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(file)
+}
+
+/// The machine's mounts and unmounts still arrive here, and none made here leave.
+fn unshare_mounts() -> nix::Result<()> {
+    nix::sched::unshare(CloneFlags::CLONE_NEWNS)?;
+    mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)
 }
 
 /// Returns when it is time to clean up, with an error if the runner may not know why.
@@ -77,10 +141,10 @@ pub fn signal_pipe(signals: &[i32]) -> Result<UnixStream> {
 }
 
 fn report_failures(restored: &Restored) {
-    restored.failed.iter().for_each(|what| say(&format!("cannot undo {what}; `abperf restore` tries again")));
+    restored.failed.iter().for_each(|what| say(&format!("cannot undo {what}")));
 }
 
 /// The terminal may be gone, which must not stop the clean-up.
 fn say(message: &str) {
-    let _ = writeln!(io::stderr(), "abperf: {}", message.escape_debug());
+    let _ = writeln!(io::stderr(), "abperf: {}", Secrets::default().scrub(message).replace(char::is_control, " "));
 }

@@ -3,7 +3,11 @@
 
 mod change;
 pub mod guardian;
+pub mod knob;
 pub mod processes;
+mod scratch;
+pub mod shell;
+pub mod started;
 mod state;
 
 use std::collections::BTreeMap;
@@ -18,6 +22,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub use change::Change;
+pub use scratch::{Directory, Scratch};
 use state::State;
 
 const EXTENSION: &str = "journal";
@@ -39,7 +44,7 @@ pub struct Journal {
 pub struct Undo {
     journal: Journal,
     id: u64,
-    change: Change,
+    change: Option<Change>,
 }
 
 /// What replaying journals did.
@@ -72,7 +77,7 @@ impl Journal {
         self.append(&Line::Made { id, boot: boot_id(), change: change.clone() })
             .and_then(|()| Ok(if durable { self.file.sync_data() } else { Ok(()) }?))
             .with_context(|| format!("cannot write the journal {}", self.path.display()))?;
-        Ok(Undo { journal: self.clone(), id, change })
+        Ok(Undo { journal: self.clone(), id, change: Some(change) })
     }
 
     fn append(&self, line: &Line) -> Result<()> {
@@ -90,26 +95,31 @@ impl Journal {
                 Line::Undone { id } => outstanding.remove(&id),
             };
         }
-        let failures = restored.failed.len();
+        let mut is_finished = true;
         for (id, (boot, change)) in outstanding.into_iter().rev() {
             if boot == boot_id() || change.outlives_boot() {
                 match self.undo(id, &change) {
                     Ok(()) => restored.undone.push(change.to_string()),
-                    Err(error) => restored.failed.push(format!("{change}: {error:#}")),
+                    Err(error) => {
+                        is_finished &= !change.is_worth_retrying();
+                        restored.failed.push(format!("{change}: {error:#}"));
+                    }
                 }
             }
         }
-        if restored.failed.len() == failures {
+        if is_finished {
             fs::remove_file(&self.path)?;
         }
         Ok(())
     }
 
     fn undo(&self, id: u64, change: &Change) -> Result<()> {
-        change.undo()?;
-        // Undoing twice is harmless, so a full disk need not fail this.
-        let _ = self.append(&Line::Undone { id });
-        Ok(())
+        let undone = change.undo();
+        if undone.is_ok() || !change.is_worth_retrying() {
+            // Undoing twice is harmless, so a full disk need not fail this.
+            let _ = self.append(&Line::Undone { id });
+        }
+        undone
     }
 
     /// What marks this run's processes.
@@ -118,10 +128,18 @@ impl Journal {
     }
 }
 
+impl Undo {
+    /// Undoes the change now, for a caller that must know whether that worked.
+    pub fn undo(&mut self) -> Result<()> {
+        let Some(change) = self.change.take() else { return Ok(()) };
+        self.journal.undo(self.id, &change).with_context(|| format!("cannot undo {change}"))
+    }
+}
+
 impl Drop for Undo {
     fn drop(&mut self) {
         // A failure stays in the journal, where the guardian tries again and reports it.
-        let _ = self.journal.undo(self.id, &self.change);
+        let _ = self.undo();
     }
 }
 

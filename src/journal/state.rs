@@ -1,4 +1,4 @@
-//! The private directory that holds a user's journals.
+//! The private directory that holds a user's journals, and the plans that the user started.
 
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};

@@ -3,7 +3,7 @@
 use super::{Keys, Kind};
 use crate::units::Metric;
 
-/// One key that a workload takes.
+/// One key. A name such as `env.NAME` stands for the family of keys that start with `env.`.
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
     pub name: &'static str,
@@ -23,6 +23,13 @@ impl Key {
         Self { default: Some(default), ..self }
     }
 
+    pub fn matches(&self, name: &str) -> bool {
+        match self.name.split_once('.') {
+            Some((family, _)) => name.split_once('.').is_some_and(|(own, rest)| own == family && !rest.is_empty()),
+            None => self.name == name,
+        }
+    }
+
     pub const fn same_for_all(self) -> Self {
         Self { varies: false, ..self }
     }
@@ -39,14 +46,14 @@ pub const SCHEDULING: &[Key] = &[
 /// A key whose value does not go with the others.
 #[derive(Debug)]
 pub struct Conflict {
-    pub key: &'static str,
+    pub key: String,
     pub problem: String,
 }
 
 impl Conflict {
     /// Refuses `key` with `problem` unless `holds`.
-    pub fn unless(holds: bool, key: &'static str, problem: impl Into<String>) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self { key, problem: problem.into() }) }
+    pub fn unless(holds: bool, key: &str, problem: impl Into<String>) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self { key: key.into(), problem: problem.into() }) }
     }
 }
 
@@ -74,6 +81,9 @@ pub trait Entry: Sync {
 
 pub struct Catalogue {
     pub workloads: Vec<&'static dyn Entry>,
+    /// The keys that change the system, which every workload takes.
+    pub settings: Vec<&'static Key>,
+    pub check_settings: fn(&Keys) -> Result<(), Conflict>,
 }
 
 impl Catalogue {
@@ -86,24 +96,30 @@ impl Catalogue {
     }
 
     /// Every key that `workload` takes.
-    pub fn keys(&self, workload: &dyn Entry) -> impl Iterator<Item = &'static Key> + use<> {
-        workload.keys().iter().chain(SCHEDULING)
+    pub fn keys(&self, workload: &dyn Entry) -> impl Iterator<Item = &'static Key> + use<'_> {
+        workload.keys().iter().chain(SCHEDULING).chain(self.settings.iter().copied())
     }
 
     pub fn key(&self, workload: &dyn Entry, name: &str) -> Option<&'static Key> {
-        self.keys(workload).find(|key| key.name == name)
+        self.keys(workload).find(|key| key.matches(name))
     }
 }
 
-/// The end of a message about a wrong name: the nearest valid one, and the whole list.
+/// The end of a message about a wrong name: the nearest valid one, and the list if it is short.
 pub fn suggest(wrong: &str, valid: &[&str]) -> String {
     let wrong: String = wrong.to_lowercase().chars().take(64).collect();
     let likeness = |name: &str| {
-        let is_slip = strsim::damerau_levenshtein(&wrong, name) <= name.len().div_ceil(4);
+        // `sysclt.vm.x` is to be matched with `sysctl.NAME`.
+        let (wrong, name) = match (wrong.split_once('.'), name.split_once('.')) {
+            (Some((wrong, _)), Some((family, "NAME" | "PATH"))) => (wrong, family),
+            _ => (wrong.as_str(), name),
+        };
+        let is_slip = strsim::damerau_levenshtein(wrong, name) <= name.len().div_ceil(4);
         let is_part = name.len() > 2 && wrong.contains(name);
-        strsim::jaro_winkler(&wrong, name) + f64::from(2 * u8::from(is_slip) + u8::from(is_part))
+        strsim::jaro_winkler(wrong, name) + f64::from(2 * u8::from(is_slip) + u8::from(is_part))
     };
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if valid.len() > 20 => format!("; the nearest is `{nearest}`"),
         Some(nearest) => format!("; the nearest is `{nearest}` (of {})", valid.join(", ")),
         None => String::new(),
     }

@@ -50,6 +50,7 @@ pub struct Draft {
     pub(super) margin: Option<f64>,
     pub(super) gate: Option<f64>,
     pub(super) seed: Option<u64>,
+    pub(super) destroy: Vec<String>,
     pub(super) set: Vec<Given>,
     pub(super) sweep: Vec<Given<Vec<String>>>,
     pub(super) variants: Vec<DraftVariant>,

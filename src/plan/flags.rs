@@ -14,6 +14,7 @@ pub struct Flags {
     pub vary: Vec<String>,
     pub set: Vec<String>,
     pub sweep: Vec<String>,
+    pub destroy: Vec<String>,
     /// `time`, `rounds`, `margin`, `seed` and `fail-if-worse`, where given.
     pub options: Vec<(&'static str, String)>,
 }
@@ -26,6 +27,7 @@ impl Draft {
             self.set_option(&Given::new(name, value.clone(), &format!("--{name} {value}")))?;
         }
 
+        self.destroy.clone_from(&flags.destroy);
         let set = pairs("--set", &flags.set)?;
         let sweep = lists("--sweep", &flags.sweep)?;
         if let Some(both) = sweep.iter().find(|swept| set.iter().any(|given| given.name == swept.name)) {

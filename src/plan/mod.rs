@@ -32,6 +32,8 @@ pub struct Plan {
     pub margin: f64,
     /// The loss that `--fail-if-worse` asks about.
     pub gate: Option<f64>,
+    /// The devices given up with `--destroy`. A file cannot name them.
+    pub destroy: Vec<String>,
     pub time: Option<Duration>,
     pub rounds: Option<u32>,
     pub seed: u64,

@@ -55,7 +55,12 @@ fn describe(keys: &Keys, names: &[&str]) -> String {
         ([name], Some((_, Value::Text(text)))) if !name.contains('.') && text.starts_with(char::is_alphabetic) => {
             text.clone()
         }
-        _ => present.to_string(),
+        _ => {
+            // The last part of `sysctl.vm.dirty_ratio` says enough.
+            let short =
+                |(name, value): (&str, _)| format!("{}={value}", name.rsplit(['.', '/']).next().unwrap_or(name));
+            present.iter().map(short).collect::<Vec<_>>().join(" ")
+        }
     }
 }
 

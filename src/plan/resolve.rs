@@ -35,6 +35,7 @@ impl Draft {
             points,
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
             gate: None,
+            destroy: self.destroy.clone(),
             time: self.time,
             rounds: self.rounds,
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
@@ -174,7 +175,7 @@ impl Resolver<'_> {
         for given in &layers {
             keys.insert(&given.name, value(self.key(entry, given)?, given)?);
         }
-        entry.check(&keys).map_err(|conflict| {
+        entry.check(&keys).and_then(|()| (self.catalogue.check_settings)(&keys)).map_err(|conflict| {
             layers.iter().rfind(|given| given.name == conflict.key).unwrap_or(&&workload.kind).refuse(conflict.problem)
         })?;
         Ok(keys)
@@ -183,7 +184,7 @@ impl Resolver<'_> {
 
 fn value(key: &Key, given: &Given) -> Result<Value> {
     let name = &given.name;
-    if given.listed && !matches!(key.kind, Kind::Subset(_)) {
+    if given.listed && !matches!(key.kind, Kind::Subset(_) | Kind::Cpus) {
         return Err(given.refuse(format!("`{name}` takes one value; to try several, write sweep.{name} = [...]")));
     }
     let value = key.kind.parse(&given.value).map_err(|error| given.refuse(format!("{name}: {error}")))?;

@@ -1,6 +1,6 @@
 //! Keeps credentials out of everything that is saved or shown, since people post their results.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
@@ -11,16 +11,16 @@ const HIDDEN: &str = "***";
 /// A shorter secret is hidden only where it was recognised: elsewhere it would match ordinary text.
 const SHORTEST_TRACKED: usize = 4;
 
-const NAME: &str =
-    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth|(?:api|access|private|secret)[_-]?key|_key)";
+const NAME: &str = r"(?:pass(?:word|wd|phrase)|(?:\b|_|ssh|pg|db)pass|pwd|secret|token|credentials?|auth|(?:api|access|private|secret)[_-]?key|\w[._-]key)";
 const WORD: &str = r#"('[^']*'|"[^"]*"|[^\s'",;&]+)"#;
 
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?i)(?:^|[._-]|pg)?{NAME}(?:$|[._-]|\d)")));
+static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?i){NAME}(?:$|[._-]|\d)")));
 
 /// In each of these, the first group is the secret.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     [
         r"://[^/\s:@]*:([^\s]+)@".to_owned(),
+        r"\b[\w.-]+:([^\s:@/]+)@[\w\[]".to_owned(),
         r"https?://([^/\s:@]+)@".to_owned(),
         r"(?i)\b(?:bearer|authorization:\s*\w+)\s+([\w.~+/=-]+)".to_owned(),
         format!(r#"(?i){NAME}\d?(?:_\w+)?["']?(?:=|\s=\s|:\s*){WORD}"#),
@@ -57,26 +57,51 @@ impl Secrets {
         });
         let mut known = BTreeSet::new();
         for (name, text) in texts.chain(environment).collect::<BTreeSet<_>>() {
-            let found = PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(&text));
+            let found =
+                PATTERNS.iter().filter(|_| may_hold_secret(&text)).flat_map(|pattern| pattern.captures_iter(&text));
             known.extend(found.map(|captures| captures[1].trim_matches(['"', '\'']).to_owned()));
             if names_secret(&name, &text) {
                 known.insert(text);
             }
         }
-        known.retain(|secret| secret.len() >= SHORTEST_TRACKED && !secret.starts_with(['$', '/']));
+        let is_switch = |text: &str| ["true", "false", "none"].contains(&text.to_lowercase().as_str());
+        known
+            .retain(|secret| secret.len() >= SHORTEST_TRACKED && !secret.starts_with(['$', '/']) && !is_switch(secret));
         Self { known }
     }
 
     pub fn scrub(&self, text: &str) -> String {
         // In reverse order a secret comes before any other that is its prefix.
         let text = self.known.iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
+        if !may_hold_secret(&text) {
+            return text;
+        }
         PATTERNS.iter().fold(text, |text, pattern| pattern.replace_all(&text, hide_group).into_owned())
+    }
+
+    /// Scrubs the value of a key or a fact, all of it if its name says that it is a credential.
+    pub fn scrub_value(&self, name: &str, text: &str) -> String {
+        if names_secret(name, text) { HIDDEN.into() } else { self.scrub(text) }
+    }
+
+    /// Scrubs `key=value`.
+    pub fn scrub_setting(&self, text: &str) -> String {
+        text.split_once('=')
+            .map_or_else(|| self.scrub(text), |(key, value)| format!("{key}={}", self.scrub_value(key, value)))
+    }
+
+    pub fn scrub_facts(&self, facts: BTreeMap<String, String>) -> BTreeMap<String, String> {
+        facts.iter().map(|(name, value)| (name.clone(), self.scrub_value(name, value))).collect()
+    }
+
+    /// Whether `text` has had something taken out of it.
+    pub fn has_hidden(text: &str) -> bool {
+        text.contains(HIDDEN)
     }
 
     fn scrub_keys(&self, keys: &Keys) -> Keys {
         let scrub = |name, value: &Value| match value {
-            Value::Text(text) if names_secret(name, text) => Value::Text(HIDDEN.into()),
-            Value::Text(text) => Value::Text(self.scrub(text)),
+            Value::Text(text) => Value::Text(self.scrub_value(name, text)),
             Value::Path(text) => Value::Path(self.scrub(text)),
             other => other.clone(),
         };
@@ -104,7 +129,17 @@ impl Secrets {
 
 /// Whether a variable of this name holds a credential. `PWD` and `SSH_AUTH_SOCK` hold paths.
 fn names_secret(name: &str, value: &str) -> bool {
-    SECRET_NAME.is_match(name) && !std::path::Path::new(value).exists()
+    // Switches such as the sysctl `net.sctp.auth_enable` hold a digit or two.
+    let is_switch = value.len() <= 2 && value.parse::<i8>().is_ok();
+    // The sysctls that any user may read are not secrets, and there are a thousand of them to check.
+    let is_number = name.starts_with("sysctl.") && value.parse::<i64>().is_ok();
+    let is_path = || value.starts_with('/') && std::path::Path::new(value).exists();
+    !(is_switch || is_number) && SECRET_NAME.is_match(name) && !is_path()
+}
+
+/// Every pattern needs one of these. Most of a snapshot is numbers, and need not be searched.
+fn may_hold_secret(text: &str) -> bool {
+    text.contains(char::is_alphabetic) && text.contains([':', '=', ' ', '\t', '\n'])
 }
 
 fn hide_group(captures: &Captures) -> String {
@@ -131,10 +166,23 @@ mod tests {
             ("curl -u me:x1 localhost", "curl -u me:*** localhost"),
             ("curl -H 'Authorization: Bearer x1' u", "curl -H 'Authorization: Bearer ***' u"),
             ("rw,username=me,password=x1,vers=3", "rw,username=me,password=***,vers=3"),
+            ("ro rd.luks.key=x1 netroot=iscsi:me:x2@host", "ro rd.luks.key=*** netroot=iscsi:me:***@host"),
             ("AWS_SECRET_ACCESS_KEY=x1 aws", "AWS_SECRET_ACCESS_KEY=*** aws"),
         ] {
             assert_eq!(Secrets::default().scrub(text), expected);
         }
+    }
+
+    #[test]
+    fn facts_that_only_look_like_credentials_are_untouched() {
+        for (name, value) in [
+            ("mitigation.spec_store_bypass", "Vulnerable"),
+            ("command line", "spec_store_bypass_disable=off iommu.passthrough=1"),
+            ("sysctl.kernel.keys.maxkeys", "200"),
+        ] {
+            assert_eq!(Secrets::default().scrub_value(name, value), value);
+        }
+        assert_eq!(Secrets::default().scrub_value("env.DB_PASS", "x1"), "***");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::flags::split_list;
 use super::*;
-use crate::workload::catalogue;
+use crate::worker::catalogue;
 
 /// Resolves `draft` under flags written as on a command line, with no spaces in their values.
 fn resolve(mut draft: Draft, line: &str) -> anyhow::Result<Plan> {

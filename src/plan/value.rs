@@ -23,6 +23,10 @@ pub enum Kind {
     Subset(&'static [&'static str]),
     Path,
     Text,
+    /// Text that may be empty.
+    Any,
+    /// A list of CPUs, such as `0-3,8`.
+    Cpus,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +45,7 @@ pub enum Value {
 impl Kind {
     pub fn parse(self, text: &str) -> Result<Value> {
         ensure!(!text.contains('\0'), "the value holds a NUL character");
-        ensure!(!text.trim().is_empty(), "the value is empty");
+        ensure!(!text.trim().is_empty() || matches!(self, Self::Any), "the value is empty");
         Ok(match self {
             Self::Count(least, most) => {
                 let count = units::parse_count(text)?;
@@ -67,7 +71,8 @@ impl Kind {
                 Value::List(choices.iter().filter(|choice| chosen.contains(choice)).map(|&c| c.into()).collect())
             }
             Self::Path => Value::Path(text.to_owned()),
-            Self::Text => Value::Text(text.to_owned()),
+            Self::Text | Self::Any => Value::Text(text.to_owned()),
+            Self::Cpus => Value::Text(units::spell_cpus(&units::parse_cpus(text)?)),
         })
     }
 }
@@ -108,6 +113,11 @@ impl Keys {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// The keys of a family such as `env.`, without that prefix, and their text.
+    pub fn family<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.iter().filter_map(move |(name, _)| Some((name.strip_prefix(prefix)?, self.text(name))))
     }
 
     /// A count, or a size in bytes.

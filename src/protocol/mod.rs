@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use frame::{expect_greeting, greet, receive, send};
 
 use crate::plan::Point;
-use crate::record::Trial;
+use crate::record::{Facts, Noise, Trial};
 
 /// How often a worker says that it is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -17,7 +17,12 @@ pub const HEARTBEAT: Duration = Duration::from_secs(2);
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Checks that the machine can run these points, and changes nothing.
-    Survey(Vec<Point>),
+    Survey {
+        points: Vec<Point>,
+        destroy: Vec<String>,
+    },
+    /// Takes the machine's facts. Each trial's own are then given as differences from these.
+    Facts,
     Round(RoundPlan),
 }
 
@@ -25,6 +30,7 @@ pub enum Request {
 pub enum Reply {
     Alive,
     Surveyed(Vec<Shape>),
+    Facts(Facts),
     Round(Outcome),
     /// The request could not be carried out.
     Failed(String),
@@ -46,6 +52,8 @@ pub struct Shape {
     pub parallel: bool,
     /// Whether a trial is a number of runs, as of a command, and not a length of time.
     pub counted: bool,
+    /// Whether a setting can be proved only by inspecting a command.
+    pub needs_inspection: bool,
     pub notes: Vec<String>,
 }
 
@@ -66,6 +74,8 @@ pub struct RoundPlan {
     /// The variants, in the order that they start.
     pub order: Vec<usize>,
     pub method: Method,
+    /// Whether to hold a command's programs at their exit and look at them, which takes time.
+    pub inspect: bool,
     pub timeout: Duration,
     pub seed: u64,
 }
@@ -123,5 +133,8 @@ pub struct Outcome {
     pub trials: Vec<Trial>,
     /// For each phase of a sliced round, what each of its turns did.
     pub turns: Vec<Vec<Tally>>,
+    pub noise: Noise,
+    /// What was shown to hold, and for which variant.
+    pub proofs: Vec<(usize, String)>,
     pub notes: Vec<String>,
 }

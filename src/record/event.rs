@@ -1,12 +1,35 @@
 //! The things that happen in an experiment, each saved as it happens.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Latency;
+use crate::plan::{Plan, Secrets};
 use crate::units::Metric;
+
+/// Things true of a machine, by name.
+pub type Facts = BTreeMap<String, String>;
+/// Where a trial's facts differ from the machine's at the start. A fact that has gone has no value.
+pub type OwnFacts = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
+    /// The machine before anything was changed.
+    Facts(Facts),
+    /// How the runner chose to measure a point, in its own words, so that it can resume in the same way.
+    Style {
+        point: usize,
+        style: String,
+    },
+    /// Something that was shown to hold in a variant's trials.
+    Proof {
+        point: usize,
+        variant: usize,
+        text: String,
+    },
+    /// The experiment goes on, under a new margin and limits.
+    Resume(Box<Plan>),
     Round(Round),
     /// The point's rounds so far become pilots, and it starts again.
     Restart {
@@ -47,8 +70,32 @@ pub struct Round {
     pub sliced: bool,
     /// Wall time, preparation included.
     pub seconds: f64,
+    pub noise: Noise,
     /// In the order that they started.
     pub trials: Vec<Trial>,
+}
+
+/// What else the machine was doing during a round. Each is absent where the kernel does not say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Noise {
+    /// How many CPUs other processes kept busy.
+    pub neighbours: Option<f64>,
+    /// The share of the CPUs' time that the hypervisor gave to other guests.
+    pub steal: Option<f64>,
+    /// The share of the time that some task waited for a CPU, for I/O and for memory. The trials'
+    /// own tasks count.
+    pub pressure: [Option<f64>; 3],
+    pub disturbed: bool,
+}
+
+/// A line of the kernel's log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// Whether it came while the settings were applied, and not during or after the trial.
+    pub in_setup: bool,
+    /// From 0, an emergency, to 7.
+    pub level: u8,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,6 +107,9 @@ pub struct Trial {
     pub started: f64,
     /// Why the trial cannot be trusted.
     pub invalid: Option<String>,
+    /// Absent unless they were taken, and are the variant's first or have changed.
+    pub facts: Option<OwnFacts>,
+    pub messages: Vec<Message>,
     /// The phases that it got through, in the plan's order.
     pub phases: Vec<Measured>,
 }
@@ -73,6 +123,17 @@ pub struct Measured {
     pub wrote: bool,
     pub values: Vec<(Metric, f64)>,
     pub latencies: Vec<(String, Latency)>,
+}
+
+impl Trial {
+    pub fn scrub(&mut self, secrets: &Secrets) {
+        self.invalid = self.invalid.as_deref().map(|reason| secrets.scrub(reason));
+        self.messages.iter_mut().for_each(|message| message.text = secrets.scrub(&message.text));
+        let scrub = |(name, value): (String, Option<String>)| {
+            (secrets.scrub(&name), value.map(|value| secrets.scrub_value(&name, &value)))
+        };
+        self.facts = self.facts.take().map(|facts| facts.into_iter().map(scrub).collect());
+    }
 }
 
 impl Measured {

@@ -6,7 +6,7 @@ mod store;
 
 use std::collections::BTreeMap;
 
-pub use event::{Ending, Event, Measured, Purpose, Round, Trial};
+pub use event::{Ending, Event, Facts, Measured, Message, Noise, OwnFacts, Purpose, Round, Trial};
 pub use latency::Latency;
 pub use store::Store;
 
@@ -17,27 +17,42 @@ use crate::units::Metric;
 #[derive(Clone, Debug)]
 pub struct Record {
     pub plan: Plan,
+    /// The machine before anything was changed.
+    pub facts: Facts,
+    /// The number of the last round, and the wall time of them all.
+    pub last_round: u32,
+    pub seconds: f64,
     /// One for each point of the plan.
     pub points: Vec<PointRecord>,
     /// Absent while the experiment runs, or if it was killed.
     pub ending: Option<Ending>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct PointRecord {
     /// The rounds that count towards the verdict.
     pub rounds: u32,
     /// The wall time that those took, preparation included.
     pub seconds: f64,
     pub sliced: bool,
+    pub style: Option<String>,
+    /// Of each round that counts, by its number.
+    pub noise: Vec<(u32, Noise)>,
     pub notes: Vec<String>,
     pub variants: Vec<VariantRecord>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct VariantRecord {
     /// Why its trials were invalid, each reason once.
     pub faults: Vec<String>,
+    pub proofs: Vec<String>,
+    /// Its facts when they were first taken.
+    pub facts: Option<OwnFacts>,
+    /// The facts that later had another value, with the latest such value.
+    pub changed: OwnFacts,
+    /// What the kernel logged, each kind of message once, with how often it came.
+    pub messages: Vec<(Message, u32)>,
     /// For each phase, the valid trials of verdict rounds.
     pub counted: Vec<Samples>,
     /// For each phase, pilots and invalid trials, which are shown only for want of anything better.
@@ -68,17 +83,24 @@ impl Record {
     pub fn new(plan: Plan) -> Self {
         let point = |phases: usize| {
             let samples = vec![Samples::default(); phases];
-            let variant = VariantRecord { faults: Vec::new(), counted: samples.clone(), uncounted: samples };
+            let variant = VariantRecord { counted: samples.clone(), uncounted: samples, ..VariantRecord::default() };
             let variants = vec![variant; plan.variants.len()];
-            PointRecord { rounds: 0, seconds: 0.0, sliced: false, notes: Vec::new(), variants }
+            PointRecord { variants, ..PointRecord::default() }
         };
         let points = plan.points.iter().map(|planned| point(planned.phases.len())).collect();
-        Self { plan, points, ending: None }
+        Self { plan, facts: Facts::new(), last_round: 0, seconds: 0.0, points, ending: None }
     }
 
     pub fn apply(&mut self, event: &Event) {
         match event {
-            Event::Round(round) => self.points[round.point].add(round),
+            Event::Facts(facts) => self.facts.clone_from(facts),
+            Event::Style { point, style } => self.points[*point].style = Some(style.clone()),
+            Event::Proof { point, variant, text } => self.points[*point].variants[*variant].proofs.push(text.clone()),
+            Event::Resume(plan) => (self.plan, self.ending) = (Plan::clone(plan), None),
+            Event::Round(round) => {
+                (self.last_round, self.seconds) = (round.number, self.seconds + round.seconds);
+                self.points[round.point].add(round, &self.facts);
+            }
             Event::Restart { point } => self.points[*point].restart(),
             Event::Note { point, text } => self.points[*point].notes.push(text.clone()),
             Event::End(ending) => self.ending = Some(ending.clone()),
@@ -87,18 +109,20 @@ impl Record {
 }
 
 impl PointRecord {
-    fn add(&mut self, round: &Round) {
+    fn add(&mut self, round: &Round, machine: &Facts) {
         let decides = round.purpose == Purpose::Verdict;
         if decides {
             self.rounds += 1;
             self.seconds += round.seconds;
             self.sliced = round.sliced;
+            self.noise.push((round.number, round.noise));
         }
         for trial in &round.trials {
             let variant = &mut self.variants[trial.variant];
             if let Some(fault) = trial.invalid.as_ref().filter(|fault| !variant.faults.contains(fault)) {
                 variant.faults.push(fault.clone());
             }
+            variant.add_surroundings(trial, machine);
             let samples =
                 if decides && trial.invalid.is_none() { &mut variant.counted } else { &mut variant.uncounted };
             samples.iter_mut().zip(&trial.phases).for_each(|(samples, measured)| samples.add(round.number, measured));
@@ -107,6 +131,7 @@ impl PointRecord {
 
     fn restart(&mut self) {
         (self.rounds, self.seconds, self.sliced) = (0, 0.0, false);
+        self.noise.clear();
         self.variants.iter_mut().for_each(|variant| variant.counted.fill(Samples::default()));
     }
 
@@ -115,6 +140,44 @@ impl PointRecord {
         let valid: Vec<usize> = (0..self.variants.len()).filter(|&v| self.variants[v].faults.is_empty()).collect();
         let comparable = valid.first() == Some(&0) && (valid.len() > 1 || self.variants.len() == 1);
         if comparable { valid } else { Vec::new() }
+    }
+}
+
+/// The value of one fact under a variant.
+pub fn fact<'a>(machine: &'a Facts, own: &'a OwnFacts, name: &str) -> Option<&'a str> {
+    own.get(name).map_or(machine.get(name), Option::as_ref).map(String::as_str)
+}
+
+/// The facts whose values are not the same in `before` and `after`, with their values after.
+pub fn changes(machine: &Facts, before: &OwnFacts, after: &OwnFacts) -> OwnFacts {
+    let changed =
+        before.keys().chain(after.keys()).filter(|name| fact(machine, before, name) != fact(machine, after, name));
+    changed.map(|name| (name.clone(), fact(machine, after, name).map(str::to_owned))).collect()
+}
+
+impl Message {
+    /// The text without its numbers and ids, which tell one trial's message from the next one's.
+    pub fn kind(&self) -> Vec<&str> {
+        self.text.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()
+    }
+}
+
+impl VariantRecord {
+    /// A flood of messages must not fill the memory. The results file keeps those beyond this too.
+    const MOST_KINDS_OF_MESSAGE: usize = 100;
+
+    fn add_surroundings(&mut self, trial: &Trial, machine: &Facts) {
+        if let Some(facts) = &trial.facts {
+            self.changed.extend(changes(machine, self.facts.get_or_insert_with(|| facts.clone()), facts));
+        }
+        for message in &trial.messages {
+            let known = self.messages.iter().position(|(known, _)| known.kind() == message.kind());
+            match known {
+                Some(index) => self.messages[index].1 += 1,
+                None if self.messages.len() < Self::MOST_KINDS_OF_MESSAGE => self.messages.push((message.clone(), 1)),
+                None => {}
+            }
+        }
     }
 }
 

@@ -1,27 +1,26 @@
 //! The report as JSON, in base units, with `null` for whatever is not known.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde_json::{Map, Value as Json, json};
 
-use crate::analysis::{self, CONFIDENCE, Cell, Comparison};
+use super::surroundings;
+use crate::analysis::{self, CONFIDENCE, Cell, Comparison, Difference};
 use crate::plan::{Point, SCHEDULING, Value};
-use crate::record::{Ending, Record};
+use crate::record::{Ending, Message, Noise, Record};
 use crate::stats::Summary;
 use crate::units::{Direction, Metric};
 
 pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
-    let names = || record.plan.variants.iter().map(|variant| variant.name.clone());
-    let difference = |difference: analysis::Difference| {
-        let values: Map<String, Json> = names().zip(difference.values.into_iter().map(Json::from)).collect();
-        json!({ "fact": difference.fact, "values": values, "intended": difference.intended })
-    };
+    let names: Vec<&str> = record.plan.variants.iter().map(|variant| variant.name.as_str()).collect();
     let (ending, error) = match &record.ending {
         Some(Ending::Failed(reason)) => (json!("failed"), Some(reason)),
         ending => (json!(ending), None),
     };
     let report = json!({
         "comparisons": comparisons(record).collect::<Vec<_>>(),
-        "differences": analysis::differences(record).into_iter().map(difference).collect::<Vec<_>>(),
+        "differences": differences(&analysis::differences(record), &names),
         "cells": Cell::all(record).map(|cell| describe_cell(record, &cell)).collect::<Vec<_>>(),
         "confidence": CONFIDENCE,
         "margin": record.plan.margin,
@@ -29,8 +28,18 @@ pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
         "ending": ending,
         "error": error,
         "file": saved_in,
+        // The thousand sysctls stay in the results file. Those that differ are among the differences.
+        "facts": BTreeMap::from_iter(record.facts.iter().filter(|(name, _)| !name.starts_with("sysctl."))),
     });
     Ok(serde_json::to_string_pretty(&report)? + "\n")
+}
+
+pub fn differences(differences: &[Difference], names: &[&str]) -> Json {
+    let describe = |difference: &Difference| {
+        let values = names.iter().zip(&difference.values).map(|(name, value)| ((*name).to_owned(), json!(value)));
+        json!({ "fact": difference.fact, "values": Map::from_iter(values), "intended": difference.intended })
+    };
+    differences.iter().map(describe).collect()
 }
 
 /// Every comparison, the primary ones first.
@@ -87,6 +96,9 @@ fn describe_side(record: &Record, variant: usize, summary: Summary) -> Json {
 
 fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) -> Json {
     let interval = comparison.interval;
+    let is_twin = analysis::twin(record, cell.index, comparison.candidate).is_some_and(|(twin, _)| twin == 0);
+    let twins = if is_twin { surroundings::twin(record, cell.index, comparison.candidate) } else { None };
+    let reasons: Vec<String> = comparison.reasons.iter().cloned().chain(twins).collect();
     let judged = json!({
         "baseline": describe_side(record, 0, comparison.summaries[0]),
         "candidate": describe_side(record, comparison.candidate, comparison.summaries[1]),
@@ -95,7 +107,7 @@ fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) ->
         "high": interval.map(|interval| interval.high().exp()),
         "p": interval.map(|interval| interval.p),
         "verdict": comparison.verdict,
-        "reasons": comparison.reasons,
+        "reasons": reasons,
         "seconds_more": comparison.seconds_more,
         "unseen_stall": comparison.unseen_stall,
         "clues": [],
@@ -125,17 +137,33 @@ fn describe_cell(record: &Record, cell: &Cell) -> Json {
                 "p50": p50, "p90": p90, "p99": p99, "p99.9": p999, "max": max,
             })
         });
+        let own = &cell.recorded().variants[index];
+        let message = |(message, count): &(Message, u32)| merge(json!(message), json!({ "count": count }));
         json!({
             "name": record.plan.variants[index].name,
             "seconds": cell.shown(index).seconds,
-            "invalid": cell.recorded().variants[index].faults,
+            "invalid": own.faults,
+            "proved": own.proofs,
+            "identical_to": analysis::twin(record, cell.index, index).map(|(twin, _)| &record.plan.variants[twin].name),
+            "facts": own.facts,
+            "changed": own.changed,
+            "kernel_log": own.messages.iter().map(message).collect::<Vec<_>>(),
             "metrics": cell.metrics().into_iter().map(metric).collect::<Vec<_>>(),
             "latencies": latencies.collect::<Vec<_>>(),
         })
     };
     let recorded = cell.recorded();
     let variants: Vec<Json> = (0..recorded.variants.len()).map(variant).collect();
-    let measured =
-        json!({ "rounds": recorded.rounds, "sliced": recorded.sliced, "notes": recorded.notes, "variants": variants });
+    let Noise { neighbours, steal, pressure: [cpu, io, memory], .. } = surroundings::mean_noise(recorded.noise.iter());
+    let disturbed: Vec<u32> =
+        recorded.noise.iter().filter(|(_, noise)| noise.disturbed).map(|(round, _)| *round).collect();
+    let measured = json!({
+        "rounds": recorded.rounds,
+        "sliced": recorded.sliced,
+        "disturbed": disturbed,
+        "noise": { "neighbours": neighbours, "steal": steal, "pressure": { "cpu": cpu, "io": io, "memory": memory } },
+        "notes": recorded.notes,
+        "variants": variants,
+    });
     merge(identify(cell), measured)
 }

@@ -8,6 +8,8 @@ mod markdown;
 mod notes;
 mod number;
 mod plan;
+mod snapshot;
+mod surroundings;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -18,6 +20,7 @@ use anyhow::Result;
 pub use answer::progress;
 pub use number::rough_time;
 pub use plan::render_plan;
+pub use snapshot::{render_snapshot, render_snapshots, snapshot_json};
 pub use text::{printable, wrap};
 
 use self::document::Document;
@@ -35,7 +38,7 @@ pub enum Format {
 /// The report on `record`. `saved_in` names its results file, for a run that has just written it.
 pub fn render(record: &Record, format: Format, saved_in: Option<&str>) -> Result<String> {
     let document = || Document {
-        answer: answer::headlines(record),
+        answer: [answer::headlines(record), notes::twins(record)].concat(),
         basis: answer::basis(record),
         tables: tables::verdicts(record),
         notes: notes::notes(record, saved_in),

@@ -1,7 +1,8 @@
 //! The notes that close a report: what went wrong, what differed, and what the verdicts do not say.
 
 use super::number::rough_time;
-use crate::analysis::{self, Cell, Difference, Verdict};
+use super::surroundings;
+use crate::analysis::{Cell, Verdict};
 use crate::record::{Ending, Record};
 
 /// The same text at more points than this is given once, with their number.
@@ -14,16 +15,30 @@ pub fn notes(record: &Record, saved_in: Option<&str>) -> Vec<(&'static str, Stri
     add("Stopped", ending(record).into_iter().collect());
     add("Unknown", unknowns(record));
     add("Same", unseen_stall(record).into_iter().collect());
-    add("Differs", analysis::differences(record).iter().map(|difference| describe(record, difference)).collect());
+    let [intended, others] = surroundings::differences(record);
+    add("Proved", surroundings::proofs(record));
+    add("Differs", intended);
+    add("Also differs", others);
+    add("Changed", surroundings::changes(record));
+    add("Noise", surroundings::noise(record));
+    add("Kernel", surroundings::kernel_log(record));
     add("Note", placed(record, |point| record.points[point].notes.clone()));
     add("Saved in", saved_in.map(str::to_owned).into_iter().collect());
     notes
 }
 
-pub fn ending(record: &Record) -> Option<String> {
+/// Variants that turned out identical belong with the answer, since they change what it means.
+pub fn twins(record: &Record) -> Vec<String> {
+    let twins = |point| {
+        (1..record.plan.variants.len()).filter_map(|variant| surroundings::twin(record, point, variant)).collect()
+    };
+    placed(record, twins).into_iter().map(|sentence| sentence + ".").collect()
+}
+
+fn ending(record: &Record) -> Option<String> {
     Some(match &record.ending {
         Some(Ending::Finished) => return None,
-        Some(Ending::OutOfTime) => "at the time limit; --time gives it more".into(),
+        Some(Ending::OutOfTime) => "at the time limit; `abperf resume` gives it more".into(),
         Some(Ending::Interrupted) => "when interrupted; these are the rounds that had finished".into(),
         Some(Ending::Failed(reason)) => format!("because {reason}; these are the rounds that had finished"),
         None => "or still running; these are the rounds saved so far".into(),
@@ -69,17 +84,4 @@ fn unknowns(record: &Record) -> Vec<String> {
 fn unseen_stall(record: &Record) -> Option<String> {
     let seconds = Cell::all(record).flat_map(Cell::verdicts).filter_map(|same| same.unseen_stall).reduce(f64::min)?;
     Some(format!("a stall rarer than one in {} could have gone unseen", rough_time(seconds)))
-}
-
-fn describe(record: &Record, difference: &Difference) -> String {
-    let value = |(variant, value): (&crate::plan::Variant, &Option<String>)| {
-        let value = value.as_deref().unwrap_or("not set");
-        if variant.name.ends_with(value) && variant.name.len() > 1 {
-            value.into()
-        } else {
-            format!("{value} ({})", variant.name)
-        }
-    };
-    let values: Vec<String> = record.plan.variants.iter().zip(&difference.values).map(value).collect();
-    format!("{}: {}", difference.fact, values.join(" → "))
 }

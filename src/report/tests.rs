@@ -39,7 +39,7 @@ fn the_results_file_gives_the_same_report() {
     let path = dir.path().join("results");
     let mut store = None;
     let record = machine.run_into(&mut |event, record| {
-        store.get_or_insert_with(|| Store::create([path.clone()], &record.plan).unwrap()).append(event)
+        store.get_or_insert_with(|| Store::create([path.clone()], &record.plan, "id").unwrap()).append(event)
     });
     for format in [Format::Text, Format::Markdown, Format::Json, Format::Csv] {
         assert_eq!(render(&Store::load(&path).unwrap(), format, None).unwrap(), render(&record, format, None).unwrap());

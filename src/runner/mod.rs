@@ -3,6 +3,7 @@
 mod budget;
 mod carry_over;
 mod recovery;
+mod resume;
 #[cfg(test)]
 pub mod simulation;
 mod style;
@@ -17,12 +18,13 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
 pub use budget::{Forecast, forecast};
+pub use resume::{More, changed_facts, extend};
 
 use self::carry_over::CarryOver;
 use self::style::Style;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
-use crate::plan::{Plan, Secrets};
+use crate::plan::Secrets;
 use crate::protocol::{Method, Outcome, RoundPlan, Shape};
 use crate::record::{Ending, Event, Purpose, Record, Round};
 
@@ -30,15 +32,30 @@ use crate::record::{Ending, Event, Purpose, Record, Round};
 /// record always equals what the results file holds.
 pub type Sink<'a> = dyn FnMut(&Event, &Record) -> Result<()> + 'a;
 
-/// Runs `plan` to its end. Everything that happens goes to `sink`, without secrets.
-pub fn run(plan: &Plan, shapes: Vec<Shape>, secrets: &Secrets, host: &mut dyn Host, sink: &mut Sink) -> Record {
+/// What an experiment runs on, and what it must not let out.
+pub struct Bench<'a> {
+    pub host: &'a mut dyn Host,
+    pub shapes: Vec<Shape>,
+    pub secrets: &'a Secrets,
+}
+
+/// Takes `record`, new or resumed, to its end. Everything that happens goes to `sink`, without secrets.
+pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
+    let Bench { host, shapes, secrets } = bench;
+    let allowance = budget::allowance(&record.plan, &shapes);
+    let courses: Vec<Course> =
+        shapes.into_iter().enumerate().map(|(point, shape)| Course::new(&record, point, shape)).collect();
+    // Only a request for more time resumes an experiment that is done, and then all of that time is used.
+    let is_extended = courses.iter().all(|course| course.standing == Standing::Done);
     let mut runner = Runner {
-        allowance: budget::allowance(plan, &shapes),
-        courses: shapes.into_iter().map(Course::new).collect(),
-        record: Record::new(secrets.scrub_plan(plan)),
         // A named generator, so that a seed gives the same order in every release and on every machine.
-        rng: Xoshiro256PlusPlus::seed_from_u64(plan.seed),
-        rounds: 0,
+        rng: Xoshiro256PlusPlus::seed_from_u64(record.plan.seed.wrapping_add(record.last_round.into())),
+        earlier: Duration::from_secs_f64(record.seconds),
+        began: if record.last_round == 0 { Duration::ZERO } else { host.elapsed() },
+        allowance,
+        courses,
+        is_extended,
+        record,
         secrets,
         host,
         sink,
@@ -68,9 +85,17 @@ struct Course {
 }
 
 impl Course {
-    fn new(shape: Shape) -> Self {
-        let (spent, last_round) = Default::default();
-        Self { shape, style: None, carry_over: CarryOver::default(), standing: Standing::Wide, spent, last_round }
+    fn new(record: &Record, point: usize, shape: Shape) -> Self {
+        let recorded = &record.points[point];
+        let spent = Duration::from_secs_f64(recorded.seconds);
+        Self {
+            shape,
+            style: recorded.style.as_ref().and_then(|style| serde_json::from_str(style).ok()),
+            carry_over: CarryOver::default(),
+            standing: analysis::standing(record, point),
+            spent,
+            last_round: spent / recorded.rounds.max(1),
+        }
     }
 }
 
@@ -79,7 +104,10 @@ struct Runner<'a, 's> {
     courses: Vec<Course>,
     allowance: Option<Duration>,
     rng: Xoshiro256PlusPlus,
-    rounds: u32,
+    /// The time spent before it was resumed, and the host's clock at that moment.
+    earlier: Duration,
+    began: Duration,
+    is_extended: bool,
     secrets: &'a Secrets,
     host: &'a mut dyn Host,
     sink: &'a mut Sink<'s>,
@@ -89,7 +117,10 @@ impl Runner<'_, '_> {
     fn measure(&mut self) -> Result<(), Halt> {
         while let Some(point) = self.next_point()? {
             match self.courses[point].style {
-                None => self.courses[point].style = Some(self.choose_style(point)?),
+                None => {
+                    let style = self.choose_style(point)?;
+                    self.adopt(point, style)?;
+                }
                 Some(style) => self.verdict_round(point, style)?,
             }
             if self.record.plan.rounds.is_none() {
@@ -99,15 +130,20 @@ impl Runner<'_, '_> {
         Ok(())
     }
 
+    fn adopt(&mut self, point: usize, style: Style) -> Result<(), Halt> {
+        self.courses[point].style = Some(style);
+        self.emit(Event::Style { point, style: serde_json::json!(style).to_string() })
+    }
+
     /// Every point gets its first rounds in turn, so that stopping early leaves something for each.
     /// After that the time is shared equally among the points that are not done.
     fn next_point(&self) -> Result<Option<usize>, Halt> {
-        let (plan, now) = (&self.record.plan, self.host.elapsed());
+        let (plan, now) = (&self.record.plan, self.host.elapsed() - self.began + self.earlier);
         let rounds = |point: usize| self.record.points[point].rounds;
         let is_open = |point: &usize| match plan.rounds {
             _ if self.record.points[*point].live_variants().is_empty() => false,
             Some(wanted) => rounds(*point) < wanted,
-            None => self.courses[*point].standing != Standing::Done,
+            None => self.is_extended || self.courses[*point].standing != Standing::Done,
         };
         let has_time = |point: &usize| {
             let course = &self.courses[*point];
@@ -145,7 +181,8 @@ impl Runner<'_, '_> {
         if let Some(objection) = self.courses[point].carry_over.objection(self.record.plan.margin) {
             self.emit(Event::Restart { point })?;
             self.note(point, &format!("started again with whole trials: {objection}"))?;
-            self.courses[point].style = Some(self.whole_style(point, style.runs)?);
+            let style = self.whole_style(point, style.runs)?;
+            self.adopt(point, style)?;
         }
         Ok(())
     }
@@ -164,8 +201,13 @@ impl Runner<'_, '_> {
         let (plan, started) = (&self.record.plan, self.host.elapsed());
         let sliced = matches!(method, Method::Sliced { .. });
         let timeout = style::timeout(&plan.points[point], &self.courses[point].shape);
-        let mut outcome =
-            self.host.round(RoundPlan { point, order, method, timeout, seed: self.rng.next_u64() }, plan.time)?;
+        // A command is held and looked at in its first run, which is never a sample.
+        let is_unseen = self.record.points[point].variants[order[0]].facts.is_none();
+        let inspect = purpose == Purpose::Pilot && is_unseen;
+        let deadline = plan.time.map(|time| time.saturating_sub(self.earlier) + self.began);
+        let mut outcome = self
+            .host
+            .round(RoundPlan { point, order, method, inspect, timeout, seed: self.rng.next_u64() }, deadline)?;
         let took = self.host.elapsed() - started;
         let course = &mut self.courses[point];
         course.spent += took;
@@ -173,12 +215,15 @@ impl Runner<'_, '_> {
             course.last_round = took;
         }
 
-        for reason in outcome.trials.iter_mut().filter_map(|trial| trial.invalid.as_mut()) {
-            *reason = self.secrets.scrub(reason);
+        outcome.trials.iter_mut().for_each(|trial| trial.scrub(self.secrets));
+        let (number, seconds, trials) = (self.record.last_round + 1, took.as_secs_f64(), outcome.trials.clone());
+        self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, noise: outcome.noise, trials }))?;
+        for (variant, text) in &outcome.proofs {
+            let text = self.secrets.scrub_setting(text);
+            if !self.record.points[point].variants[*variant].proofs.contains(&text) {
+                self.emit(Event::Proof { point, variant: *variant, text })?;
+            }
         }
-        self.rounds += 1;
-        let (number, seconds, trials) = (self.rounds, took.as_secs_f64(), outcome.trials.clone());
-        self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, trials }))?;
         outcome.notes.iter().try_for_each(|note| self.note(point, note))?;
         Ok(outcome)
     }

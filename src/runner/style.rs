@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rand::Rng;
 use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
 
 use super::{Runner, budget, recovery};
 use crate::host::Halt;
@@ -19,7 +20,7 @@ const fn ms(milliseconds: u64) -> Duration {
 /// A short command is repeated to fill this, so that starting a trial does not take most of the time.
 const COMMAND_TRIAL: Duration = ms(20);
 const COMMAND_SLICE: Duration = ms(5);
-const COMMAND_PILOTS: usize = 3;
+const COMMAND_PILOTS: usize = 4;
 /// A command is sliced only if its CPU time is this close to its wall time.
 pub const COMMAND_BUSY_WITHIN: f64 = 0.05;
 /// A trial of buffered writes runs this many times as long as its final sync, so that its rate is
@@ -31,7 +32,7 @@ const DOUBLED_PASS: u32 = 4;
 /// Bounds the size of a round's plan, however long its trials are.
 const MOST_PASSES: u32 = 2000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Style {
     pub warmup: Duration,
     /// The time measured in each phase of a trial.
@@ -43,7 +44,7 @@ pub struct Style {
     pub slicing: Option<Slicing>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slicing {
     /// The work dropped at the start of each turn.
     pub head: Duration,
@@ -189,7 +190,8 @@ impl Runner<'_, '_> {
     fn command_style(&mut self, point: usize, sliced: bool) -> Result<Style, Halt> {
         let style = Style::planned(&self.record.plan, point, &self.courses[point].shape, false);
         let keys = &self.record.plan.points[point].keys[0];
-        if keys.time("warmup") == Some(Duration::ZERO) && keys.get("trial").is_none() && !sliced {
+        let needs_pilot = keys.get("trial").is_some() || sliced || self.courses[point].shape.needs_inspection;
+        if keys.time("warmup") == Some(Duration::ZERO) && !needs_pilot {
             return Ok(style);
         }
         let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);

@@ -57,7 +57,15 @@ fn obey(link: &Link) -> Result<()> {
         let answer = match (link.order()?, &prepared) {
             (Order::Load, _) => workload.load(keys, dir, &mut progress).map(|()| Answer::Done)?,
             (Order::Prepare, _) => {
-                let seat = Seat { keys, dir, process: brief.process, board: Path::new(&brief.board), seed: brief.seed };
+                let seat = Seat {
+                    keys,
+                    dir,
+                    process: brief.process,
+                    board: Path::new(&brief.board),
+                    seed: brief.seed,
+                    environment: &brief.environment,
+                    inspect: brief.inspect,
+                };
                 prepared = Some(workload.prepare(&seat, &mut progress)?);
                 Answer::Done
             }
@@ -95,6 +103,5 @@ fn run_phase(
             link.answer(&answer)?;
         }
     })?;
-    prepared.verify(phase)?;
-    Ok(Answer::Ended(results))
+    Ok(Answer::Ended { lanes: results, verified: prepared.verify(phase).map_err(|error| format!("{error:#}")) })
 }

@@ -3,31 +3,38 @@
 //! The worker lasts for an experiment. Each trial gets new processes, its *members*, and each
 //! member runs a phase as a crew of lanes.
 
+mod attempt;
 mod crew;
 mod member;
 mod orders;
+mod room;
 mod round;
-mod scratch;
 mod settle;
 mod survey;
 mod team;
 mod trial;
+mod witness;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
 pub use member::serve as serve_as_member;
 
-use self::scratch::Scratch;
 use self::survey::Surveyed;
-use crate::journal::{Journal, processes};
+use self::witness::Witness;
+use crate::journal::guardian::Holds;
+use crate::journal::{Directory, Journal, Scratch, processes};
+use crate::plan::Catalogue;
 use crate::protocol::{self, HEARTBEAT, Reply, Request};
-use crate::workload::Clock;
+use crate::setting::{self, Images, Shop};
+use crate::workload::{self, Clock};
 
 /// The hidden commands that start a worker and a member.
 pub const ROLE: &str = "__worker";
@@ -36,14 +43,25 @@ pub const MEMBER_ROLE: &str = "__member";
 /// What lasts from round to round.
 struct Worker {
     clock: Clock,
-    points: Vec<Surveyed>,
-    scratch: Scratch,
+    holds: Holds,
+    points: Rc<[Surveyed]>,
+    /// Data that has been loaded, for the trials that share it.
+    shared: HashMap<String, Rc<Directory>>,
+    shop: Shop,
+    witness: Witness,
+}
+
+/// Every workload and setting that a worker can run.
+pub fn catalogue() -> Catalogue {
+    Catalogue { workloads: workload::entries(), settings: setting::keys(), check_settings: setting::check }
 }
 
 /// Answers requests on standard input until it closes.
-pub fn serve(journal: &Path) -> Result<()> {
+pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
     processes::name_self(c"abperf-worker");
     nix::sys::prctl::set_child_subreaper(true)?;
+    // Without its guardian, nothing holds the machine for it or would clean up after it.
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
     let output = Arc::new(Mutex::new(File::from(io::stdout().as_fd().try_clone_to_owned()?)));
     let reply = move |reply: &Reply| protocol::send(&mut *output.lock().unwrap_or_else(PoisonError::into_inner), reply);
     let heartbeat = reply.clone();
@@ -53,8 +71,9 @@ pub fn serve(journal: &Path) -> Result<()> {
         }
     });
 
-    let mut worker =
-        Worker { clock: Clock::calibrate(), points: Vec::new(), scratch: Scratch::new(Journal::open(journal)?) };
+    let shop = Shop { images: Images::default(), scratch: Scratch::new(Journal::open(journal)?), destroy: Vec::new() };
+    let (clock, witness) = (Clock::calibrate(), Witness::new());
+    let mut worker = Worker { clock, holds, points: Rc::new([]), shared: HashMap::new(), shop, witness };
     loop {
         let answer = match protocol::receive(&mut io::stdin().lock()) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
@@ -69,13 +88,15 @@ pub fn serve(journal: &Path) -> Result<()> {
 impl Worker {
     fn answer(&mut self, request: Request) -> Result<Reply> {
         Ok(match request {
-            Request::Survey(points) => {
-                self.points = survey::survey(points)?;
+            Request::Survey { points, destroy } => {
+                self.points = survey::survey(points, &destroy, self.holds)?.into();
+                self.shop.destroy = destroy;
                 Reply::Surveyed(self.points.iter().map(|point| point.shape.clone()).collect())
             }
+            Request::Facts => Reply::Facts(self.witness.take_machine()),
             Request::Round(plan) => {
-                let point = self.points.get(plan.point).context("the point was not surveyed")?;
-                Reply::Round(round::run(point, &plan, self.clock, &mut self.scratch)?)
+                let points = Rc::clone(&self.points);
+                Reply::Round(round::run(points.get(plan.point).context("the point was not surveyed")?, &plan, self)?)
             }
         })
     }

@@ -20,6 +20,8 @@ pub struct Brief {
     pub process: usize,
     pub seed: u64,
     pub clock: Clock,
+    pub environment: Vec<(String, String)>,
+    pub inspect: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +54,10 @@ pub enum Answer {
     Turned(Vec<Stretch>),
     /// The seconds that it took, if there was anything to flush.
     Flushed(Option<f64>),
-    Ended(Vec<LaneResult>),
+    Ended {
+        lanes: Vec<LaneResult>,
+        verified: Result<Vec<String>, String>,
+    },
     Failed(String),
 }
 

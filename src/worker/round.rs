@@ -1,70 +1,74 @@
 //! Runs one round as the runner planned it: whole trials one after another, or slices side by side.
 
-use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::Worker;
+use super::attempt::Attempt;
 use super::crew::Pinned;
-use super::scratch::{Directory, Scratch};
 use super::settle::settle;
 use super::survey::Surveyed;
-use super::trial::Running;
-use crate::facts::{self, Storage};
-use crate::journal::{self, processes};
+use crate::facts::Activity;
+use crate::journal::processes;
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Turn};
-use crate::record::Trial;
 use crate::workload::Clock;
 
 pub struct Context<'a> {
     pub surveyed: &'a Surveyed,
     pub plan: &'a RoundPlan,
     pub clock: Clock,
-    /// The CPUs that pinned lanes take, the same for every variant.
-    cpus: Vec<usize>,
 }
 
-pub fn run(surveyed: &Surveyed, plan: &RoundPlan, clock: Clock, scratch: &mut Scratch) -> Result<Outcome> {
+pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result<Outcome> {
+    let context = Context { surveyed, plan, clock: worker.clock };
+    let with_io =
+        surveyed.shape.writes || surveyed.sites.iter().any(|site| site.needs.scratch && !site.storage.in_memory());
+    let (before, mut outcome) = (Activity::now(with_io), Outcome::default());
     // The scheduler has just found this process a CPU, which makes it a good guess at an idle one.
-    let (mut cpus, here) = (facts::allowed_cpus()?, nix::sched::sched_getcpu()?);
-    let start = cpus.iter().position(|cpu| *cpu == here).unwrap_or(0);
-    cpus.rotate_left(start);
-    let context = Context { surveyed, plan, clock, cpus };
-    let mut outcome = Outcome::default();
+    let here = nix::sched::sched_getcpu()?;
+    let cpus = |variant: usize| {
+        let mut cpus = surveyed.sites[variant].cpus.clone();
+        let start = cpus.iter().position(|cpu| *cpu == here).unwrap_or(0);
+        cpus.rotate_left(start);
+        cpus
+    };
     match &plan.method {
         Method::Whole { warmup, limit } => {
             for &variant in &plan.order {
-                let mut attempt = Attempt::start(&context, variant, scratch);
+                let mut attempt = Attempt::start(&context, variant, worker);
                 attempt.settle_ahead();
                 for phase in &surveyed.point.phases {
-                    attempt.step(|running| running.begin(phase, &context.cpus, false));
+                    attempt.step(|running| running.begin(phase, &cpus(variant), false));
                     attempt.step(|running| running.whole(*warmup, *limit));
-                    attempt.end_phase(&mut outcome.notes);
+                    attempt.end_phase(&mut outcome, worker);
                 }
-                outcome.trials.extend(finish(vec![attempt]));
+                finish(vec![attempt], &mut outcome, worker)?;
             }
         }
         Method::Sliced { turns } => {
             let mut attempts: Vec<_> =
-                plan.order.iter().map(|&variant| Attempt::start(&context, variant, scratch)).collect();
+                plan.order.iter().map(|&variant| Attempt::start(&context, variant, worker)).collect();
             attempts.iter_mut().for_each(Attempt::settle_ahead);
             // Handing over on the lanes' own CPU leaves it no time to go idle and slow down.
-            let _pinned = Pinned::to(context.cpus[0])?;
+            let (cpus, pinned) = (cpus(0), Pinned::to(cpus(0)[0]).ok());
             for phase in &surveyed.point.phases {
                 for attempt in &mut attempts {
-                    attempt.step(|running| running.begin(phase, &context.cpus, true));
+                    attempt.step(|running| running.begin(phase, &cpus, true));
                 }
                 outcome.turns.push(take_turns(&mut attempts, turns, plan.timeout));
-                attempts.iter_mut().for_each(|attempt| attempt.end_phase(&mut outcome.notes));
+                attempts.iter_mut().for_each(|attempt| attempt.end_phase(&mut outcome, worker));
             }
-            outcome.trials = finish(attempts);
+            drop(pinned);
+            finish(attempts, &mut outcome, worker)?;
         }
     }
     let (renewed, storage) =
         (surveyed.shared_data.as_ref().filter(|_| !surveyed.keeps_data()), &surveyed.sites[0].storage);
-    if renewed.is_some_and(|data| scratch.discard(data)) && !storage.in_memory() {
+    if renewed.is_some_and(|data| worker.shared.remove(data).is_some()) && !storage.in_memory() {
         settle(storage)?;
     }
+    outcome.noise = Activity::now(with_io).since(&before);
     Ok(outcome)
 }
 
@@ -89,81 +93,14 @@ fn take_turns(attempts: &mut [Attempt], turns: &[Turn], timeout: Duration) -> Ve
     tallies
 }
 
-/// A trial that may have failed. After its first fault its steps do nothing, and the round goes on.
-struct Attempt<'a> {
-    running: Option<Running<'a>>,
-    directory: Option<Rc<Directory>>,
-    storage: &'a Storage,
-    has_scratch: bool,
-    trial: Trial,
-}
-
-impl<'a> Attempt<'a> {
-    fn start(context: &Context<'a>, variant: usize, scratch: &mut Scratch) -> Self {
-        let mut trial = Trial {
-            variant,
-            host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
-            boot: journal::boot_id(),
-            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
-            ..Trial::default()
-        };
-        let mut directory = None;
-        let running = Running::start(context, variant, scratch, &mut directory);
-        let running = running.map_err(|error| trial.invalid = Some(format!("{error:#}"))).ok();
-        let site = &context.surveyed.sites[variant];
-        Self { running, directory, storage: &site.storage, has_scratch: site.needs.scratch, trial }
-    }
-
-    fn step<T>(&mut self, step: impl FnOnce(&mut Running) -> Result<T>) -> Option<T> {
-        step(self.running.as_mut()?).map_err(|error| self.fail(&error)).ok()
-    }
-
-    fn fail(&mut self, error: &anyhow::Error) {
-        self.running = None;
-        self.trial.invalid.get_or_insert_with(|| format!("{error:#}"));
-    }
-
-    fn end_phase(&mut self, notes: &mut Vec<String>) {
-        let measured = self.step(|running| running.end(notes));
-        self.trial.phases.extend(measured);
-    }
-
-    fn settle_ahead(&mut self) {
-        let storage = self.storage;
-        self.step(
-            |running| if running.wrote_ahead && !storage.in_memory() { settle(storage).map(drop) } else { Ok(()) },
-        );
-    }
-
-    /// Waits for what the trial wrote, and adds what that took to its last phase.
-    fn settle_behind(&mut self) -> Result<()> {
-        if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote) {
-            let (started, mut values) = (std::time::Instant::now(), settle(self.storage)?);
-            if !self.has_scratch {
-                // A command may have written anywhere.
-                nix::unistd::sync();
-                values[0].1 = started.elapsed().as_secs_f64();
-            }
-            last.values.extend(values);
-        }
-        // Deleting files is work for the device too.
-        let deletes = self.directory.take().is_some_and(|directory| Rc::strong_count(&directory) == 1);
-        if deletes && !self.storage.in_memory() {
-            settle(self.storage)?;
-        }
-        Ok(())
-    }
-}
-
-/// Ends the trials' processes and whatever those started, and leaves the machine quiet.
-fn finish(mut attempts: Vec<Attempt>) -> Vec<Trial> {
-    attempts.iter_mut().for_each(|attempt| attempt.running = None);
+/// Ends the trials and whatever they started, and leaves the machine quiet and as it was.
+fn finish(mut attempts: Vec<Attempt>, outcome: &mut Outcome, worker: &mut Worker) -> Result<()> {
+    attempts.iter_mut().for_each(|attempt| attempt.close(outcome, worker));
+    let torn_down: Vec<Result<()>> = attempts.iter_mut().map(Attempt::tear_down).collect();
     processes::end_descendants();
-    let finish = |mut attempt: Attempt| {
-        if let Err(error) = attempt.settle_behind() {
-            attempt.fail(&error);
-        }
-        attempt.trial
-    };
-    attempts.into_iter().map(finish).collect()
+    // Last first, since each saved the values that the one before it had set.
+    let trials: Vec<_> = attempts.into_iter().rev().map(|attempt| attempt.undo(worker)).collect();
+    torn_down.into_iter().collect::<Result<()>>()?;
+    outcome.trials.extend(trials.into_iter().rev().collect::<Result<Vec<_>>>()?);
+    Ok(())
 }

@@ -14,6 +14,7 @@ use super::MEMBER_ROLE;
 use super::orders::{Answer, Brief, Order};
 use crate::journal::processes;
 use crate::protocol;
+use crate::setting::Launch;
 
 struct Member {
     process: Child,
@@ -29,13 +30,14 @@ pub struct Team {
 
 impl Team {
     /// Starts `count` members. Each gets `brief`, with its own number and the board filled in.
-    pub fn start(count: usize, brief: &Brief, timeout: Duration) -> Result<Self> {
+    pub fn start(count: usize, brief: &Brief, launch: &Launch, timeout: Duration) -> Result<Self> {
         let board = memfd_create("abperf-board", MFdFlags::MFD_CLOEXEC)?;
         let board_path = format!("/proc/{}/fd/{}", std::process::id(), board.as_raw_fd());
         let mut team = Self { members: Vec::new(), timeout, _board: board };
         for index in 0..count {
             let (socket, theirs) = UnixStream::pair()?;
             let mut command = processes::helper(MEMBER_ROLE);
+            launch.place(command.envs(launch.environment.iter().cloned()))?;
             let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
             let process = process.context("cannot start a process of the trial")?;
             socket.set_write_timeout(Some(timeout))?;
@@ -48,6 +50,10 @@ impl Team {
             team.members.push(member);
         }
         Ok(team)
+    }
+
+    pub fn ids(&self) -> Vec<i32> {
+        self.members.iter().map(|member| member.process.id() as i32).collect()
     }
 
     /// Gives every member an order that should take `expected`, and returns their answers.

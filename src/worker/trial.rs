@@ -1,17 +1,18 @@
 //! One trial, step by step, and the metrics that it adds up to.
 
-use std::rc::Rc;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::orders::{Answer, Brief, Order, TurnOrder};
 use super::round::Context;
-use super::scratch::{Directory, Scratch};
 use super::survey::Site;
 use super::team::Team;
+use crate::facts::Inspection;
 use crate::protocol::{Limit, Tally};
 use crate::record::{Latency, Measured};
+use crate::setting::Stage;
 use crate::units::Metric;
 use crate::workload::{Clock, Stretch};
 
@@ -24,46 +25,57 @@ pub struct Running<'a> {
     tally: Tally,
     bytes: u64,
     final_sync: Option<f64>,
-    /// Whether getting ready wrote anything.
-    pub wrote_ahead: bool,
+}
+
+/// What one phase came to.
+pub struct Ended {
+    pub measured: Measured,
+    /// What was proved of the work, or why it was not really done.
+    pub proofs: Result<Vec<String>>,
+    pub notes: Vec<String>,
+    pub inspection: Option<Result<Inspection, String>>,
 }
 
 impl<'a> Running<'a> {
-    /// Starts and prepares a trial. Its scratch directory goes into `directory`, for the caller to
-    /// drop once the trial's processes are gone.
-    pub fn start(
-        context: &Context<'a>,
-        variant: usize,
-        scratch: &mut Scratch,
-        directory: &mut Option<Rc<Directory>>,
-    ) -> Result<Self> {
+    /// Starts the trial's processes, to work in `dir`.
+    pub fn start(context: &Context<'a>, variant: usize, stage: &Stage, dir: &Path) -> Result<Self> {
         let (point, site) = (&context.surveyed.point, &context.surveyed.sites[variant]);
-        let shared = context.surveyed.shared_data.as_deref();
-        *directory = shared.and_then(|data| scratch.shared(data));
-        let is_new = directory.is_none() && site.needs.scratch;
-        if is_new {
-            *directory = Some(scratch.directory(&site.storage.dir)?);
+        let mut launch = stage.launch.clone();
+        let mut environment = Vec::new();
+        if site.needs.shape.counted {
+            // It is meant for the command, and would only disturb the process that times it.
+            environment = std::mem::take(&mut launch.environment);
+            if stage.owns_filesystem() {
+                environment.push(("ABPERF_DIR".into(), dir.display().to_string()));
+                environment.push(("ABPERF_HOME".into(), std::env::current_dir()?.display().to_string()));
+            }
         }
         let brief = Brief {
             workload: point.workload.clone(),
             keys: point.keys[variant].clone(),
-            dir: directory.as_ref().map_or(site.storage.dir.as_path(), |directory| directory.path()).into(),
+            dir: dir.into(),
             board: Default::default(),
             process: 0,
             // Variants that asked for the same blocks would warm the caches for each other.
             seed: context.plan.seed.wrapping_add((variant as u64) << 32),
             clock: context.clock,
+            environment,
+            inspect: context.plan.inspect,
         };
-        let mut team = Team::start(site.needs.processes, &brief, context.plan.timeout)?;
-        if is_new && site.needs.data.is_some() {
-            team.first(&Order::Load)?;
-            if let (Some(data), Some(directory)) = (shared, directory) {
-                scratch.share(data, directory);
-            }
-        }
-        team.all(&Order::Prepare, Duration::ZERO)?;
-        let (clock, tally) = (context.clock, Tally::default());
-        Ok(Self { team, site, clock, tally, bytes: 0, final_sync: None, wrote_ahead: is_new })
+        let team = Team::start(site.needs.processes, &brief, &launch, context.plan.timeout)?;
+        Ok(Self { team, site, clock: context.clock, tally: Tally::default(), bytes: 0, final_sync: None })
+    }
+
+    pub fn members(&self) -> Vec<i32> {
+        self.team.ids()
+    }
+
+    pub fn load(&mut self) -> Result<()> {
+        self.team.first(&Order::Load).map(drop)
+    }
+
+    pub fn prepare(&mut self) -> Result<()> {
+        self.team.all(&Order::Prepare, Duration::ZERO).map(drop)
     }
 
     pub fn begin(&mut self, phase: &str, cpus: &[usize], pinned: bool) -> Result<()> {
@@ -117,7 +129,7 @@ impl<'a> Running<'a> {
     }
 
     /// Ends the phase. The final sync counts: without it, a write is only a promise.
-    pub fn end(&mut self, notes: &mut Vec<String>) -> Result<Measured> {
+    pub fn end(&mut self) -> Result<Ended> {
         if let [Answer::Flushed(Some(seconds))] = self.team.first(&Order::Flush)?[..] {
             self.tally.seconds += seconds;
             self.final_sync = Some(seconds);
@@ -125,19 +137,22 @@ impl<'a> Running<'a> {
         ensure!(self.tally.rate().is_some(), "no operation was done");
         let shape = &self.site.needs.shape;
         let mut measured = Measured { seconds: self.tally.seconds, wrote: shape.writes, ..Measured::default() };
+        let (mut proofs, mut notes, mut inspection) = (Ok(Vec::new()), Vec::new(), None);
         for answer in self.team.all(&Order::End, Duration::ZERO)? {
-            let Answer::Ended(lanes) = answer else { continue };
+            let Answer::Ended { lanes, verified } = answer else { continue };
+            proofs = proofs.and(verified.map_err(|reason| anyhow!(reason)));
             for lane in lanes {
                 Latency::merge_by_kind(&mut measured.latencies, &lane.latencies);
                 measured.values.extend(lane.findings.values);
                 measured.wrote |= lane.findings.wrote;
                 notes.extend(lane.findings.notes);
+                inspection = inspection.or(lane.findings.inspection);
             }
         }
         if !shape.counted {
             measured.values.splice(0..0, self.rates(&measured.latencies));
         }
-        Ok(measured)
+        Ok(Ended { measured, proofs, notes, inspection })
     }
 
     fn rates(&self, latencies: &[(String, Latency)]) -> Vec<(Metric, f64)> {

@@ -119,6 +119,11 @@ struct Process {
 }
 
 impl Prepared for Process {
+    /// Every read has checked its own object.
+    fn verify(&self, _phase: &str) -> Result<Vec<String>> {
+        Ok(vec!["the objects read were the objects written".into()])
+    }
+
     fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
         let (source, target) = (Directory::new(self, self.source, 0), Directory::new(self, self.target, self.objects));
         Ok(Box::new(Cycle { process: self, source, target }))

@@ -17,15 +17,15 @@ use anyhow::{Context, Result};
 pub use clock::Clock;
 pub use meter::{Meter, Stretch};
 
-use crate::facts::Storage;
-use crate::plan::{Catalogue, Entry, Key, Keys, Kind};
+use crate::facts::{Inspection, Storage};
+use crate::plan::{Entry, Key, Keys, Kind};
 use crate::protocol::Shape;
 use crate::units::Metric;
 
 static ALL: &[&dyn Workload] = &[&fileio::FileIo, &metadata::Metadata, &syscall::Syscall, &command::Command];
 
-pub fn catalogue() -> Catalogue {
-    Catalogue { workloads: ALL.iter().map(|workload| *workload as &dyn Entry).collect() }
+pub fn entries() -> Vec<&'static dyn Entry> {
+    ALL.iter().map(|workload| *workload as &dyn Entry).collect()
 }
 
 pub fn named(name: &str) -> Result<&'static dyn Workload> {
@@ -76,6 +76,10 @@ pub struct Seat<'a> {
     /// An empty file in memory that all of the trial's processes can map.
     pub board: &'a Path,
     pub seed: u64,
+    /// For the programs that it starts.
+    pub environment: &'a [(String, String)],
+    /// Whether to hold those programs at their exit, and look at them.
+    pub inspect: bool,
 }
 
 /// One process of a trial, ready to run its phases.
@@ -98,9 +102,9 @@ pub trait Prepared: Sync {
         Ok(false)
     }
 
-    /// Checks that the work of a finished phase was really done.
-    fn verify(&self, _phase: &str) -> Result<()> {
-        Ok(())
+    /// Checks that the work of a finished phase was really done, and says what it proved.
+    fn verify(&self, _phase: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 }
 
@@ -124,4 +128,6 @@ pub struct Findings {
     pub notes: Vec<String>,
     /// Whether it turned out to write to a device.
     pub wrote: bool,
+    /// What was seen of its programs, or why nothing could be.
+    pub inspection: Option<Result<Inspection, String>>,
 }

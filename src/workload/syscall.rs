@@ -81,10 +81,10 @@ impl Prepared for Trial {
         })
     }
 
-    fn verify(&self, _phase: &str) -> Result<()> {
+    fn verify(&self, _phase: &str) -> Result<Vec<String>> {
         let (guarded, taken) = (self.lock.guarded.load(Ordering::Relaxed), self.lock.taken.load(Ordering::Relaxed));
         ensure!(guarded == taken, "the lock was taken {taken} times, but the count under it is {guarded}");
-        Ok(())
+        Ok(Vec::new())
     }
 }
 

@@ -7,7 +7,7 @@ use crate::support::{BRIEF, Place, assert_holds, eventually, has, is_root, signa
 #[test]
 fn a_read_only_directory_is_refused() {
     if is_root() {
-        let ran = Place::new().with_mounts("mount -t tmpfs -o ro none data; abperf run fileio --set dir=data");
+        let ran = Place::isolated().sh("mount -t tmpfs -o ro none data; abperf run fileio --set dir=data");
         ran.expect(2).says("cannot write in dir=data: Read-only file system");
     }
 }
@@ -15,16 +15,15 @@ fn a_read_only_directory_is_refused() {
 #[test]
 fn too_few_inodes_are_refused() {
     if is_root() {
-        let ran =
-            Place::new().with_mounts("mount -t tmpfs -o nr_inodes=100 none data; abperf run metadata --set dir=data");
+        let ran = Place::isolated().sh("mount -t tmpfs -o nr_inodes=100 none data; abperf run metadata --set dir=data");
         ran.expect(2).says("free inodes");
     }
 }
 
 /// Fills a small filesystem at `data` once `abperf run` has saved a round, and reports on what is left.
 fn fill_disk_under(arguments: &str, results: &str) -> crate::support::Ran {
-    let place = Place::new();
-    let ran = place.with_mounts(&format!(
+    let place = Place::isolated();
+    let ran = place.sh(&format!(
         "mount -t tmpfs -o size=8m none data
         abperf run {arguments} --rounds 100000 {BRIEF} -o {results} >/dev/null & run=$!
         until abperf report {results} 2>/dev/null | grep -q '^[1-9][0-9]* round'; do sleep 0.05; done
@@ -59,7 +58,7 @@ fn a_disk_that_fills_under_the_results_keeps_the_saved_rounds() {
 fn o_direct_refused_by_the_filesystem_is_named() {
     if is_root() {
         let script = "mount -t ramfs none data; abperf run fileio --set dir=data --set size=1m -b direct=true || echo $? $(ls data).";
-        Place::new().with_mounts(script).says("the filesystem refuses O_DIRECT").says(" 3 .");
+        Place::isolated().sh(script).says("the filesystem refuses O_DIRECT").says(" 3 .");
     }
 }
 

@@ -1,9 +1,16 @@
 //! The binary, used as people use it. No test asserts how fast anything is.
 
 mod commands;
+mod environment;
 mod examples;
+mod facts;
 mod faults;
+mod filesystems;
+mod kills;
+mod knobs;
+mod proof_of_work;
 mod results;
+mod resume;
 mod signals;
 mod support;
 mod usage;

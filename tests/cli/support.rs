@@ -48,7 +48,21 @@ pub fn signal(pid: i32, signal: Signal) {
 }
 
 /// A working directory, with `data` in it for workloads and `state` for the journal.
-pub struct Place(tempfile::TempDir);
+pub struct Place {
+    dir: tempfile::TempDir,
+    /// The process that keeps this place's own namespaces alive, if it has any.
+    keeper: Option<Child>,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        // After a failed test, nothing may go on running.
+        self.processes().iter().for_each(|(pid, _)| signal(*pid, Signal::SIGTERM));
+        if let Some(keeper) = &mut self.keeper {
+            keeper.kill().and_then(|()| keeper.wait()).unwrap();
+        }
+    }
+}
 
 pub struct Ran {
     pub status: i32,
@@ -58,7 +72,35 @@ pub struct Ran {
 
 impl Place {
     pub fn new() -> Self {
-        Self::under(std::env::temp_dir())
+        Self::under("/var/tmp")
+    }
+
+    /// With mounts, network sysctls and a machine-wide lock of its own. It needs root.
+    pub fn isolated() -> Self {
+        let mut place = Self::new();
+        let keep = "mount -t tmpfs none /run/lock && echo && exec cat";
+        let mut command = Command::new("unshare");
+        let keeper = command.args(["--mount", "--net", "sh", "-c", keep]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let keeper = place.keeper.insert(keeper.spawn().unwrap());
+        std::io::Read::read_exact(keeper.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        place
+    }
+
+    /// Attaches a new file to a loop device, which `script` finds in `$DISK` and which goes when it ends.
+    pub fn with_disk(&self, size: &str, losetup: &str, script: &str) -> Ran {
+        let attach = format!("truncate -s {size} image; DISK=$(losetup -f --show {losetup} image)");
+        self.sh(&format!(
+            "set -e; {attach}; trap 'umount -l $DISK 2>/dev/null || true; losetup -d $DISK' EXIT\n{script}"
+        ))
+    }
+
+    /// Runs `script` with `data` on an ext4 filesystem with direct I/O.
+    pub fn with_ext4(&self, script: &str) -> Ran {
+        self.with_disk(
+            "3g",
+            "--direct-io=on",
+            &format!("mkfs.ext4 -q $DISK; mount $DISK data; rmdir data/lost+found\n{script}"),
+        )
     }
 
     /// On tmpfs, where `fileio` and `metadata` are sliced.
@@ -67,14 +109,14 @@ impl Place {
     }
 
     fn under(parent: impl AsRef<Path>) -> Self {
-        let place = Self(tempfile::tempdir_in(parent).unwrap());
+        let place = Self { dir: tempfile::tempdir_in(parent).unwrap(), keeper: None };
         fs::set_permissions(place.path(""), fs::Permissions::from_mode(0o755)).unwrap();
         fs::create_dir(place.path("data")).unwrap();
         place
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.dir.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -88,20 +130,19 @@ impl Place {
     /// A shell script in which `abperf` is the binary under test.
     pub fn script(&self, script: &str) -> Command {
         let path = format!("{}:{}", Path::new(ABPERF).parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let mut command = Command::new("sh");
-        command.args(["-c", script]).current_dir(self.path("")).env("PATH", path);
+        let mut command = Command::new("env");
+        if let Some(keeper) = &self.keeper {
+            command
+                .args(["nsenter", "--mount", "--net", "--target", &keeper.id().to_string(), "env", "-C"])
+                .arg(self.path(""));
+        }
+        command.args(["sh", "-c", script]).current_dir(self.path("")).env("PATH", path);
         command.env("ABPERF_STATE_DIR", self.path("state")).stdin(Stdio::null());
         command
     }
 
     pub fn sh(&self, script: &str) -> Ran {
         Ran::from(self.script(script).output().unwrap())
-    }
-
-    /// Runs a script in a mount namespace of its own, which needs root.
-    pub fn with_mounts(&self, script: &str) -> Ran {
-        self.write("mounts.sh", script);
-        self.sh("unshare --mount sh -e mounts.sh")
     }
 
     /// Runs `abperf run` for its JSON report, and checks that it ends with `status` and cleans up.
@@ -154,7 +195,14 @@ impl Place {
         let journals = self.list("state").into_iter().filter(|name| name.ends_with(".journal"));
         let scratch = self.list("").into_iter().filter(|name| name.starts_with("abperf-scratch"));
         let processes = self.processes().into_iter().map(|(_, name)| name);
-        self.list("data").into_iter().chain(journals).chain(scratch).chain(processes).collect()
+        // A loop device's file has no name by then, but the kernel remembers where it was.
+        let backing = fs::read_dir("/sys/block")
+            .unwrap()
+            .flatten()
+            .filter_map(|disk| fs::read_to_string(disk.path().join("loop/backing_file")).ok());
+        let loops =
+            backing.filter(|file| file.contains("abperf-scratch") && Path::new(file).starts_with(self.dir.path()));
+        self.list("data").into_iter().chain(journals).chain(scratch).chain(processes).chain(loops).collect()
     }
 
     pub fn assert_clean(&self) {
@@ -207,4 +255,22 @@ pub fn mean(report: &Value, variant: usize, name: &str) -> f64 {
 #[track_caller]
 pub fn assert_holds(value: &Value, text: &str) {
     assert!(value.to_string().contains(text), "expected `{text}` in {value}");
+}
+
+/// The difference named `fact` in a report, or null.
+pub fn difference<'a>(report: &'a Value, fact: &str) -> &'a Value {
+    report["differences"].as_array().unwrap().iter().find(|own| own["fact"] == fact).unwrap_or(&Value::Null)
+}
+
+/// Checks that the first comparison is invalid, for a reason that holds `text`.
+#[track_caller]
+pub fn assert_invalid(report: &Value, text: &str) {
+    let first = &report["comparisons"][0];
+    assert!(first["verdict"] == "invalid" && first["ratio"].is_null(), "{first}");
+    assert_holds(&first["reasons"], text);
+}
+
+/// What was proved for one variant of the first cell.
+pub fn proved(report: &Value, variant: usize) -> &Value {
+    &report["cells"][0]["variants"][variant]["proved"]
 }

@@ -130,7 +130,6 @@ fn slices_are_the_default_only_for_work_that_leaves_nothing_behind() {
     if !is_root() {
         return;
     }
-    let place = Place::new();
     let planned = |keys: &str| {
         format!("abperf run {keys} --set dir=data --vary name=a,b --dry-run --format csv | tail -1 | sed 's/.*,//'")
     };
@@ -142,21 +141,17 @@ fn slices_are_the_default_only_for_work_that_leaves_nothing_behind() {
         "fileio --set engine=libaio --set depth=2",
         "metadata",
     ];
-    let script = format!(
-        "truncate -s 256m image; mkfs.ext4 -q image; mount -o loop image data\n{}",
-        cases.map(planned).join("\n")
-    );
-    assert_eq!(place.with_mounts(&script).expect(0).stdout.replace('\n', " "), "true true false false false false ");
+    let sliced = Place::isolated().with_ext4(&cases.map(planned).join("\n")).expect(0).stdout;
+    assert_eq!(sliced.replace('\n', " "), "true true false false false false ");
 }
 
 #[test]
 fn writes_to_a_device_are_synced_and_settled() {
     if is_root() {
-        let script = format!(
-            "truncate -s 64m image; mkfs.ext4 -q image; mount -o loop image data
-            abperf run fileio --set dir=data --set size=4m --set mode=randwrite --rounds 2 {BRIEF} --format json"
+        let run = format!(
+            "abperf run fileio --set dir=data --set size=4m --set mode=randwrite --rounds 2 {BRIEF} --format json"
         );
-        let report = Place::new().with_mounts(&script).expect(0).json();
+        let report = Place::isolated().with_ext4(&run).expect(0).json();
         let seconds = report["cells"][0]["variants"][0]["seconds"].as_f64().unwrap();
         assert!(seconds / 2.0 > 0.009 + mean(&report, 0, "final sync"));
         assert_holds(&report, "settle bytes");

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{APPLICATION_ID, FORMAT_VERSION, Store, open};
 use crate::plan::Plan;
-use crate::record::{Event, Latency, Measured, Record, Round, Trial};
+use crate::record::{Event, Latency, Measured, Noise, Record, Round, Trial};
 use crate::units::Metric;
 
 impl Store {
@@ -44,6 +44,10 @@ fn from_word<T: DeserializeOwned>(word: String) -> Result<T> {
     Ok(serde_json::from_value(word.into())?)
 }
 
+fn from_json<T: DeserializeOwned>(text: Option<String>) -> Result<Option<T>> {
+    Ok(text.as_deref().map(serde_json::from_str).transpose()?)
+}
+
 fn index(row: &Row, column: usize, count: usize, of: &str) -> Result<usize> {
     let index = row.get::<_, u32>(column)? as usize;
     ensure!(index < count, "it refers to a {of} that is not in its plan");
@@ -56,17 +60,20 @@ fn read(db: &Connection) -> Result<Record> {
     let programs = "SELECT count(*) FROM sqlite_schema WHERE type IN ('view', 'trigger') OR sql LIKE '%virtual%'";
     ensure!(db.query_row(programs, [], |row| row.get::<_, i64>(0))? == 0, "it holds views or triggers");
 
-    let (plan, ending): (String, Option<String>) =
-        db.query_row("SELECT plan, ending FROM experiment", [], |row| row.try_into())?;
+    let (plan, facts, ending): (String, Option<String>, Option<String>) =
+        db.query_row("SELECT plan, facts, ending FROM experiment", [], |row| row.try_into())?;
     let plan: Plan = serde_json::from_str(&plan)?;
     let whole = plan.points.iter().all(|point| point.keys.len() == plan.variants.len() && !point.phases.is_empty());
     ensure!(whole && !plan.variants.is_empty() && !plan.points.is_empty(), "its plan is incomplete");
     ensure!(plan.margin > 0.0 && plan.margin < 1.0, "its margin is not between 0% and 100%");
 
     let mut record = Record::new(plan);
-    record.ending = ending.as_deref().map(serde_json::from_str).transpose()?;
-    let points = record.points.len();
-    rows(db, "SELECT number, point, purpose, sliced, seconds FROM round ORDER BY number", [], |row| {
+    (record.facts, record.ending) = (from_json(facts)?.unwrap_or_default(), from_json(ending)?);
+    let (points, variants) = (record.points.len(), record.plan.variants.len());
+    let rounds = "SELECT number, point, purpose, sliced, seconds,
+        neighbours, steal, cpu_pressure, io_pressure, memory_pressure, disturbed FROM round ORDER BY number";
+    rows(db, rounds, [], |row| {
+        let pressure = [row.get(7)?, row.get(8)?, row.get(9)?];
         let number = row.get(0)?;
         record.apply(&Event::Round(Round {
             number,
@@ -74,7 +81,8 @@ fn read(db: &Connection) -> Result<Record> {
             purpose: from_word(row.get(2)?)?,
             sliced: row.get(3)?,
             seconds: row.get(4)?,
-            trials: read_trials(db, number, record.plan.variants.len())?,
+            noise: Noise { neighbours: row.get(5)?, steal: row.get(6)?, pressure, disturbed: row.get(10)? },
+            trials: read_trials(db, number, variants)?,
         }));
         Ok(())
     })?;
@@ -82,11 +90,21 @@ fn read(db: &Connection) -> Result<Record> {
         record.apply(&Event::Note { point: index(row, 0, points, "point")?, text: row.get(1)? });
         Ok(())
     })?;
+    rows(db, "SELECT point, variant, text FROM proof ORDER BY rowid", [], |row| {
+        let (point, variant) = (index(row, 0, points, "point")?, index(row, 1, variants, "variant")?);
+        record.apply(&Event::Proof { point, variant, text: row.get(2)? });
+        Ok(())
+    })?;
+    rows(db, "SELECT point, style FROM style", [], |row| {
+        record.apply(&Event::Style { point: index(row, 0, points, "point")?, style: row.get(1)? });
+        Ok(())
+    })?;
     Ok(record)
 }
 
 fn read_trials(db: &Connection, round: u32, variants: usize) -> Result<Vec<Trial>> {
-    let trials = "SELECT place, variant, host, boot, started, invalid FROM trial WHERE round = ? ORDER BY place";
+    let trials = "SELECT place, variant, host, boot, started, invalid, facts, messages
+        FROM trial WHERE round = ? ORDER BY place";
     let phases = "SELECT id, seconds, wrote FROM phase WHERE round = ? AND place = ? ORDER BY phase";
     rows(db, trials, [round], |row| {
         Ok(Trial {
@@ -95,6 +113,8 @@ fn read_trials(db: &Connection, round: u32, variants: usize) -> Result<Vec<Trial
             boot: row.get(3)?,
             started: row.get(4)?,
             invalid: row.get(5)?,
+            facts: from_json(row.get(6)?)?,
+            messages: from_json(row.get(7)?)?.unwrap_or_default(),
             phases: rows(db, phases, [round, row.get(0)?], |row| read_measured(db, row))?,
         })
     })

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, OpenFlags, Transaction, params};
 use serde::Serialize;
 
-use super::{Event, Measured, Purpose, Round};
+use super::{Event, Measured, Noise, Purpose, Round, Trial};
 use crate::plan::Plan;
 
 /// "abpf", which tells a results file from other SQLite databases.
@@ -24,7 +24,7 @@ pub struct Store {
 
 impl Store {
     /// Starts a results file at the first of `paths` that does not exist.
-    pub fn create(paths: impl IntoIterator<Item = PathBuf>, plan: &Plan) -> Result<Self> {
+    pub fn create(paths: impl IntoIterator<Item = PathBuf>, plan: &Plan, id: &str) -> Result<Self> {
         let mut taken = PathBuf::new();
         for path in paths {
             let created = match File::create_new(&path) {
@@ -36,10 +36,18 @@ impl Store {
             };
             let context = || format!("cannot create the results file {}", path.display());
             created.with_context(context)?;
-            let connection = initialise(&path, plan).inspect_err(|_| drop(fs::remove_file(&path)));
+            let connection = initialise(&path, plan, id).inspect_err(|_| drop(fs::remove_file(&path)));
             return Ok(Self { connection: connection.with_context(context)?, path });
         }
         bail!("{} exists, and abperf never overwrites a results file; choose another name", taken.display())
+    }
+
+    /// Opens a file that [`Self::load`] has accepted, to add to it. Returns its experiment's id too.
+    pub fn reopen(path: &Path) -> Result<(Self, String)> {
+        let connection = open(path)?;
+        anyhow::ensure!(!connection.is_readonly(rusqlite::MAIN_DB)?, "cannot write to {}", path.display());
+        let id = connection.query_row("SELECT id FROM experiment", [], |row| row.get(0))?;
+        Ok((Self { connection, path: path.to_owned() }, id))
     }
 
     pub fn path(&self) -> &Path {
@@ -50,6 +58,9 @@ impl Store {
     /// kernel crash and none of its writeback lands in the next trial.
     pub fn append(&mut self, event: &Event) -> Result<()> {
         let mut commit = || {
+            if matches!(event, Event::Round(_) | Event::End(_)) {
+                self.connection.pragma_update(None, "synchronous", "FULL")?;
+            }
             let transaction = self.connection.transaction()?;
             write(&transaction, event)?;
             anyhow::Ok(transaction.commit()?)
@@ -66,14 +77,16 @@ fn open(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-fn initialise(path: &Path, plan: &Plan) -> Result<Connection> {
+fn initialise(path: &Path, plan: &Plan, id: &str) -> Result<Connection> {
     let mut connection = open(path)?;
+    // Until there is a round, there is nothing that a crash could lose.
+    connection.pragma_update(None, "synchronous", "OFF")?;
     let transaction = connection.transaction()?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
     transaction.execute_batch(include_str!("schema.sql"))?;
-    let row = params![serde_json::to_string(plan)?, env!("CARGO_PKG_VERSION")];
-    transaction.execute("INSERT INTO experiment (plan, abperf) VALUES (?, ?)", row)?;
+    let row = params![id, serde_json::to_string(plan)?, env!("CARGO_PKG_VERSION")];
+    transaction.execute("INSERT INTO experiment (id, plan, abperf) VALUES (?, ?, ?)", row)?;
     transaction.commit()?;
     Ok(connection)
 }
@@ -85,6 +98,14 @@ fn word(value: impl Serialize) -> Result<String> {
 
 fn write(db: &Transaction, event: &Event) -> Result<()> {
     match event {
+        Event::Facts(facts) => db.execute("UPDATE experiment SET facts = ?", [serde_json::to_string(facts)?]),
+        Event::Style { point, style } => db.execute("REPLACE INTO style VALUES (?, ?)", params![*point as u32, style]),
+        Event::Proof { point, variant, text } => {
+            db.execute("INSERT INTO proof VALUES (?, ?, ?)", params![*point as u32, *variant as u32, text])
+        }
+        Event::Resume(plan) => {
+            db.execute("UPDATE experiment SET plan = ?, ending = NULL", [serde_json::to_string(plan)?])
+        }
         Event::Round(round) => return write_round(db, round),
         Event::Restart { point } => {
             db.execute("UPDATE round SET purpose = ? WHERE point = ?", params![word(Purpose::Pilot)?, *point as u32])
@@ -96,12 +117,17 @@ fn write(db: &Transaction, event: &Event) -> Result<()> {
 }
 
 fn write_round(db: &Transaction, round: &Round) -> Result<()> {
-    let row = params![round.number, round.point as u32, word(round.purpose)?, round.sliced, round.seconds];
-    db.prepare_cached("INSERT INTO round VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+    let Round { number, sliced, seconds, noise, .. } = round;
+    let Noise { neighbours, steal, pressure: [cpu, io, memory], disturbed } = noise;
+    let (point, purpose) = (round.point as u32, word(round.purpose)?);
+    let row = params![number, point, purpose, sliced, seconds, neighbours, steal, cpu, io, memory, disturbed];
+    db.prepare_cached("INSERT INTO round VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
     for (place, trial) in (0u32..).zip(&round.trials) {
-        let row =
-            params![round.number, place, trial.variant as u32, trial.host, trial.boot, trial.started, trial.invalid];
-        db.prepare_cached("INSERT INTO trial VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+        let Trial { host, boot, started, invalid, .. } = trial;
+        let facts = trial.facts.as_ref().map(serde_json::to_string).transpose()?;
+        let messages = serde_json::to_string(&trial.messages)?;
+        let row = params![number, place, trial.variant as u32, host, boot, started, invalid, facts, messages];
+        db.prepare_cached("INSERT INTO trial VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
         for (phase, measured) in (0u32..).zip(&trial.phases) {
             let row = params![round.number, place, phase, measured.seconds, measured.wrote];
             let id = db.prepare_cached("INSERT INTO phase VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(row)?;

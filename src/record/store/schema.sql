@@ -1,6 +1,8 @@
 CREATE TABLE experiment (
+    id TEXT NOT NULL,
     plan TEXT NOT NULL,
     abperf TEXT NOT NULL,
+    facts TEXT,
     ending TEXT
 );
 CREATE TABLE round (
@@ -8,7 +10,13 @@ CREATE TABLE round (
     point INTEGER NOT NULL,
     purpose TEXT NOT NULL,
     sliced INTEGER NOT NULL,
-    seconds REAL NOT NULL
+    seconds REAL NOT NULL,
+    neighbours REAL,
+    steal REAL,
+    cpu_pressure REAL,
+    io_pressure REAL,
+    memory_pressure REAL,
+    disturbed INTEGER NOT NULL
 );
 CREATE TABLE trial (
     round INTEGER NOT NULL REFERENCES round,
@@ -18,6 +26,8 @@ CREATE TABLE trial (
     boot TEXT NOT NULL,
     started REAL NOT NULL,
     invalid TEXT,
+    facts TEXT,
+    messages TEXT NOT NULL,
     PRIMARY KEY (round, place)
 ) WITHOUT ROWID;
 CREATE TABLE phase (
@@ -50,4 +60,13 @@ CREATE TABLE histogram (
 CREATE TABLE note (
     point INTEGER NOT NULL,
     text TEXT NOT NULL
+);
+CREATE TABLE proof (
+    point INTEGER NOT NULL,
+    variant INTEGER NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE TABLE style (
+    point INTEGER PRIMARY KEY,
+    style TEXT NOT NULL
 );

@@ -1,5 +1,6 @@
 //! `command`: any shell command, timed from start to exit.
 
+mod inspector;
 mod shell;
 
 use std::os::unix::net::UnixStream;
@@ -7,9 +8,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use self::inspector::Inspector;
 use self::shell::{Run, Usage};
 use super::{Findings, Lane, Meter, Needs, Prepared, Seat, Workload};
-use crate::facts::Storage;
+use crate::facts::{Inspection, Storage};
 use crate::journal::guardian::signal_pipe;
 use crate::plan::{Conflict, Entry, Key, Keys, Kind};
 use crate::protocol::{Limit, Shape};
@@ -53,19 +55,27 @@ impl Workload for Command {
 
     fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
-        Ok(Box::new(Trial { text: seat.keys.text("cmd").into(), dir: seat.dir.into(), child_changed }))
+        Ok(Box::new(Trial {
+            text: seat.keys.text("cmd").into(),
+            dir: seat.dir.into(),
+            environment: seat.environment.into(),
+            inspect: seat.inspect,
+            child_changed,
+        }))
     }
 }
 
 struct Trial {
     text: String,
     dir: PathBuf,
+    environment: Vec<(String, String)>,
+    inspect: bool,
     child_changed: UnixStream,
 }
 
 impl Prepared for Trial {
     fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
-        Ok(Box::new(Runs { trial: self, paused: None, measured: Vec::new() }))
+        Ok(Box::new(Runs { trial: self, paused: None, measured: Vec::new(), inspection: None }))
     }
 }
 
@@ -73,6 +83,20 @@ struct Runs<'a> {
     trial: &'a Trial,
     paused: Option<Run>,
     measured: Vec<Usage>,
+    inspection: Option<Result<Inspection, String>>,
+}
+
+impl Runs<'_> {
+    fn start(&mut self) -> Result<Run> {
+        let Trial { text, dir, environment, inspect, .. } = self.trial;
+        if *inspect && self.inspection.is_none() {
+            match Run::start(text, dir, environment, Some(Inspector::new(text, dir))) {
+                Ok(run) => return Ok(run),
+                Err(error) => self.inspection = Some(Err(format!("the system refuses ptrace: {}", error.root_cause()))),
+            }
+        }
+        Run::start(text, dir, environment, None)
+    }
 }
 
 impl Lane for Runs<'_> {
@@ -89,7 +113,7 @@ impl Lane for Runs<'_> {
         while self.measured.len() < wanted {
             let mut run = match self.paused.take() {
                 Some(run) => run.resume()?,
-                None => Run::start(&self.trial.text, &self.trial.dir)?,
+                None => self.start()?,
             };
             let ended = run.wait(&self.trial.child_changed, pauses.then(|| meter.time_left()))?;
             meter.skip();
@@ -97,6 +121,13 @@ impl Lane for Runs<'_> {
                 self.paused = Some(run.pause()?);
                 break;
             };
+            if let Some(inspector) = run.inspector.take() {
+                let hindered = inspector.hindered().filter(|_| !usage.status.success());
+                self.inspection = Some(hindered.clone().map_or_else(|| Ok(inspector.finish()), Err));
+                if hindered.is_some() {
+                    continue;
+                }
+            }
             ensure!(usage.status.success(), "the command {}", run.describe_failure(usage.status));
             meter.record(0, usage.wall.as_nanos() as u64, 0);
             self.measured.extend(meter.limit().map(|_| usage));
@@ -120,6 +151,7 @@ impl Lane for Runs<'_> {
                 (Metric::bytes("peak memory"), mean(|usage| usage.peak_memory)),
             ],
             notes: strays.then(|| note.into()).into_iter().collect(),
+            inspection: self.inspection.clone(),
             wrote: self.measured.iter().any(|usage| usage.wrote),
         }
     }

@@ -17,8 +17,9 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use super::inspector::Inspector;
+
 const KEPT_BYTES: usize = 4096;
-const QUOTED_LINES: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Usage {
@@ -60,11 +61,7 @@ impl Output {
     }
 
     fn last_lines(&self) -> Option<String> {
-        let text = String::from_utf8_lossy(&self.tail);
-        // Part of a line could hold part of a secret, which would not be recognised.
-        let lines: Vec<&str> =
-            text.lines().skip(self.cut.into()).map(str::trim).filter(|line| !line.is_empty()).collect();
-        (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(QUOTED_LINES)..].join(" / "))
+        crate::journal::shell::last_lines(&self.tail, self.cut)
     }
 }
 
@@ -76,20 +73,32 @@ pub struct Run {
     resumed: Instant,
     /// The time that it ran before it was last paused.
     earlier: Duration,
+    pub inspector: Option<Inspector>,
 }
 
 impl Run {
-    pub fn start(text: &str, dir: &Path) -> Result<Self> {
+    pub fn start(
+        text: &str,
+        dir: &Path,
+        environment: &[(String, String)],
+        inspector: Option<Inspector>,
+    ) -> Result<Self> {
         let ((stdout, out), (stderr, err)) = (Output::new()?, Output::new()?);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", text]).current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
+        command.envs(environment.iter().cloned());
+        let traced = inspector.is_some();
+        let hook = move || {
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            Ok(if traced { nix::sys::ptrace::traceme() } else { Ok(()) }?)
+        };
         // Any hook makes this a real fork. After a vfork the kernel would count all of this process's
         // memory into the command's peak.
-        // SAFETY: the hook makes one system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+        // SAFETY: the hook only makes system calls, which is safe between fork and exec.
+        unsafe { command.pre_exec(hook) };
         let (buffer, resumed) = (vec![0; 1 << 16], Instant::now());
         let pid = Pid::from_raw(command.spawn().context("cannot start /bin/sh")?.id() as i32);
-        Ok(Self { pid, outputs: [stdout, stderr], buffer, resumed, earlier: Duration::ZERO })
+        Ok(Self { pid, outputs: [stdout, stderr], buffer, resumed, earlier: Duration::ZERO, inspector })
     }
 
     pub fn pause(mut self) -> Result<Self> {
@@ -125,12 +134,20 @@ impl Run {
         }
     }
 
-    fn reap(&self) -> Result<Option<Usage>> {
+    fn reap(&mut self) -> Result<Option<Usage>> {
         // SAFETY: `rusage` is all integers, for which zero is a value.
         let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
-        // SAFETY: both pointers are to locals of the right types.
-        if Errno::result(unsafe { libc::wait4(self.pid.as_raw(), &mut status, libc::WNOHANG, &mut usage) })? == 0 {
-            return Ok(None);
+        let (wanted, flags) =
+            (if self.inspector.is_some() { -1 } else { self.pid.as_raw() }, libc::WNOHANG | libc::__WALL);
+        loop {
+            // SAFETY: both pointers are to locals of the right types.
+            let pid = Errno::result(unsafe { libc::wait4(wanted, &mut status, flags, &mut usage) })?;
+            match &mut self.inspector {
+                _ if pid == 0 => return Ok(None),
+                Some(inspector) if libc::WIFSTOPPED(status) => inspector.stopped(Pid::from_raw(pid), status),
+                _ if pid == self.pid.as_raw() => break,
+                _ => {}
+            }
         }
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Some(Usage {
@@ -140,7 +157,7 @@ impl Run {
             system: seconds(usage.ru_stime),
             peak_memory: usage.ru_maxrss as f64 * 1024.0,
             wrote: usage.ru_oublock > 0,
-            left_processes: killpg(self.pid, Signal::SIGKILL).is_ok(),
+            left_processes: killpg(self.pid, Signal::SIGKILL).is_ok() && self.inspector.is_none(),
         }))
     }
 

@@ -4,16 +4,19 @@ mod content;
 mod files;
 mod libaio;
 mod pattern;
+mod proof;
 mod psync;
 mod queued;
 mod uring;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use self::files::{Files, Layout};
 use self::pattern::Pattern;
+use self::proof::Evidence;
 use super::{DIR, Lane, Needs, Prepared, Seat, Workload, threads};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Entry, Key, Keys, Kind};
@@ -133,10 +136,8 @@ impl Workload for FileIo {
             (reads_ahead, "the kernel reads ahead for it"),
         ];
         let mut notes = Vec::new();
-        if keys.text("engine") == "libaio" && depth > 1 && !direct {
-            notes.push(
-                "without direct=true, libaio finishes each request as it is submitted, whatever the depth".into(),
-            );
+        if proof::is_serial(keys) && !on_device {
+            notes.push("in memory, libaio finishes each request as it is submitted, whatever the depth".into());
         }
         let buffers = if (0.0 < read_share(keys)) && (read_share(keys) < 1.0) { 2 } else { 1 };
         Ok(Needs {
@@ -173,7 +174,13 @@ impl Workload for FileIo {
         if keys.is_on("cold") {
             files.drop_cache(0..files.layout.blocks())?;
         }
-        Ok(Box::new(Trial { keys: keys.clone(), dir: seat.dir.to_owned(), seed: seat.seed, files }))
+        Ok(Box::new(Trial {
+            keys: keys.clone(),
+            dir: seat.dir.to_owned(),
+            seed: seat.seed,
+            evidence: Evidence::start(seat.dir)?,
+            files,
+        }))
     }
 }
 
@@ -181,6 +188,7 @@ struct Trial {
     keys: Keys,
     dir: std::path::PathBuf,
     seed: u64,
+    evidence: Evidence,
     files: Files,
 }
 
@@ -191,13 +199,17 @@ impl Prepared for Trial {
 
     fn lane(&self, _phase: &str, index: usize) -> Result<Box<dyn Lane + '_>> {
         let files = Files::open(&self.dir, &self.keys)?;
-        let pattern = Pattern::new(&self.keys, index as u64, self.seed);
+        let pattern = Pattern::new(&self.keys, index as u64, self.seed, Arc::clone(&self.evidence.asked));
         let (depth, batch) = (self.keys.number("depth") as usize, self.keys.number("batch") as usize);
         Ok(match self.keys.text("engine") {
             "libaio" => Box::new(queued::Queued::new(libaio::Aio::new(depth)?, files, pattern, depth, batch)?),
             "io_uring" => Box::new(queued::Queued::new(uring::Uring::new(depth)?, files, pattern, depth, batch)?),
             _ => Box::new(psync::Psync::new(files, pattern)?),
         })
+    }
+
+    fn verify(&self, _phase: &str) -> Result<Vec<String>> {
+        self.evidence.weigh(&self.keys, &self.files)
     }
 
     fn flush(&self) -> Result<bool> {

@@ -1,6 +1,7 @@
 //! Which block a thread asks for next, and when it syncs.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rand::rngs::SmallRng;
@@ -8,6 +9,7 @@ use rand::{Rng, SeedableRng};
 
 use super::FSYNC;
 use super::files::{Files, Layout};
+use super::proof::Asked;
 use crate::plan::Keys;
 use crate::workload::Meter;
 
@@ -51,12 +53,17 @@ pub struct Pattern {
     cursors: [u64; 2],
     pub read_share: f64,
     requests: u64,
+    writes: u64,
+    /// The most requests that were in flight at once.
+    pub deepest: u64,
+    /// Where those counts go at the end.
+    asked: Arc<Asked>,
     sync: Every,
     drop_cache: Every,
 }
 
 impl Pattern {
-    pub fn new(keys: &Keys, thread: u64, seed: u64) -> Self {
+    pub fn new(keys: &Keys, thread: u64, seed: u64, asked: Arc<Asked>) -> Self {
         let layout = Layout::of(keys);
         let edge = |thread: u64| layout.blocks() * thread / keys.number("threads");
         let region = edge(thread)..edge(thread + 1);
@@ -72,6 +79,9 @@ impl Pattern {
             cursors: [start; 2],
             read_share: super::read_share(keys),
             requests: 0,
+            writes: 0,
+            deepest: 1,
+            asked,
             sync: Every::new(keys.number("fsync")),
             drop_cache: Every::new(if keys.is_on("cold") { region.end - region.start } else { 0 }),
             region,
@@ -82,6 +92,7 @@ impl Pattern {
     pub fn next(&mut self) -> Request {
         self.requests += 1;
         let write = self.read_share < 1.0 && f64::from(self.rng.next_u32()) >= self.read_share * 2f64.powi(32);
+        self.writes += u64::from(write);
         let block = match &self.spread {
             Some(spread) => pick(&mut self.rng, spread),
             None => {
@@ -115,6 +126,12 @@ impl Pattern {
     }
 }
 
+impl Drop for Pattern {
+    fn drop(&mut self) {
+        self.asked.add(self.requests - self.writes, self.writes, self.deepest);
+    }
+}
+
 /// Uniform to within one part in 2^14 even for the largest range, and without a division.
 #[inline]
 fn pick(rng: &mut SmallRng, range: &Range<u64>) -> u64 {
@@ -129,7 +146,7 @@ mod tests {
     use crate::plan::tests::keys;
 
     fn requests(keys: &Keys, thread: u64, count: usize) -> Vec<Request> {
-        let mut pattern = Pattern::new(keys, thread, 7);
+        let mut pattern = Pattern::new(keys, thread, 7, Arc::default());
         (0..count).map(|_| pattern.next()).collect()
     }
 

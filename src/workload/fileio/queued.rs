@@ -84,6 +84,7 @@ impl<Q: Queue> Queued<Q> {
             unsafe { self.queue.push(Transfer { slot, fd, offset, write, buffer: block.cast(), length: block.len() }) };
             pending += 1;
         }
+        self.pattern.deepest = self.pattern.deepest.max((self.slots.len() - self.free.len()) as u64);
         Ok(())
     }
 

@@ -1,0 +1,94 @@
+//! `abperf facts`.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::output::{self, Status};
+use crate::facts::{self, Activity, Hashes, Inspection, ProcessView, Storage};
+use crate::plan::Secrets;
+use crate::record::Facts;
+use crate::report::{self, Format};
+
+const EXAMPLES: &str = "\
+Examples:
+  abperf facts
+  abperf facts --dir /srv/data -o before.json
+  abperf facts before.json after.json";
+
+const WATCHED_FOR: Duration = Duration::from_millis(300);
+const LARGEST_SNAPSHOT: u64 = 16 << 20;
+
+/// Take a snapshot of the machine and say what will make it noisy, or compare two snapshots
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Two snapshots to compare, or one to compare with the machine now
+    #[arg(value_name = "SNAPSHOT", num_args = 0..=2)]
+    snapshots: Vec<PathBuf>,
+    /// The directory whose filesystem and device to include
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+    /// Save the snapshot in this file, which must not exist
+    #[arg(short, long, value_name = "FILE", conflicts_with = "snapshots")]
+    output: Option<PathBuf>,
+    /// Show every sysctl and queue setting too; a saved snapshot always has them
+    #[arg(long)]
+    all: bool,
+    /// How to print it
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let name = |path: &PathBuf| path.display().to_string();
+    let printed = match &args.snapshots[..] {
+        [] => show(args)?,
+        [one] => report::render_snapshots([&name(one), "now"], [&read(one)?, &take(&args.dir)?], args.format)?,
+        [one, other, ..] => {
+            report::render_snapshots([&name(one), &name(other)], [&read(one)?, &read(other)?], args.format)?
+        }
+    };
+    Ok(output::print(printed, Status::Done))
+}
+
+fn take(dir: &Path) -> Result<Facts> {
+    let (mut facts, me) = (facts::machine(), ProcessView::of(std::process::id() as i32)?);
+    facts.extend(Storage::of(dir).with_context(|| format!("cannot use --dir {}", dir.display()))?.facts());
+    facts.extend(me.placement());
+    facts.extend(Inspection::of_one(&me).contents(dir, &mut Hashes::default()));
+    Ok(Secrets::default().scrub_facts(facts))
+}
+
+fn show(args: &Args) -> Result<String> {
+    let (facts, before) = (take(&args.dir)?, Activity::now(false));
+    std::thread::sleep(WATCHED_FOR);
+    let noise = facts::noise_sources(&facts, &Activity::now(false).since(&before));
+    if let Some(path) = &args.output {
+        let text = report::snapshot_json(&facts, &noise)?;
+        let saved = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+        saved.with_context(|| format!("cannot save the snapshot in {}", path.display()))?;
+    }
+    report::render_snapshot(&facts, &noise, args.all, args.format)
+}
+
+fn read(path: &Path) -> Result<Facts> {
+    #[derive(Deserialize)]
+    struct Snapshot {
+        facts: Facts,
+    }
+    let (name, mut text) = (path.display(), String::new());
+    let decode =
+        |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(LARGEST_SNAPSHOT + 1);
+    File::open(path)
+        .and_then(|file| decode(file).read_to_string(&mut text))
+        .with_context(|| format!("cannot read {name}"))?;
+    ensure!(text.len() as u64 <= LARGEST_SNAPSHOT, "{name} is larger than the limit of 16 MiB for a snapshot");
+    let snapshot: Snapshot =
+        serde_json::from_str(&text).with_context(|| format!("{name} is not a snapshot from `abperf facts -o`"))?;
+    Ok(snapshot.facts)
+}

@@ -1,0 +1,103 @@
+//! What `run` and `resume` share: a worker, and measuring through to the report.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, anyhow};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::output::{self, Status};
+use super::progress::Progress;
+use crate::host::{Connection, Halt};
+use crate::journal::guardian::Holds;
+use crate::plan::{Plan, Secrets};
+use crate::protocol::Shape;
+use crate::record::{Ending, Event, Facts, Record, Store};
+use crate::report::{self, Format};
+use crate::runner::{self, Bench};
+
+/// Ctrl-C before anything was measured.
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("interrupted")
+    }
+}
+
+pub struct Session {
+    host: Connection,
+    pub shapes: Vec<Shape>,
+    pub secrets: Secrets,
+}
+
+impl Session {
+    /// Starts a worker, and has it check that `plan` can run.
+    pub fn open(plan: &Plan, holds: Holds) -> Result<Self> {
+        let interrupted = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            // `nohup` must keep its meaning.
+            if signal != SIGHUP || !is_ignored(signal) {
+                signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+            }
+        }
+        let host = Connection::local(holds, interrupted)?;
+        let environment =
+            std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
+        let mut session = Self { host, shapes: Vec::new(), secrets: Secrets::of(plan, environment) };
+        session.shapes = session.host.survey(plan).map_err(|halt| session.explain(halt))?;
+        Ok(session)
+    }
+
+    pub fn explain(&self, halt: Halt) -> anyhow::Error {
+        match halt {
+            Halt::Failed(reason) => anyhow!(self.secrets.scrub(&reason)),
+            _ => anyhow!(Interrupted),
+        }
+    }
+
+    pub fn facts(&mut self) -> Result<Facts> {
+        let facts = self.host.facts().map_err(|halt| self.explain(halt))?;
+        Ok(self.secrets.scrub_facts(facts))
+    }
+
+    pub fn bench(&mut self) -> Bench<'_> {
+        Bench { host: &mut self.host, shapes: self.shapes.clone(), secrets: &self.secrets }
+    }
+
+    /// Saves `opening`, measures to the end, cleans up, and prints the report.
+    pub fn measure(
+        mut self,
+        mut record: Record,
+        mut store: Store,
+        opening: &[Event],
+        format: Format,
+    ) -> Result<Status> {
+        for event in opening {
+            store.append(event)?;
+            record.apply(event);
+        }
+        let mut progress = Progress::start(runner::forecast(&record.plan, &self.shapes).allowance, record.seconds);
+        let record = runner::run(record, self.bench(), &mut |event, record| {
+            progress.show(event, record);
+            store.append(event)
+        });
+        drop((self, progress));
+
+        if let Some(Ending::Failed(reason)) = &record.ending {
+            output::complain(reason);
+        }
+        let status = if record.ending == Some(Ending::Interrupted) { Status::Interrupted } else { Status::of(&record) };
+        let saved_in = store.path().display().to_string();
+        if format == Format::Csv {
+            output::say(&format!("Saved in {saved_in}"));
+        }
+        Ok(output::print(report::render(&record, format, Some(&saved_in))?, status))
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    let status = procfs::process::Process::myself().and_then(|me| me.status());
+    status.is_ok_and(|status| status.sigign & (1 << (signal - 1)) != 0)
+}

@@ -1,0 +1,122 @@
+//! Files that hold one value: reading them, writing them and putting them back.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+/// No kernel knob is longer than a page.
+const LONGEST: u64 = 4096;
+
+/// What to write to get the present value again: the file's text, or the choice in brackets of one
+/// such as `always [madvise] never`.
+fn content(path: &Path) -> io::Result<String> {
+    let mut text = String::new();
+    File::open(path)?.take(LONGEST + 1).read_to_string(&mut text)?;
+    if text.len() as u64 > LONGEST {
+        return Err(io::Error::other("it is too long to be one value"));
+    }
+    let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));
+    Ok(chosen.filter(|_| is_kernels(path)).map_or(text.clone(), str::to_owned))
+}
+
+fn is_kernels(path: &Path) -> bool {
+    path.starts_with("/proc") || path.starts_with("/sys")
+}
+
+/// The value in force, with its words one space apart.
+pub fn read(path: &Path) -> io::Result<String> {
+    let text = content(path)?;
+    let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));
+    Ok(chosen.map_or_else(|| text.split_whitespace().collect::<Vec<_>>().join(" "), str::to_owned))
+}
+
+pub fn write(path: &Path, text: &str) -> io::Result<()> {
+    File::options().write(true).truncate(true).open(path)?.write_all(text.as_bytes())
+}
+
+/// A knob and those that it moves in turn, as they were.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Saved {
+    knobs: Vec<(PathBuf, String)>,
+    /// The kind and identity of the namespace that the knob belongs to. The same path is another
+    /// knob in another namespace.
+    namespace: Option<(String, PathBuf)>,
+}
+
+impl Saved {
+    pub fn of(path: &Path, moved: &[PathBuf]) -> io::Result<Self> {
+        let others = moved.iter().filter_map(|path| Some((path.clone(), content(path).ok()?)));
+        let knobs = [(path.to_owned(), content(path)?)].into_iter().chain(others).collect();
+        let namespace = namespace_of(path).and_then(|kind| Some((kind.to_owned(), namespace("self", kind)?)));
+        Ok(Self { knobs, namespace })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.knobs.first().map_or(Path::new(""), |(path, _)| path)
+    }
+
+    pub fn is_one_line(&self) -> bool {
+        self.knobs.iter().take(1).all(|(_, old)| old.trim().lines().count() <= 1)
+    }
+
+    pub(super) fn outlives_boot(&self) -> bool {
+        !is_kernels(self.path())
+    }
+
+    /// Writes the value that the knob already has, which a one-way switch refuses.
+    pub fn rehearse(&self) -> io::Result<()> {
+        self.knobs.iter().take(1).try_for_each(|(path, old)| write(path, old))
+    }
+
+    pub(super) fn restore(&self) -> Result<()> {
+        if let Some((kind, own)) =
+            self.namespace.as_ref().filter(|(kind, own)| namespace("self", kind).as_ref() != Some(own))
+        {
+            let mut processes = procfs::process::all_processes()?.flatten();
+            match processes.find(|process| namespace(&process.pid.to_string(), kind).as_ref() == Some(own)) {
+                Some(process) => {
+                    bail!("it is in the {kind} namespace of process {}; restore it from there", process.pid)
+                }
+                None => return Ok(()),
+            }
+        }
+        // A knob that went with its device needs nothing.
+        let is_off = |(path, old): &&(PathBuf, String)| match content(path) {
+            Ok(now) => now != *old,
+            Err(error) => error.kind() != ErrorKind::NotFound,
+        };
+        // One write may be refused and yet be done by the next: `dirty_bytes` cannot be set to zero,
+        // but becomes zero when `dirty_ratio` is set.
+        for (path, old) in self.knobs.iter().chain(&self.knobs).filter(is_off) {
+            let _ = write(path, old);
+        }
+        match self.knobs.iter().find(is_off) {
+            Some((path, old)) => {
+                write(path, old)?;
+                bail!("{} does not take its old value again", path.display())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn namespace_of(path: &Path) -> Option<&'static str> {
+    let name = path.to_str()?.strip_prefix("/proc/sys/")?;
+    let kinds = [
+        ("net/", "net"),
+        ("kernel/shm", "ipc"),
+        ("kernel/msg", "ipc"),
+        ("kernel/sem", "ipc"),
+        ("fs/mqueue/", "ipc"),
+        ("kernel/hostname", "uts"),
+        ("kernel/domainname", "uts"),
+    ];
+    kinds.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, kind)| kind)
+}
+
+fn namespace(process: &str, kind: &str) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{process}/ns/{kind}")).ok()
+}

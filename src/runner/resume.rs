@@ -1,0 +1,90 @@
+//! What it takes to go on with an experiment: how much more to run, and that nothing has changed.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::{Bench, budget, style};
+use crate::analysis::{self, Standing};
+use crate::host::Halt;
+use crate::plan::Plan;
+use crate::protocol::{Limit, Method, RoundPlan, Shape};
+use crate::record::{self, Ending, Facts, Record};
+
+/// What the user asked `resume` for.
+#[derive(Clone, Copy, Default)]
+pub struct More {
+    pub time: Option<Duration>,
+    /// In all, and not on top.
+    pub rounds: Option<u32>,
+    pub margin: Option<f64>,
+}
+
+/// The plan to go on with; nothing if the experiment is done and no more was asked. `first` is the
+/// plan that it started with.
+pub fn extend(record: &Record, first: &Plan, shapes: &[Shape], more: More) -> Result<Option<Plan>> {
+    let (spent, mut extended) = (Duration::try_from_secs_f64(record.seconds)?, record.clone());
+    let plan = &mut extended.plan;
+    plan.margin = more.margin.unwrap_or(plan.margin);
+    plan.set_gate(plan.gate)?;
+    if more.time.is_some() || more.rounds.is_some() {
+        (plan.time, plan.rounds) = (more.time.map(|time| spent + time), more.rounds);
+    } else if matches!(record.ending, Some(Ending::OutOfTime | Ending::Finished)) {
+        plan.time = budget::allowance(first, shapes).map(|again| spent + again);
+    }
+
+    let live = || (0..record.points.len()).filter(|point| !record.points[*point].live_variants().is_empty());
+    let is_open = |point: usize| match extended.plan.rounds {
+        Some(wanted) => record.points[point].rounds < wanted,
+        None => more.time.is_some() || analysis::standing(&extended, point) != Standing::Done,
+    };
+    let goes_on = live().any(is_open);
+    let has_enough = more.rounds.is_some() && live().next().is_some() && !goes_on;
+    ensure!(!has_enough, "it already has that many rounds; --rounds counts them all, and not only the new ones");
+    Ok(goes_on.then_some(extended.plan))
+}
+
+/// What is no longer as it was recorded. To see each variant's facts it runs a brief trial of each,
+/// which is not saved.
+pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Result<Vec<String>, Halt> {
+    let describe = |name: &str, then: Option<&str>, now: Option<&str>| {
+        format!("{name} was {} and is {}", then.unwrap_or("absent"), now.unwrap_or("absent"))
+    };
+    // A run that was killed at once has no facts yet.
+    let names = record
+        .facts
+        .keys()
+        .chain(machine.keys().filter(|name| !record.facts.is_empty() && !record.facts.contains_key(*name)));
+    let values =
+        names.map(|name| (name, record.facts.get(name).map(String::as_str), machine.get(name).map(String::as_str)));
+    let mut changed: Vec<String> =
+        values.filter(|(_, then, now)| then != now).map(|(name, then, now)| describe(name, then, now)).collect();
+
+    for (point, recorded) in record.points.iter().enumerate() {
+        let (order, shape) = (recorded.live_variants(), &bench.shapes[point]);
+        let Some(known) = order.first().and_then(|variant| recorded.variants[*variant].facts.as_ref()) else {
+            continue;
+        };
+        if !changed.is_empty() {
+            break;
+        }
+        let limit = if shape.counted { Limit::Runs(1) } else { Limit::Time(Duration::from_millis(10)) };
+        let (method, timeout) =
+            (Method::Whole { warmup: Duration::ZERO, limit }, style::timeout(&record.plan.points[point], shape));
+        let inspect = known.keys().any(|name| name.starts_with("program "));
+        for mut trial in bench.host.round(RoundPlan { point, order, method, inspect, timeout, seed: 0 }, None)?.trials {
+            trial.scrub(bench.secrets);
+            let (name, variant) = (&record.plan.variants[trial.variant].name, &recorded.variants[trial.variant]);
+            changed.extend(trial.invalid.map(|reason| format!("{name} is now invalid: {reason}")));
+            let Some((then, now)) = variant.facts.as_ref().zip(trial.facts.as_ref()) else { continue };
+            // A fact that changed from round to round before is expected to go on changing.
+            for (fact, now) in
+                record::changes(machine, then, now).iter().filter(|(fact, _)| !variant.changed.contains_key(*fact))
+            {
+                changed
+                    .push(format!("in {name}, {}", describe(fact, record::fact(machine, then, fact), now.as_deref())));
+            }
+        }
+    }
+    Ok(changed)
+}

@@ -1,0 +1,107 @@
+//! `env.NAME` and `preload`.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Demands, Setting, Shop, Stage, in_force, is_used};
+use crate::facts::ProcessView;
+use crate::plan::{Conflict, Key, Keys, Kind};
+use crate::record::Facts;
+
+const KEYS: &[Key] = &[
+    Key::new("env.NAME", Kind::Any, "An environment variable"),
+    Key::new("preload", Kind::Any, "Libraries to load first, such as an allocator, as in LD_PRELOAD"),
+];
+
+pub struct Environment;
+
+/// The key that asks for libraries, and its value.
+fn preload(keys: &Keys) -> Option<(&'static str, &str)> {
+    ["preload", "env.LD_PRELOAD"].into_iter().find(|key| keys.get(key).is_some()).map(|key| (key, keys.text(key)))
+}
+
+fn libraries(list: &str) -> impl Iterator<Item = &str> {
+    list.split([':', ' ']).filter(|library| !library.is_empty())
+}
+
+/// A path is taken from where abperf was started, whichever directory the program runs in.
+fn anchored(library: &str) -> String {
+    let path = std::path::absolute(library).ok().filter(|_| library.contains('/'));
+    path.map_or(library.into(), |path| path.display().to_string())
+}
+
+/// The loader looks a bare name up, and the kernel shows the file that the links lead to.
+fn is_mapped(library: &str, process: &ProcessView) -> bool {
+    let searched = process.variable("LD_LIBRARY_PATH").unwrap_or_default().split(':').map(Path::new);
+    let beside = process.code.iter().filter_map(|file| Path::new(file).parent());
+    let mut candidates = searched.chain(beside).filter_map(|dir| dir.join(anchored(library)).canonicalize().ok());
+    candidates.any(|file| process.code.contains(&*file.to_string_lossy()))
+}
+
+impl Setting for Environment {
+    fn keys(&self) -> &'static [Key] {
+        KEYS
+    }
+
+    fn check(&self, keys: &Keys) -> Result<(), Conflict> {
+        let twice = keys.get("preload").is_some() && keys.get("env.LD_PRELOAD").is_some();
+        Conflict::unless(!twice, "preload", "preload and env.LD_PRELOAD say the same thing; keep one")?;
+        keys.family("env.").try_for_each(|(name, _)| {
+            Conflict::unless(
+                !name.contains(['=', '\0']),
+                &format!("env.{name}"),
+                "a variable's name cannot hold = or NUL",
+            )
+        })
+    }
+
+    fn demands(&self, variants: &[Keys]) -> Demands {
+        Demands { inspection: is_used(self, variants), ..Demands::default() }
+    }
+
+    fn apply(&self, stage: &mut Stage, _shop: &mut Shop) -> Result<()> {
+        let environment = &mut stage.launch.environment;
+        environment.extend(stage.keys.family("env.").map(|(name, value)| (name.into(), value.into())));
+        if let Some(("preload", list)) = preload(stage.keys) {
+            environment.push(("LD_PRELOAD".into(), libraries(list).map(anchored).collect::<Vec<_>>().join(":")));
+        }
+        Ok(())
+    }
+
+    fn prove_process(&self, stage: &Stage, process: &ProcessView) -> Result<Vec<String>> {
+        let (program, mut proved) = (process.name(), Vec::new());
+        for (name, asked) in stage.keys.family("env.") {
+            let found = process.variable(name);
+            // What was found may be a credential that the plan does not know.
+            let shown = if found.is_some() { "another value" } else { "it unset" };
+            proved.push(in_force(
+                found == Some(asked),
+                &format!("env.{name}"),
+                asked,
+                format!("{shown} in {program}"),
+            )?);
+        }
+        if let Some((key, list)) = preload(stage.keys) {
+            let why = match process.variable("LD_PRELOAD") {
+                _ if process.code.len() == 1 => "which is linked statically",
+                None => "which was started without LD_PRELOAD",
+                Some(_) => "so the loader could not find or use it",
+            };
+            for library in libraries(list) {
+                proved.push(in_force(
+                    is_mapped(library, process),
+                    key,
+                    library,
+                    format!("it not loaded in {program}, {why}"),
+                )?);
+            }
+        }
+        Ok(proved)
+    }
+
+    fn facts(&self, stage: &Stage, process: &ProcessView) -> Facts {
+        let names = stage.variants.iter().flat_map(|keys| keys.family("env.")).map(|(name, _)| name);
+        names.filter_map(|name| Some((format!("env.{name}"), process.variable(name)?.to_owned()))).collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! Decides whether a real block device may be formatted.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::facts::{self, Mount, Storage};
+
+/// udev opens a device for a moment after each change to it.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Device {
+    name: String,
+    pub sysfs: PathBuf,
+}
+
+fn sysfs_of(path: &Path) -> Option<PathBuf> {
+    Storage::sysfs(fs::metadata(path).ok().filter(|node| node.file_type().is_block_device())?.rdev())
+}
+
+impl Device {
+    pub fn at(name: &str) -> Result<Self> {
+        let sysfs = sysfs_of(Path::new(name)).with_context(|| format!("device={name}: it is not a block device"))?;
+        Ok(Self { name: name.into(), sysfs })
+    }
+
+    pub fn check_given_up(&self, destroy: &[String]) -> Result<()> {
+        let name = &self.name;
+        let is_named = destroy.iter().any(|given| sysfs_of(Path::new(given)).as_ref() == Some(&self.sysfs));
+        ensure!(is_named, "device={name}: abperf would erase it; if that is right, add --destroy {name}");
+        let started = Instant::now();
+        while let Some(user) = self.user() {
+            if started.elapsed() > PATIENCE {
+                bail!("device={name}: it is not formatted, because {user}");
+            }
+            std::thread::sleep(PATIENCE / 20);
+        }
+        Ok(())
+    }
+
+    /// Whether `path` is this device, a partition of it, or the disk that it is a partition of.
+    fn overlaps(&self, path: &Path) -> bool {
+        path.starts_with("/dev")
+            && sysfs_of(path).is_some_and(|other| other.starts_with(&self.sysfs) || self.sysfs.starts_with(other))
+    }
+
+    /// Who has the device, if anyone.
+    fn user(&self) -> Option<String> {
+        let is_ours = |source: &Path| sysfs_of(source).is_some_and(|other| other.starts_with(&self.sysfs));
+        if let Some(mount) =
+            Mount::all().iter().find(|mount| mount.source.starts_with('/') && is_ours(mount.source.as_ref()))
+        {
+            return Some(format!("it is mounted at {}", mount.point.display()));
+        }
+        let parts = facts::entries(&self.sysfs)
+            .into_iter()
+            .map(|(_, path)| path)
+            .filter(|path| path.join("partition").exists());
+        if let Some((holder, _)) =
+            parts.chain([self.sysfs.clone()]).flat_map(|part| facts::entries(part.join("holders"))).next()
+        {
+            return Some(format!("it is held by {holder}"));
+        }
+        let is_backed =
+            |disk: &Path| facts::value(disk.join("loop/backing_file")).is_some_and(|file| self.overlaps(file.as_ref()));
+        if let Some((holder, _)) = facts::entries("/sys/block").iter().find(|(_, disk)| is_backed(disk)) {
+            return Some(format!("it is held by {holder}"));
+        }
+        let has_open = |dir: &Path| {
+            facts::entries(dir.join("fd"))
+                .iter()
+                .any(|(_, fd)| fs::read_link(fd).is_ok_and(|file| self.overlaps(&file)))
+        };
+        if let Some((pid, _)) =
+            facts::entries("/proc").iter().find(|(pid, dir)| pid.parse::<u32>().is_ok() && has_open(dir))
+        {
+            return Some(format!("it is in use by process {pid}"));
+        }
+        // The kernel refuses this for swap, and for a mount in any namespace.
+        let claimed = File::options().read(true).write(true).custom_flags(nix::libc::O_EXCL).open(&self.name);
+        claimed.err().map(|error| format!("it is in use, or mounted elsewhere: {error}"))
+    }
+}

@@ -1,0 +1,175 @@
+//! `fs`, `mkfs`, `mount`, `device` and `capacity`: a filesystem made for each trial, and mounted
+//! where only the trial can see it.
+
+pub(super) mod device;
+mod format;
+mod image;
+mod options;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+pub use self::image::Images;
+
+use self::device::Device;
+use self::options::Options;
+use super::{Asked, Demands, Setting, Shop, Stage, in_force, is_used};
+use crate::facts::Storage;
+use crate::journal::Change;
+use crate::journal::guardian::Holds;
+use crate::plan::{Conflict, Key, Keys, Kind};
+
+const KEYS: &[Key] = &[
+    Key::new(
+        "fs",
+        Kind::Choice(&["ext4", "xfs", "btrfs", "tmpfs"]),
+        "A new filesystem for each trial, on a loop device in dir",
+    ),
+    Key::new("mkfs", Kind::Any, "More arguments for mkfs"),
+    Key::new("mount", Kind::Any, "Its mount options"),
+    Key::new("device", Kind::Path, "A block device to format in place of a loop device; --destroy must name it too"),
+    Key::new(
+        "capacity",
+        Kind::Size(1 << 20, 1 << 50),
+        "The size of the loop device or tmpfs; enough for the workload if not given",
+    ),
+];
+
+pub struct Filesystem;
+
+/// The storage that a trial with these keys will have, given what is under its `dir`.
+pub fn foresee(keys: &Keys, outer: &Storage) -> Storage {
+    match keys.text("fs") {
+        "" => outer.clone(),
+        fs => Storage { filesystem: fs.into(), free_bytes: None, free_inodes: None, ..outer.clone() },
+    }
+}
+
+/// The size of loop device that holds a workload's `bytes` and `files`; nothing if there is no loop device.
+pub fn capacity(keys: &Keys, bytes: u64, files: u64) -> Option<u64> {
+    const MIB: u64 = 1 << 20;
+    // XFS needs 300 MiB, ext4 makes an inode for each 16 KiB, and btrfs overwrites into new space.
+    let data =
+        bytes.max(files.saturating_mul(16 << 10)).saturating_mul(if keys.text("fs") == "btrfs" { 12 } else { 5 }) / 4;
+    let enough = if bytes == 0 && files == 0 { 1024 * MIB } else { data.saturating_add(512 * MIB) };
+    let is_loop = !matches!(keys.text("fs"), "" | "tmpfs") && keys.get("device").is_none();
+    is_loop.then(|| if keys.get("capacity").is_some() { keys.number("capacity") } else { enough } / MIB * MIB)
+}
+
+/// A mount option or an argument of mkfs could name a second device to overwrite.
+fn check_no_other_device(key: &str, text: &str) -> Result<()> {
+    let words =
+        text.split([' ', ',', '=', '"', '\'']).filter(|word| word.contains('/') || (key == "mkfs" && !word.is_empty()));
+    match words.map(PathBuf::from).find(|path| path.exists() && !path.is_dir()) {
+        Some(path) => Err(anyhow!(
+            "{key} names {}, which could be overwritten; only device=... may name a device",
+            path.display()
+        )),
+        None => Ok(()),
+    }
+}
+
+impl Setting for Filesystem {
+    fn keys(&self) -> &'static [Key] {
+        KEYS
+    }
+
+    fn check(&self, keys: &Keys) -> Result<(), Conflict> {
+        let (fs, has) = (keys.text("fs"), |key| keys.get(key).is_some());
+        for key in ["mkfs", "mount", "device", "capacity"] {
+            let problem =
+                format!("{key} applies to a filesystem that abperf makes; give fs too. It never remounts one of yours");
+            Conflict::unless(!has(key) || !fs.is_empty(), key, problem)?;
+        }
+        for key in ["mkfs", "device"] {
+            Conflict::unless(keys.text(key).is_empty() || fs != "tmpfs", key, "tmpfs has no device to format")?;
+        }
+        Conflict::unless(!has("device") || !has("capacity"), "capacity", "the whole device is used")?;
+        Conflict::unless(shlex::split(keys.text("mkfs")).is_some(), "mkfs", "a quote is not closed")?;
+        let acts =
+            keys.text("mount").split(',').any(|option| ["remount", "bind", "rbind", "move", "loop"].contains(&option));
+        Conflict::unless(!acts, "mount", "each trial gets a new mount, so give only the options that it should have")
+    }
+
+    fn demands(&self, variants: &[Keys]) -> Demands {
+        let used = is_used(self, variants);
+        let on_device = variants.iter().any(|keys| !matches!(keys.text("fs"), "" | "tmpfs"));
+        Demands {
+            exclusive: on_device.then_some("the variants' filesystems take turns on one device"),
+            own_data: used,
+            holds: Holds { mounts: used, machine: variants.iter().any(|keys| keys.get("device").is_some()) },
+            ..Demands::default()
+        }
+    }
+
+    fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {
+        let (keys, fs) = (asked.keys, asked.keys.text("fs"));
+        let check = || {
+            ensure!(asked.holds.mounts, "fs={fs}: it needs root, to mount a filesystem");
+            ["mkfs", "mount"].into_iter().try_for_each(|key| check_no_other_device(key, keys.text(key)))?;
+            if fs != "tmpfs" {
+                format::tool(fs)?;
+                match keys.text("device") {
+                    "" => image::check_loops().with_context(|| format!("fs={fs}"))?,
+                    device => Device::at(device)?.check_given_up(asked.destroy)?,
+                }
+            }
+            Ok(())
+        };
+        (!fs.is_empty()).then(check).and_then(Result::err).into_iter().collect()
+    }
+
+    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()> {
+        let (keys, fs) = (stage.keys, stage.keys.text("fs"));
+        if fs.is_empty() {
+            return Ok(());
+        }
+        let mut options = Options::parse(keys.text("mount"));
+        // The loop device clears itself when nothing holds it: this, and then the mount.
+        let (source, _attached) = match (fs, keys.text("device")) {
+            ("tmpfs", _) => {
+                options.data.extend(keys.get("capacity").map(|_| format!("size={}", keys.number("capacity"))));
+                (PathBuf::from("abperf"), None)
+            }
+            (_, "") => {
+                let image = shop.images.in_dir(&stage.outer, stage.capacity, &mut shop.scratch)?;
+                let attached = image.attach(stage.capacity)?;
+                format::make(fs, keys.text("mkfs"), &attached.path)?;
+                image.fill(stage.capacity)?;
+                (attached.path.clone(), Some(attached))
+            }
+            (_, device) => {
+                // Someone may have started to use it since the last trial.
+                Device::at(device)?.check_given_up(&shop.destroy)?;
+                format::make(fs, keys.text("mkfs"), device.as_ref())?;
+                (device.into(), None)
+            }
+        };
+        let point = stage.mount_point.insert(shop.scratch.directory(&stage.outer.dir)?).path().to_owned();
+        stage.record(shop, Change::Mount(point.clone().into()))?;
+        let mounted =
+            nix::mount::mount(Some(&source), &point, Some(fs), options.flags, Some(options.data.join(",").as_str()));
+        mounted.map_err(|errno| {
+            anyhow!("the kernel refuses to mount {fs} with `{}`: {}", keys.text("mount"), errno.desc())
+        })?;
+        stage.storage = Storage::of(&point)?;
+        stage.known.extend(format::describe(fs, &source, &point)?.map(|described| ("format".into(), described)));
+        Ok(())
+    }
+
+    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
+        let (keys, fs) = (stage.keys, stage.keys.text("fs"));
+        if fs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let now = Storage::of(&stage.storage.dir)?;
+        let mut proved = vec![in_force(now.filesystem == fs && now.id != stage.outer.id, "fs", fs, &now.filesystem)?];
+        for option in options::provable(keys.text("mount")) {
+            let found = options::contradiction(option, &now.options);
+            proved.push(in_force(found.is_none(), "mount", option, found.unwrap_or_default())?);
+        }
+        proved.extend(format::prove(fs, keys.text("mkfs"), stage.known.get("format").map_or("", String::as_str))?);
+        Ok(proved)
+    }
+}

@@ -1,0 +1,213 @@
+//! `sysctl.NAME`, `knob.PATH` and `queue.NAME`: files that hold one value.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use nix::unistd::{AccessFlags, access};
+
+use super::filesystem::device::Device;
+use super::{Asked, Demands, Setting, Shop, Stage, differs, in_force, own, values};
+use crate::facts::{self, ProcessView, Storage};
+use crate::journal::Change;
+use crate::journal::guardian::Holds;
+use crate::journal::knob::{self, Saved};
+use crate::plan::{Conflict, Key, Keys, Kind, suggest};
+use crate::record::Facts;
+
+const KEYS: &[Key] = &[
+    Key::new("sysctl.NAME", Kind::Text, "A kernel tunable, as in sysctl.vm.dirty_ratio=10"),
+    Key::new("knob.PATH", Kind::Text, "Any file that holds one value, as in knob./sys/kernel/debug/x86/pti_enabled=0"),
+    Key::new("queue.NAME", Kind::Text, "A setting of the block queue under dir, as in queue.scheduler=none"),
+];
+
+/// Knobs that stay as they are until the next boot, at any value or from the one given.
+const ONE_WAY: &[(&str, Option<&str>)] = &[
+    ("kernel/modules_disabled", None),
+    ("kernel/kexec_load_disabled", None),
+    ("kernel/kexec_load_limit_panic", None),
+    ("kernel/kexec_load_limit_reboot", None),
+    ("kernel/tainted", None),
+    ("kernel/unprivileged_bpf_disabled", Some("1")),
+    ("kernel/yama/ptrace_scope", Some("3")),
+    ("netfilter/nf_hooks_lwtunnel", None),
+    ("security/lockdown", None),
+    ("smt/control", Some("forceoff")),
+    ("power/state", None),
+];
+
+/// Setting one of a pair sets the other to zero.
+const PAIRS: &[[&str; 2]] = &[
+    ["dirty_bytes", "dirty_ratio"],
+    ["dirty_background_bytes", "dirty_background_ratio"],
+    ["overcommit_kbytes", "overcommit_ratio"],
+];
+
+pub struct Knobs;
+
+fn path_of(key: &str, disk: Option<&Path>) -> Result<PathBuf> {
+    let path = match key.split_once('.') {
+        // As with sysctl(8), slashes may stand for dots, so that a name can hold one.
+        Some(("sysctl", name)) => {
+            Path::new("/proc/sys").join(if name.contains('/') { name.into() } else { name.replace('.', "/") })
+        }
+        Some(("queue", name)) => disk.context("dir is not on a block device")?.join("queue").join(name),
+        other => other.map_or(key, |(_, path)| path).into(),
+    };
+    path.canonicalize().map_err(|error| {
+        let siblings = facts::entries(path.parent().unwrap_or(&path));
+        let names: Vec<&str> = siblings.iter().map(|(name, _)| name.as_str()).collect();
+        let hint = suggest(&path.file_name().unwrap_or_default().to_string_lossy(), &names);
+        anyhow!("cannot use {}: {error}{hint}", path.display())
+    })
+}
+
+/// The knobs that the kernel changes when `path` is written.
+fn moved_by(path: &Path) -> Vec<PathBuf> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let beside = |other: &str| path.with_file_name(other);
+    let everywhere =
+        |conf: &Path, name: &str| facts::entries(conf).into_iter().map(|(_, dir)| dir.join(name)).collect::<Vec<_>>();
+    let forwarding = || {
+        let conf = Path::new("/proc/sys/net/ipv4/conf");
+        [everywhere(conf, "forwarding"), vec![conf.join("all/accept_redirects")]].concat()
+    };
+    let mut moved = match (&*name, path.ancestors().nth(2)) {
+        _ if path.ends_with("ipv4/ip_forward") || path.ends_with("ipv4/conf/all/forwarding") => forwarding(),
+        _ if path.ends_with("transparent_hugepage/enabled") => vec!["/proc/sys/vm/min_free_kbytes".into()],
+        ("scheduler", _) => {
+            let own = facts::entries(beside("iosched")).into_iter().map(|(_, path)| path);
+            ["nr_requests", "async_depth", "wbt_lat_usec"].map(beside).into_iter().chain(own).collect()
+        }
+        ("nr_requests", _) => vec![beside("async_depth")],
+        ("max_sectors_kb", _) => vec![beside("read_ahead_kb")],
+        // `all` and `default` are copied to the interfaces.
+        (name, Some(conf)) if conf.starts_with("/proc/sys/net") && conf.ends_with("conf") => everywhere(conf, name),
+        (name, _) => PAIRS.iter().filter(|pair| pair.contains(&name)).flatten().map(|other| beside(other)).collect(),
+    };
+    moved.retain(|other| other != path);
+    moved
+}
+
+/// In the order to write them: a change of scheduler resets the rest of the queue.
+fn ordered(keys: &Keys) -> Vec<(String, String)> {
+    let mut knobs: Vec<_> = own(&Knobs, keys).iter().map(|(key, value)| (key.to_owned(), value.to_string())).collect();
+    knobs.sort_by_key(|(key, _)| !key.ends_with("scheduler"));
+    knobs
+}
+
+fn is_on_own_loop(key: &str, keys: &Keys) -> bool {
+    key.starts_with("queue.") && super::capacity(keys, 0, 0).is_some()
+}
+
+/// The value, unless it is a sysctl that only root may see.
+fn public_value(path: &Path) -> Option<String> {
+    let is_private =
+        path.starts_with("/proc/sys") && path.metadata().is_ok_and(|file| file.permissions().mode() & 0o004 == 0);
+    facts::value(path).filter(|_| !is_private)
+}
+
+fn survey(key: &str, value: &str, asked: &Asked) -> Result<()> {
+    if is_on_own_loop(key, asked.keys) {
+        return Ok(());
+    }
+    let given = asked.keys.get("device").map(|device| Device::at(&device.to_string())).transpose()?;
+    let path = path_of(key, given.as_ref().map(|device| Storage::disk_of(&device.sysfs)).or(asked.storage.disk()))?;
+    ensure!(path.is_file(), "{} is not a file", path.display());
+    if path.starts_with("/sys") && (path.ends_with("write_cache") || path.ends_with("cache_type")) {
+        let owns = |device: Device| {
+            path.starts_with(&device.sysfs)
+                || device.sysfs.join("device").canonicalize().is_ok_and(|own| path.starts_with(own))
+        };
+        ensure!(
+            asked.destroy.iter().filter_map(|device| Device::at(device).ok()).any(owns),
+            "it can lose other people's data, so it is set only with fs=... on abperf's own loop device, \
+             or on a whole disk given up with --destroy"
+        );
+    }
+    let is_final =
+        |(name, from): &(&str, Option<&str>)| path.ends_with(name) && from.is_none_or(|from| values::same(value, from));
+    ensure!(!ONE_WAY.iter().any(is_final), "it cannot be set back until the next boot");
+    let mode = path.metadata()?.permissions().mode();
+    ensure!(mode & 0o444 != 0, "it cannot be read, so it could be neither proved nor set back; use setup");
+    ensure!(mode & 0o222 != 0, "{} is read-only", path.display());
+    access(&path, AccessFlags::R_OK | AccessFlags::W_OK)
+        .map_err(|errno| anyhow!("it needs root to write {}: {}", path.display(), errno.desc()))?;
+
+    let moved = moved_by(&path);
+    let saved = Saved::of(&path, &moved).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(saved.is_one_line(), "{} holds more than one value", path.display());
+    // Writing even the present value of a knob that moves others would change them.
+    if let Some(Err(error)) = (asked.holds.machine && moved.is_empty()).then(|| saved.rehearse()) {
+        bail!("it cannot be set back, since {} refuses its present value: {error}", path.display());
+    }
+    Ok(())
+}
+
+impl Setting for Knobs {
+    fn keys(&self) -> &'static [Key] {
+        KEYS
+    }
+
+    fn check(&self, keys: &Keys) -> Result<(), Conflict> {
+        ordered(keys).iter().try_for_each(|(key, _)| {
+            let escapes = !key.starts_with("knob.") && (key.contains("..") || key.contains("./"));
+            Conflict::unless(!escapes, key, "that is a path; use knob.PATH")?;
+            Conflict::unless(!key.starts_with("queue.") || keys.text("fs") != "tmpfs", key, "tmpfs has no block queue")
+        })
+    }
+
+    fn demands(&self, variants: &[Keys]) -> Demands {
+        let differs = differs(self, variants);
+        let machine = variants.iter().any(|keys| ordered(keys).iter().any(|(key, _)| !is_on_own_loop(key, keys)));
+        let exclusive = differs.then_some("the variants' kernel settings cannot be in force side by side");
+        Demands { exclusive, own_data: differs, holds: Holds { machine, mounts: false }, ..Demands::default() }
+    }
+
+    fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {
+        ordered(asked.keys)
+            .into_iter()
+            .filter_map(|(key, value)| survey(&key, &value, asked).context(key).err())
+            .collect()
+    }
+
+    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()> {
+        for (key, asked) in ordered(stage.keys) {
+            let path = path_of(&key, stage.storage.disk()).context(key.clone())?;
+            let is_number = facts::value(&path).is_some_and(|now| now.starts_with(|c: char| c.is_ascii_digit()));
+            stage.record(shop, Change::Knob(Saved::of(&path, &moved_by(&path))?))?;
+            let written =
+                knob::write(&path, &(if is_number { values::for_kernel(&asked) } else { asked.clone() } + "\n"));
+            written.with_context(|| format!("the kernel refuses {key}={asked}"))?;
+        }
+        Ok(())
+    }
+
+    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
+        let prove = |(key, asked): (String, String)| {
+            let path = path_of(&key, stage.storage.disk())?;
+            let shown = public_value(&path).map_or("another value".into(), |found| format!("`{found}`"));
+            in_force(values::same(&asked, &knob::read(&path)?), &key, &asked, shown)
+        };
+        ordered(stage.keys).into_iter().map(prove).collect()
+    }
+
+    fn facts(&self, stage: &Stage, _process: &ProcessView) -> Facts {
+        let fact =
+            |(key, _): (String, String)| Some((key.clone(), public_value(&path_of(&key, stage.storage.disk()).ok()?)?));
+        stage.variants.iter().flat_map(ordered).filter_map(fact).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_knob_is_saved_with_those_that_it_moves() {
+        let moved = |name: &str| moved_by(&Path::new("/proc/sys/vm").join(name));
+        assert_eq!(moved("dirty_bytes"), [Path::new("/proc/sys/vm/dirty_ratio")]);
+        assert_eq!(moved("dirty_background_ratio"), [Path::new("/proc/sys/vm/dirty_background_bytes")]);
+        assert!(moved("swappiness").is_empty());
+    }
+}

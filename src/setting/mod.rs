@@ -1,0 +1,140 @@
+//! Keys that change the system: a file or folder for each kind, behind one trait. Each is applied,
+//! proved from what the kernel says is in force, and undone.
+
+mod cgroup;
+mod environment;
+mod filesystem;
+mod hooks;
+mod knob;
+mod launch;
+mod placement;
+mod stage;
+mod values;
+
+use anyhow::{Result, bail};
+
+pub use filesystem::{Images, capacity, foresee};
+pub use launch::Launch;
+pub use placement::cpus_for;
+pub use stage::{Shop, Stage};
+
+use crate::facts::{ProcessView, Storage};
+use crate::journal::guardian::Holds;
+use crate::plan::{Conflict, Key, Keys, Point};
+use crate::record::Facts;
+
+/// In the order that they are applied. The user's `setup` comes last, so that it sees the rest.
+static ALL: &[&dyn Setting] = &[
+    &filesystem::Filesystem,
+    &knob::Knobs,
+    &cgroup::Cgroup,
+    &placement::Placement,
+    &environment::Environment,
+    &hooks::Hooks,
+];
+
+/// One variant at one point, before anything runs.
+pub struct Asked<'a> {
+    pub keys: &'a Keys,
+    /// What is under `dir` now.
+    pub storage: &'a Storage,
+    pub destroy: &'a [String],
+    /// What the guardian got. A dry run does not hold the machine.
+    pub holds: Holds,
+}
+
+/// What a setting asks of the runner, given all the variants of a point.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demands {
+    /// Why the variants cannot be in force side by side.
+    pub exclusive: Option<&'static str>,
+    /// Why they can, and yet slices could mislead.
+    pub hazard: Option<&'static str>,
+    /// Whether each trial must write its own files, under its own settings.
+    pub own_data: bool,
+    /// Whether the proof needs a look at the program itself.
+    pub inspection: bool,
+    pub holds: Holds,
+}
+
+trait Setting: Sync {
+    fn keys(&self) -> &'static [Key];
+
+    /// Refuses keys that cannot work on any machine.
+    fn check(&self, _keys: &Keys) -> Result<(), Conflict> {
+        Ok(())
+    }
+
+    fn demands(&self, variants: &[Keys]) -> Demands;
+
+    /// What this machine, or this user, cannot do. Each problem names its key.
+    fn survey(&self, _asked: &Asked) -> Vec<anyhow::Error> {
+        Vec::new()
+    }
+
+    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()>;
+
+    /// Checks the system, and says what it proved.
+    fn prove(&self, _stage: &Stage) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Checks a process that does the work, and says what it proved.
+    fn prove_process(&self, _stage: &Stage, _process: &ProcessView) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// What is in force for each key that any variant names, where other facts do not say.
+    fn facts(&self, _stage: &Stage, _process: &ProcessView) -> Facts {
+        Facts::new()
+    }
+}
+
+pub fn keys() -> Vec<&'static Key> {
+    ALL.iter().flat_map(|setting| setting.keys()).collect()
+}
+
+pub fn check(keys: &Keys) -> Result<(), Conflict> {
+    ALL.iter().try_for_each(|setting| setting.check(keys))
+}
+
+pub fn demands(variants: &[Keys]) -> Demands {
+    ALL.iter().map(|setting| setting.demands(variants)).fold(Demands::default(), |all, one| Demands {
+        exclusive: all.exclusive.or(one.exclusive),
+        hazard: all.hazard.or(one.hazard),
+        own_data: all.own_data || one.own_data,
+        inspection: all.inspection || one.inspection,
+        holds: all.holds.with(one.holds),
+    })
+}
+
+pub fn holds(points: &[Point]) -> Holds {
+    points.iter().map(|point| demands(&point.keys).holds).fold(Holds::default(), Holds::with)
+}
+
+/// Every problem that can be seen before anything runs.
+pub fn survey(asked: &Asked) -> Vec<String> {
+    ALL.iter().flat_map(|setting| setting.survey(asked)).map(|error| format!("{error:#}")).collect()
+}
+
+/// The part of `keys` that belongs to `setting`.
+fn own(setting: &dyn Setting, keys: &Keys) -> Keys {
+    let is_own = |name: &str| setting.keys().iter().any(|key| key.matches(name));
+    keys.iter().filter(|(name, _)| is_own(name)).map(|(name, value)| (name, value.clone())).collect()
+}
+
+fn is_used(setting: &dyn Setting, variants: &[Keys]) -> bool {
+    variants.iter().any(|keys| own(setting, keys) != Keys::default())
+}
+
+fn differs(setting: &dyn Setting, variants: &[Keys]) -> bool {
+    variants.iter().any(|keys| own(setting, keys) != own(setting, &variants[0]))
+}
+
+/// The one form of every failed proof.
+fn in_force(holds: bool, key: &str, asked: &str, found: impl std::fmt::Display) -> Result<String> {
+    if !holds {
+        bail!("{key} is not in force: asked for `{asked}`, found {found}");
+    }
+    Ok(format!("{key}={asked}"))
+}

@@ -1,0 +1,198 @@
+//! One trial from its first setting to its last undoing. After a fault its steps do nothing, and
+//! the round goes on.
+
+use std::rc::Rc;
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+
+use super::Worker;
+use super::round::Context;
+use super::settle::settle;
+use super::trial::{Ended, Running};
+use crate::facts::ProcessView;
+use crate::journal::{self, Directory};
+use crate::protocol::Outcome;
+use crate::record::{Message, Trial};
+use crate::setting::Stage;
+
+pub struct Attempt<'a> {
+    running: Option<Running<'a>>,
+    directory: Option<Rc<Directory>>,
+    stage: Stage<'a>,
+    context: &'a Context<'a>,
+    /// Whether getting ready wrote anything.
+    wrote_ahead: bool,
+    proofs: Vec<String>,
+    pub trial: Trial,
+}
+
+impl<'a> Attempt<'a> {
+    /// Applies and proves the variant's settings, and starts and prepares its processes.
+    pub fn start(context: &'a Context<'a>, variant: usize, worker: &mut Worker) -> Self {
+        let trial = Trial {
+            variant,
+            host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            boot: journal::boot_id(),
+            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+            ..Trial::default()
+        };
+        let (surveyed, site) = (context.surveyed, &context.surveyed.sites[variant]);
+        let stage = Stage::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
+        let wrote_ahead = stage.has_hooks();
+        let mut attempt =
+            Self { running: None, directory: None, stage, context, wrote_ahead, proofs: Vec::new(), trial };
+        let applied = attempt.stage.apply(&mut worker.shop).and_then(|()| attempt.stage.prove());
+        attempt.trial.messages = worker.witness.log.take(true);
+        // The kernel often says only in its log why it refused or ignored a setting.
+        let is_reason = |message: &&Message| message.level <= 4 && !message.text.ends_with("callbacks suppressed");
+        let applied = applied.map_err(|error| match attempt.trial.messages.iter().rfind(is_reason) {
+            Some(message) => anyhow!("{error:#} (the kernel logged: {})", message.text),
+            None => error,
+        });
+        if let Err(error) = applied.and_then(|_| attempt.launch(worker)) {
+            attempt.fail(&error);
+        }
+        attempt
+    }
+
+    fn launch(&mut self, worker: &mut Worker) -> Result<()> {
+        let (surveyed, variant) = (self.context.surveyed, self.trial.variant);
+        let (needs, dir) = (&surveyed.sites[variant].needs, &self.stage.storage.dir);
+        self.directory = surveyed.shared_data.as_ref().and_then(|data| worker.shared.get(data).cloned());
+        let is_new = self.directory.is_none() && needs.scratch;
+        if is_new && !self.stage.owns_filesystem() {
+            // A lasting scratch directory could be hidden, or unmounted, by the user's commands.
+            let scratch = &mut worker.shop.scratch;
+            self.directory = Some(Rc::new(if self.stage.has_hooks() {
+                scratch.standalone(dir)?
+            } else {
+                scratch.directory(dir)?
+            }));
+        }
+        self.wrote_ahead |= is_new || self.stage.owns_filesystem();
+
+        let dir = self.directory.as_ref().map_or(dir.as_path(), |directory| directory.path());
+        let running = self.running.insert(Running::start(self.context, variant, &self.stage, dir)?);
+        if is_new && needs.data.is_some() {
+            running.load()?;
+            worker.shared.extend(surveyed.shared_data.clone().zip(self.directory.clone()));
+        }
+        running.prepare()?;
+        self.prove_members().map(drop)
+    }
+
+    fn runs_command(&self) -> bool {
+        self.context.surveyed.shape.counted
+    }
+
+    fn prove_members(&self) -> Result<Vec<String>> {
+        let members = self.running.iter().flat_map(Running::members).filter(|_| self.stage.launch.is_special());
+        let prove = |pid| match self.runs_command() {
+            true => self.stage.prove_starter(&ProcessView::of(pid)?),
+            false => self.stage.prove_process(&ProcessView::of(pid)?),
+        };
+        Ok(members.map(prove).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub fn step<T>(&mut self, step: impl FnOnce(&mut Running) -> Result<T>) -> Option<T> {
+        step(self.running.as_mut()?).map_err(|error| self.fail(&error)).ok()
+    }
+
+    fn fail(&mut self, error: &anyhow::Error) {
+        self.running = None;
+        self.trial.invalid.get_or_insert_with(|| format!("{error:#}"));
+    }
+
+    pub fn settle_ahead(&mut self) {
+        let storage = self.stage.storage.clone();
+        if self.wrote_ahead && !storage.in_memory() {
+            self.step(|_| settle(&storage));
+        }
+    }
+
+    pub fn end_phase(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
+        let Some(Ended { measured, proofs, notes, inspection }) = self.step(|running| running.end()) else { return };
+        self.trial.phases.push(measured);
+        outcome.notes.extend(notes);
+        let proved = proofs.and_then(|proofs| {
+            self.proofs.extend(proofs);
+            match inspection {
+                Some(Ok(inspection)) => {
+                    for program in &inspection.principals {
+                        self.proofs.extend(self.stage.prove_process(program)?);
+                    }
+                    if !inspection.principals.is_empty() {
+                        worker.witness.inspections.insert((self.context.plan.point, self.trial.variant), inspection);
+                    }
+                }
+                Some(Err(why)) if !self.stage.launch.environment.is_empty() => {
+                    bail!("its environment cannot be proved, because {why}")
+                }
+                Some(Err(why)) => {
+                    outcome.notes.push(format!("the command's programs are not among the facts, because {why}"))
+                }
+                None => {}
+            }
+            Ok(())
+        });
+        proved.unwrap_or_else(|error| self.fail(&error));
+    }
+
+    /// Proves the settings again, takes the facts, and ends the trial's processes.
+    pub fn close(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
+        let whose = (self.context.plan.point, self.trial.variant);
+        if let Some(member) = self.running.iter().flat_map(Running::members).next() {
+            let mut close = || {
+                let proofs = [self.stage.prove(), self.prove_members()].into_iter().collect::<Result<Vec<_>>>();
+                self.proofs.extend(proofs.context("at the end of the trial")?.concat());
+                let is_unseen = self.runs_command() && !worker.witness.inspections.contains_key(&whose);
+                if is_unseen && !self.stage.launch.environment.is_empty() {
+                    bail!("its environment cannot be proved, because none of its programs could be seen");
+                }
+                self.trial.facts = worker.witness.take(whose, &self.stage, member, self.runs_command())?;
+                Ok(())
+            };
+            match close() {
+                Ok(()) => outcome.proofs.extend(self.proofs.drain(..).map(|proof| (whose.1, proof))),
+                Err(error) => self.fail(&error),
+            }
+        }
+        self.running = None;
+    }
+
+    /// Waits for what the trial wrote, and runs the user's teardown. An error leaves the machine in
+    /// a state that nothing more can be measured in.
+    pub fn tear_down(&mut self) -> Result<()> {
+        if let Err(error) = self.settle_behind() {
+            self.fail(&error);
+        }
+        self.stage.tear_down()
+    }
+
+    fn settle_behind(&mut self) -> Result<()> {
+        let (storage, runs_command) = (&self.stage.storage, self.runs_command());
+        if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote) {
+            let (started, mut values) = (Instant::now(), settle(storage)?);
+            if runs_command {
+                // A command may have written anywhere.
+                nix::unistd::sync();
+                values[0].1 = started.elapsed().as_secs_f64();
+            }
+            last.values.extend(values);
+        }
+        // Deleting files is work for the device too.
+        let deletes = self.directory.take().is_some_and(|directory| Rc::strong_count(&directory) == 1);
+        if deletes && !storage.in_memory() {
+            settle(storage)?;
+        }
+        Ok(())
+    }
+
+    /// Undoes the settings, once nothing of the trial is running.
+    pub fn undo(mut self, worker: &mut Worker) -> Result<Trial> {
+        self.stage.undo()?;
+        self.trial.messages.extend(worker.witness.log.take(false));
+        Ok(self.trial)
+    }
+}

@@ -1,0 +1,73 @@
+//! Checks that an experiment fits in the disks and the memory.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+
+use super::survey::{Site, Surveyed};
+use crate::facts::{self, Storage};
+use crate::units::rough_size;
+
+/// The most that one round's own trials hold at a time, of something that `of` measures.
+fn round_peak(point: &Surveyed, of: impl Fn(&Site) -> u64) -> u64 {
+    let by_default = point.shape.unsafe_to_slice.is_none();
+    let side_by_side = point.shape.cannot_slice.is_none() && point.point.keys[0].switch("slice").unwrap_or(by_default);
+    let each = point.sites.iter().map(of);
+    if side_by_side { each.fold(0, u64::saturating_add) } else { each.max().unwrap_or(0) }
+}
+
+/// The most that the experiment's files take at a time: all that are kept, and the largest round's.
+fn peak(points: &[Surveyed], of: impl Fn(&Site) -> u64) -> u64 {
+    let (kept, renewed): (Vec<_>, Vec<_>) = points.iter().partition(|point| point.keeps_data());
+    let kept: BTreeMap<_, _> = kept.iter().map(|point| (&point.shared_data, of(&point.sites[0]))).collect();
+    let round =
+        |point: &&Surveyed| if point.shared_data.is_some() { of(&point.sites[0]) } else { round_peak(point, &of) };
+    kept.into_values().chain(renewed.iter().map(round).max()).fold(0, u64::saturating_add)
+}
+
+/// The loop devices' files, one in each `dir` that `is_counted`.
+fn images(points: &[Surveyed], is_counted: impl Fn(&Storage) -> bool) -> u64 {
+    let mut largest = BTreeMap::new();
+    for site in points.iter().flat_map(|point| &point.sites).filter(|site| is_counted(&site.storage)) {
+        let size = largest.entry(&site.storage.dir).or_default();
+        *size = site.capacity.max(*size);
+    }
+    largest.into_values().fold(0, u64::saturating_add)
+}
+
+pub fn check(points: &[Surveyed]) -> Result<()> {
+    let sites = || points.iter().flat_map(|point| &point.sites);
+    let filesystems: BTreeMap<u64, &Storage> = sites().map(|site| (site.storage.id, &site.storage)).collect();
+    for (id, storage) in filesystems {
+        // A filesystem that abperf makes has no free space yet, and its files are not in `dir`.
+        let here =
+            |site: &Site, amount| if site.storage.id == id && site.foreseen.free_bytes.is_some() { amount } else { 0 };
+        let bytes =
+            peak(points, |site| here(site, site.needs.bytes)).saturating_add(images(points, |other| other.id == id));
+        let (files, dir) = (peak(points, |site| here(site, site.needs.files)), storage.dir.display());
+        if let Some(free) = storage.free_bytes.filter(|free| bytes > *free) {
+            let (bytes, free) = (rough_size(bytes as f64), rough_size(free as f64));
+            bail!("the files need {bytes} in {dir}, which has {free} of free space; lower size");
+        }
+        if let Some(free) = storage.free_inodes.filter(|free| files > *free) {
+            bail!("the plan makes {files} files in {dir}, which has {free} free inodes");
+        }
+    }
+    if let Some(site) = sites().find(|site| site.capacity > 0 && site.needs.bytes > site.capacity) {
+        bail!("the files need {}, which is more than capacity", rough_size(site.needs.bytes as f64));
+    }
+
+    let in_files = peak(points, |site| if site.foreseen.in_memory() { site.needs.bytes } else { 0 });
+    let buffers = points.iter().map(|point| round_peak(point, |site| site.needs.memory)).max().unwrap_or(0);
+    let needed = in_files.saturating_add(buffers).saturating_add(images(points, Storage::in_memory));
+    let available = facts::available_memory()?;
+    ensure!(
+        needed <= available / 10 * 9,
+        "files in memory and buffers need {}, past the limit of 90% of the {} of memory available; \
+         lower size, block or depth",
+        rough_size(needed as f64),
+        rough_size(available as f64)
+    );
+    let processes = points.iter().map(|point| round_peak(point, |site| site.needs.processes as u64 + 1)).max();
+    facts::allow_open_files(processes.unwrap_or(0))
+}

@@ -1,0 +1,66 @@
+//! Takes the facts of a trial, and keeps track of what the runner has already been told.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::facts::{self, Hashes, Inspection, KernelLog, ProcessView};
+use crate::record::{Facts, OwnFacts};
+use crate::setting::Stage;
+
+/// Taking them costs milliseconds, so short trials share one look.
+const EVERY: Duration = Duration::from_secs(2);
+
+/// A point and a variant.
+pub type Whose = (usize, usize);
+
+pub struct Witness {
+    pub log: KernelLog,
+    machine: Facts,
+    hashes: Hashes,
+    told: HashMap<Whose, (Instant, OwnFacts)>,
+    /// What each command was seen to run, in the one run that was held.
+    pub inspections: HashMap<Whose, Inspection>,
+}
+
+impl Witness {
+    pub fn new() -> Self {
+        let (machine, hashes, told, inspections) = Default::default();
+        Self { log: KernelLog::open(), machine, hashes, told, inspections }
+    }
+
+    fn machine_now(&self) -> Facts {
+        let mut facts = facts::machine();
+        facts.insert("kernel log".into(), if self.log.is_readable() { "readable" } else { "not readable" }.into());
+        facts
+    }
+
+    pub fn take_machine(&mut self) -> Facts {
+        self.machine = self.machine_now();
+        self.machine.clone()
+    }
+
+    /// A trial's facts, if it is time to take them and they are news. `member` is abperf's own process
+    /// in the trial, which does the work unless it `runs_command`.
+    pub fn take(&mut self, whose: Whose, stage: &Stage, member: i32, runs_command: bool) -> Result<Option<OwnFacts>> {
+        if self.told.get(&whose).is_some_and(|(when, _)| when.elapsed() < EVERY) {
+            return Ok(None);
+        }
+        let member = ProcessView::of(member)?;
+        let mut facts = self.machine_now();
+        facts.extend(member.placement());
+        let inspection = match runs_command {
+            true => self.inspections.get(&whose).cloned().unwrap_or_default(),
+            false => Inspection::of_one(&member),
+        };
+        facts.extend(stage.facts(inspection.principals.first().unwrap_or(&ProcessView::default()))?);
+        facts.extend(inspection.contents(&stage.storage.dir, &mut self.hashes));
+
+        let gone = self.machine.keys().filter(|name| !facts.contains_key(*name)).map(|name| (name.clone(), None));
+        let changed = facts.iter().filter(|(name, value)| self.machine.get(*name) != Some(value));
+        let own: OwnFacts = changed.map(|(name, value)| (name.clone(), Some(value.clone()))).chain(gone).collect();
+        let before = self.told.insert(whose, (Instant::now(), own.clone()));
+        Ok(before.is_none_or(|(_, before)| before != own).then_some(own))
+    }
+}
