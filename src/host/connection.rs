@@ -64,17 +64,22 @@ impl Connection {
     }
 
     fn ask(&mut self, request: &Request, deadline: Option<Duration>) -> Result<Reply, Halt> {
+        if self.interrupted.load(Ordering::Relaxed) {
+            return Err(Halt::Interrupted);
+        }
         // A worker that has gone is noticed when its answer is due.
         let _ = self.input.as_mut().map(|input| protocol::send(input, request));
         let mut silent = 0;
         loop {
             let left = deadline.map_or(TICK, |deadline| deadline.saturating_sub(self.elapsed()));
             let readable = self.is_readable(left.min(TICK));
-            if self.interrupted.load(Ordering::Relaxed) {
+            let received = readable.then(|| self.receive()).transpose();
+            // A round that has just finished is kept.
+            if self.interrupted.load(Ordering::Relaxed) && !matches!(received, Ok(Some(Reply::Round(_)))) {
                 return Err(Halt::Interrupted);
             }
             silent = if readable { 0 } else { silent + 1 };
-            match readable.then(|| self.receive()).transpose()? {
+            match received? {
                 Some(Reply::Failed(reason)) => return Err(Halt::Failed(reason)),
                 Some(Reply::Alive) | None if left.is_zero() => return Err(Halt::OutOfTime),
                 // Until the worker is heard from, the guardian may be cleaning up after an earlier run.

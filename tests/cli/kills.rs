@@ -13,8 +13,8 @@ const STUDY: &str = r#"
 [set]
 fs = "ext4"
 capacity = "32m"
-teardown = "rm -f set-up; echo >>torn-down"
-setup = "touch set-up; setsid sleep 600 &"
+teardown = "rm -f set-up"
+setup = "touch set-up; echo >>begun; setsid sleep 600 &"
 
 [[variant]]
 sysctl.net.core.somaxconn = 111
@@ -66,7 +66,7 @@ fn nothing_stays_changed_and_no_finished_round_is_lost() {
     let (before, mut slowest, mut rounds) = (state(&place), Duration::ZERO, 0);
 
     for (victims, sent) in BLOWS.iter().cycle().take(kills) {
-        place.sh("rm -f results results-journal torn-down").expect(0);
+        place.sh("rm -f results results-journal begun").expect(0);
         let mut run = place.start("study.toml --rounds 100000");
         place.wait_for_process("abperf-guardian");
         std::thread::sleep(Duration::from_millis(rng.random_range(0..1200)));
@@ -89,8 +89,8 @@ fn nothing_stays_changed_and_no_finished_round_is_lost() {
         });
         slowest = slowest.max(killed.elapsed());
 
-        // A round has two teardowns. Only the round in hand, or the one being saved, may be missing.
-        let (begun, saved) = (place.read("torn-down").len().div_ceil(2) as u64, place.saved_rounds());
+        // A round has two set-ups. Only the round in hand may be missing.
+        let (begun, saved) = (place.read("begun").len().div_ceil(2) as u64, place.saved_rounds());
         assert!(saved <= begun && begun <= saved + 1, "{saved} of {begun} rounds after {sent} to {victims:?}");
         rounds += saved;
     }
