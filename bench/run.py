@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 
 import honesty
+import imports
 import speed
 
 BENCHMARKS: list[Callable[..., None]] = [
@@ -15,10 +16,13 @@ BENCHMARKS: list[Callable[..., None]] = [
     speed.psync,
     speed.queues,
     speed.metadata,
+    speed.io500,
     speed.footprint,
     honesty.false_alarms,
     honesty.coverage,
     honesty.agreement,
+    imports.reading,
+    imports.hyperfine,
 ]
 
 

@@ -1,14 +1,18 @@
 """How fast abperf's workloads run, how soon it knows, and what it takes to run it."""
 
 import contextlib
+import json
 import os
+import random
 import shutil
 import sqlite3
 import statistics
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from tools import (
     ABPERF,
@@ -23,6 +27,7 @@ from tools import (
     output,
     paired,
     scratch,
+    settings,
 )
 
 
@@ -87,6 +92,40 @@ def metadata(repeats: int = 8) -> None:
             ours = partial(abperf_rate, "metadata", f"dir={directory} threads={processes}")
             theirs = partial(md_workbench_rate, program, directory, processes)
             show(f"metadata, processes={processes}", interleave({"abperf": ours, "md-workbench": theirs}, repeats))
+
+
+def io500(repeats: int = 8) -> None:
+    """io500 on tmpfs against ior and mdtest, which must be on the PATH with mpirun."""
+    if shutil.which("ior") is None:
+        print("skipped: ior is not on the PATH")
+        return
+    rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: {"abperf": [], "the real one": []})
+
+    def ours(directory: Path) -> None:
+        keys = settings("--set", f"dir={directory} threads=2 size=512m files=30000 warmup=0")
+        for cell in abperf("io500", *keys, "--rounds=1").report["cells"]:
+            rates[cell["phase"]]["abperf"].append(cell["variants"][0]["metrics"][0]["mean"])
+
+    def theirs(directory: Path) -> None:
+        for name, flags in {
+            "ior-easy": f"ior -F -C -e -t 2m -b 512m -o {directory}/easy",
+            "ior-hard": f"ior -C -e -t 47008 -b 47008 -s 11421 -o {directory}/hard",
+            "mdtest-easy": f"mdtest -F -u -L -C -T -r -N 1 -n 30000 -d {directory}/easy",
+            "mdtest-hard": f"mdtest -F -w 3901 -e 3901 -X -N 1 -n 30000 -d {directory}/hard",
+        }.items():
+            (directory / "out").write_text(output(["mpirun", "--allow-run-as-root", "-np", "2", *flags.split()]))
+            for value in json.loads(output([ABPERF, "read", directory / "out", "--format=json"]))["measurements"]:
+                if value["metric"] == ("bytes/s" if name.startswith("ior") else "operations/s"):
+                    verb = value["phase"].removeprefix("file ").replace("creation", "write").replace("removal", "delete")
+                    rates[f"{name}-{verb}"]["the real one"].append(value["value"])
+
+    for _ in range(repeats):
+        for contender in random.sample([ours, theirs], 2):
+            with scratch(MEMORY) as directory:
+                contender(directory)
+    for phase, own in sorted(rates.items()):
+        if all(own.values()):
+            show(phase, own)
 
 
 def footprint(repeats: int = 20) -> None:

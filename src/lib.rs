@@ -1,8 +1,8 @@
 //! abperf answers one question about a Linux system: did this change make it slower, and by how much?
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
-//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `facts`,
-//! `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
+//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `facts`
+//! and `import`, `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("abperf measures Linux and builds only there");
@@ -11,6 +11,7 @@ mod analysis;
 pub mod cli;
 mod facts;
 mod host;
+mod import;
 mod journal;
 mod plan;
 mod protocol;

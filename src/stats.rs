@@ -88,6 +88,46 @@ pub fn log_ratio_interval(baseline: &[f64], candidate: &[f64], alpha: f64) -> Op
     around((other / base).ln(), &deviations, alpha)
 }
 
+/// Welch's interval of the logarithm of [`ratio`], for two series that were each taken in one stretch.
+pub fn log_ratio_interval_of_series(baseline: &[f64], candidate: &[f64], alpha: f64) -> Option<Interval> {
+    let errors = [error_of_series(baseline)?, error_of_series(candidate)?];
+    let variance = errors[0].0 + errors[1].0;
+    let freedom = variance.powi(2) / errors.iter().map(|(variance, freedom)| variance.powi(2) / freedom).sum::<f64>();
+    let (centre, student) = (ratio(baseline, candidate)?.ln(), StudentsT::new(0.0, 1.0, freedom).ok()?);
+    let error = Some(variance.sqrt()).filter(|error| *error > 1e-12)?;
+    Some(Interval {
+        centre,
+        half_width: student.inverse_cdf(1.0 - alpha / 2.0) * error,
+        p: 2.0 * student.sf((centre / error).abs()),
+    })
+}
+
+/// The variance of the logarithm of a series' mean, and its degrees of freedom.
+///
+/// Neighbouring values are alike, so they say less than as many independent ones. A long series is
+/// cut into a few batches, whose means hold all the slow wandering, and what correlation is left
+/// between neighbours is allowed for as in a first-order autoregression.
+fn error_of_series(values: &[f64]) -> Option<(f64, f64)> {
+    const MOST_BATCHES: usize = 10;
+    const HIGHEST_CORRELATION: f64 = 0.75;
+    let (mean, count) = (positive_mean(values)?, values.len().min(MOST_BATCHES));
+    let batch = |index: usize| values[index * values.len() / count..(index + 1) * values.len() / count].mean();
+    let deviations: Vec<f64> = (0..count).map(|index| batch(index) / mean - 1.0).collect();
+    let (n, variance) = (count as f64, summarize(&deviations).stddev?.powi(2));
+    let lagged = deviations.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / (variance * (n - 1.0));
+    // Measured from the sample's own mean, independent values have a correlation of -1/n.
+    let correlation =
+        if count > 3 && variance > 0.0 { (lagged + 1.0 / n).clamp(0.0, HIGHEST_CORRELATION) } else { 0.0 };
+    let inflation =
+        1.0 + 2.0 * (1..count).map(|lag| (1.0 - lag as f64 / n) * correlation.powi(lag as i32)).sum::<f64>();
+    let independent = n / inflation;
+    Some((variance * (n - 1.0) / n / (independent - 1.0), (n - 1.0) / inflation.sqrt()))
+}
+
+pub fn geometric_mean(values: &[f64]) -> Option<f64> {
+    Some(values.geometric_mean()).filter(|mean| mean.is_normal())
+}
+
 fn positive_mean(values: &[f64]) -> Option<f64> {
     Some(values.mean()).filter(|mean| mean.is_finite() && *mean > 0.0)
 }

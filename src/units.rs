@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 /// The base unit of a metric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Unit {
     #[serde(rename = "s")]
     Seconds,
@@ -16,10 +16,13 @@ pub enum Unit {
     BytesPerSecond,
     #[serde(rename = "B")]
     Bytes,
+    /// A score, a count, or a value whose unit is not known.
+    #[serde(rename = "")]
+    Plain,
 }
 
 /// Which way a metric moves when the system improves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
     Higher,
@@ -27,7 +30,7 @@ pub enum Direction {
 }
 
 /// What a measured value is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Metric {
     pub name: String,
     pub unit: Unit,
@@ -36,11 +39,15 @@ pub struct Metric {
 
 impl Metric {
     pub fn operations() -> Self {
-        Self::new("operations/s", Unit::PerSecond, Direction::Higher)
+        Self::rate("operations/s")
     }
 
     pub fn bandwidth() -> Self {
-        Self::new("bytes/s", Unit::BytesPerSecond, Direction::Higher)
+        Self::byte_rate("bytes/s")
+    }
+
+    pub fn score() -> Self {
+        Self::new("score", Unit::Plain, Direction::Higher)
     }
 
     pub fn wall_time() -> Self {
@@ -58,6 +65,19 @@ impl Metric {
     /// A `statistic`, such as `p99`, of the latency of one kind of operation.
     pub fn latency(operation: &str, statistic: &str) -> Self {
         Self::time(&format!("{operation} latency {statistic}"))
+    }
+
+    pub fn rate(name: &str) -> Self {
+        Self::new(name, Unit::PerSecond, Direction::Higher)
+    }
+
+    pub fn byte_rate(name: &str) -> Self {
+        Self::new(name, Unit::BytesPerSecond, Direction::Higher)
+    }
+
+    /// A number of which less is better.
+    pub fn cost(name: &str) -> Self {
+        Self::new(name, Unit::Plain, Direction::Lower)
     }
 
     pub fn time(name: &str) -> Self {

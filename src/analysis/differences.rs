@@ -20,7 +20,10 @@ const EFFECTS: &[(&str, &[&str])] = &[
     ("numa", &["cpus", "memory policy"]),
     ("cgroup.", &["cgroup.", "cpus"]),
     ("queue.scheduler", &["queue.iosched/"]),
-    ("cmd", &["program "]),
+    ("cmd", &["program ", "tool."]),
+    ("launcher", &["program ", "ranks", "kernel on ", "command line on ", "tool."]),
+    ("job", &["fio."]),
+    ("fio.", &["fio."]),
 ];
 /// What a command runs and reads.
 const CONTENTS: &[&str] = &["program ", "library ", "file ", "libc", "allocator"];
@@ -190,7 +193,7 @@ pub fn differences(record: &Record) -> Vec<Difference> {
 /// were to set them apart.
 pub fn twin(record: &Record, point: usize, variant: usize) -> Option<(usize, Vec<&str>)> {
     let seen = Seen { record, point };
-    let witnessed = seen.witnessed();
+    let witnessed = if record.plan.is_imported() { Vec::new() } else { seen.witnessed() };
     let mut earlier = witnessed.iter().filter(|earlier| **earlier < variant && witnessed.contains(&variant));
     earlier.find_map(|&earlier| Some((earlier, seen.identical(earlier, variant)?)))
 }

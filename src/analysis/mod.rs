@@ -8,10 +8,10 @@ pub use differences::{Difference, differences, twin};
 pub use stopping::{LEAST_ROUNDS, Standing, standing};
 pub use verdict::{Comparison, Gate, Verdict};
 
-use crate::plan::Point;
-use crate::record::{Ending, PointRecord, Record, Samples};
+use crate::plan::{Phase, Point};
+use crate::record::{Ending, PointRecord, Record, Remark, Samples};
 use crate::stats::{self, Interval, Summary};
-use crate::units::Metric;
+use crate::units::{Direction, Metric};
 
 /// The confidence that a report's primary intervals hold together.
 pub const CONFIDENCE: f64 = 0.95;
@@ -24,15 +24,19 @@ pub struct Cell<'a> {
     record: &'a Record,
     pub index: usize,
     phase: usize,
+    /// Bonferroni's share of the report's error rate, over the family fixed in the plan.
+    alpha: f64,
 }
 
 impl<'a> Cell<'a> {
     pub fn all(record: &'a Record) -> impl Iterator<Item = Self> {
-        (0..record.points.len()).flat_map(move |point| Self::of_point(record, point))
+        Self::of_points(record, 0..record.points.len())
     }
 
-    fn of_point(record: &'a Record, index: usize) -> impl Iterator<Item = Self> {
-        (0..record.plan.points[index].phases.len()).map(move |phase| Self { record, index, phase })
+    fn of_points(record: &'a Record, points: std::ops::Range<usize>) -> impl Iterator<Item = Self> {
+        let alpha = if record.plan.is_imported() { 1.0 - CONFIDENCE } else { ALPHA } / record.plan.family() as f64;
+        let phases = move |index: usize| 0..record.plan.points[index].phases.len();
+        points.flat_map(move |index| phases(index).map(move |phase| Self { record, index, phase, alpha }))
     }
 
     pub fn point(&self) -> &'a Point {
@@ -44,7 +48,22 @@ impl<'a> Cell<'a> {
     }
 
     pub fn phase(&self) -> Option<&'a str> {
-        Some(self.point().phases[self.phase].as_str()).filter(|name| !name.is_empty())
+        Some(self.planned().name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    pub fn planned(&self) -> &'a Phase {
+        &self.point().phases[self.phase]
+    }
+
+    pub fn primary(&self) -> &'a Metric {
+        &self.planned().primary
+    }
+
+    /// Whether a candidate and its baseline are both here. Imported results may lack either.
+    pub fn has(&self, candidate: usize) -> bool {
+        let is_here =
+            |variant| self.counted(variant).trials > 0 || !self.recorded().variants[variant].faults.is_empty();
+        !self.record.plan.is_imported() || is_here(candidate) && is_here(self.record.plan.baseline_of(candidate))
     }
 
     fn counted(&self, variant: usize) -> &'a Samples {
@@ -63,7 +82,7 @@ impl<'a> Cell<'a> {
 
     /// The primary metric, then every other that a variant has.
     pub fn metrics(&self) -> Vec<&'a Metric> {
-        let mut metrics = vec![&self.point().primary];
+        let mut metrics = vec![self.primary()];
         for series in (0..self.recorded().variants.len()).flat_map(|variant| &self.shown(variant).series) {
             if !metrics.contains(&&series.metric) {
                 metrics.push(&series.metric);
@@ -91,18 +110,17 @@ impl<'a> Cell<'a> {
         stats::summarize(&Self::values(self.shown(variant), metric))
     }
 
-    /// Bonferroni's share of the report's error rate, over the family fixed in the plan.
-    fn alpha(&self) -> f64 {
-        ALPHA / self.record.plan.family() as f64
-    }
-
     /// The interval of the logarithm of one variant's mean.
     pub fn mean_interval(&self, variant: usize, metric: &Metric) -> Option<Interval> {
-        stats::log_mean_interval(&Self::values(self.counted(variant), metric), self.alpha())
+        stats::log_mean_interval(&Self::values(self.counted(variant), metric), self.alpha)
     }
 
-    /// The baseline's and the candidate's values in the rounds that have both.
+    /// The baseline's and the candidate's values: of the rounds that have both, unless they were imported.
     fn pairs(&self, candidate: usize, metric: &Metric) -> (Vec<f64>, Vec<f64>) {
+        if self.record.plan.is_imported() {
+            let values = |variant| Self::values(self.counted(variant), metric);
+            return (values(self.record.plan.baseline_of(candidate)), values(candidate));
+        }
         let both = self.counted(0).series(metric).zip(self.counted(candidate).series(metric));
         let pairs = both.into_iter().flat_map(|(baseline, candidate)| {
             baseline.values.iter().filter_map(|(round, value)| Some((*value, *candidate.values.get(round)?)))
@@ -110,16 +128,34 @@ impl<'a> Cell<'a> {
         pairs.unzip()
     }
 
-    /// Every candidate against the baseline, on the primary metric.
-    pub fn verdicts(self) -> impl Iterator<Item = Comparison> + 'a {
-        (1..self.recorded().variants.len()).map(move |candidate| self.compare(candidate, &self.point().primary))
+    /// Every candidate against its baseline.
+    pub fn comparisons(self, metric: &'a Metric) -> impl Iterator<Item = Comparison> + 'a {
+        let candidates = (1..self.recorded().variants.len()).filter(move |candidate| self.has(*candidate));
+        candidates.map(move |candidate| self.compare(candidate, metric))
     }
+
+    pub fn verdicts(self) -> impl Iterator<Item = Comparison> + 'a {
+        self.comparisons(self.primary())
+    }
+}
+
+/// The geometric mean of a candidate's primary ratios, each turned so that more is better, and how many there are.
+pub fn overall(record: &Record, candidate: usize) -> Option<(f64, usize)> {
+    let gain = |cell: Cell| {
+        let ratio = cell.compare(candidate, cell.primary()).ratio.filter(|ratio| *ratio > 0.0)?;
+        Some(if cell.primary().better == Direction::Higher { ratio } else { ratio.recip() })
+    };
+    let gains: Vec<f64> = Cell::all(record).filter_map(gain).collect();
+    Some((stats::geometric_mean(&gains)?, gains.len()))
 }
 
 /// Whether the experiment, or any trial in it, failed.
 pub fn has_failure(record: &Record) -> bool {
     let mut variants = record.points.iter().flat_map(|point| &point.variants);
-    matches!(record.ending, Some(Ending::Failed(_))) || variants.any(|variant| !variant.faults.is_empty())
+    let has_excluded = record.remarks.iter().any(|(kind, _)| *kind == Remark::Excluded);
+    has_excluded
+        || matches!(record.ending, Some(Ending::Failed(_)))
+        || variants.any(|variant| !variant.faults.is_empty())
 }
 
 /// The gravest answer of any primary comparison to `--fail-if-worse`.

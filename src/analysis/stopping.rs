@@ -25,19 +25,20 @@ pub fn standing(record: &Record, point: usize) -> Standing {
     let live = record.points[point].live_variants();
     let alone = record.plan.variants.len() == 1;
     let compared = live.into_iter().filter(|variant| alone || *variant > 0);
-    let each = compared.flat_map(|variant| Cell::of_point(record, point).map(move |cell| cell.standing(variant)));
+    let each =
+        compared.flat_map(|variant| Cell::of_points(record, point..point + 1).map(move |cell| cell.standing(variant)));
     each.max().unwrap_or(Standing::Done)
 }
 
 impl Cell<'_> {
     /// A variant on its own is judged by the interval of its mean, as if against its true value.
     fn standing(&self, variant: usize) -> Standing {
-        let primary = &self.point().primary;
+        let primary = self.primary();
         let interval = match variant {
             0 => self.mean_interval(0, primary).map(|interval| Interval { centre: 0.0, ..interval }),
             _ => {
                 let (baseline, candidate) = self.pairs(variant, primary);
-                stats::log_ratio_interval(&baseline, &candidate, self.alpha())
+                stats::log_ratio_interval(&baseline, &candidate, self.alpha)
             }
         };
         let (measured, needed) = self.exposure(variant);
@@ -52,7 +53,7 @@ impl Cell<'_> {
     /// the effect that matters is the distance from that.
     fn narrow_enough(&self, interval: &Interval) -> f64 {
         let plan = &self.record.plan;
-        let from_gate = plan.gate.map(|loss| (interval.centre - log_of_loss(loss, self.point().primary.better)).abs());
+        let from_gate = plan.gate.map(|loss| (interval.centre - log_of_loss(loss, self.primary().better)).abs());
         let effect = interval.centre.abs().min(from_gate.unwrap_or(f64::INFINITY));
         (plan.margin.ln_1p() / 2.0).max(effect / 4.0)
     }
@@ -61,9 +62,9 @@ impl Cell<'_> {
     pub(super) fn seconds_more(&self, candidate: usize, interval: Option<Interval>) -> Option<f64> {
         let (recorded, interval) = (self.recorded(), interval?);
         let done = f64::from(recorded.rounds);
-        let spread = interval.half_width / stats::critical_t(recorded.rounds as usize, self.alpha())? * done.sqrt();
+        let spread = interval.half_width / stats::critical_t(recorded.rounds as usize, self.alpha)? * done.sqrt();
         let rounds_at = |rounds: f64| {
-            let t = stats::critical_t(rounds.min(1e6) as usize, self.alpha())?;
+            let t = stats::critical_t(rounds.min(1e6) as usize, self.alpha)?;
             Some((t * spread / self.narrow_enough(&interval)).powi(2).max(LEAST_ROUNDS.into()))
         };
         // t shrinks as rounds are added, so the first answer is refined once.

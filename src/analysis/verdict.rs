@@ -31,6 +31,7 @@ pub enum Gate {
 
 #[derive(Clone, Debug)]
 pub struct Comparison {
+    pub baseline: usize,
     pub candidate: usize,
     pub metric: Metric,
     pub primary: bool,
@@ -53,6 +54,11 @@ pub(super) fn is_inside(interval: &Interval, margin: f64) -> bool {
     interval.low().exp() > 1.0 - margin && interval.high().exp() < 1.0 + margin
 }
 
+/// Runs that were not interleaved also differ by drift, which no interval can see.
+fn clears(interval: &Interval, margin: f64) -> bool {
+    interval.low().exp() > 1.0 + margin || interval.high().exp() < 1.0 - margin
+}
+
 /// The logarithm of the ratio that is a loss of `loss`.
 pub(super) fn log_of_loss(loss: f64, better: Direction) -> f64 {
     match better {
@@ -64,7 +70,7 @@ pub(super) fn log_of_loss(loss: f64, better: Direction) -> f64 {
 impl Cell<'_> {
     /// The seconds measured for the side that has fewer, and the seconds that `same` needs.
     pub(super) fn exposure(&self, candidate: usize) -> (f64, f64) {
-        let sides = [self.counted(0), self.counted(candidate)];
+        let sides = [self.counted(self.record.plan.baseline_of(candidate)), self.counted(candidate)];
         // Nearly any command writes once in a while, if only an access time.
         let writes = sides.iter().any(|side| side.writing * 2 > side.trials);
         (sides[0].seconds.min(sides[1].seconds), if writes { SECONDS_FOR_SAME_WRITING } else { SECONDS_FOR_SAME })
@@ -72,19 +78,21 @@ impl Cell<'_> {
 
     pub fn compare(&self, candidate: usize, metric: &Metric) -> Comparison {
         let plan = &self.record.plan;
+        let (first, is_imported) = (plan.baseline_of(candidate), plan.is_imported());
         let faults = |variant: usize| {
             let name = &plan.variants[variant].name;
             self.recorded().variants[variant].faults.iter().map(move |fault| format!("{name}: {fault}"))
         };
         let mut comparison = Comparison {
+            baseline: first,
             candidate,
             metric: metric.clone(),
-            primary: *metric == self.point().primary,
-            summaries: [self.summary(0, metric), self.summary(candidate, metric)],
+            primary: *metric == *self.primary(),
+            summaries: [self.summary(first, metric), self.summary(candidate, metric)],
             ratio: None,
             interval: None,
             verdict: Verdict::Invalid,
-            reasons: faults(0).chain(faults(candidate)).collect(),
+            reasons: faults(first).chain(faults(candidate)).collect(),
             seconds_more: None,
             lacks_time: false,
             unseen_stall: None,
@@ -95,11 +103,15 @@ impl Cell<'_> {
 
         let (baseline, other) = self.pairs(candidate, metric);
         comparison.ratio = stats::ratio(&baseline, &other);
-        comparison.interval = stats::log_ratio_interval(&baseline, &other, self.alpha());
+        let interval = if is_imported { stats::log_ratio_interval_of_series } else { stats::log_ratio_interval };
+        comparison.interval = interval(&baseline, &other, self.alpha);
         let (measured, needed) = self.exposure(candidate);
         let inside = comparison.interval.is_some_and(|interval| is_inside(&interval, plan.margin));
         comparison.lacks_time = inside && measured < needed;
         let judged = match &comparison.interval {
+            None if is_imported && baseline.len().min(other.len()) < 2 => {
+                Err("an interval needs at least two runs a side".to_owned())
+            }
             None if baseline.len() < 2 => Err("an interval needs at least two rounds".to_owned()),
             None => Err("the values are zero or do not vary, so there is no interval".to_owned()),
             Some(_) if inside && measured >= needed => Ok(Verdict::Same),
@@ -110,17 +122,21 @@ impl Cell<'_> {
             Some(interval) if !interval.excludes_zero() => {
                 Err(format!("the interval holds 1 and reaches past the margin of {}", spell_percent(plan.margin)))
             }
+            Some(interval) if is_imported && !clears(interval, plan.margin) => Err(format!(
+                "the runs were not interleaved, so the interval must clear the margin of {}",
+                spell_percent(plan.margin)
+            )),
             Some(interval) if (interval.centre > 0.0) == (metric.better == Direction::Higher) => Ok(Verdict::Better),
             Some(_) => Ok(Verdict::Worse),
         };
         comparison.verdict = *judged.as_ref().unwrap_or(&Verdict::Unknown);
         comparison.reasons.extend(judged.err());
         match comparison.verdict {
-            Verdict::Unknown if comparison.primary => {
+            Verdict::Unknown if comparison.primary && !is_imported => {
                 comparison.seconds_more = self.seconds_more(candidate, comparison.interval)
             }
             // With three stalls to be expected, there is a 5% chance of none.
-            Verdict::Same => comparison.unseen_stall = Some(measured / 3.0),
+            Verdict::Same => comparison.unseen_stall = Some(measured / 3.0).filter(|time| time.is_finite()),
             _ => {}
         }
         comparison

@@ -1,10 +1,12 @@
 //! Turns arguments into calls, with a file for each command.
 
+mod compare;
 mod facts;
 mod helpers;
 mod manual;
 mod output;
 mod progress;
+mod read;
 mod report;
 mod restore;
 mod resume;
@@ -23,6 +25,7 @@ Examples:
   abperf run command -a 'cmd=gzip -1 < data' -b 'cmd=gzip -6 < data'
   abperf run study.toml --time 10m -o study.abperf
   abperf report study.abperf --format markdown
+  abperf compare before/ after/
 
 Exit status:
   0    done
@@ -47,6 +50,8 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Report(report::Args),
+    Compare(compare::Args),
+    Read(read::Args),
     Resume(resume::Args),
     /// Undo what a killed run left behind
     Restore,
@@ -62,6 +67,8 @@ pub fn main() -> ExitCode {
     let result = helpers::run_if_asked().unwrap_or_else(|| match Cli::parse().command {
         Command::Run(args) => run::run(&args),
         Command::Report(args) => report::run(&args),
+        Command::Compare(args) => compare::run(&args),
+        Command::Read(args) => read::run(&args),
         Command::Resume(args) => resume::run(&args),
         Command::Facts(args) => facts::run(&args),
         Command::Restore => restore::run(),

@@ -54,7 +54,10 @@ pub fn run(args: &Args) -> Result<Status> {
     let (store, id) = Store::reopen(&args.file).with_context(refused)?;
     let (started, _claim) = Started::find(&id).with_context(refused)?;
     let record = Store::load(&args.file)?;
-    let is_same = record.plan.points == started.shown.points && record.plan.variants == started.shown.variants;
+    // A command's phases are learnt as it runs.
+    let asked =
+        |plan: &Plan| Vec::from_iter(plan.points.iter().map(|point| (point.workload.clone(), point.keys.clone())));
+    let is_same = asked(&record.plan) == asked(&started.shown) && record.plan.variants == started.shown.variants;
     ensure!(is_same, "{}: its plan is not the one that was started", refused());
 
     let destroy = args.destroy.iter().map(|device| Ok(std::path::absolute(device)?.display().to_string()));

@@ -23,6 +23,8 @@ Examples:
     abperf run fileio --set direct=true --vary engine=psync,libaio,io_uring --sweep threads=1,4
   A mount option, on a scratch filesystem:
     sudo abperf run fileio --set fs=ext4 --set mode=randwrite --set fsync=10 -b mount=nobarrier
+  An existing fio job, with two engines:
+    abperf run fio --set job=study.fio --vary fio.ioengine=libaio,io_uring
   Fail a CI job if the new build is more than 3% slower:
     abperf run command -a cmd=./old -b cmd=./new --fail-if-worse 3%
   See what an experiment file would do:
@@ -32,7 +34,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A workload (fileio, metadata, syscall, command) or an experiment file
+    /// A workload (fileio, metadata, syscall, command, fio, io500) or an experiment file
     #[arg(value_name = "WORKLOAD|FILE.toml", value_hint = clap::ValueHint::FilePath)]
     what: PathBuf,
     /// A key of the baseline; repeat it for more, and use name=... to name the variant
@@ -65,8 +67,8 @@ pub struct Args {
     /// The seed of the random order [default: a new one, which is recorded]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
-    /// Give this block device up, so that device=... may format it and its write cache may be set
-    #[arg(long, value_name = "DEVICE")]
+    /// Give up this block device or file, so that it may be formatted or overwritten and its write cache set
+    #[arg(long, value_name = "PATH")]
     destroy: Vec<String>,
     /// Check the plan, print its cells and the expected time, and run nothing
     #[arg(long)]

@@ -1,6 +1,7 @@
 //! What is true of the machine, of a directory's storage and of a process.
 
 mod content;
+mod device;
 mod inspection;
 mod kernel_log;
 mod machine;
@@ -18,6 +19,7 @@ use nix::unistd::Pid;
 use procfs::{Current, Meminfo};
 
 pub use content::Hashes;
+pub use device::Device;
 pub use inspection::Inspection;
 pub use kernel_log::KernelLog;
 pub use machine::{machine, noise_sources};
@@ -38,10 +40,22 @@ pub fn entries(dir: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
     entries
 }
 
-/// The bytes of memory that can be had without swapping.
+/// The bytes of memory that can be had without swapping, or meeting the limit of this process's cgroup.
 pub fn available_memory() -> Result<u64> {
     let memory = Meminfo::current().context("cannot read /proc/meminfo")?;
-    Ok(memory.mem_available.unwrap_or(memory.mem_free))
+    let hierarchies = hierarchies(&std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default());
+    let levels = hierarchies.iter().flat_map(|tree| tree.own.ancestors().take_while(|dir| dir.starts_with(&tree.root)));
+    let files = levels.flat_map(|dir| ["memory.max", "memory.limit_in_bytes"].map(|file| dir.join(file)));
+    Ok(files
+        .filter_map(|file| value(file)?.parse().ok())
+        .fold(memory.mem_available.unwrap_or(memory.mem_free), u64::min))
+}
+
+/// The bytes that this process has had read from and written to a device. Unlike the device's own
+/// counters, these leave out the neighbours.
+pub fn device_bytes() -> Option<[u64; 2]> {
+    let io = procfs::process::Process::myself().and_then(|me| me.io()).ok()?;
+    Some([io.read_bytes, io.write_bytes])
 }
 
 /// The CPUs that a process may run on; 0 is the calling thread.

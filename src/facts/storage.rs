@@ -84,8 +84,15 @@ impl Storage {
     }
 
     /// Whether the device is a loop device that goes through the page cache.
-    pub fn is_cached_loop(&self) -> bool {
+    fn is_cached_loop(&self) -> bool {
         self.disk().and_then(|disk| value(disk.join("loop/dio"))).is_some_and(|direct| direct == "0")
+    }
+
+    /// Why direct I/O here reaches no device, if it does not.
+    pub fn why_not_direct(&self) -> Option<String> {
+        let cached = "the loop device goes through the page cache; see losetup --direct-io";
+        let in_memory = self.in_memory().then(|| format!("{} keeps its files in memory", self.filesystem));
+        in_memory.or(self.is_cached_loop().then(|| cached.into()))
     }
 
     pub fn facts(&self) -> Facts {

@@ -1,6 +1,6 @@
 //! The workloads and keys that a plan may name.
 
-use super::{Keys, Kind};
+use super::{Keys, Kind, Phase};
 use crate::units::Metric;
 
 /// One key. A name such as `env.NAME` stands for the family of keys that start with `env.`.
@@ -57,7 +57,7 @@ impl Conflict {
     }
 }
 
-/// What a plan needs to know of a workload. None of it depends on the machine.
+/// What a plan needs to know of a workload.
 pub trait Entry: Sync {
     fn name(&self) -> &'static str;
 
@@ -69,13 +69,12 @@ pub trait Entry: Sync {
         Ok(())
     }
 
-    fn phases(&self, _keys: &Keys) -> Vec<String> {
-        vec![String::new()]
-    }
+    /// Fills in the defaults that depend on other keys.
+    fn complete(&self, _keys: &mut Keys) {}
 
-    /// The metric that decides the verdict between these variants.
-    fn primary(&self, _variants: &[Keys]) -> Metric {
-        Metric::operations()
+    /// The cells that these variants are compared in.
+    fn phases(&self, _variants: &[Keys]) -> anyhow::Result<Vec<Phase>> {
+        Ok(vec![Phase::new("", Metric::operations())])
     }
 }
 

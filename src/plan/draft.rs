@@ -45,6 +45,8 @@ pub struct DraftWorkload {
 
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
+    /// The directory of its file.
+    pub(super) home: std::path::PathBuf,
     pub(super) time: Option<Duration>,
     pub(super) rounds: Option<u32>,
     pub(super) margin: Option<f64>,

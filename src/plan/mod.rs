@@ -11,6 +11,7 @@ mod secrets;
 pub mod tests;
 mod value;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,8 @@ pub use secrets::Secrets;
 pub use value::{Keys, Kind, Value};
 
 use crate::units::Metric;
+
+pub const DEFAULT_MARGIN: f64 = 0.02;
 
 /// A checked experiment, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +40,18 @@ pub struct Plan {
     pub time: Option<Duration>,
     pub rounds: Option<u32>,
     pub seed: u64,
+    #[serde(skip)]
+    pub design: Design,
+}
+
+/// How the samples came about.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Design {
+    /// In rounds, which pair them.
+    #[default]
+    Interleaved,
+    /// One side after another. In a chain, each variant's baseline is the one before it.
+    Imported { chain: bool },
 }
 
 /// One side of the comparison.
@@ -54,13 +69,40 @@ pub struct Point {
     /// What tells this point from the others of its workload; empty if there are none.
     pub label: String,
     /// A workload without phases has one with an empty name.
-    pub phases: Vec<String>,
-    pub primary: Metric,
+    pub phases: Vec<Phase>,
     /// Every key in force, for each variant.
     pub keys: Vec<Keys>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Phase {
+    pub name: String,
+    /// The metric that decides its verdict.
+    pub primary: Metric,
+    /// What it does, beyond what the point's keys say.
+    pub params: BTreeMap<String, String>,
+}
+
+impl Phase {
+    pub fn new(name: &str, primary: Metric) -> Self {
+        Self { name: name.into(), primary, params: BTreeMap::new() }
+    }
+}
+
 impl Plan {
+    pub fn of_imports(variants: Vec<Variant>, points: Vec<Point>, chain: bool, margin: f64) -> Self {
+        let (gate, destroy, time, rounds, seed) = Default::default();
+        Self { variants, points, margin, gate, destroy, time, rounds, seed, design: Design::Imported { chain } }
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.design != Design::Interleaved
+    }
+
+    pub fn baseline_of(&self, candidate: usize) -> usize {
+        if self.design == (Design::Imported { chain: true }) { candidate.saturating_sub(1) } else { 0 }
+    }
+
     pub fn cells(&self) -> usize {
         self.points.iter().map(|point| point.phases.len()).sum()
     }

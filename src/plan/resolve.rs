@@ -1,14 +1,15 @@
 //! Checks a draft against the catalogue and expands its sweeps into a plan.
 
+use std::path::Path;
+
 use anyhow::{Result, anyhow, ensure};
 
 use super::catalogue::suggest;
 use super::draft::{DraftWorkload, Given};
-use super::{Catalogue, Draft, Entry, Key, Keys, Kind, Plan, Point, Value, names};
+use super::{Catalogue, DEFAULT_MARGIN, Design, Draft, Entry, Key, Keys, Kind, Plan, Point, Value, names};
 
 pub(super) const MOST_VARIANTS: usize = 100;
 const MOST_CELLS: usize = 2_000;
-const DEFAULT_MARGIN: f64 = 0.02;
 
 impl Draft {
     pub fn resolve(&self, catalogue: &Catalogue) -> Result<Plan> {
@@ -39,6 +40,7 @@ impl Draft {
             time: self.time,
             rounds: self.rounds,
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            design: Design::Interleaved,
         };
         plan.set_gate(self.gate)?;
         Ok(plan)
@@ -158,8 +160,7 @@ impl Resolver<'_> {
         Ok(Point {
             workload: entry.name().to_owned(),
             label: workload.name.clone().unwrap_or_default(),
-            phases: entry.phases(&keys[0]),
-            primary: entry.primary(&keys),
+            phases: entry.phases(&keys)?,
             keys,
         })
     }
@@ -173,11 +174,18 @@ impl Resolver<'_> {
             }
         }
         for given in &layers {
-            keys.insert(&given.name, value(self.key(entry, given)?, given)?);
+            let key = self.key(entry, given)?;
+            let beside = self.draft.home.join(&given.value);
+            let is_beside = matches!(key.kind, Kind::File) && !Path::new(&given.value).exists() && beside.exists();
+            keys.insert(
+                &given.name,
+                if is_beside { Value::Path(beside.display().to_string()) } else { value(key, given)? },
+            );
         }
         entry.check(&keys).and_then(|()| (self.catalogue.check_settings)(&keys)).map_err(|conflict| {
             layers.iter().rfind(|given| given.name == conflict.key).unwrap_or(&&workload.kind).refuse(conflict.problem)
         })?;
+        entry.complete(&mut keys);
         Ok(keys)
     }
 }

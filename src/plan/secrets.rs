@@ -121,6 +121,9 @@ impl Secrets {
         }
         for point in &mut plan.points {
             point.label = self.scrub(&point.label);
+            for phase in &mut point.phases {
+                (phase.name, phase.params) = (self.scrub(&phase.name), self.scrub_facts(phase.params.clone()));
+            }
             point.keys = point.keys.iter().map(|keys| self.scrub_keys(keys)).collect();
         }
         plan

@@ -73,7 +73,7 @@ fn a_file_expands_into_cells() {
     let titles: Vec<String> = plan.points.iter().map(Point::title).collect();
     let sweep = ["4k mode=read", "4k mode=write", "16k mode=read", "16k mode=write"];
     assert_eq!(titles[..4], sweep.map(|point| format!("fileio block={point}")));
-    assert_eq!(plan.points[4].phases, ["null", "lock"]);
+    assert_eq!(Vec::from_iter(plan.points[4].phases.iter().map(|phase| &phase.name)), ["null", "lock"]);
     assert_eq!((plan.cells(), plan.family(), plan.margin, plan.time), (6, 6, 0.01, Some(Duration::from_secs(600))));
     assert_eq!(plan.points[3].keys.iter().map(|keys| keys.number("threads")).collect::<Vec<_>>(), [2, 10]);
     assert_eq!(plan.points[4].keys[0].get("dir"), None);
@@ -98,8 +98,11 @@ fn variants_are_named_after_what_differs() {
 
 #[test]
 fn bandwidth_decides_where_blocks_differ() {
-    assert_eq!(plan("fileio", "--vary block=4k,1m").points[0].primary, Metric::bandwidth());
-    assert_eq!(plan("fileio", "--vary threads=1,2 --sweep block=4k,1m").points[1].primary, Metric::operations());
+    assert_eq!(plan("fileio", "--vary block=4k,1m").points[0].phases[0].primary, Metric::bandwidth());
+    assert_eq!(
+        plan("fileio", "--vary threads=1,2 --sweep block=4k,1m").points[1].phases[0].primary,
+        Metric::operations()
+    );
 }
 
 #[test]

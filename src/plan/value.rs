@@ -22,6 +22,8 @@ pub enum Kind {
     /// One or more of these, kept in this order.
     Subset(&'static [&'static str]),
     Path,
+    /// A file to read, which is also looked for beside the experiment file.
+    File,
     Text,
     /// Text that may be empty.
     Any,
@@ -70,7 +72,7 @@ impl Kind {
                 let chosen = text.split(',').map(|item| choose(item, choices)).collect::<Result<Vec<_>>>()?;
                 Value::List(choices.iter().filter(|choice| chosen.contains(choice)).map(|&c| c.into()).collect())
             }
-            Self::Path => Value::Path(text.to_owned()),
+            Self::Path | Self::File => Value::Path(text.to_owned()),
             Self::Text | Self::Any => Value::Text(text.to_owned()),
             Self::Cpus => Value::Text(units::spell_cpus(&units::parse_cpus(text)?)),
         })

@@ -52,6 +52,10 @@ pub struct Shape {
     pub parallel: bool,
     /// Whether a trial is a number of runs, as of a command, and not a length of time.
     pub counted: bool,
+    /// Whether a trial is one pass of a fixed amount of work.
+    pub fixed: bool,
+    /// Whether its output may turn out to be a known tool's.
+    pub reports: bool,
     /// Whether a setting can be proved only by inspecting a command.
     pub needs_inspection: bool,
     pub notes: Vec<String>,
@@ -76,6 +80,8 @@ pub struct RoundPlan {
     pub method: Method,
     /// Whether to hold a command's programs at their exit and look at them, which takes time.
     pub inspect: bool,
+    /// Whether to keep a command's output and look for a tool's results in it, which takes time too.
+    pub listen: bool,
     pub timeout: Duration,
     pub seed: u64,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Latency;
-use crate::plan::{Plan, Secrets};
+use crate::plan::{Phase, Plan, Secrets};
 use crate::units::Metric;
 
 /// Things true of a machine, by name.
@@ -27,6 +27,11 @@ pub enum Event {
         point: usize,
         variant: usize,
         text: String,
+    },
+    /// A command turned out to run a known tool, whose results are the point's cells.
+    Phases {
+        point: usize,
+        phases: Vec<Phase>,
     },
     /// The experiment goes on, under a new margin and limits.
     Resume(Box<Plan>),
@@ -110,6 +115,8 @@ pub struct Trial {
     /// Absent unless they were taken, and are the variant's first or have changed.
     pub facts: Option<OwnFacts>,
     pub messages: Vec<Message>,
+    /// What a known tool printed. It is saved, and not loaded again.
+    pub output: Option<String>,
     /// The phases that it got through, in the plan's order.
     pub phases: Vec<Measured>,
 }
@@ -117,6 +124,8 @@ pub struct Trial {
 /// One phase of one trial.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measured {
+    /// What a tool calls it. It serves only to find its place in the plan.
+    pub name: String,
     /// The time measured.
     pub seconds: f64,
     /// Whether it wrote to a device.
@@ -128,6 +137,8 @@ pub struct Measured {
 impl Trial {
     pub fn scrub(&mut self, secrets: &Secrets) {
         self.invalid = self.invalid.as_deref().map(|reason| secrets.scrub(reason));
+        self.output = self.output.as_deref().map(|output| secrets.scrub(output));
+        self.phases.iter_mut().for_each(|measured| measured.name = secrets.scrub(&measured.name));
         self.messages.iter_mut().for_each(|message| message.text = secrets.scrub(&message.text));
         let scrub = |(name, value): (String, Option<String>)| {
             (secrets.scrub(&name), value.map(|value| secrets.scrub_value(&name, &value)))

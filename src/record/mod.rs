@@ -26,6 +26,19 @@ pub struct Record {
     pub points: Vec<PointRecord>,
     /// Absent while the experiment runs, or if it was killed.
     pub ending: Option<Ending>,
+    /// What a reader should know of the files that imported results came from.
+    pub remarks: Vec<(Remark, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remark {
+    /// A run that is invalid, and is in no ratio.
+    Excluded,
+    Unreadable,
+    /// A cell that some side lacks.
+    OneSide,
+    Note,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -81,14 +94,14 @@ pub struct Series {
 
 impl Record {
     pub fn new(plan: Plan) -> Self {
-        let point = |phases: usize| {
-            let samples = vec![Samples::default(); phases];
-            let variant = VariantRecord { counted: samples.clone(), uncounted: samples, ..VariantRecord::default() };
-            let variants = vec![variant; plan.variants.len()];
-            PointRecord { variants, ..PointRecord::default() }
-        };
-        let points = plan.points.iter().map(|planned| point(planned.phases.len())).collect();
-        Self { plan, facts: Facts::new(), last_round: 0, seconds: 0.0, points, ending: None }
+        let points = plan.points.iter().map(|planned| {
+            let mut point =
+                PointRecord { variants: vec![VariantRecord::default(); plan.variants.len()], ..Default::default() };
+            point.clear(planned.phases.len());
+            point
+        });
+        let points = points.collect();
+        Self { plan, facts: Facts::new(), last_round: 0, seconds: 0.0, points, ending: None, remarks: Vec::new() }
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -96,6 +109,10 @@ impl Record {
             Event::Facts(facts) => self.facts.clone_from(facts),
             Event::Style { point, style } => self.points[*point].style = Some(style.clone()),
             Event::Proof { point, variant, text } => self.points[*point].variants[*variant].proofs.push(text.clone()),
+            Event::Phases { point, phases } => {
+                self.plan.points[*point].phases.clone_from(phases);
+                self.points[*point].clear(phases.len());
+            }
             Event::Resume(plan) => (self.plan, self.ending) = (Plan::clone(plan), None),
             Event::Round(round) => {
                 (self.last_round, self.seconds) = (round.number, self.seconds + round.seconds);
@@ -109,6 +126,12 @@ impl Record {
 }
 
 impl PointRecord {
+    fn clear(&mut self, phases: usize) {
+        for variant in &mut self.variants {
+            (variant.counted, variant.uncounted) = (vec![Samples::default(); phases], vec![Samples::default(); phases]);
+        }
+    }
+
     fn add(&mut self, round: &Round, machine: &Facts) {
         let decides = round.purpose == Purpose::Verdict;
         if decides {
@@ -182,7 +205,7 @@ impl VariantRecord {
 }
 
 impl Samples {
-    fn add(&mut self, round: u32, measured: &Measured) {
+    pub fn add(&mut self, round: u32, measured: &Measured) {
         self.trials += 1;
         self.writing += u32::from(measured.wrote);
         self.seconds += measured.seconds;

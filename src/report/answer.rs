@@ -1,7 +1,7 @@
 //! The sentences that open a report.
 
 use super::number::{self, counted, rough_time};
-use crate::analysis::{CONFIDENCE, Cell, Comparison, Verdict};
+use crate::analysis::{self, CONFIDENCE, Cell, Comparison, Verdict};
 use crate::record::Record;
 use crate::units::spell_percent;
 
@@ -26,13 +26,19 @@ pub fn headlines(record: &Record) -> Vec<String> {
             _ => format!("The measurement is invalid in {invalid} of {cells}."),
         }];
     }
+    if record.points.is_empty() {
+        return vec!["The sides have no cell in common, so there is nothing to compare.".into()];
+    }
     let headline = |candidate: usize| {
-        let comparisons: Vec<_> =
-            Cell::all(record).map(|cell| cell.compare(candidate, &cell.point().primary)).collect();
-        let (name, baseline) = (&variants[candidate].name, &variants[0].name);
+        let comparisons: Vec<_> = Cell::all(record)
+            .filter(|cell| cell.has(candidate))
+            .map(|cell| cell.compare(candidate, cell.primary()))
+            .collect();
+        let (name, baseline) = (&variants[candidate].name, &variants[record.plan.baseline_of(candidate)].name);
         match &comparisons[..] {
+            [] => format!("{name} and {baseline} have no cell in common."),
             [only] => one_cell(only, name, baseline, record.plan.margin),
-            _ => many_cells(&comparisons, name, baseline),
+            _ => many_cells(&comparisons, name, baseline) + &overall(record, candidate).unwrap_or_default(),
         }
     };
     (1..variants.len()).map(headline).collect()
@@ -46,7 +52,7 @@ fn one_cell(comparison: &Comparison, name: &str, baseline: &str, margin: f64) ->
         Verdict::Invalid => format!("{name} against {baseline} is invalid. In {}", comparison.reasons[0]),
         Verdict::Same => format!("{name} is the same as {baseline}, within {}: {size}.", spell_percent(margin)),
         Verdict::Unknown if comparison.ratio.is_none() => {
-            format!("{name} against {baseline} is unknown: no round finished.")
+            format!("{name} against {baseline} is unknown: there is no ratio.")
         }
         Verdict::Unknown => format!("{name} against {baseline} is unknown: {size}."),
         verdict => format!("{name} is {} than {baseline}: {size}.", word(verdict)),
@@ -66,23 +72,34 @@ fn many_cells(comparisons: &[Comparison], name: &str, baseline: &str) -> String 
     format!("Against {baseline}, {name} is {}.", parts.join(", "))
 }
 
+fn overall(record: &Record, candidate: usize) -> Option<String> {
+    let (gain, _) = analysis::overall(record, candidate).filter(|_| record.plan.is_imported())?;
+    Some(format!(" Geometric mean gain: {gain:.3}."))
+}
+
+/// The least and the most of `counts`, as in `5 to 10 rounds`.
+fn range(counts: impl Iterator<Item = u32>, noun: &str) -> String {
+    let counts: Vec<usize> = counts.map(|count| count as usize).collect();
+    let (least, most) = (*counts.iter().min().unwrap_or(&0), *counts.iter().max().unwrap_or(&0));
+    if least == most { counted(most, noun) } else { format!("{least} to {}", counted(most, noun)) }
+}
+
 pub fn basis(record: &Record) -> String {
-    let rounds = || record.points.iter().map(|point| point.rounds as usize);
-    let (least, most) = (rounds().min().unwrap_or(0), rounds().max().unwrap_or(0));
-    let from = if least == most { String::new() } else { format!("{least} to ") };
+    let together = if record.plan.family() > 1 { " for all verdicts together" } else { "" };
+    let terms =
+        format!("{} intervals{together}, margin {}", spell_percent(CONFIDENCE), spell_percent(record.plan.margin));
+    if record.plan.is_imported() {
+        let runs = record.points.iter().flat_map(|point| &point.variants).map(|variant| variant.counted[0].trials);
+        let basis = format!("{} a side, not interleaved; {terms}", range(runs.filter(|runs| *runs > 0), "run"));
+        return if record.points.is_empty() { String::new() } else { basis };
+    }
     let method = match record.points.iter().filter(|point| point.sliced).count() {
         0 => "whole trials",
         sliced if sliced == record.points.len() => "slices",
         _ => "slices or whole trials",
     };
-    let together = if record.plan.family() > 1 { " for all verdicts together" } else { "" };
-    format!(
-        "{from}{} of {method}, {} intervals{together}, margin {}, seed {}",
-        counted(most, "round"),
-        spell_percent(CONFIDENCE),
-        spell_percent(record.plan.margin),
-        record.plan.seed
-    )
+    let rounds = range(record.points.iter().map(|point| point.rounds), "round");
+    format!("{rounds} of {method}, {terms}, seed {}", record.plan.seed)
 }
 
 /// The verdict, and for `unknown` what it would take to know.
@@ -101,7 +118,7 @@ pub fn verdict(comparison: &Comparison) -> String {
 pub fn progress(record: &Record, point: usize) -> String {
     let cells = || Cell::all(record).filter(|cell| cell.index == point);
     let intervals: Vec<_> = match record.plan.variants.len() {
-        1 => cells().filter_map(|cell| cell.mean_interval(0, &cell.point().primary)).collect(),
+        1 => cells().filter_map(|cell| cell.mean_interval(0, cell.primary())).collect(),
         _ => cells().flat_map(Cell::verdicts).filter_map(|comparison| comparison.interval).collect(),
     };
     let widest = intervals.iter().map(|interval| interval.half_width).reduce(f64::max).filter(|width| *width < 1.0);

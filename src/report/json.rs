@@ -7,10 +7,11 @@ use serde_json::{Map, Value as Json, json};
 
 use super::surroundings;
 use crate::analysis::{self, CONFIDENCE, Cell, Comparison, Difference};
-use crate::plan::{Point, SCHEDULING, Value};
+use crate::import;
+use crate::plan::{Phase, Point, SCHEDULING, Value};
 use crate::record::{Ending, Message, Noise, Record};
 use crate::stats::Summary;
-use crate::units::{Direction, Metric};
+use crate::units::{Direction, Metric, Unit};
 
 pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
     let names: Vec<&str> = record.plan.variants.iter().map(|variant| variant.name.as_str()).collect();
@@ -18,13 +19,21 @@ pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
         Some(Ending::Failed(reason)) => (json!("failed"), Some(reason)),
         ending => (json!(ending), None),
     };
+    let overall = |candidate: usize| {
+        let (mean, cells) = analysis::overall(record, candidate).unzip();
+        let baseline = names[record.plan.baseline_of(candidate)];
+        json!({ "baseline": baseline, "candidate": names[candidate], "geometric_mean": mean, "cells": cells.unwrap_or(0) })
+    };
     let report = json!({
         "comparisons": comparisons(record).collect::<Vec<_>>(),
         "differences": differences(&analysis::differences(record), &names),
+        "overall": (1..names.len()).map(overall).collect::<Vec<_>>(),
+        "interleaved": !record.plan.is_imported(),
+        "remarks": record.remarks.iter().map(|(kind, text)| json!({ "kind": kind, "text": text })).collect::<Vec<_>>(),
         "cells": Cell::all(record).map(|cell| describe_cell(record, &cell)).collect::<Vec<_>>(),
         "confidence": CONFIDENCE,
         "margin": record.plan.margin,
-        "seed": record.plan.seed,
+        "seed": (!record.plan.is_imported()).then_some(record.plan.seed),
         "ending": ending,
         "error": error,
         "file": saved_in,
@@ -45,16 +54,14 @@ pub fn differences(differences: &[Difference], names: &[&str]) -> Json {
 /// Every comparison, the primary ones first.
 pub fn comparisons(record: &Record) -> impl Iterator<Item = Json> {
     let of_cell = move |cell: Cell, primary: bool| {
-        let metrics = cell.metrics().into_iter().filter(|metric| (**metric == cell.point().primary) == primary);
-        let each =
-            metrics.flat_map(|metric| (1..record.plan.variants.len()).map(|candidate| cell.compare(candidate, metric)));
+        let metrics = cell.metrics().into_iter().filter(|metric| (**metric == *cell.primary()) == primary);
+        let each = metrics.flat_map(|metric| cell.comparisons(metric));
         each.map(|comparison| describe_comparison(record, &cell, &comparison)).collect::<Vec<_>>()
     };
     [true, false].into_iter().flat_map(move |primary| Cell::all(record).flat_map(move |cell| of_cell(cell, primary)))
 }
 
-/// The keys that all variants share, without those that only say how to measure.
-pub fn params(point: &Point) -> Json {
+pub fn keys<'a>(keys: impl Iterator<Item = (&'a str, &'a Value)>) -> Json {
     let value = |value: &Value| match value {
         Value::Count(number) | Value::Size(number) => json!(number),
         Value::Percent(fraction) => json!(fraction),
@@ -63,10 +70,18 @@ pub fn params(point: &Point) -> Json {
         Value::List(items) => json!(items),
         Value::Path(text) | Value::Text(text) => json!(text),
     };
-    let common = point.common_keys();
+    keys.map(|(name, own)| (name, value(own))).collect()
+}
+
+/// What all variants share, without the keys that only say how to measure.
+pub fn params(point: &Point, phase: &Phase) -> Json {
     let is_shown =
         |name: &str| SCHEDULING.iter().all(|key| key.name != name) || point.label.contains(&format!("{name}="));
-    common.iter().filter(|(name, _)| is_shown(name)).map(|(name, own)| (name, value(own))).collect()
+    keys(point.common_keys().iter().filter(|(name, _)| is_shown(name)).chain(import::typed(&phase.params).iter()))
+}
+
+pub fn unit(metric: &Metric) -> Option<Unit> {
+    Some(metric.unit).filter(|unit| *unit != Unit::Plain)
 }
 
 fn merge(mut object: Json, more: Json) -> Json {
@@ -78,12 +93,12 @@ fn merge(mut object: Json, more: Json) -> Json {
 
 fn identify(cell: &Cell) -> Json {
     let label = Some(&cell.point().label).filter(|label| !label.is_empty());
-    json!({ "workload": cell.point().workload, "phase": cell.phase(), "params": params(cell.point()), "label": label })
+    json!({ "workload": cell.point().workload, "phase": cell.phase(), "params": params(cell.point(), cell.planned()), "label": label })
 }
 
 fn describe_metric(cell: &Cell, metric: &Metric) -> Json {
-    let (higher, primary) = (metric.better == Direction::Higher, *metric == cell.point().primary);
-    json!({ "metric": metric.name, "unit": metric.unit, "higher_is_better": higher, "primary": primary })
+    let (higher, primary) = (metric.better == Direction::Higher, *metric == *cell.primary());
+    json!({ "metric": metric.name, "unit": unit(metric), "higher_is_better": higher, "primary": primary })
 }
 
 fn describe_summary(summary: Summary) -> Json {
@@ -100,7 +115,7 @@ fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) ->
     let twins = if is_twin { surroundings::twin(record, cell.index, comparison.candidate) } else { None };
     let reasons: Vec<String> = comparison.reasons.iter().cloned().chain(twins).collect();
     let judged = json!({
-        "baseline": describe_side(record, 0, comparison.summaries[0]),
+        "baseline": describe_side(record, comparison.baseline, comparison.summaries[0]),
         "candidate": describe_side(record, comparison.candidate, comparison.summaries[1]),
         "ratio": comparison.ratio,
         "low": interval.map(|interval| interval.low().exp()),

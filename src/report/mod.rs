@@ -8,6 +8,7 @@ mod markdown;
 mod notes;
 mod number;
 mod plan;
+mod reading;
 mod snapshot;
 mod surroundings;
 mod tables;
@@ -20,6 +21,7 @@ use anyhow::Result;
 pub use answer::progress;
 pub use number::rough_time;
 pub use plan::render_plan;
+pub use reading::render_reading;
 pub use snapshot::{render_snapshot, render_snapshots, snapshot_json};
 pub use text::{printable, wrap};
 

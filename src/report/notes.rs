@@ -3,7 +3,7 @@
 use super::number::rough_time;
 use super::surroundings;
 use crate::analysis::{Cell, Verdict};
-use crate::record::{Ending, Record};
+use crate::record::{Ending, Record, Remark};
 
 /// The same text at more points than this is given once, with their number.
 const MOST_PLACES: usize = 3;
@@ -12,6 +12,13 @@ pub fn notes(record: &Record, saved_in: Option<&str>) -> Vec<(&'static str, Stri
     let mut notes = Vec::new();
     let mut add = |label, texts: Vec<String>| notes.extend(texts.into_iter().map(|text| (label, text)));
     add("Invalid", placed(record, |point| faults(record, point)));
+    let remarks = |kind| {
+        let own = record.remarks.iter().filter(|(own, _)| *own == kind);
+        surroundings::capped(own.map(|(_, text)| text.clone()).collect())
+    };
+    add("Excluded", remarks(Remark::Excluded));
+    add("Unreadable", remarks(Remark::Unreadable));
+    add("One side", remarks(Remark::OneSide));
     add("Stopped", ending(record).into_iter().collect());
     add("Unknown", unknowns(record));
     add("Same", unseen_stall(record).into_iter().collect());
@@ -23,6 +30,7 @@ pub fn notes(record: &Record, saved_in: Option<&str>) -> Vec<(&'static str, Stri
     add("Noise", surroundings::noise(record));
     add("Kernel", surroundings::kernel_log(record));
     add("Note", placed(record, |point| record.points[point].notes.clone()));
+    add("Note", remarks(Remark::Note));
     add("Saved in", saved_in.map(str::to_owned).into_iter().collect());
     notes
 }
@@ -74,6 +82,13 @@ fn unknowns(record: &Record) -> Vec<String> {
     let verdicts: Vec<_> = Cell::all(record).flat_map(Cell::verdicts).collect();
     match &verdicts[..] {
         [only] if only.verdict == Verdict::Unknown => only.reasons.clone(),
+        _ if record.plan.is_imported() => {
+            let unknown = verdicts.iter().filter(|own| own.verdict == Verdict::Unknown && !own.lacks_time);
+            let short = verdicts.iter().find(|own| own.lacks_time);
+            let reasons: std::collections::BTreeSet<_> =
+                unknown.chain(short).flat_map(|own| own.reasons.clone()).collect();
+            reasons.into_iter().collect()
+        }
         _ if verdicts.iter().any(|comparison| comparison.lacks_time) => {
             vec!["an interval inside the margin is not yet same if a rare stall could hide in the time measured".into()]
         }

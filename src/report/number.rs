@@ -27,8 +27,8 @@ pub fn quantity(value: Option<f64>, unit: Unit) -> String {
     match unit {
         Unit::Bytes => rough_size(value),
         Unit::BytesPerSecond => rough_size(value) + "/s",
-        Unit::PerSecond if value < 100.0 => three_digits(value),
-        Unit::PerSecond => {
+        Unit::PerSecond | Unit::Plain if value < 100.0 => three_digits(value),
+        Unit::PerSecond | Unit::Plain => {
             let step = 10f64.powf((value.log10().floor() - 3.0).max(0.0));
             grouped(((value / step).round() * step) as u64)
         }
@@ -44,13 +44,23 @@ pub fn quantity(value: Option<f64>, unit: Unit) -> String {
 /// A ratio and its interval, with as many decimals as the interval's width calls for.
 pub fn ratio(ratio: Option<f64>, interval: Option<Interval>) -> (String, String) {
     let Some(ratio) = ratio else { return (MISSING.into(), String::new()) };
-    let Some(interval) = interval else { return (three_digits(ratio), String::new()) };
+    let Some(interval) = interval else {
+        return (format!("{ratio:.*}", decimals(ratio.max(1.0), 4).max(decimals(ratio, 3))), String::new());
+    };
     let places = decimals(ratio.min(1e9) * 1.1, 3).max(decimals(ratio * interval.half_width / 2.0, 1));
     let scale = 10f64.powi(places as i32);
     // Rounded outwards, so that the printed interval is never narrower than the real one.
     let (low, high) = ((interval.low().exp() * scale).floor() / scale, (interval.high().exp() * scale).ceil() / scale);
-    let high = if high < ratio * 1e6 { format!("{high:.places$}") } else { format!("{high:.0e}") };
+    let high = match high / ratio {
+        ..10.0 => format!("{high:.places$}"),
+        ..1e4 => three_digits(high),
+        _ => format!("{high:.0e}"),
+    };
     (format!("{ratio:.places$}"), format!("[{low:.places$}, {high}]"))
+}
+
+pub fn p_value(p: f64) -> String {
+    if p < 0.001 { "<0.001".into() } else { format!("{p:.3}") }
 }
 
 /// A length of time to one or two digits.

@@ -7,7 +7,7 @@ use super::document::Align::Left;
 use super::document::{Document, Table};
 use super::number::{counted, rough_time};
 use super::{Format, csv, json, markdown, text};
-use crate::plan::Plan;
+use crate::plan::{Phase, Plan};
 use crate::runner::Forecast;
 
 pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<String> {
@@ -16,9 +16,9 @@ pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<S
             let point = &plan.points[index];
             json!({
                 "workload": point.workload,
-                "phase": Some(phase).filter(|phase| !phase.is_empty()),
-                "params": json::params(point),
-                "metric": point.primary.name,
+                "phase": Some(&phase.name).filter(|name| !name.is_empty()),
+                "params": json::params(point, phase),
+                "metric": phase.primary.name,
                 "sliced": forecast.sliced[index],
             })
         })
@@ -39,9 +39,9 @@ pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<S
     })
 }
 
-fn cells(plan: &Plan) -> impl Iterator<Item = (usize, &str)> {
+fn cells(plan: &Plan) -> impl Iterator<Item = (usize, &Phase)> {
     let points = plan.points.iter().enumerate();
-    points.flat_map(|(index, point)| point.phases.iter().map(move |phase| (index, phase.as_str())))
+    points.flat_map(|(index, point)| point.phases.iter().map(move |phase| (index, phase)))
 }
 
 fn document(plan: &Plan, forecast: &Forecast) -> Document {
@@ -54,13 +54,13 @@ fn document(plan: &Plan, forecast: &Forecast) -> Document {
     let mut table = Table::new(["cell", "primary metric", "method"].map(|title| (title, Left)));
     for (index, phase) in cells(plan) {
         let point = &plan.points[index];
-        let name = [point.workload.as_str(), phase, &point.label].into_iter().filter(|part| !part.is_empty());
+        let name = [point.workload.as_str(), &phase.name, &point.label].into_iter().filter(|part| !part.is_empty());
         let method = match &forecast.reasons[index] {
             _ if forecast.sliced[index] => "slices".into(),
             Some(why) => format!("whole trials: {why}"),
             None => "whole trials".into(),
         };
-        table.rows.push(vec![name.collect::<Vec<_>>().join(" "), point.primary.name.clone(), method]);
+        table.rows.push(vec![name.collect::<Vec<_>>().join(" "), phase.primary.name.clone(), method]);
     }
     let variants = plan.variants.iter().map(|variant| match variant.keys.to_string() {
         keys if keys.is_empty() || keys == variant.name => variant.name.clone(),

@@ -12,7 +12,7 @@ const MOST_LINES: usize = 8;
 /// Facts that are lists, of which only the items that differ are shown.
 const LISTS: &[(&str, char)] = &[("mount options", ','), ("format", ','), ("cpu flags", ' '), ("command line", ' ')];
 
-fn capped(mut lines: Vec<String>) -> Vec<String> {
+pub fn capped(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > MOST_LINES + 1 {
         let more = lines.split_off(MOST_LINES).len();
         lines.push(format!("and {more} more, which --format json lists"));
@@ -78,7 +78,8 @@ pub fn differences(record: &Record) -> [Vec<String>; 2] {
     let mut others = capped(lines(false).collect());
     let is_known =
         record.points.iter().any(|point| point.variants.iter().filter(|variant| variant.facts.is_some()).count() > 1);
-    if others.is_empty() && is_known {
+    // Other tools record too little to say that nothing else differed.
+    if others.is_empty() && is_known && !record.plan.is_imported() {
         others.push("nothing".into());
     }
     [capped(lines(true).collect()), others]

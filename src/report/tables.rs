@@ -8,108 +8,169 @@ use crate::analysis::Cell;
 use crate::record::Record;
 use crate::units::{Metric, Unit};
 
-/// What tells a cell from the others of its workload.
-fn label(cell: &Cell) -> String {
-    format!("{} {}", cell.phase().unwrap_or_default(), cell.point().label).trim().to_owned()
+/// Other tools give many percentiles. These are left to the JSON.
+const OMITTED: &[&str] =
+    &[" p50", " p90", " p99.9", " p99.99", " max", "completion latency mean", "completion latency p95"];
+
+/// Cells that share a table.
+pub struct Group<'a> {
+    pub record: &'a Record,
+    pub cells: Vec<Cell<'a>>,
+    /// Absent if they are of several workloads.
+    pub workload: Option<&'a str>,
+    /// Absent if they have several.
+    pub primary: Option<&'a Metric>,
 }
 
-/// The cells, in runs that share a workload and so a table.
-fn by_workload(record: &Record) -> Vec<Vec<Cell<'_>>> {
-    let cells: Vec<Cell> = Cell::all(record).collect();
-    let alike = |a: &Cell, b: &Cell| a.point().workload == b.point().workload && a.point().primary == b.point().primary;
-    cells.chunk_by(alike).map(<[_]>::to_vec).collect()
-}
-
-/// A table with the columns of [`row`]. Variant 0 stands for a variant on its own.
-fn comparison_table(record: &Record, title: &str, variant: usize, last: &str) -> Table {
-    let name = |variant: usize| record.plan.variants[variant].name.as_str();
-    let other = if variant == 0 { "" } else { name(variant) };
-    Table::new([(title, Left), (name(0), Right), (other, Right), ("ratio", Right), ("interval", Left), (last, Left)])
-}
-
-fn row(cell: &Cell, label: String, variant: usize, metric: &Metric) -> Vec<String> {
-    let mean = |variant| quantity(cell.summary(variant, metric).mean, metric.unit);
-    if variant == 0 {
-        let limit = |log: f64| quantity(Some(log.exp()), metric.unit);
-        let interval =
-            cell.mean_interval(0, metric).map(|mean| format!("[{}, {}]", limit(mean.low()), limit(mean.high())));
-        let invalid = if cell.recorded().variants[0].faults.is_empty() { "" } else { "invalid" };
-        return vec![label, mean(0), String::new(), String::new(), interval.unwrap_or_default(), invalid.into()];
+impl<'a> Group<'a> {
+    /// A table's rows each name a workload, and belong together.
+    pub fn all(record: &'a Record) -> Vec<Self> {
+        let cells: Vec<Cell> = Cell::all(record).collect();
+        let is_table = record.plan.is_imported() && cells.iter().all(|cell| cell.phase().is_none());
+        let group = |cells: &[Cell<'a>]| {
+            let (workload, primary) = (cells[0].point().workload.as_str(), cells[0].primary());
+            Self {
+                record,
+                cells: cells.to_vec(),
+                workload: cells.iter().all(|cell| cell.point().workload == workload).then_some(workload),
+                primary: cells.iter().all(|cell| cell.primary() == primary).then_some(primary),
+            }
+        };
+        cells.chunk_by(|a, b| is_table || a.point().workload == b.point().workload).map(group).collect()
     }
-    let comparison = cell.compare(variant, metric);
-    let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
-    let verdict = if comparison.primary { answer::verdict(&comparison) } else { String::new() };
-    vec![label, mean(0), mean(variant), ratio, interval, verdict]
-}
 
-fn compared(record: &Record) -> std::ops::Range<usize> {
-    let variants = record.plan.variants.len();
-    usize::from(variants > 1)..variants
-}
+    pub fn title(&self, about: Option<&str>) -> String {
+        self.workload.into_iter().chain(about).collect::<Vec<_>>().join(", ")
+    }
 
-pub fn verdicts(record: &Record) -> Vec<Table> {
-    let mut tables = Vec::new();
-    for cells in by_workload(record) {
-        let (workload, primary) = (&cells[0].point().workload, &cells[0].point().primary);
-        for variant in compared(record) {
-            // A lone cell has no label, so the metric takes its place.
-            let is_lone = cells.iter().all(|cell| label(cell).is_empty());
-            let title = if is_lone { workload.clone() } else { format!("{workload}, {}", primary.name) };
-            let mut table = comparison_table(record, &title, variant, "verdict");
-            let name = |cell| if is_lone { primary.name.clone() } else { label(cell) };
-            table.rows = cells.iter().map(|cell| row(cell, name(cell), variant, primary)).collect();
-            tables.push(table.compact());
+    /// What tells a cell from the others here.
+    fn label(&self, cell: &Cell) -> String {
+        let workload = self.workload.is_none().then_some(cell.point().workload.as_str());
+        let words = [workload, cell.phase(), Some(&cell.point().label)].into_iter().flatten();
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    fn labelled(&self, cell: &Cell, what: &str) -> String {
+        format!("{} {}", self.label(cell), if cell.phase() == Some(what) { "" } else { what }).trim().into()
+    }
+
+    /// A table with the columns of [`Self::row`]. Variant 0 stands for a variant on its own.
+    fn table(&self, title: &str, variant: usize) -> Table {
+        let name = |variant: usize| self.record.plan.variants[variant].name.as_str();
+        let (first, other) =
+            (name(self.record.plan.baseline_of(variant)), if variant == 0 { "" } else { name(variant) });
+        let sides = [(title, Left), (first, Right), ("sd", Right), (other, Right), ("sd", Right)];
+        Table::new(sides.into_iter().chain([("ratio", Right), ("interval", Left), ("p", Right), ("verdict", Left)]))
+    }
+
+    fn row(&self, cell: &Cell, label: String, variant: usize, metric: &Metric) -> Vec<String> {
+        let is_imported = self.record.plan.is_imported();
+        let side = |variant| {
+            let summary = cell.summary(variant, metric);
+            let share = summary.stddev.zip(summary.mean).map(|(stddev, mean)| stddev / mean * 100.0);
+            let share = share.filter(|share| is_imported && share.is_finite());
+            let is_unsaid = self.primary.is_none() && metric == cell.primary() && metric.unit == Unit::PerSecond;
+            let mean =
+                quantity(summary.mean, metric.unit) + if is_unsaid && summary.mean.is_some() { "/s" } else { "" };
+            [mean, share.map(|share| format!("{share:.1}%")).unwrap_or_default()]
+        };
+        if variant == 0 {
+            let limit = |log: f64| quantity(Some(log.exp()), metric.unit);
+            let interval =
+                cell.mean_interval(0, metric).map(|mean| format!("[{}, {}]", limit(mean.low()), limit(mean.high())));
+            let invalid = if cell.recorded().variants[0].faults.is_empty() { "" } else { "invalid" };
+            let rest = ["", "", "", &interval.unwrap_or_default(), "", invalid].map(String::from);
+            return [label].into_iter().chain(side(0)).chain(rest).collect();
         }
+        let comparison = cell.compare(variant, metric);
+        let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
+        let p = comparison.interval.filter(|_| is_imported).map(|interval| number::p_value(interval.p));
+        let verdict = match comparison.primary {
+            true if is_imported => answer::word(comparison.verdict).into(),
+            true => answer::verdict(&comparison),
+            false => String::new(),
+        };
+        let sides = side(comparison.baseline).into_iter().chain(side(variant));
+        [label].into_iter().chain(sides).chain([ratio, interval, p.unwrap_or_default(), verdict]).collect()
     }
-    tables
+
+    fn compared(&self) -> std::ops::Range<usize> {
+        let variants = self.record.plan.variants.len();
+        usize::from(variants > 1)..variants
+    }
+
+    fn verdicts(&self, variant: usize) -> Table {
+        // A lone cell has no label, so the metric takes its place.
+        let common = self.primary.filter(|_| self.cells.iter().any(|cell| !self.label(cell).is_empty()));
+        let mut table = self.table(&self.title(common.map(|metric| metric.name.as_str())), variant);
+        for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
+            let is_plain =
+                self.primary.is_none() && [Metric::operations(), Metric::bandwidth()].contains(cell.primary());
+            let label = self.labelled(cell, if common.is_some() || is_plain { "" } else { &cell.primary().name });
+            table.rows.push(self.row(cell, label, variant, cell.primary()));
+        }
+        table
+    }
+
+    fn other_metrics(&self, variant: usize) -> Table {
+        let mut table = self.table(&self.title(Some("other metrics")), variant);
+        for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
+            let (metrics, kinds) = (cell.metrics(), &cell.shown(variant).latencies);
+            let summaries = |metric| [0, variant].map(|variant| cell.summary(variant, metric));
+            for (index, metric) in metrics.iter().enumerate().skip(1) {
+                // The latency table has the percentiles. A lone operation's mean says what the rate does.
+                let is = |statistic| kinds.iter().any(|(kind, _)| **metric == Metric::latency(kind, statistic));
+                let is_elsewhere = is("p99") || is("mean") && kinds.len() == 1;
+                let repeats = |earlier: &&'a Metric| {
+                    metric.name.ends_with(&earlier.name) && summaries(earlier) == summaries(metric)
+                };
+                if !(is_elsewhere
+                    || OMITTED.iter().any(|end| metric.name.ends_with(end))
+                    || metrics[..index].iter().any(repeats))
+                {
+                    table.rows.push(self.row(cell, self.labelled(cell, &metric.name), variant, metric));
+                }
+            }
+        }
+        table
+    }
+
+    fn latencies(&self) -> Table {
+        let title = self.title(Some("latency"));
+        let statistics = ["count", "mean", "p50", "p99", "p99.9", "max"].map(|name| (name, Right));
+        let mut table = Table::new([(title.as_str(), Left), ("variant", Left)].into_iter().chain(statistics));
+        for cell in &self.cells {
+            for kind in cell.operations() {
+                let is_only = cell.phase().is_some() && cell.operations().len() == 1;
+                let mut name = self.labelled(cell, if is_only { "" } else { kind });
+                for (index, variant) in self.record.plan.variants.iter().enumerate() {
+                    let Some((_, latency)) = cell.shown(index).latencies.iter().find(|(own, _)| own == kind) else {
+                        continue;
+                    };
+                    // A percentile beyond the number of samples would only repeat the maximum.
+                    let point =
+                        |q: f64| (q == 1.0 || latency.count() as f64 * (1.0 - q) >= 0.99).then(|| latency.quantile(q));
+                    let times = [Some(latency.mean()), point(0.5), point(0.99), point(0.999), point(1.0)];
+                    let start = [std::mem::take(&mut name), variant.name.clone(), grouped(latency.count())];
+                    table.rows.push(start.into_iter().chain(times.map(|time| quantity(time, Unit::Seconds))).collect());
+                }
+            }
+        }
+        table
+    }
 }
 
-pub fn details(record: &Record) -> Vec<Table> {
-    let mut tables = Vec::new();
-    for cells in by_workload(record) {
-        tables.push(latencies(record, &cells));
-        tables.extend(compared(record).map(|variant| other_metrics(record, &cells, variant)));
-    }
+fn tidy(tables: impl IntoIterator<Item = Table>) -> Vec<Table> {
     tables.into_iter().filter(|table| !table.rows.is_empty()).map(Table::compact).collect()
 }
 
-fn other_metrics(record: &Record, cells: &[Cell], variant: usize) -> Table {
-    let mut table = comparison_table(record, &format!("{}, other metrics", cells[0].point().workload), variant, "");
-    for cell in cells {
-        for metric in cell.metrics().into_iter().skip(1) {
-            // The latency table has the percentiles. A lone operation's mean says what the rate does.
-            let kinds = &cell.shown(variant).latencies;
-            let is = |statistic| kinds.iter().any(|(kind, _)| *metric == Metric::latency(kind, statistic));
-            if !(is("p50") || is("p99") || is("mean") && kinds.len() == 1) {
-                table.rows.push(row(cell, format!("{} {}", label(cell), metric.name).trim().into(), variant, metric));
-            }
-        }
-    }
-    table
+pub fn verdicts(record: &Record) -> Vec<Table> {
+    tidy(Group::all(record).iter().flat_map(|group| group.compared().map(|variant| group.verdicts(variant))))
 }
 
-fn latencies(record: &Record, cells: &[Cell]) -> Table {
-    let title = format!("{}, latency", cells[0].point().workload);
-    let statistics = ["count", "mean", "p50", "p99", "p99.9", "max"].map(|name| (name, Right));
-    let mut table = Table::new([(title.as_str(), Left), ("variant", Left)].into_iter().chain(statistics));
-    for cell in cells {
-        for kind in cell.operations() {
-            let mut name = format!("{} {kind}", label(cell)).trim().to_owned();
-            if cell.phase().is_some() && cell.operations().len() == 1 {
-                name = label(cell);
-            }
-            for (index, variant) in record.plan.variants.iter().enumerate() {
-                let Some((_, latency)) = cell.shown(index).latencies.iter().find(|(own, _)| own == kind) else {
-                    continue;
-                };
-                // A percentile beyond the number of samples would only repeat the maximum.
-                let point =
-                    |q: f64| (q == 1.0 || latency.count() as f64 * (1.0 - q) >= 0.99).then(|| latency.quantile(q));
-                let times = [Some(latency.mean()), point(0.5), point(0.99), point(0.999), point(1.0)];
-                let start = [std::mem::take(&mut name), variant.name.clone(), grouped(latency.count())];
-                table.rows.push(start.into_iter().chain(times.map(|time| quantity(time, Unit::Seconds))).collect());
-            }
-        }
-    }
-    table
+pub fn details(record: &Record) -> Vec<Table> {
+    let groups = Group::all(record);
+    tidy(groups.iter().flat_map(|group| {
+        [group.latencies()].into_iter().chain(group.compared().map(|variant| group.other_metrics(variant)))
+    }))
 }

@@ -3,6 +3,7 @@
 mod budget;
 mod carry_over;
 mod recovery;
+mod reported;
 mod resume;
 #[cfg(test)]
 pub mod simulation;
@@ -205,9 +206,9 @@ impl Runner<'_, '_> {
         let is_unseen = self.record.points[point].variants[order[0]].facts.is_none();
         let inspect = purpose == Purpose::Pilot && is_unseen;
         let deadline = plan.time.map(|time| time.saturating_sub(self.earlier) + self.began);
-        let mut outcome = self
-            .host
-            .round(RoundPlan { point, order, method, inspect, timeout, seed: self.rng.next_u64() }, deadline)?;
+        let (listen, seed) = (self.listens(point), self.rng.next_u64());
+        let mut outcome =
+            self.host.round(RoundPlan { point, order, method, inspect, listen, timeout, seed }, deadline)?;
         let took = self.host.elapsed() - started;
         let course = &mut self.courses[point];
         course.spent += took;
@@ -216,6 +217,9 @@ impl Runner<'_, '_> {
         }
 
         outcome.trials.iter_mut().for_each(|trial| trial.scrub(self.secrets));
+        if listen {
+            self.align(point, &mut outcome.trials)?;
+        }
         let (number, seconds, trials) = (self.record.last_round + 1, took.as_secs_f64(), outcome.trials.clone());
         self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, noise: outcome.noise, trials }))?;
         for (variant, text) in &outcome.proofs {

@@ -68,11 +68,12 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
         if !changed.is_empty() {
             break;
         }
-        let limit = if shape.counted { Limit::Runs(1) } else { Limit::Time(Duration::from_millis(10)) };
+        let limit = if shape.counted || shape.fixed { Limit::Runs(1) } else { Limit::Time(Duration::from_millis(10)) };
         let (method, timeout) =
             (Method::Whole { warmup: Duration::ZERO, limit }, style::timeout(&record.plan.points[point], shape));
         let inspect = known.keys().any(|name| name.starts_with("program "));
-        for mut trial in bench.host.round(RoundPlan { point, order, method, inspect, timeout, seed: 0 }, None)?.trials {
+        let plan = RoundPlan { point, order, method, inspect, listen: shape.reports, timeout, seed: 0 };
+        for mut trial in bench.host.round(plan, None)?.trials {
             trial.scrub(bench.secrets);
             let (name, variant) = (&record.plan.variants[trial.variant].name, &recorded.variants[trial.variant]);
             changed.extend(trial.invalid.map(|reason| format!("{name} is now invalid: {reason}")));

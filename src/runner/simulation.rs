@@ -170,5 +170,5 @@ fn measured(tally: Tally, wrote: bool) -> Measured {
     let (rate, mut latency) = (tally.rate().unwrap_or(1.0), Latency::default());
     latency.record((1e9 / rate) as u64);
     let values = vec![(Metric::operations(), rate), (Metric::bandwidth(), rate * 4096.0)];
-    Measured { seconds: tally.seconds, wrote, values, latencies: vec![("read".into(), latency)] }
+    Measured { seconds: tally.seconds, wrote, values, latencies: vec![("read".into(), latency)], ..Measured::default() }
 }

@@ -58,7 +58,7 @@ pub fn wants_slices(point: &Point, shape: &Shape) -> bool {
 }
 
 pub fn timeout(point: &Point, shape: &Shape) -> Duration {
-    let seconds = if shape.counted {
+    let seconds = if shape.counted || shape.fixed {
         3600
     } else if shape.writes {
         300
@@ -71,7 +71,7 @@ pub fn timeout(point: &Point, shape: &Shape) -> Duration {
 impl Style {
     /// The style before any pilot has run.
     pub fn planned(plan: &Plan, point: usize, shape: &Shape, sliced: bool) -> Self {
-        let (warmup, usual) = match (shape.counted, sliced, shape.writes) {
+        let (warmup, usual) = match (shape.counted || shape.fixed, sliced, shape.writes) {
             (true, _, _) => (Duration::ZERO, COMMAND_TRIAL),
             (_, true, _) => (ms(5), ms(50)),
             (_, false, false) => (ms(50), ms(200)),
@@ -81,11 +81,11 @@ impl Style {
         let longest = keys.time("trial").unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
         let length = keys.time("trial").unwrap_or(usual.min(longest));
         let style = Self {
-            warmup: keys.time("warmup").unwrap_or(warmup.min(length / 4)),
+            warmup: keys.time("warmup").filter(|_| !shape.fixed).unwrap_or(warmup.min(length / 4)),
             // What a write measures depends on how long it runs, so that must not change between rounds.
             longest: if shape.writes { length } else { longest },
             length,
-            runs: shape.counted.then_some(1),
+            runs: (shape.counted || shape.fixed).then_some(1),
             slicing: None,
         };
         if sliced { style.with_slicing(recovery::shortest(shape)) } else { style }
@@ -157,7 +157,7 @@ impl Runner<'_, '_> {
         };
         shape.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
 
-        if shape.counted {
+        if shape.counted || shape.fixed {
             return self.command_style(point, sliced);
         }
         let style = Style::planned(&self.record.plan, point, &shape, true);
@@ -190,13 +190,20 @@ impl Runner<'_, '_> {
     fn command_style(&mut self, point: usize, sliced: bool) -> Result<Style, Halt> {
         let style = Style::planned(&self.record.plan, point, &self.courses[point].shape, false);
         let keys = &self.record.plan.points[point].keys[0];
-        let needs_pilot = keys.get("trial").is_some() || sliced || self.courses[point].shape.needs_inspection;
+        let Shape { fixed, needs_inspection, .. } = self.courses[point].shape;
+        let needs_pilot = keys.get("trial").is_some() && !fixed || sliced || needs_inspection;
         if keys.time("warmup") == Some(Duration::ZERO) && !needs_pilot {
             return Ok(style);
         }
         let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);
         for _ in 0..COMMAND_PILOTS {
             let pilot = self.pilot(point, style)?;
+            if fixed || self.has_tool(point) {
+                if sliced {
+                    self.note(point, "not sliced, because the tool times itself")?;
+                }
+                return Ok(Style { longest: style.length, ..style });
+            }
             slowest = slowest.min(phases(&pilot).map(|(_, phase)| phase.seconds).fold(0.0, f64::max));
             for (variant, phase) in phases(&pilot) {
                 busiest[variant] = busy_share(phase).unwrap_or(0.0).max(busiest[variant]);

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 
-use super::filesystem::device::Device;
 use super::{Asked, Demands, Setting, Shop, Stage, differs, in_force, own, values};
-use crate::facts::{self, ProcessView, Storage};
+use crate::facts::{self, Device, ProcessView, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
 use crate::journal::knob::{self, Saved};

@@ -22,7 +22,7 @@ fn node(keys: &Keys, storage: &Storage) -> Result<Option<usize>> {
     }
     let device = match keys.text("device") {
         "" => storage.device.clone().context("numa=device: dir is not on a block device")?,
-        path => super::filesystem::device::Device::at(path)?.sysfs,
+        path => facts::Device::at(path)?.sysfs,
     };
     // The kernel names no node for a device when there is only one.
     let only = facts::value(format!("{NODES}/online")).and_then(|online| online.parse().ok());

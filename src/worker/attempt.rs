@@ -13,17 +13,20 @@ use super::trial::{Ended, Running};
 use crate::facts::ProcessView;
 use crate::journal::{self, Directory};
 use crate::protocol::Outcome;
-use crate::record::{Message, Trial};
+use crate::record::{Facts, Message, Trial};
 use crate::setting::Stage;
 
 pub struct Attempt<'a> {
     running: Option<Running<'a>>,
     directory: Option<Rc<Directory>>,
+    elsewhere: Vec<Directory>,
     stage: Stage<'a>,
     context: &'a Context<'a>,
     /// Whether getting ready wrote anything.
     wrote_ahead: bool,
     proofs: Vec<String>,
+    /// Those that only the workload knows.
+    facts: Facts,
     pub trial: Trial,
 }
 
@@ -40,8 +43,8 @@ impl<'a> Attempt<'a> {
         let (surveyed, site) = (context.surveyed, &context.surveyed.sites[variant]);
         let stage = Stage::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
         let wrote_ahead = stage.has_hooks();
-        let mut attempt =
-            Self { running: None, directory: None, stage, context, wrote_ahead, proofs: Vec::new(), trial };
+        let (running, directory, elsewhere, proofs, facts) = Default::default();
+        let mut attempt = Self { running, directory, elsewhere, stage, context, wrote_ahead, proofs, facts, trial };
         let applied = attempt.stage.apply(&mut worker.shop).and_then(|()| attempt.stage.prove());
         attempt.trial.messages = worker.witness.log.take(true);
         // The kernel often says only in its log why it refused or ignored a setting.
@@ -59,6 +62,10 @@ impl<'a> Attempt<'a> {
     fn launch(&mut self, worker: &mut Worker) -> Result<()> {
         let (surveyed, variant) = (self.context.surveyed, self.trial.variant);
         let (needs, dir) = (&surveyed.sites[variant].needs, &self.stage.storage.dir);
+        surveyed.workload.permit(self.stage.keys, &worker.shop.destroy)?;
+        self.elsewhere = needs.elsewhere.iter().map(|dir| worker.shop.scratch.directory(dir)).collect::<Result<_>>()?;
+        let elsewhere =
+            needs.elsewhere.iter().cloned().zip(self.elsewhere.iter().map(|own| own.path().into())).collect();
         self.directory = surveyed.shared_data.as_ref().and_then(|data| worker.shared.get(data).cloned());
         let is_new = self.directory.is_none() && needs.scratch;
         if is_new && !self.stage.owns_filesystem() {
@@ -73,7 +80,7 @@ impl<'a> Attempt<'a> {
         self.wrote_ahead |= is_new || self.stage.owns_filesystem();
 
         let dir = self.directory.as_ref().map_or(dir.as_path(), |directory| directory.path());
-        let running = self.running.insert(Running::start(self.context, variant, &self.stage, dir)?);
+        let running = self.running.insert(Running::start(self.context, variant, &self.stage, dir, elsewhere)?);
         if is_new && needs.data.is_some() {
             running.load()?;
             worker.shared.extend(surveyed.shared_data.clone().zip(self.directory.clone()));
@@ -112,12 +119,14 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn end_phase(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
-        let Some(Ended { measured, proofs, notes, inspection }) = self.step(|running| running.end()) else { return };
-        self.trial.phases.push(measured);
-        outcome.notes.extend(notes);
-        let proved = proofs.and_then(|proofs| {
-            self.proofs.extend(proofs);
-            match inspection {
+        let Some(Ended { measured, fault, found }) = self.step(|running| running.end()) else { return };
+        self.trial.phases.extend(measured);
+        self.trial.output = found.output;
+        self.facts.extend(found.facts);
+        outcome.notes.extend(found.notes);
+        let proved = fault.map_or(Ok(()), |reason| Err(anyhow!(reason))).and_then(|()| {
+            self.proofs.extend(found.proofs);
+            match found.inspection {
                 Some(Ok(inspection)) => {
                     for program in &inspection.principals {
                         self.proofs.extend(self.stage.prove_process(program)?);
@@ -150,7 +159,7 @@ impl<'a> Attempt<'a> {
                 if is_unseen && !self.stage.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
                 }
-                self.trial.facts = worker.witness.take(whose, &self.stage, member, self.runs_command())?;
+                self.trial.facts = worker.witness.take(whose, &self.stage, member, self.runs_command(), &self.facts)?;
                 Ok(())
             };
             match close() {
@@ -167,6 +176,7 @@ impl<'a> Attempt<'a> {
         if let Err(error) = self.settle_behind() {
             self.fail(&error);
         }
+        self.context.surveyed.workload.conclude(&mut self.trial.phases);
         self.stage.tear_down()
     }
 
@@ -180,6 +190,9 @@ impl<'a> Attempt<'a> {
                 values[0].1 = started.elapsed().as_secs_f64();
             }
             last.values.extend(values);
+        }
+        if !std::mem::take(&mut self.elsewhere).is_empty() {
+            nix::unistd::sync();
         }
         // Deleting files is work for the device too.
         let deletes = self.directory.take().is_some_and(|directory| Rc::strong_count(&directory) == 1);

@@ -60,11 +60,13 @@ fn obey(link: &Link) -> Result<()> {
                 let seat = Seat {
                     keys,
                     dir,
+                    elsewhere: &brief.elsewhere,
                     process: brief.process,
                     board: Path::new(&brief.board),
                     seed: brief.seed,
                     environment: &brief.environment,
                     inspect: brief.inspect,
+                    listen: brief.listen,
                 };
                 prepared = Some(workload.prepare(&seat, &mut progress)?);
                 Answer::Done
@@ -95,7 +97,7 @@ fn run_phase(
                 Order::Turn(turn) => Answer::Turned(crew.turn(turn)?),
                 Order::Flush => {
                     let started = Instant::now();
-                    Answer::Flushed(prepared.flush()?.then(|| started.elapsed().as_secs_f64()))
+                    Answer::Flushed(prepared.flush(phase)?.then(|| started.elapsed().as_secs_f64()))
                 }
                 Order::End => return Ok(()),
                 _ => bail!("an order came out of turn"),

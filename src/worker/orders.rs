@@ -1,6 +1,7 @@
 //! What the worker and a trial's members say to each other.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,12 +17,14 @@ pub struct Brief {
     pub workload: String,
     pub keys: Keys,
     pub dir: OsString,
+    pub elsewhere: Vec<(PathBuf, PathBuf)>,
     pub board: OsString,
     pub process: usize,
     pub seed: u64,
     pub clock: Clock,
     pub environment: Vec<(String, String)>,
     pub inspect: bool,
+    pub listen: bool,
 }
 
 #[derive(Serialize, Deserialize)]

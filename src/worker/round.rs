@@ -38,7 +38,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
             for &variant in &plan.order {
                 let mut attempt = Attempt::start(&context, variant, worker);
                 attempt.settle_ahead();
-                for phase in &surveyed.point.phases {
+                for phase in &surveyed.steps {
                     attempt.step(|running| running.begin(phase, &cpus(variant), false));
                     attempt.step(|running| running.whole(*warmup, *limit));
                     attempt.end_phase(&mut outcome, worker);
@@ -52,7 +52,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
             attempts.iter_mut().for_each(Attempt::settle_ahead);
             // Handing over on the lanes' own CPU leaves it no time to go idle and slow down.
             let (cpus, pinned) = (cpus(0), Pinned::to(cpus(0)[0]).ok());
-            for phase in &surveyed.point.phases {
+            for phase in &surveyed.steps {
                 for attempt in &mut attempts {
                     attempt.step(|running| running.begin(phase, &cpus, true));
                 }

@@ -20,6 +20,9 @@ const LARGEST_RENEWED: u64 = 256 << 20;
 
 pub struct Surveyed {
     pub point: Point,
+    pub workload: &'static dyn Workload,
+    /// The phases to run.
+    pub steps: Vec<String>,
     pub shape: Shape,
     /// For each variant.
     pub sites: Vec<Site>,
@@ -49,7 +52,8 @@ impl Surveyed {
 
 pub fn survey(points: Vec<Point>, destroy: &[String], holds: Holds) -> Result<Vec<Surveyed>> {
     let (mut storages, mut problems) = (HashMap::new(), Vec::new());
-    for keys in points.iter().flat_map(|point| &point.keys) {
+    for (point, keys) in points.iter().flat_map(|point| point.keys.iter().map(move |keys| (point, keys))) {
+        workload::named(&point.workload)?.permit(keys, destroy)?;
         let dir = dir_of(keys);
         if !storages.contains_key(dir) {
             storages
@@ -87,7 +91,8 @@ fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Sur
     let data = |site: &Site| Some(format!("{} {:?} {}", point.workload, site.storage.dir, site.needs.data.as_ref()?));
     let is_shared = |first: &String| !demands.own_data && sites.iter().all(|site| data(site).as_ref() == Some(first));
     let shared_data = data(&sites[0]).filter(is_shared);
-    Ok(Surveyed { shape: shape(&sites, demands, shared_data.is_some()), point, sites, shared_data })
+    let (shape, steps) = (shape(&sites, demands, shared_data.is_some()), workload.steps(&point.phases));
+    Ok(Surveyed { point, workload, steps, shape, sites, shared_data })
 }
 
 fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site> {
@@ -113,7 +118,9 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
         sites.iter().any(|site| site.needs.lanes > site.cpus.len()).then_some("it has more threads than CPUs");
     Shape {
         unsafe_to_slice: shapes().find_map(|shape| shape.unsafe_to_slice.clone()).or(demands.hazard.map(Into::into)),
-        cannot_slice: demands.exclusive.or(crowded).map(Into::into),
+        cannot_slice: shapes()
+            .find_map(|shape| shape.cannot_slice.clone())
+            .or(demands.exclusive.or(crowded).map(Into::into)),
         writes: shapes().any(|shape| shape.writes),
         syncs_at_end: shapes().any(|shape| shape.syncs_at_end),
         data: match sites[0].needs.scratch {
@@ -123,7 +130,9 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
         },
         parallel: sites.iter().any(|site| site.needs.lanes > 1),
         counted: shapes().any(|shape| shape.counted),
-        needs_inspection: demands.inspection,
+        fixed: shapes().any(|shape| shape.fixed),
+        reports: shapes().any(|shape| shape.reports),
+        needs_inspection: demands.inspection || shapes().any(|shape| shape.needs_inspection),
         notes: shapes().flat_map(|shape| shape.notes.clone()).collect(),
     }
 }

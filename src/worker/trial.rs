@@ -1,20 +1,19 @@
 //! One trial, step by step, and the metrics that it adds up to.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use super::orders::{Answer, Brief, Order, TurnOrder};
 use super::round::Context;
 use super::survey::Site;
 use super::team::Team;
-use crate::facts::Inspection;
 use crate::protocol::{Limit, Tally};
 use crate::record::{Latency, Measured};
 use crate::setting::Stage;
 use crate::units::Metric;
-use crate::workload::{Clock, Stretch};
+use crate::workload::{Clock, Findings, Stretch};
 
 /// A trial whose processes are up.
 pub struct Running<'a> {
@@ -29,16 +28,22 @@ pub struct Running<'a> {
 
 /// What one phase came to.
 pub struct Ended {
-    pub measured: Measured,
-    /// What was proved of the work, or why it was not really done.
-    pub proofs: Result<Vec<String>>,
-    pub notes: Vec<String>,
-    pub inspection: Option<Result<Inspection, String>>,
+    /// Several, if a tool reported several.
+    pub measured: Vec<Measured>,
+    /// Why the work was not really done.
+    pub fault: Option<String>,
+    pub found: Findings,
 }
 
 impl<'a> Running<'a> {
     /// Starts the trial's processes, to work in `dir`.
-    pub fn start(context: &Context<'a>, variant: usize, stage: &Stage, dir: &Path) -> Result<Self> {
+    pub fn start(
+        context: &Context<'a>,
+        variant: usize,
+        stage: &Stage,
+        dir: &Path,
+        elsewhere: Vec<(PathBuf, PathBuf)>,
+    ) -> Result<Self> {
         let (point, site) = (&context.surveyed.point, &context.surveyed.sites[variant]);
         let mut launch = stage.launch.clone();
         let mut environment = Vec::new();
@@ -54,6 +59,7 @@ impl<'a> Running<'a> {
             workload: point.workload.clone(),
             keys: point.keys[variant].clone(),
             dir: dir.into(),
+            elsewhere,
             board: Default::default(),
             process: 0,
             // Variants that asked for the same blocks would warm the caches for each other.
@@ -61,6 +67,7 @@ impl<'a> Running<'a> {
             clock: context.clock,
             environment,
             inspect: context.plan.inspect,
+            listen: context.plan.listen,
         };
         let team = Team::start(site.needs.processes, &brief, &launch, context.plan.timeout)?;
         Ok(Self { team, site, clock: context.clock, tally: Tally::default(), bytes: 0, final_sync: None })
@@ -136,23 +143,34 @@ impl<'a> Running<'a> {
         }
         ensure!(self.tally.rate().is_some(), "no operation was done");
         let shape = &self.site.needs.shape;
-        let mut measured = Measured { seconds: self.tally.seconds, wrote: shape.writes, ..Measured::default() };
-        let (mut proofs, mut notes, mut inspection) = (Ok(Vec::new()), Vec::new(), None);
+        let (mut latencies, mut fault, mut found) = (Vec::new(), None, Findings::default());
         for answer in self.team.all(&Order::End, Duration::ZERO)? {
             let Answer::Ended { lanes, verified } = answer else { continue };
-            proofs = proofs.and(verified.map_err(|reason| anyhow!(reason)));
+            match verified {
+                Ok(proofs) => found.proofs.extend(proofs),
+                Err(reason) => fault = fault.or(Some(reason)),
+            }
             for lane in lanes {
-                Latency::merge_by_kind(&mut measured.latencies, &lane.latencies);
-                measured.values.extend(lane.findings.values);
-                measured.wrote |= lane.findings.wrote;
-                notes.extend(lane.findings.notes);
-                inspection = inspection.or(lane.findings.inspection);
+                Latency::merge_by_kind(&mut latencies, &lane.latencies);
+                found.merge(lane.findings);
             }
         }
-        if !shape.counted {
-            measured.values.splice(0..0, self.rates(&measured.latencies));
+        let (seconds, wrote) = (self.tally.seconds, shape.writes || found.wrote);
+        let rates = if shape.counted { Vec::new() } else { self.rates(&latencies) };
+        let values = [rates, std::mem::take(&mut found.values)].concat();
+        let mut measured = std::mem::take(&mut found.reported);
+        match &mut measured[..] {
+            [] => measured.push(Measured { values, latencies, ..Measured::default() }),
+            // What the whole command took belongs to no one of several phases.
+            [only] => only
+                .values
+                .extend(values.into_iter().filter(|(metric, _)| only.value(metric).is_none()).collect::<Vec<_>>()),
+            _ => {}
         }
-        Ok(Ended { measured, proofs, notes, inspection })
+        for own in &mut measured {
+            (own.seconds, own.wrote) = (if own.seconds > 0.0 { own.seconds } else { seconds }, wrote);
+        }
+        Ok(Ended { measured, fault, found })
     }
 
     fn rates(&self, latencies: &[(String, Latency)]) -> Vec<(Metric, f64)> {

@@ -42,8 +42,15 @@ impl Witness {
     }
 
     /// A trial's facts, if it is time to take them and they are news. `member` is abperf's own process
-    /// in the trial, which does the work unless it `runs_command`.
-    pub fn take(&mut self, whose: Whose, stage: &Stage, member: i32, runs_command: bool) -> Result<Option<OwnFacts>> {
+    /// in the trial, which does the work unless it `runs_command`. `found` are the workload's own facts.
+    pub fn take(
+        &mut self,
+        whose: Whose,
+        stage: &Stage,
+        member: i32,
+        runs_command: bool,
+        found: &Facts,
+    ) -> Result<Option<OwnFacts>> {
         if self.told.get(&whose).is_some_and(|(when, _)| when.elapsed() < EVERY) {
             return Ok(None);
         }
@@ -56,6 +63,7 @@ impl Witness {
         };
         facts.extend(stage.facts(inspection.principals.first().unwrap_or(&ProcessView::default()))?);
         facts.extend(inspection.contents(&stage.storage.dir, &mut self.hashes));
+        facts.extend(found.clone());
 
         let gone = self.machine.keys().filter(|name| !facts.contains_key(*name)).map(|name| (name.clone(), None));
         let changed = facts.iter().filter(|(name, value)| self.machine.get(*name) != Some(value));

@@ -6,14 +6,14 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use memmap2::{MmapOptions, MmapRaw};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+use super::board::Board;
 use super::{DIR, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
 use crate::facts::Storage;
 use crate::plan::{Entry, Key, Keys, Kind};
@@ -59,10 +59,10 @@ impl Workload for Metadata {
             processes: processes as usize,
             lanes: processes as usize,
             scratch: true,
-            data: None,
             bytes: files.saturating_mul(size.next_multiple_of(4096)),
             files: files + processes,
             memory: processes * size * 2,
+            ..Needs::default()
         })
     }
 
@@ -82,30 +82,8 @@ impl Workload for Metadata {
             own.create_next()?;
             progress();
         }
-        process.board.created(seat.process).store(process.objects, Ordering::Release);
+        process.board.counter(seat.process).store(process.objects, Ordering::Release);
         Ok(Box::new(process))
-    }
-}
-
-/// How many objects each directory has been given. A process that outruns its supplier waits here,
-/// where md-workbench has a barrier.
-struct Board(MmapRaw);
-
-impl Board {
-    /// Apart by more than a cache line, so that the counters do not slow each other.
-    const STRIDE: usize = 128;
-
-    fn open(path: &Path, directories: usize) -> Result<Self> {
-        let file = File::options().read(true).write(true).open(path).context("cannot open the shared counters")?;
-        file.set_len((directories * Self::STRIDE) as u64)?;
-        Ok(Self(MmapOptions::new().map_raw(&file)?))
-    }
-
-    #[allow(unsafe_code)]
-    fn created(&self, directory: usize) -> &AtomicU64 {
-        assert!(directory * Self::STRIDE < self.0.len());
-        // SAFETY: the place is aligned and inside the mapping, and every process uses it only atomically.
-        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(directory * Self::STRIDE).cast()) }
     }
 }
 
@@ -115,6 +93,8 @@ struct Process {
     objects: u64,
     source: usize,
     target: usize,
+    /// How many objects each directory has been given. A process that outruns its supplier waits
+    /// here, where md-workbench has a barrier.
     board: Board,
 }
 
@@ -190,7 +170,7 @@ impl Cycle<'_> {
         meter.lap(DELETE, 0);
 
         self.target.create_next()?;
-        self.process.board.created(self.process.target).store(self.target.next, Ordering::Release);
+        self.process.board.counter(self.process.target).store(self.target.next, Ordering::Release);
         meter.lap(CREATE, 0);
         Ok(())
     }
@@ -203,7 +183,7 @@ impl Lane for Cycle<'_> {
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
         loop {
-            if self.source.next < self.process.board.created(self.process.source).load(Ordering::Acquire) {
+            if self.source.next < self.process.board.counter(self.process.source).load(Ordering::Acquire) {
                 self.step(meter)?;
             } else {
                 std::thread::sleep(Duration::from_micros(10));

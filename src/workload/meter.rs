@@ -71,6 +71,15 @@ impl Meter {
         self.limit
     }
 
+    /// The clock's reading `time` after it was last read.
+    pub fn after(&self, time: Duration) -> u64 {
+        self.now + self.clock.ticks(time)
+    }
+
+    pub fn has_passed(&self, reading: u64) -> bool {
+        self.now >= reading
+    }
+
     pub fn time_left(&self) -> Duration {
         Duration::from_secs_f64(self.clock.seconds(self.deadline.saturating_sub(self.clock.now())))
     }

@@ -3,14 +3,18 @@
 //! A workload has three steps. Its *load* writes data that trials may share. Its *preparation* makes
 //! what one process of one trial needs. Each *phase* then runs as lanes, one to a thread.
 
+mod board;
 mod clock;
 mod command;
+mod content;
 mod fileio;
+mod fio;
+mod io500;
 mod metadata;
 mod meter;
 mod syscall;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -18,11 +22,13 @@ pub use clock::Clock;
 pub use meter::{Meter, Stretch};
 
 use crate::facts::{Inspection, Storage};
-use crate::plan::{Entry, Key, Keys, Kind};
+use crate::plan::{Entry, Key, Keys, Kind, Phase};
 use crate::protocol::Shape;
+use crate::record::{Facts, Measured};
 use crate::units::Metric;
 
-static ALL: &[&dyn Workload] = &[&fileio::FileIo, &metadata::Metadata, &syscall::Syscall, &command::Command];
+static ALL: &[&dyn Workload] =
+    &[&fileio::FileIo, &metadata::Metadata, &syscall::Syscall, &command::Command, &fio::Fio, &io500::Io500];
 
 pub fn entries() -> Vec<&'static dyn Entry> {
     ALL.iter().map(|workload| *workload as &dyn Entry).collect()
@@ -39,6 +45,11 @@ const fn threads(help: &'static str) -> Key {
 }
 
 pub trait Workload: Entry {
+    /// Refuses work that would change what was not given up with `--destroy`. It is asked before every trial.
+    fn permit(&self, _keys: &Keys, _destroy: &[String]) -> Result<()> {
+        Ok(())
+    }
+
     /// What one trial takes, given the storage under its `dir`.
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs>;
 
@@ -48,6 +59,14 @@ pub trait Workload: Entry {
     }
 
     fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>>;
+
+    /// The phases that are run, which need not be all that are reported.
+    fn steps(&self, phases: &[Phase]) -> Vec<String> {
+        phases.iter().map(|phase| phase.name.clone()).collect()
+    }
+
+    /// Adds what is worked out from a whole trial.
+    fn conclude(&self, _measured: &mut Vec<Measured>) {}
 }
 
 /// What one trial takes from its machine.
@@ -59,6 +78,8 @@ pub struct Needs {
     pub lanes: usize,
     /// Whether it works in a scratch directory.
     pub scratch: bool,
+    /// Other directories than `dir` in which it needs one.
+    pub elsewhere: Vec<PathBuf>,
     /// Describes what its load writes. Trials with equal descriptions can share the files.
     pub data: Option<String>,
     pub bytes: u64,
@@ -71,6 +92,8 @@ pub struct Seat<'a> {
     pub keys: &'a Keys,
     /// The scratch directory, or `dir` itself for a workload that has none.
     pub dir: &'a Path,
+    /// Each of [`Needs::elsewhere`], with the scratch directory in it.
+    pub elsewhere: &'a [(PathBuf, PathBuf)],
     /// Which of the trial's processes this is.
     pub process: usize,
     /// An empty file in memory that all of the trial's processes can map.
@@ -80,6 +103,8 @@ pub struct Seat<'a> {
     pub environment: &'a [(String, String)],
     /// Whether to hold those programs at their exit, and look at them.
     pub inspect: bool,
+    /// Whether to look for a known tool's results in their output.
+    pub listen: bool,
 }
 
 /// One process of a trial, ready to run its phases.
@@ -98,7 +123,7 @@ pub trait Prepared: Sync {
     fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>>;
 
     /// Makes what the lanes wrote durable, and says whether there was anything to do. Its time counts.
-    fn flush(&self) -> Result<bool> {
+    fn flush(&self, _phase: &str) -> Result<bool> {
         Ok(false)
     }
 
@@ -125,9 +150,27 @@ pub trait Lane {
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Findings {
     pub values: Vec<(Metric, f64)>,
+    /// A tool's own results, which take the place of the meter's, and all that it printed.
+    pub reported: Vec<Measured>,
+    pub output: Option<String>,
+    pub facts: Facts,
+    pub proofs: Vec<String>,
     pub notes: Vec<String>,
     /// Whether it turned out to write to a device.
     pub wrote: bool,
     /// What was seen of its programs, or why nothing could be.
     pub inspection: Option<Result<Inspection, String>>,
+}
+
+impl Findings {
+    pub fn merge(&mut self, other: Self) {
+        self.values.extend(other.values);
+        self.reported.extend(other.reported);
+        self.output = self.output.take().or(other.output);
+        self.facts.extend(other.facts);
+        self.proofs.extend(other.proofs);
+        self.notes.extend(other.notes);
+        self.wrote |= other.wrote;
+        self.inspection = self.inspection.take().or(other.inspection);
+    }
 }

@@ -10,7 +10,8 @@ use nix::libc;
 
 use super::{Lane, Meter, Needs, Prepared, Seat, Workload, threads};
 use crate::facts::Storage;
-use crate::plan::{Entry, Key, Keys, Kind};
+use crate::plan::{Entry, Key, Keys, Kind, Phase};
+use crate::units::Metric;
 
 const KEYS: &[Key] = &[
     threads("Threads; the lock always has at least two"),
@@ -38,8 +39,8 @@ impl Entry for Syscall {
         KEYS
     }
 
-    fn phases(&self, keys: &Keys) -> Vec<String> {
-        keys.list("tests").to_vec()
+    fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
+        Ok(variants[0].list("tests").iter().map(|test| Phase::new(test, Metric::operations())).collect())
     }
 }
 

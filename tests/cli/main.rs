@@ -1,11 +1,14 @@
 //! The binary, used as people use it. No test asserts how fast anything is.
 
 mod commands;
+mod compare;
 mod environment;
 mod examples;
 mod facts;
 mod faults;
 mod filesystems;
+mod fio;
+mod io500;
 mod kills;
 mod knobs;
 mod proof_of_work;
@@ -13,5 +16,6 @@ mod results;
 mod resume;
 mod signals;
 mod support;
+mod tools;
 mod usage;
 mod workloads;

@@ -131,6 +131,8 @@ impl Place {
     pub fn script(&self, script: &str) -> Command {
         let path = format!("{}:{}", Path::new(ABPERF).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("env");
+        // The tests themselves may run under nohup.
+        command.arg("--default-signal");
         if let Some(keeper) = &self.keeper {
             command
                 .args(["nsenter", "--mount", "--net", "--target", &keeper.id().to_string(), "env", "-C"])
@@ -235,6 +237,10 @@ impl Ran {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }
+}
+
+pub fn primaries(report: &Value) -> impl Iterator<Item = &Value> {
+    report["comparisons"].as_array().unwrap().iter().filter(|own| own["primary"] == true)
 }
 
 /// How many operations of one kind a variant timed in a cell.

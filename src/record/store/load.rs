@@ -115,6 +115,7 @@ fn read_trials(db: &Connection, round: u32, variants: usize) -> Result<Vec<Trial
             invalid: row.get(5)?,
             facts: from_json(row.get(6)?)?,
             messages: from_json(row.get(7)?)?.unwrap_or_default(),
+            output: None,
             phases: rows(db, phases, [round, row.get(0)?], |row| read_measured(db, row))?,
         })
     })
@@ -125,6 +126,7 @@ fn read_measured(db: &Connection, phase: &Row) -> Result<Measured> {
     let metrics = "SELECT name, unit, better, value FROM metric WHERE phase = ? ORDER BY position";
     let histograms = "SELECT operation, nanoseconds, hdr FROM histogram WHERE phase = ? ORDER BY position";
     Ok(Measured {
+        name: String::new(),
         seconds: phase.get(1)?,
         wrote: phase.get(2)?,
         values: rows(db, metrics, [id], |row| {

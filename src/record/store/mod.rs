@@ -103,6 +103,10 @@ fn write(db: &Transaction, event: &Event) -> Result<()> {
         Event::Proof { point, variant, text } => {
             db.execute("INSERT INTO proof VALUES (?, ?, ?)", params![*point as u32, *variant as u32, text])
         }
+        Event::Phases { point, phases } => {
+            let row = [format!("$.points[{point}].phases"), serde_json::to_string(phases)?];
+            db.execute("UPDATE experiment SET plan = json_set(plan, ?, json(?))", row)
+        }
         Event::Resume(plan) => {
             db.execute("UPDATE experiment SET plan = ?, ending = NULL", [serde_json::to_string(plan)?])
         }
@@ -128,6 +132,9 @@ fn write_round(db: &Transaction, round: &Round) -> Result<()> {
         let messages = serde_json::to_string(&trial.messages)?;
         let row = params![number, place, trial.variant as u32, host, boot, started, invalid, facts, messages];
         db.prepare_cached("INSERT INTO trial VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+        if let Some(output) = &trial.output {
+            db.prepare_cached("INSERT INTO output VALUES (?, ?, ?)")?.execute(params![number, place, output])?;
+        }
         for (phase, measured) in (0u32..).zip(&trial.phases) {
             let row = params![round.number, place, phase, measured.seconds, measured.wrote];
             let id = db.prepare_cached("INSERT INTO phase VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(row)?;

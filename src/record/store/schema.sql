@@ -30,6 +30,12 @@ CREATE TABLE trial (
     messages TEXT NOT NULL,
     PRIMARY KEY (round, place)
 ) WITHOUT ROWID;
+CREATE TABLE output (
+    round INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    FOREIGN KEY (round, place) REFERENCES trial
+);
 CREATE TABLE phase (
     id INTEGER PRIMARY KEY,
     round INTEGER NOT NULL,

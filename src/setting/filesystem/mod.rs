@@ -1,7 +1,6 @@
 //! `fs`, `mkfs`, `mount`, `device` and `capacity`: a filesystem made for each trial, and mounted
 //! where only the trial can see it.
 
-pub(super) mod device;
 mod format;
 mod image;
 mod options;
@@ -12,10 +11,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 pub use self::image::Images;
 
-use self::device::Device;
 use self::options::Options;
 use super::{Asked, Demands, Setting, Shop, Stage, in_force, is_used};
-use crate::facts::Storage;
+use crate::facts::{Device, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
 use crate::plan::{Conflict, Key, Keys, Kind};

@@ -1,25 +1,29 @@
-//! `command`: any shell command, timed from start to exit.
+//! `command`: any shell command, timed from start to exit, or judged by its own results if it is a known tool.
 
 mod inspector;
+mod launcher;
+mod runs;
 mod shell;
+mod tool;
 
-use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use anyhow::Result;
 
-use anyhow::{Result, ensure};
+pub(super) use self::runs::Shell;
+pub(super) use self::shell::{Printed, Usage};
 
-use self::inspector::Inspector;
-use self::shell::{Run, Usage};
-use super::{Findings, Lane, Meter, Needs, Prepared, Seat, Workload};
-use crate::facts::{Inspection, Storage};
-use crate::journal::guardian::signal_pipe;
-use crate::plan::{Conflict, Entry, Key, Keys, Kind};
-use crate::protocol::{Limit, Shape};
+use self::launcher::Launcher;
+use super::{Findings, Needs, Prepared, Seat, Workload};
+use crate::facts::Storage;
+use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase};
+use crate::protocol::Shape;
 use crate::units::Metric;
 
 const KEYS: &[Key] = &[
     Key::new("cmd", Kind::Text, "The command, which /bin/sh runs"),
     Key::new("dir", Kind::Path, "The directory that it runs in").default("."),
+    Key::new("launcher", Kind::Text, "What starts it on every rank, such as `mpirun -np 2` or `srun`"),
+    Key::new("tool", Kind::Switch, "Whether a known tool's results take the place of wall time, as they do by default")
+        .same_for_all(),
 ];
 
 pub struct Command;
@@ -30,7 +34,7 @@ impl Entry for Command {
     }
 
     fn about(&self) -> &'static str {
-        "Any shell command: wall time, CPU time and peak memory"
+        "Any shell command: a known tool's own results, or wall time"
     }
 
     fn keys(&self) -> &'static [Key] {
@@ -42,117 +46,36 @@ impl Entry for Command {
         Conflict::unless(keys.get("cmd").is_some(), "cmd", problem)
     }
 
-    fn primary(&self, _variants: &[Keys]) -> Metric {
-        Metric::wall_time()
+    fn phases(&self, _variants: &[Keys]) -> Result<Vec<Phase>> {
+        Ok(vec![Phase::new("", Metric::wall_time())])
     }
 }
 
 impl Workload for Command {
-    fn needs(&self, _keys: &Keys, _storage: &Storage) -> Result<Needs> {
-        let shape = Shape { unsafe_to_slice: Some("a command may wait".into()), counted: true, ..Shape::default() };
+    fn needs(&self, keys: &Keys, _storage: &Storage) -> Result<Needs> {
+        let shape = Shape {
+            unsafe_to_slice: Some("a command may wait".into()),
+            cannot_slice: keys.get("launcher").map(|_| "a launcher's ranks cannot be paused".into()),
+            counted: true,
+            reports: keys.switch("tool") != Some(false),
+            ..Shape::default()
+        };
         Ok(Needs { shape, processes: 1, lanes: 1, ..Needs::default() })
     }
 
     fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
-        Ok(Box::new(Trial {
-            text: seat.keys.text("cmd").into(),
-            dir: seat.dir.into(),
-            environment: seat.environment.into(),
-            inspect: seat.inspect,
-            child_changed,
-        }))
-    }
-}
-
-struct Trial {
-    text: String,
-    dir: PathBuf,
-    environment: Vec<(String, String)>,
-    inspect: bool,
-    child_changed: UnixStream,
-}
-
-impl Prepared for Trial {
-    fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
-        Ok(Box::new(Runs { trial: self, paused: None, measured: Vec::new(), inspection: None }))
-    }
-}
-
-struct Runs<'a> {
-    trial: &'a Trial,
-    paused: Option<Run>,
-    measured: Vec<Usage>,
-    inspection: Option<Result<Inspection, String>>,
-}
-
-impl Runs<'_> {
-    fn start(&mut self) -> Result<Run> {
-        let Trial { text, dir, environment, inspect, .. } = self.trial;
-        if *inspect && self.inspection.is_none() {
-            match Run::start(text, dir, environment, Some(Inspector::new(text, dir))) {
-                Ok(run) => return Ok(run),
-                Err(error) => self.inspection = Some(Err(format!("the system refuses ptrace: {}", error.root_cause()))),
+        let (launcher, listen, must) = (Launcher::of(seat)?, seat.listen, seat.keys.is_on("tool"));
+        let text = launcher.as_ref().map_or(seat.keys.text("cmd").into(), Launcher::command);
+        let is_read = listen || launcher.is_some();
+        let read = move |printed: &Printed, _: &Usage, found: &mut Findings| {
+            let mut printed = printed.clone();
+            launcher.iter().try_for_each(|launcher| launcher.check(&mut printed, found))?;
+            if listen {
+                tool::read(&printed, found)?;
+                anyhow::ensure!(!must || !found.reported.is_empty(), "its output has no results that abperf knows");
             }
-        }
-        Run::start(text, dir, environment, None)
-    }
-}
-
-impl Lane for Runs<'_> {
-    fn kinds(&self) -> &'static [&'static str] {
-        &["run"]
-    }
-
-    fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        let (wanted, pauses) = match meter.limit() {
-            Some(Limit::Runs(runs)) => (runs as usize, false),
-            Some(Limit::Paused { runs, .. }) => (runs as usize, true),
-            _ => (usize::MAX, false),
+            Ok(())
         };
-        while self.measured.len() < wanted {
-            let mut run = match self.paused.take() {
-                Some(run) => run.resume()?,
-                None => self.start()?,
-            };
-            let ended = run.wait(&self.trial.child_changed, pauses.then(|| meter.time_left()))?;
-            meter.skip();
-            let Some(usage) = ended else {
-                self.paused = Some(run.pause()?);
-                break;
-            };
-            if let Some(inspector) = run.inspector.take() {
-                let hindered = inspector.hindered().filter(|_| !usage.status.success());
-                self.inspection = Some(hindered.clone().map_or_else(|| Ok(inspector.finish()), Err));
-                if hindered.is_some() {
-                    continue;
-                }
-            }
-            ensure!(usage.status.success(), "the command {}", run.describe_failure(usage.status));
-            meter.record(0, usage.wall.as_nanos() as u64, 0);
-            self.measured.extend(meter.limit().map(|_| usage));
-            if !meter.is_running() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn findings(&self) -> Findings {
-        let mean = |of: fn(&Usage) -> f64| self.measured.iter().map(of).sum::<f64>() / self.measured.len() as f64;
-        let strays = self.measured.iter().any(|usage| usage.left_processes);
-        let note = "the command left processes running; they were ended, and their work is not measured";
-        Findings {
-            values: vec![
-                (Metric::wall_time(), mean(|usage| usage.wall.as_secs_f64())),
-                (Metric::cpu_time(), mean(|usage| usage.user + usage.system)),
-                (Metric::time("user time"), mean(|usage| usage.user)),
-                (Metric::time("system time"), mean(|usage| usage.system)),
-                (Metric::bytes("peak memory"), mean(|usage| usage.peak_memory)),
-            ],
-            notes: strays.then(|| note.into()).into_iter().collect(),
-            inspection: self.inspection.clone(),
-            wrote: self.measured.iter().any(|usage| usage.wrote),
-        }
+        Shell::prepare(seat, text, is_read.then(|| Box::new(read) as _))
     }
 }

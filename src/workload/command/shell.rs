@@ -20,6 +20,8 @@ use nix::unistd::Pid;
 use super::inspector::Inspector;
 
 const KEPT_BYTES: usize = 4096;
+/// Of each stream that is to be read.
+const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Usage {
@@ -28,30 +30,45 @@ pub struct Usage {
     pub user: f64,
     pub system: f64,
     pub peak_memory: f64,
-    pub wrote: bool,
+    /// From and to a device.
+    pub bytes_read: f64,
+    pub bytes_written: f64,
     pub left_processes: bool,
+}
+
+#[derive(Clone)]
+pub struct Printed {
+    pub stdout: String,
+    pub stderr: String,
+    pub is_whole: bool,
 }
 
 /// One of the command's output streams. It is a pipe because programs such as grep skip their
 /// work when they see /dev/null.
 struct Output {
     pipe: Option<PipeReader>,
+    /// The start, if it is wanted.
+    head: Option<Vec<u8>>,
     tail: Vec<u8>,
     /// Whether the start was dropped, and so the first line is only part of one.
     cut: bool,
 }
 
 impl Output {
-    fn new() -> io::Result<(Self, io::PipeWriter)> {
+    fn new(keep: bool) -> io::Result<(Self, io::PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Ok((Self { pipe: Some(reader), tail: Vec::new(), cut: false }, writer))
+        Ok((Self { pipe: Some(reader), head: keep.then(Vec::new), tail: Vec::new(), cut: false }, writer))
     }
 
     fn drain(&mut self, buffer: &mut [u8]) {
         match self.pipe.as_mut().map(|pipe| pipe.read(buffer)) {
             Some(Ok(0)) => self.pipe = None,
             Some(Ok(read)) => {
+                self.head
+                    .iter_mut()
+                    .filter(|head| head.len() < MOST_BYTES)
+                    .for_each(|head| head.extend(&buffer[..read]));
                 self.cut |= self.tail.len() + read > KEPT_BYTES;
                 self.tail.extend(&buffer[read.saturating_sub(KEPT_BYTES)..read]);
                 self.tail.drain(..self.tail.len().saturating_sub(KEPT_BYTES));
@@ -61,7 +78,9 @@ impl Output {
     }
 
     fn last_lines(&self) -> Option<String> {
-        crate::journal::shell::last_lines(&self.tail, self.cut)
+        let text = String::from_utf8_lossy(&self.tail);
+        let own: String = text.split_inclusive('\n').filter(|line| !line.contains(super::launcher::MARK)).collect();
+        crate::journal::shell::last_lines(own.as_bytes(), self.cut)
     }
 }
 
@@ -82,8 +101,9 @@ impl Run {
         dir: &Path,
         environment: &[(String, String)],
         inspector: Option<Inspector>,
+        keep_output: bool,
     ) -> Result<Self> {
-        let ((stdout, out), (stderr, err)) = (Output::new()?, Output::new()?);
+        let ((stdout, out), (stderr, err)) = (Output::new(keep_output)?, Output::new(keep_output)?);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", text]).current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
         command.envs(environment.iter().cloned());
@@ -156,9 +176,16 @@ impl Run {
             user: seconds(usage.ru_utime),
             system: seconds(usage.ru_stime),
             peak_memory: usage.ru_maxrss as f64 * 1024.0,
-            wrote: usage.ru_oublock > 0,
+            bytes_read: usage.ru_inblock as f64 * 512.0,
+            bytes_written: usage.ru_oublock as f64 * 512.0,
             left_processes: killpg(self.pid, Signal::SIGKILL).is_ok() && self.inspector.is_none(),
         }))
+    }
+
+    pub fn printed(&self) -> Printed {
+        let heads = self.outputs.each_ref().map(|output| output.head.as_deref().unwrap_or_default());
+        let [stdout, stderr] = heads.map(|head| String::from_utf8_lossy(head).into_owned());
+        Printed { stdout, stderr, is_whole: heads.iter().all(|head| head.len() < MOST_BYTES) }
     }
 
     /// How it ended, and its last words.

@@ -1,6 +1,5 @@
 //! `fileio`: reads and writes of files that were written in advance.
 
-mod content;
 mod files;
 mod libaio;
 mod pattern;
@@ -17,9 +16,9 @@ use anyhow::Result;
 use self::files::{Files, Layout};
 use self::pattern::Pattern;
 use self::proof::Evidence;
-use super::{DIR, Lane, Needs, Prepared, Seat, Workload, threads};
+use super::{DIR, Lane, Needs, Prepared, Seat, Workload, content, threads};
 use crate::facts::{self, Storage};
-use crate::plan::{Conflict, Entry, Key, Keys, Kind};
+use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase};
 use crate::protocol::Shape;
 use crate::units::{Metric, spell_size};
 
@@ -112,9 +111,9 @@ impl Entry for FileIo {
         rules.into_iter().try_for_each(|(holds, key, problem): (_, _, String)| Conflict::unless(holds, key, problem))
     }
 
-    fn primary(&self, variants: &[Keys]) -> Metric {
+    fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
         let same_block = variants.iter().all(|keys| keys.get("block") == variants[0].get("block"));
-        if same_block { Metric::operations() } else { Metric::bandwidth() }
+        Ok(vec![Phase::new("", if same_block { Metric::operations() } else { Metric::bandwidth() })])
     }
 }
 
@@ -160,6 +159,7 @@ impl Workload for FileIo {
             bytes: layout.files * layout.file_size.next_multiple_of(4096),
             files: layout.files,
             memory: threads * depth * layout.block * buffers,
+            ..Needs::default()
         })
     }
 
@@ -212,7 +212,7 @@ impl Prepared for Trial {
         self.evidence.weigh(&self.keys, &self.files)
     }
 
-    fn flush(&self) -> Result<bool> {
+    fn flush(&self, _phase: &str) -> Result<bool> {
         let writes = read_share(&self.keys) < 1.0;
         if writes {
             self.files.sync()?;

@@ -10,7 +10,7 @@ use memmap2::MmapOptions;
 use nix::errno::Errno;
 
 use super::files::Files;
-use crate::facts::Storage;
+use crate::facts::{Storage, device_bytes};
 use crate::plan::Keys;
 
 /// Metadata and rounding blur the kernel's accounts by less than this.
@@ -36,13 +36,6 @@ pub struct Evidence {
     pub asked: Arc<Asked>,
     storage: Storage,
     before: Option<[u64; 2]>,
-}
-
-/// The bytes that this process has had read from and written to a device. Unlike the device's own
-/// counters, these leave out the neighbours.
-fn device_bytes() -> Option<[u64; 2]> {
-    let io = procfs::process::Process::myself().and_then(|me| me.io()).ok()?;
-    Some([io.read_bytes, io.write_bytes])
 }
 
 /// Whether a queue was asked for that the kernel works through one request at a time.
@@ -77,11 +70,9 @@ impl Evidence {
     fn weigh_direct(&self, files: &Files) -> Result<String> {
         let (storage, layout) = (&self.storage, files.layout);
         let failed = "direct I/O did not reach a device";
-        ensure!(!storage.in_memory(), "{failed}: {} keeps its files in memory", storage.filesystem);
-        ensure!(
-            !storage.is_cached_loop(),
-            "{failed}: the loop device goes through the page cache; see losetup --direct-io"
-        );
+        if let Some(why) = storage.why_not_direct() {
+            anyhow::bail!("{failed}: {why}");
+        }
 
         let asked = [&self.asked.reads, &self.asked.writes].map(|count| (count.load(Relaxed) * layout.block) as f64);
         let cached: u64 = files.handles.iter().map(cached_bytes).sum::<Result<_>>()?;

@@ -1,4 +1,4 @@
-//! Decides whether a real block device may be formatted.
+//! Decides whether a real block device may be overwritten.
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::facts::{self, Mount, Storage};
+use super::{Mount, Storage, entries, value};
 
 /// udev opens a device for a moment after each change to it.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -31,10 +31,14 @@ impl Device {
         let name = &self.name;
         let is_named = destroy.iter().any(|given| sysfs_of(Path::new(given)).as_ref() == Some(&self.sysfs));
         ensure!(is_named, "device={name}: abperf would erase it; if that is right, add --destroy {name}");
-        let started = Instant::now();
+        self.check_unused()
+    }
+
+    pub fn check_unused(&self) -> Result<()> {
+        let (name, started) = (&self.name, Instant::now());
         while let Some(user) = self.user() {
             if started.elapsed() > PATIENCE {
-                bail!("device={name}: it is not formatted, because {user}");
+                bail!("device={name}: it is left alone, because {user}");
             }
             std::thread::sleep(PATIENCE / 20);
         }
@@ -55,28 +59,22 @@ impl Device {
         {
             return Some(format!("it is mounted at {}", mount.point.display()));
         }
-        let parts = facts::entries(&self.sysfs)
-            .into_iter()
-            .map(|(_, path)| path)
-            .filter(|path| path.join("partition").exists());
+        let parts =
+            entries(&self.sysfs).into_iter().map(|(_, path)| path).filter(|path| path.join("partition").exists());
         if let Some((holder, _)) =
-            parts.chain([self.sysfs.clone()]).flat_map(|part| facts::entries(part.join("holders"))).next()
+            parts.chain([self.sysfs.clone()]).flat_map(|part| entries(part.join("holders"))).next()
         {
             return Some(format!("it is held by {holder}"));
         }
         let is_backed =
-            |disk: &Path| facts::value(disk.join("loop/backing_file")).is_some_and(|file| self.overlaps(file.as_ref()));
-        if let Some((holder, _)) = facts::entries("/sys/block").iter().find(|(_, disk)| is_backed(disk)) {
+            |disk: &Path| value(disk.join("loop/backing_file")).is_some_and(|file| self.overlaps(file.as_ref()));
+        if let Some((holder, _)) = entries("/sys/block").iter().find(|(_, disk)| is_backed(disk)) {
             return Some(format!("it is held by {holder}"));
         }
         let has_open = |dir: &Path| {
-            facts::entries(dir.join("fd"))
-                .iter()
-                .any(|(_, fd)| fs::read_link(fd).is_ok_and(|file| self.overlaps(&file)))
+            entries(dir.join("fd")).iter().any(|(_, fd)| fs::read_link(fd).is_ok_and(|file| self.overlaps(&file)))
         };
-        if let Some((pid, _)) =
-            facts::entries("/proc").iter().find(|(pid, dir)| pid.parse::<u32>().is_ok() && has_open(dir))
-        {
+        if let Some((pid, _)) = entries("/proc").iter().find(|(pid, dir)| pid.parse::<u32>().is_ok() && has_open(dir)) {
             return Some(format!("it is in use by process {pid}"));
         }
         // The kernel refuses this for swap, and for a mount in any namespace.

@@ -1,0 +1,66 @@
+//! abperf's own results files, to compare before and after a change made by hand.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Reading, Run};
+use crate::plan::SCHEDULING;
+use crate::record::{self, Record, Store};
+
+/// Keys that may well be the change itself, and so are reported and not matched.
+const FACTS: &[&str] = &["dir", "cmd", "job"];
+
+pub fn read(path: &Path) -> Result<Reading> {
+    let (record, mut reading) = (Store::load(path)?, Reading::of("abperf"));
+    for point in 0..record.points.len() {
+        for variant in 0..record.plan.variants.len() {
+            add_runs(&record, point, variant, &mut reading);
+        }
+    }
+    anyhow::ensure!(!reading.runs.is_empty() || !reading.failures.is_empty(), "it has no finished round");
+    Ok(reading)
+}
+
+fn add_runs(record: &Record, point: usize, variant: usize, reading: &mut Reading) {
+    let (planned, recorded, named) =
+        (&record.plan.points[point], &record.points[point].variants[variant], &record.plan.variants[variant]);
+    let mut shape = Run::new(&planned.workload, None, 0);
+    shape.variant = (record.plan.variants.len() > 1).then(|| named.name.clone());
+    for (name, value) in planned.common_keys().iter().filter(|(name, _)| SCHEDULING.iter().all(|key| key.name != *name))
+    {
+        let is_swept = planned.label.contains(&format!("{name}="));
+        if FACTS.contains(&name) && !is_swept { shape.fact(name, Some(value)) } else { shape.param(name, Some(value)) }
+    }
+    let own = recorded.facts.clone().unwrap_or_default();
+    let names = record.facts.keys().chain(own.keys()).filter(|name| !recorded.changed.contains_key(*name));
+    let mut facts: record::Facts =
+        names.filter_map(|name| Some((name.clone(), record::fact(&record.facts, &own, name)?.into()))).collect();
+    facts.append(&mut shape.facts);
+    shape.invalid = recorded.faults.first().cloned();
+    if recorded.counted.iter().all(|samples| samples.trials == 0) {
+        reading.failures.extend(shape.invalid.as_ref().map(|fault| format!("{}: {fault}", named.name)));
+    }
+
+    for (phase, samples) in planned.phases.iter().zip(&recorded.counted) {
+        let Some(primary) = samples.series(&phase.primary) else { continue };
+        let others = || samples.series.iter().filter(|series| series.metric != phase.primary);
+        for (index, round) in primary.values.keys().enumerate() {
+            let mut run = Run {
+                number: index as u32 + 1,
+                seconds: Some(samples.seconds / f64::from(samples.trials)),
+                ..shape.clone()
+            };
+            run.phase = Some(phase.name.clone()).filter(|name| !name.is_empty());
+            // A thousand sysctls are the same in every round.
+            if index == 0 {
+                run.facts.clone_from(&facts);
+            }
+            [primary]
+                .into_iter()
+                .chain(others())
+                .for_each(|series| run.add(series.metric.clone(), series.values.get(round).copied()));
+            reading.runs.push(run);
+        }
+    }
+}

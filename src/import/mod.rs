@@ -1,0 +1,221 @@
+//! Reads other tools' output: a reader for each tool, which recognises it from the content. The same
+//! readers serve files that people already have and commands that abperf runs.
+
+mod abperf;
+mod db_bench;
+mod fio;
+mod hyperfine;
+mod io500;
+mod ior;
+mod latency_log;
+mod md_workbench;
+mod mdtest;
+mod pgbench;
+mod scan;
+mod sides;
+mod sysbench;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub use fio::{Job as FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, total as fio_values};
+pub use sides::{Pairing, gather};
+pub use table::Columns;
+
+use crate::plan::{Keys, Secrets, Value};
+use crate::record::Facts;
+use crate::units::{Metric, rough_size};
+
+const LARGEST: u64 = 128 << 20;
+
+/// A reader returns nothing for text that is not its tool's, and an error for text that is but cannot be read.
+type Reader = fn(&Source) -> Result<Reading>;
+
+static READERS: &[Reader] = &[
+    fio::read,
+    hyperfine::read,
+    ior::read,
+    mdtest::read,
+    io500::read,
+    sysbench::read,
+    pgbench::read,
+    db_bench::read,
+    md_workbench::read,
+    latency_log::read,
+];
+
+pub struct Source<'a> {
+    /// The file's name, where there is one.
+    pub name: &'a str,
+    pub text: &'a str,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// Empty if nothing was recognised.
+    pub tool: String,
+    pub runs: Vec<Run>,
+    /// Runs that failed before they printed a result.
+    pub failures: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// One phase of one run: a sample, unless it is invalid or has no values.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub workload: String,
+    pub phase: Option<String>,
+    /// Its side, in a file that holds several.
+    pub variant: Option<String>,
+    /// What it did. Runs that differ in these are never pooled.
+    pub params: BTreeMap<String, String>,
+    /// Where and with what it ran.
+    pub facts: Facts,
+    /// Which run of the file it belongs to, from 1.
+    pub number: u32,
+    /// The first is the primary metric.
+    pub values: Vec<(Metric, f64)>,
+    /// Intervals, single jobs and the tool's own summaries: shown, and never samples.
+    pub extras: Vec<(Metric, f64)>,
+    /// How long it measured, if the tool says.
+    pub seconds: Option<f64>,
+    pub invalid: Option<String>,
+    /// Equal where a tool writes one run into several files.
+    pub identity: Option<String>,
+}
+
+impl Run {
+    fn new(workload: &str, phase: Option<&str>, number: usize) -> Self {
+        Self { workload: workload.into(), phase: phase.map(Into::into), number: number as u32, ..Self::default() }
+    }
+
+    /// Adds a value, if the tool printed a number for it.
+    fn add(&mut self, metric: Metric, value: Option<f64>) {
+        self.values.extend(value.filter(|value| value.is_finite() && *value >= 0.0).map(|value| (metric, value)));
+    }
+
+    fn add_extra(&mut self, metric: Metric, value: Option<f64>) {
+        self.extras.extend(value.filter(|value| value.is_finite()).map(|value| (metric, value)));
+    }
+
+    fn param(&mut self, name: &str, value: Option<impl ToString>) {
+        self.params.extend(value.map(|value| (name.to_owned(), value.to_string())));
+    }
+
+    fn fact(&mut self, name: &str, value: Option<impl ToString>) {
+        self.facts.extend(value.map(|value| (name.to_owned(), value.to_string())));
+    }
+
+    pub fn keys(&self) -> Keys {
+        typed(&self.params)
+    }
+
+    pub fn value(&self, metric: &Metric) -> Option<f64> {
+        self.values.iter().find(|(own, _)| own == metric).map(|(_, value)| *value)
+    }
+}
+
+/// Parameters as keys, with whole numbers as numbers.
+pub fn typed(params: &BTreeMap<String, String>) -> Keys {
+    let count = |text: &String| text.parse().ok().filter(|count: &u64| count.to_string() == *text).map(Value::Count);
+    params
+        .iter()
+        .map(|(name, text)| (name.as_str(), count(text).unwrap_or_else(|| Value::Text(text.clone()))))
+        .collect()
+}
+
+impl Reading {
+    fn of(tool: &str) -> Self {
+        Self { tool: tool.into(), ..Self::default() }
+    }
+
+    fn note(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !self.notes.contains(&text) {
+            self.notes.push(text);
+        }
+    }
+
+    /// Without the credentials that a tool may repeat from its command line.
+    pub fn scrubbed(mut self) -> Self {
+        let (secrets, mut known) = (Secrets::default(), std::collections::HashMap::new());
+        let mut scrub = |name: &str, text: &mut String| {
+            *text =
+                known.entry((name.to_owned(), text.clone())).or_insert_with(|| secrets.scrub_value(name, text)).clone();
+        };
+        for run in &mut self.runs {
+            run.params.iter_mut().for_each(|(name, value)| scrub(name, value));
+            run.variant.iter_mut().chain(&mut run.invalid).for_each(|text| scrub("", text));
+        }
+        self.failures.iter_mut().for_each(|text| scrub("", text));
+        self
+    }
+
+    pub fn has_failure(&self) -> bool {
+        !self.failures.is_empty() || self.runs.iter().any(|run| run.invalid.is_some())
+    }
+}
+
+/// Everything that any reader finds in some text.
+pub fn recognise(source: &Source) -> Result<Reading> {
+    let mut all = Reading::default();
+    for reader in READERS {
+        let mut reading = reader(source)?;
+        if reading.runs.is_empty() && reading.failures.is_empty() {
+            continue;
+        }
+        for run in reading.runs.iter_mut().filter(|run| run.values.first().is_some_and(|(_, value)| *value == 0.0)) {
+            // A time can round to zero. A rate of zero is work that never happened.
+            if run.values[0].0.better == crate::units::Direction::Higher {
+                run.invalid.get_or_insert_with(|| "it did no work".into());
+            }
+        }
+        all.tool = if all.tool.is_empty() { reading.tool } else { format!("{}, {}", all.tool, reading.tool) };
+        all.runs.append(&mut reading.runs);
+        all.failures.append(&mut reading.failures);
+        all.notes.append(&mut reading.notes);
+    }
+    Ok(all)
+}
+
+/// Reads a file of any known kind. `columns` says what a table's columns mean.
+pub fn read(path: &Path, columns: &Columns) -> Result<Reading> {
+    read_unnamed(path, columns).with_context(|| path.display().to_string())
+}
+
+fn read_unnamed(path: &Path, columns: &Columns) -> Result<Reading> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    (&mut file).take(16).read_to_end(&mut bytes)?;
+    if bytes == b"SQLite format 3\0" {
+        return abperf::read(path);
+    }
+    let too_large = || format!("it is larger than the limit of {}", rough_size(LARGEST as f64));
+    let length = file.metadata()?.len();
+    ensure!(length <= LARGEST, too_large());
+    bytes.reserve(length as usize);
+    file.take(LARGEST).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= LARGEST, too_large());
+
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let source = Source { name: &path.file_name().unwrap_or_default().to_string_lossy(), text: &text };
+    let reading = recognise(&source)?;
+    if !reading.tool.is_empty() {
+        return Ok(reading);
+    }
+    match table::read(&text, columns)? {
+        Some(table) => Ok(table),
+        None if text.trim().is_empty() => bail!("it is empty"),
+        None if text.contains('\0') => bail!("it is a binary file, and holds no results that abperf knows"),
+        None => bail!(
+            "it holds no results that abperf knows: fio, sysbench, IOR, mdtest, IO-500, md-workbench, pgbench, \
+             db_bench, hyperfine, abperf's own, or a CSV table with a `variant` column"
+        ),
+    }
+}

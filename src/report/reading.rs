@@ -1,0 +1,82 @@
+//! What `abperf read` shows: every value found in another tool's output.
+
+use anyhow::Result;
+use serde_json::{Value as Json, json};
+
+use super::document::Align::{Left, Right};
+use super::document::{Document, Table};
+use super::number::{counted, quantity};
+use super::{Format, csv, json, markdown, text};
+use crate::import::{Reading, Run};
+use crate::units::Direction;
+
+const COLUMNS: [&str; 10] =
+    ["workload", "phase", "variant", "params", "run", "metric", "unit", "value", "valid", "sample"];
+
+pub fn render_reading(reading: &Reading, format: Format) -> Result<String> {
+    let measurements = || reading.runs.iter().flat_map(measurements);
+    Ok(match format {
+        Format::Text => text::render(&document(reading)),
+        Format::Markdown => markdown::render(&document(reading)),
+        Format::Csv => csv::table(&COLUMNS, measurements())?,
+        Format::Json => {
+            let all = json!({
+                "tool": reading.tool,
+                "measurements": measurements().collect::<Vec<_>>(),
+                "failures": reading.failures,
+                "notes": reading.notes,
+            });
+            serde_json::to_string_pretty(&all)? + "\n"
+        }
+    })
+}
+
+fn measurements(run: &Run) -> impl Iterator<Item = Json> {
+    let values = run.values.iter().map(|value| (value, true)).chain(run.extras.iter().map(|value| (value, false)));
+    values.map(|((metric, value), is_sample)| {
+        json!({
+            "workload": run.workload,
+            "phase": run.phase,
+            "variant": run.variant,
+            "params": json::keys(run.keys().iter()),
+            "run": run.number,
+            "metric": metric.name,
+            "unit": json::unit(metric),
+            "higher_is_better": metric.better == Direction::Higher,
+            "value": value,
+            "valid": run.invalid.is_none(),
+            "reason": run.invalid,
+            "sample": is_sample,
+        })
+    })
+}
+
+fn title(run: &Run) -> String {
+    [Some(&run.workload), run.phase.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ")
+}
+
+fn document(reading: &Reading) -> Document {
+    let mut table = Table::new([("cell", Left), ("variant", Left), ("run", Right), ("metric", Left), ("value", Right)]);
+    let mut notes: Vec<(&str, String)> = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    for run in &reading.runs {
+        let mut start = [title(run), run.variant.clone().unwrap_or_default(), run.number.to_string()];
+        for (metric, value) in run.values.iter().chain(&run.extras) {
+            let value = [metric.name.clone(), quantity(Some(*value), metric.unit)];
+            table.rows.push(std::mem::take(&mut start).into_iter().chain(value).collect());
+        }
+        notes.extend(run.invalid.as_ref().map(|why| ("Invalid", format!("{}, run {}: {why}", title(run), run.number))));
+        if !run.params.is_empty() && seen.insert((title(run), &run.params)) {
+            notes.push(("Parameters", format!("{}, from run {}: {}", title(run), run.number, run.keys())));
+        }
+    }
+    notes.sort_by_key(|(label, _)| *label);
+    notes.extend(reading.failures.iter().map(|why| ("Failed", why.clone())));
+    notes.extend(reading.notes.iter().map(|note| ("Note", note.clone())));
+
+    let runs = reading.runs.iter().map(|run| run.number as usize).max().unwrap_or(0);
+    let flaw = if reading.has_failure() { ", not all of it valid" } else { "" };
+    let answer = vec![format!("{}: {}{flaw}.", reading.tool, counted(runs, "run"))];
+    let tables = if table.rows.is_empty() { Vec::new() } else { vec![table.compact()] };
+    Document { answer, tables, notes, ..Document::default() }
+}

@@ -1,0 +1,129 @@
+//! A trial that is runs of a shell command, and what is read from their output.
+
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::inspector::Inspector;
+use super::shell::{Printed, Run, Usage};
+use crate::facts::Inspection;
+use crate::journal::guardian::signal_pipe;
+use crate::protocol::Limit;
+use crate::units::Metric;
+use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
+
+/// Adds what a run printed to the findings. An error means that the work was not done.
+pub type Reader = Box<dyn Fn(&Printed, &Usage, &mut Findings) -> Result<()> + Sync>;
+
+pub struct Shell {
+    text: String,
+    dir: PathBuf,
+    environment: Vec<(String, String)>,
+    inspect: bool,
+    reader: Option<Reader>,
+    child_changed: UnixStream,
+}
+
+impl Shell {
+    pub fn prepare(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
+        let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
+        let (dir, environment) = (seat.dir.into(), seat.environment.into());
+        Ok(Box::new(Self { text, dir, environment, inspect: seat.inspect, reader, child_changed }))
+    }
+}
+
+impl Prepared for Shell {
+    fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
+        let (measured, found) = Default::default();
+        Ok(Box::new(Runs { shell: self, paused: None, measured, inspection: None, found }))
+    }
+}
+
+struct Runs<'a> {
+    shell: &'a Shell,
+    paused: Option<Run>,
+    measured: Vec<Usage>,
+    inspection: Option<Result<Inspection, String>>,
+    found: Findings,
+}
+
+impl Runs<'_> {
+    fn start(&mut self) -> Result<Run> {
+        let Shell { text, dir, environment, inspect, reader, .. } = self.shell;
+        let start = |inspector| Run::start(text, dir, environment, inspector, reader.is_some());
+        if *inspect && self.inspection.is_none() {
+            match start(Some(Inspector::new(text, dir))) {
+                Ok(run) => return Ok(run),
+                Err(error) => self.inspection = Some(Err(format!("the system refuses ptrace: {}", error.root_cause()))),
+            }
+        }
+        start(None)
+    }
+}
+
+impl Lane for Runs<'_> {
+    fn kinds(&self) -> &'static [&'static str] {
+        &["run"]
+    }
+
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        let (wanted, pauses) = match meter.limit() {
+            Some(Limit::Runs(runs)) => (runs as usize, false),
+            Some(Limit::Paused { runs, .. }) => (runs as usize, true),
+            _ => (usize::MAX, false),
+        };
+        while self.measured.len() < wanted {
+            let mut run = match self.paused.take() {
+                Some(run) => run.resume()?,
+                None => self.start()?,
+            };
+            let ended = run.wait(&self.shell.child_changed, pauses.then(|| meter.time_left()))?;
+            meter.skip();
+            let Some(usage) = ended else {
+                self.paused = Some(run.pause()?);
+                break;
+            };
+            if let Some(inspector) = run.inspector.take() {
+                let hindered = inspector.hindered().filter(|_| !usage.status.success());
+                self.inspection = Some(hindered.clone().map_or_else(|| Ok(inspector.finish()), Err));
+                if hindered.is_some() {
+                    continue;
+                }
+            }
+            ensure!(usage.status.success(), "the command {}", run.describe_failure(usage.status));
+            meter.record(0, usage.wall.as_nanos() as u64, 0);
+            if let Some(read) = self.shell.reader.as_ref().filter(|_| meter.limit().is_some()) {
+                self.found = Findings::default();
+                read(&run.printed(), &usage, &mut self.found)?;
+            }
+            self.measured.extend(meter.limit().map(|_| usage));
+            if !meter.is_running() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn findings(&self) -> Findings {
+        let mean = |of: fn(&Usage) -> f64| self.measured.iter().map(of).sum::<f64>() / self.measured.len() as f64;
+        let mut found = self.found.clone();
+        if self.measured.iter().any(|usage| usage.left_processes) {
+            found
+                .notes
+                .push("the command left processes running; they were ended, and their work is not measured".into());
+        }
+        Findings {
+            values: vec![
+                (Metric::wall_time(), mean(|usage| usage.wall.as_secs_f64())),
+                (Metric::cpu_time(), mean(|usage| usage.user + usage.system)),
+                (Metric::time("user time"), mean(|usage| usage.user)),
+                (Metric::time("system time"), mean(|usage| usage.system)),
+                (Metric::bytes("peak memory"), mean(|usage| usage.peak_memory)),
+            ],
+            inspection: self.inspection.clone(),
+            wrote: self.measured.iter().any(|usage| usage.bytes_written > 0.0),
+            ..found
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Takes a known tool's own results from a command's output.
+
+use anyhow::{Result, bail, ensure};
+
+use super::Printed;
+use crate::import::{self, Run, Source};
+use crate::record::Measured;
+use crate::workload::Findings;
+
+const MOST_PHASES: usize = 200;
+
+pub fn read(printed: &Printed, found: &mut Findings) -> Result<()> {
+    // The tools warn on standard error, and a warning belongs before the results that it spoils.
+    let text = format!("{}\n{}", printed.stderr, printed.stdout);
+    let reading = import::recognise(&Source { name: "", text: &text })?;
+    if reading.tool.is_empty() {
+        return Ok(());
+    }
+    ensure!(printed.is_whole, "{} printed more than can be read; ask it for less, or set tool=false", reading.tool);
+    found.output = Some(text);
+    if let Some(why) = reading.failures.iter().chain(reading.runs.iter().filter_map(|run| run.invalid.as_ref())).next()
+    {
+        bail!("{}: {why}", reading.tool);
+    }
+
+    let mut phases: Vec<(String, Vec<&Run>)> = Vec::new();
+    for run in reading.runs.iter().filter(|run| !run.values.is_empty()) {
+        let name = |run: &Run| run.phase.clone().or(run.variant.clone()).unwrap_or(run.workload.clone());
+        let namesakes = phases.iter().filter(|(_, runs)| name(runs[0]) == name(run)).count();
+        match phases.iter_mut().find(|(_, runs)| name(runs[0]) == name(run) && runs[0].params == run.params) {
+            Some((_, runs)) => runs.push(run),
+            None if namesakes > 0 => phases.push((format!("{} #{}", name(run), namesakes + 1), vec![run])),
+            None => phases.push((name(run), vec![run])),
+        }
+        ensure!(phases.len() <= MOST_PHASES, "{} printed more than the limit of {MOST_PHASES} cells", reading.tool);
+    }
+    for (name, runs) in &phases {
+        let is_shared = |param, value| phases.iter().all(|(_, runs)| runs[0].params.get(param) == Some(value));
+        for (param, value) in &runs[0].params {
+            let fact =
+                if is_shared(param, value) { format!("tool.{param}") } else { format!("tool.{param} in {name}") };
+            found.facts.insert(fact, value.clone());
+        }
+        let versions = runs[0].facts.iter().filter(|(name, _)| name.ends_with("version"));
+        found.facts.extend(versions.map(|(name, version)| (format!("tool.{name}"), version.clone())));
+        found.reported.push(mean(name, runs));
+    }
+    found.notes.extend(reading.notes.iter().cloned());
+    found.notes.extend((!phases.is_empty()).then(|| format!("the results are {}'s own", reading.tool)));
+    Ok(())
+}
+
+/// A tool's own iterations share a trial, and so are one sample.
+fn mean(name: &str, runs: &[&Run]) -> Measured {
+    let mean = |metric| Some(runs.iter().map(|run| run.value(metric)).sum::<Option<f64>>()? / runs.len() as f64);
+    Measured {
+        name: name.into(),
+        seconds: runs.iter().filter_map(|run| run.seconds).sum(),
+        values: runs[0].values.iter().filter_map(|(metric, _)| Some((metric.clone(), mean(metric)?))).collect(),
+        ..Measured::default()
+    }
+}

@@ -1,0 +1,235 @@
+//! Reads a job file into jobs that each carry all their options, and writes them back.
+//!
+//! fio lets a job file overrule its command line, and a later `[global]` an earlier one. Only with
+//! every option spelled out in every job does an override reach them all.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::plan::Keys;
+
+const MOST_BYTES: u64 = 1 << 20;
+const MOST_INCLUDES: usize = 8;
+const ALIASES: &[(&str, &str)] = &[
+    ("readwrite", "rw"),
+    ("blocksize", "bs"),
+    ("blockalign", "ba"),
+    ("blocksize_range", "bsrange"),
+    ("blocksize_unaligned", "bs_unaligned"),
+    ("iodepth_batch_submit", "iodepth_batch"),
+    ("iodepth_batch_complete", "iodepth_batch_complete_min"),
+    ("io_limit", "io_size"),
+    ("fill_fs", "fill_device"),
+    ("fileoffset", "offset"),
+    ("nr_files", "nrfiles"),
+    ("timeout", "runtime"),
+    ("iomem", "mem"),
+    ("ratemin", "rate_min"),
+    ("ratecycle", "rate_cycle"),
+    ("wait_for_previous", "stonewall"),
+    ("disable_bw", "disable_bw_measurement"),
+    ("ss", "steadystate"),
+    ("ss_dur", "steadystate_duration"),
+    ("ss_ramp", "steadystate_ramp_time"),
+];
+/// Options that would win over an override of another name.
+const RIVALS: &[&[&str]] =
+    &[&["bs", "bsrange", "bssplit"], &["direct", "buffered"], &["rwmixread", "rwmixwrite"], &["filename", "opendir"]];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub name: String,
+    /// In the order given, under fio's main name for each. A bare option has an empty value.
+    options: Vec<(String, String)>,
+}
+
+pub fn main_name(name: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, main)| main)
+}
+
+impl Job {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.options.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| value != "0")
+    }
+
+    pub fn count(&self, name: &str) -> u64 {
+        self.get(name).and_then(|value| value.parse().ok()).unwrap_or(1)
+    }
+
+    pub fn engine(&self) -> &str {
+        self.get("ioengine").unwrap_or("psync")
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.is_on("direct") || self.get("buffered") == Some("0")
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.options.retain(|(own, _)| own != name);
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.remove(main_name(name));
+        self.options.push((main_name(name).into(), value.into()));
+    }
+
+    pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.options.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
+
+/// Replaces `${NAME}`, which could hide a device from the check on what a job overwrites.
+fn expand(line: &str, keys: &Keys) -> Result<String> {
+    let Some((before, rest)) = line.split_once("${") else { return Ok(line.into()) };
+    let (name, after) = rest.split_once('}').context("a ${ is not closed")?;
+    let given = keys.get(&format!("env.{name}")).map(ToString::to_string);
+    let value =
+        given.or(std::env::var(name).ok()).with_context(|| format!("${{{name}}} is not set; give env.{name}"))?;
+    ensure!(!value.contains(['\n', '$']), "${{{name}}} holds a line break or a $");
+    Ok(format!("{before}{value}{}", expand(after, keys)?))
+}
+
+/// The lines that mean something, with included files in their places.
+fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
+    let (mut text, name) = (String::new(), path.display());
+    ensure!(depth <= MOST_INCLUDES, "{name} is included more than {MOST_INCLUDES} deep");
+    let decoded = |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
+    std::fs::File::open(path)
+        .and_then(|file| decoded(file).take(MOST_BYTES + 1).read_to_string(&mut text))
+        .with_context(|| format!("cannot read the job file {name}"))?;
+    let mut all = Vec::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        let line = line.split([';', '#']).next().unwrap_or_default().trim();
+        match line.strip_prefix("include ").map(str::trim) {
+            Some(other) => all.extend(lines(&path.with_file_name("").join(other), keys, depth + 1)?),
+            None if line.is_empty() => {}
+            None => all.push(expand(line, keys).with_context(|| format!("{name}:{number}"))?),
+        }
+        ensure!(text.len().max(all.len() * 10) as u64 <= MOST_BYTES, "{name} is larger than the limit of 1 MiB");
+    }
+    Ok(all)
+}
+
+/// The jobs of a variant: its job file, with its `fio.NAME` keys laid over each.
+pub fn read(keys: &Keys) -> Result<Vec<Job>> {
+    parse(&lines(keys.text("job").as_ref(), keys, 0)?, keys).with_context(|| keys.text("job").to_owned())
+}
+
+fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
+    let (mut global, mut jobs) = (Job { name: String::new(), options: Vec::new() }, Vec::new());
+    let mut is_global = None;
+    for line in lines {
+        if let Some(section) = line.strip_prefix('[') {
+            let name = section.strip_suffix(']').with_context(|| format!("`{line}` has no closing ]"))?;
+            is_global = Some(name == "global");
+            jobs.extend((name != "global").then(|| Job { name: name.into(), ..global.clone() }));
+            continue;
+        }
+        let (name, value) =
+            line.split_once('=').map_or((line.as_str(), ""), |(name, value)| (name.trim(), value.trim()));
+        ensure!(!name.contains(char::is_whitespace), "`{line}` is not an option");
+        let job = match (is_global, jobs.last_mut()) {
+            (Some(true), _) => &mut global,
+            (Some(false), Some(job)) => job,
+            _ => bail!("`{line}` comes before any [section]"),
+        };
+        // Unlike any other option, each filename adds to those before it.
+        let before = job.get(name).filter(|_| name == "filename").map(|before| format!("{before}:"));
+        job.set(name, &(before.unwrap_or_default() + value));
+    }
+    ensure!(!jobs.is_empty(), "it has no job");
+    for job in &mut jobs {
+        let rivals = |(name, _)| RIVALS.iter().find(|rivals| rivals.contains(&main_name(name)));
+        keys.family("fio.").filter_map(rivals).copied().flatten().for_each(|rival| job.remove(rival));
+        keys.family("fio.").for_each(|(name, value)| job.set(name, switch(value)));
+    }
+    Ok(jobs)
+}
+
+/// fio takes only numbers for a switch.
+pub fn switch(value: &str) -> &str {
+    match value {
+        "true" => "1",
+        "false" => "0",
+        other => other,
+    }
+}
+
+pub fn write(jobs: &[Job]) -> String {
+    let mut text = String::new();
+    for job in jobs {
+        text += &format!("[{}]\n", job.name);
+        for (name, value) in job.options() {
+            text += &if value.is_empty() { format!("{name}\n") } else { format!("{name}={value}\n") };
+        }
+    }
+    text
+}
+
+/// A reporting group: jobs that fio adds up.
+pub struct Group<'a> {
+    pub name: String,
+    pub jobs: &'a [Job],
+}
+
+pub fn groups(jobs: &[Job]) -> Vec<Group<'_>> {
+    let mut groups: Vec<Group> = Vec::new();
+    for jobs in jobs.chunk_by(|_, next| !next.is_on("stonewall") && !next.is_on("new_group")) {
+        let name = jobs[0].get("name").unwrap_or(&jobs[0].name);
+        let is_taken = groups.iter().any(|group| group.name == name);
+        groups.push(Group {
+            name: if is_taken { format!("{name} (group {})", groups.len()) } else { name.into() },
+            jobs,
+        });
+    }
+    groups
+}
+
+/// The options that all of `jobs` share, without those that only arrange the report.
+pub fn shared<'a>(jobs: impl Iterator<Item = &'a Job> + Clone) -> BTreeMap<String, String> {
+    let first = jobs.clone().take(1).flat_map(Job::options);
+    let is_shown = |name: &str| !["name", "stonewall", "new_group", "group_reporting", "description"].contains(&name);
+    let shared = first.filter(|(name, value)| is_shown(name) && jobs.clone().all(|job| job.get(name) == Some(value)));
+    shared.map(|(name, value)| (name.into(), if value.is_empty() { "1" } else { value }.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::plan::Value;
+
+    fn jobs(text: &str, overrides: &[(&str, &str)]) -> Result<Vec<Job>> {
+        let keys = overrides.iter().map(|(name, value)| (*name, Value::Text((*value).into()))).collect();
+        parse(&text.lines().map(Into::into).collect::<Vec<String>>(), &keys)
+    }
+
+    #[test]
+    fn each_job_has_the_globals_above_it_and_then_the_overrides() {
+        let text =
+            "[global]\nreadwrite=write\nbssplit=4k/50:8k/50\n[a]\n[global]\nrw=read\n[b]\nstonewall\nbuffered=1\n[a]";
+        let jobs = jobs(text, &[("fio.blocksize", "1m"), ("fio.direct", "true")]).unwrap();
+        let own = "bs=1m\ndirect=1\n";
+        assert_eq!(write(&jobs), format!("[a]\nrw=write\n{own}[b]\nrw=read\nstonewall\n{own}[a]\nrw=read\n{own}"));
+        let groups: Vec<_> = groups(&jobs).into_iter().map(|group| (group.name, group.jobs.len())).collect();
+        assert_eq!(groups, [("a".into(), 1), ("b".into(), 2)]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn written_jobs_read_back(text in "(\\[(global|[ab])\\]\n((bs|blocksize|rw|é)(=[a-z0-9=]{1,3})?\n){0,4}){1,6}\\[z\\]") {
+            let read = jobs(&text, &[]).unwrap();
+            prop_assert_eq!(jobs(&write(&read), &[]).unwrap(), read);
+        }
+    }
+}

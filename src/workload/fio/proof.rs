@@ -1,0 +1,122 @@
+//! Takes the results from fio's JSON, and checks there that the jobs were what they were asked to be.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::jobs::{self, Job, main_name, switch};
+use crate::import::{self, FioEntry, SYNCHRONOUS_ENGINES};
+use crate::plan::Keys;
+use crate::record::Measured;
+use crate::workload::Findings;
+use crate::workload::command::{Printed, Usage};
+
+/// The kernel's accounts and fio's rounding differ by less than this.
+const SLACK: f64 = 0.05;
+/// These are replaced by scratch paths, or set by abperf.
+const REWRITTEN: &[&str] = &["filename", "directory", "group_reporting", "opendir", "read_iolog", "replay_redirect"];
+
+pub struct Expected {
+    pub keys: Keys,
+    pub jobs: Vec<Job>,
+    /// Why direct I/O cannot reach a device, where that is plain from the storage.
+    pub undirect: Option<String>,
+    /// Whether the kernel counts this I/O, as it does for a local block device.
+    pub is_counted: bool,
+}
+
+impl Expected {
+    pub fn read(&self, printed: &Printed, usage: &Usage, found: &mut Findings) -> Result<()> {
+        let text = format!("{}\n{}", printed.stderr, printed.stdout);
+        let entries = import::fio_entries(&text);
+        found.output = Some(text);
+        let entries = entries?;
+        for (index, group) in jobs::groups(&self.jobs).iter().enumerate() {
+            let own: Vec<&FioEntry> = entries.iter().filter(|entry| entry.group == index as u64).collect();
+            ensure!(own.iter().any(|entry| entry.bytes() > 0.0), "fio did no I/O in {}", group.name);
+            for entry in &own {
+                self.prove(entry, group.jobs, found).with_context(|| format!("in fio's job {}", entry.name))?;
+            }
+            let seconds = own.iter().map(|entry| entry.seconds()).fold(0.0, f64::max);
+            let values = import::fio_values(&own);
+            found.reported.push(Measured { name: group.name.clone(), seconds, values, ..Measured::default() });
+        }
+        self.prove_direct(&entries, usage, found)?;
+
+        found.proofs.extend(self.keys.family("fio.").map(|(name, value)| format!("fio.{name}={value}")));
+        for (name, value) in self.jobs.iter().flat_map(Job::options) {
+            let values = found.facts.entry(format!("fio.{name}")).or_insert(value.into());
+            if !values.split(", ").any(|known| known == value) {
+                *values += &format!(", {value}");
+            }
+        }
+        Ok(())
+    }
+
+    fn is_overridden(&self, option: &str) -> bool {
+        self.keys.family("fio.").any(|(name, _)| main_name(name) == option)
+    }
+
+    fn prove(&self, entry: &FioEntry, group: &[Job], found: &mut Findings) -> Result<()> {
+        for (name, asked) in self.keys.family("fio.").filter(|(name, _)| !REWRITTEN.contains(name)) {
+            let (name, asked) = (main_name(name), switch(asked));
+            let echoed = entry.options.get(name).map(String::as_str);
+            // fio works out `$ncpus` and its like, and lists only the options of its own core.
+            let is_other = echoed.is_some_and(|echoed| echoed != asked && !asked.contains('$'));
+            ensure!(!is_other, "fio.{name} is not in force: asked for `{asked}`, found {}", echoed.unwrap_or_default());
+            let holds = match name {
+                "bs" => entry.has_block(asked) != Some(false),
+                "rw" => entry.has_mode(asked),
+                _ => true,
+            };
+            ensure!(holds, "fio.{name} is not in force: asked for `{asked}`, and its I/O was not of that kind");
+        }
+
+        // A group's entry has the depth of its deepest job.
+        let Some(job) = group.iter().find(|job| job.name == entry.name).filter(|job| job.count("iodepth") > 1) else {
+            return Ok(());
+        };
+        let (engine, depth) = (job.engine(), job.count("iodepth"));
+        let unused = match entry.depth_class {
+            _ if SYNCHRONOUS_ENGINES.contains(&engine) => format!("{engine} has one request in flight"),
+            _ if engine == "libaio" && !job.is_direct() => {
+                "without direct=1, libaio finishes each request as it is submitted".into()
+            }
+            Some(class) if class * 2 <= depth.min(64) => format!("fewer than {} requests were in flight", class * 2),
+            _ => return Ok(()),
+        };
+        if self.is_overridden("iodepth") {
+            bail!("fio.iodepth is not in force: asked for `{depth}`, but {unused}");
+        }
+        found.notes.push(format!("iodepth={depth} was not used: {unused}"));
+        Ok(())
+    }
+
+    fn prove_direct(&self, entries: &[FioEntry], usage: &Usage, found: &mut Findings) -> Result<()> {
+        let failed = "direct I/O did not reach a device";
+        let groups = jobs::groups(&self.jobs);
+        let is_direct = |entry: &&FioEntry| {
+            groups
+                .get(entry.group as usize)
+                .is_some_and(|group| group.jobs.iter().all(|job| job.is_direct() && job.engine() != "null"))
+        };
+        let direct: Vec<&FioEntry> = entries.iter().filter(is_direct).collect();
+        if let Some(why) = self.undirect.as_ref().filter(|_| !direct.is_empty()) {
+            bail!("{failed}: {why}");
+        }
+        // io_uring's kernel threads have accounts of their own.
+        let is_own = self.jobs.iter().all(|job| !job.is_on("sqthread_poll") && job.get("io_submit_mode").is_none());
+        if direct.is_empty() || !self.is_counted || !is_own {
+            return Ok(());
+        }
+        for (kind, counted) in [("read", usage.bytes_read), ("write", usage.bytes_written)] {
+            let own = direct.iter().flat_map(|entry| &entry.directions).filter(|direction| direction.name == kind);
+            let asked: f64 = own.map(|direction| direction.bytes()).sum();
+            ensure!(
+                counted >= asked * (1.0 - SLACK),
+                "{failed}: only {:.0}% of the direct {kind}s did; the file may be unwritten in parts, or cached by the filesystem",
+                counted / asked * 100.0
+            );
+        }
+        found.proofs.push("direct I/O reached the device".into());
+        Ok(())
+    }
+}

@@ -1,0 +1,276 @@
+//! `io500`: IO-500's twelve phases and its score, on one machine and without MPI.
+
+mod bandwidth;
+mod metadata;
+mod quota;
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use self::quota::{Amounts, Ledger};
+use super::{DIR, Findings, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
+use crate::facts::{self, Storage};
+use crate::plan::{Entry, Key, Keys, Kind, Phase};
+use crate::protocol::Shape;
+use crate::record::Measured;
+use crate::units::Metric;
+
+const KEYS: &[Key] = &[
+    DIR,
+    threads("Processes"),
+    Key::new(
+        "size",
+        Kind::Size(1, 1 << 50),
+        "Bytes that each process writes in each ior phase; 128m without a stonewall",
+    )
+    .same_for_all(),
+    Key::new(
+        "files",
+        Kind::Count(1, 1 << 32),
+        "Files that each process makes in each mdtest phase; 10000 without a stonewall",
+    )
+    .same_for_all(),
+    Key::new("stonewall", Kind::Time, "Write for this long, within half the free space and memory; 300s is official")
+        .same_for_all(),
+];
+
+/// The four bodies of data. Each is written by one phase, and used by later ones.
+#[derive(Clone, Copy, PartialEq)]
+enum Data {
+    EasyBytes,
+    HardBytes,
+    EasyFiles,
+    HardFiles,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Write,
+    Find,
+    Read,
+    Stat,
+    Delete,
+}
+
+const PHASES: [(&str, Data, Action); 12] = [
+    ("ior-easy-write", Data::EasyBytes, Action::Write),
+    ("mdtest-easy-write", Data::EasyFiles, Action::Write),
+    ("ior-hard-write", Data::HardBytes, Action::Write),
+    ("mdtest-hard-write", Data::HardFiles, Action::Write),
+    ("find", Data::HardFiles, Action::Find),
+    ("ior-easy-read", Data::EasyBytes, Action::Read),
+    ("mdtest-easy-stat", Data::EasyFiles, Action::Stat),
+    ("ior-hard-read", Data::HardBytes, Action::Read),
+    ("mdtest-hard-stat", Data::HardFiles, Action::Stat),
+    ("mdtest-easy-delete", Data::EasyFiles, Action::Delete),
+    ("mdtest-hard-read", Data::HardFiles, Action::Read),
+    ("mdtest-hard-delete", Data::HardFiles, Action::Delete),
+];
+const OFFICIAL_SECONDS: u64 = 300;
+
+impl Data {
+    fn is_bytes(self) -> bool {
+        matches!(self, Self::EasyBytes | Self::HardBytes)
+    }
+
+    fn primary(self) -> Metric {
+        if self.is_bytes() { Metric::bandwidth() } else { Metric::operations() }
+    }
+
+    /// The bytes in one transfer or one file.
+    fn unit(self) -> u64 {
+        [2 << 20, 47_008, 0, 3901][self as usize]
+    }
+}
+
+fn named(phase: &str) -> Result<(&'static str, Data, Action)> {
+    PHASES.into_iter().find(|(name, ..)| *name == phase).with_context(|| format!("unknown phase `{phase}`"))
+}
+
+pub struct Io500;
+
+impl Entry for Io500 {
+    fn name(&self) -> &'static str {
+        "io500"
+    }
+
+    fn about(&self) -> &'static str {
+        "IO-500's twelve phases and its score, on one machine"
+    }
+
+    fn keys(&self) -> &'static [Key] {
+        KEYS
+    }
+
+    fn phases(&self, _variants: &[Keys]) -> Result<Vec<Phase>> {
+        let phases = PHASES.iter().map(|(name, data, _)| Phase::new(name, data.primary()));
+        Ok(phases.chain([Phase::new("score", Metric::score())]).collect())
+    }
+}
+
+impl Workload for Io500 {
+    fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
+        let (processes, stonewall) = (keys.number("threads"), keys.time("stonewall"));
+        let (bytes, files) = if stonewall.is_some() { (0, 0) } else { Amounts::asked(keys).footprint(processes) };
+        let is_short = stonewall.is_none_or(|time| time.as_secs() < OFFICIAL_SECONDS);
+        let notes = is_short.then(|| "the score is unofficial: the writes did not run to a stonewall of 300 s".into());
+        let shape = Shape {
+            cannot_slice: Some("each phase is a fixed amount of work".into()),
+            writes: !storage.in_memory(),
+            fixed: true,
+            notes: notes.into_iter().collect(),
+            ..Shape::default()
+        };
+        let (memory, processes) = (processes * Data::EasyBytes.unit(), processes as usize);
+        Ok(Needs { shape, processes, lanes: processes, scratch: true, bytes, files, memory, ..Needs::default() })
+    }
+
+    fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        let (processes, storage) = (seat.keys.number("threads") as usize, Storage::of(seat.dir)?);
+        let ledger = Ledger::open(seat, &storage)?;
+        let process = Process { root: seat.dir.into(), rank: seat.process, processes, ledger, storage };
+        for data in [Data::EasyFiles, Data::HardFiles] {
+            fs::create_dir_all(metadata::directory(&process, data, seat.process)).context("cannot make a directory")?;
+        }
+        Ok(Box::new(process))
+    }
+
+    fn steps(&self, phases: &[Phase]) -> Vec<String> {
+        phases.iter().take(PHASES.len()).map(|phase| phase.name.clone()).collect()
+    }
+
+    fn conclude(&self, measured: &mut Vec<Measured>) {
+        let mean = |of_bytes: bool| {
+            let own = PHASES.iter().zip(measured.iter()).filter(|((_, data, _), _)| data.is_bytes() == of_bytes);
+            crate::stats::geometric_mean(
+                &own.filter_map(|((_, data, _), own)| own.value(&data.primary())).collect::<Vec<_>>(),
+            )
+        };
+        if let (Some(bandwidth), Some(rate), 12) = (mean(true), mean(false), measured.len()) {
+            let score = (bandwidth / f64::from(1 << 30) * rate / 1e3).sqrt();
+            measured.push(Measured {
+                seconds: measured.iter().map(|own| own.seconds).sum(),
+                wrote: measured[0].wrote,
+                values: vec![(Metric::score(), score), (Metric::bandwidth(), bandwidth), (Metric::operations(), rate)],
+                ..Measured::default()
+            });
+        }
+    }
+}
+
+struct Process {
+    root: PathBuf,
+    rank: usize,
+    processes: usize,
+    ledger: Ledger,
+    storage: Storage,
+}
+
+impl Prepared for Process {
+    fn lane(&self, phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
+        let (name, data, action) = named(phase)?;
+        if name == "ior-hard-write" && self.rank == 0 {
+            metadata::make_timestamp(self)?;
+        }
+        let buffer = super::content::buffer(data.unit() as usize)?;
+        Ok(Box::new(Step { process: self, name, data, action, buffer, found: Findings::default() }))
+    }
+
+    /// IO-500 syncs after mdtest has changed anything. IOR syncs its own files.
+    fn flush(&self, phase: &str) -> Result<bool> {
+        let (_, data, action) = named(phase)?;
+        let is_due = !data.is_bytes() && matches!(action, Action::Write | Action::Delete) && !self.storage.in_memory();
+        if is_due {
+            nix::unistd::syncfs(File::open(&self.root)?).context("a sync failed")?;
+        }
+        Ok(is_due)
+    }
+
+    fn verify(&self, phase: &str) -> Result<Vec<String>> {
+        Ok(match named(phase)?.2 {
+            Action::Read => vec!["the bytes read were the bytes written".into()],
+            Action::Find => vec!["find matched the files that it should".into()],
+            _ => Vec::new(),
+        })
+    }
+}
+
+/// One process's part in one phase.
+struct Step<'a> {
+    process: &'a Process,
+    name: &'static str,
+    data: Data,
+    action: Action,
+    buffer: memmap2::MmapMut,
+    found: Findings,
+}
+
+impl Step<'_> {
+    /// The process whose data this one takes. Each kind of use shifts further, as mdtest's do.
+    fn owner(&self) -> usize {
+        let shift = match self.action {
+            Action::Write | Action::Find => 0,
+            Action::Stat => 1,
+            Action::Read => 1 + usize::from(!self.data.is_bytes()),
+            Action::Delete => 3,
+        };
+        let Process { rank, processes, .. } = *self.process;
+        // A shift never comes round to the process's own data.
+        (rank + if shift == 0 { 0 } else { 1 + (shift - 1) % (processes - 1).max(1) }) % processes
+    }
+}
+
+impl Lane for Step<'_> {
+    fn kinds(&self) -> &'static [&'static str] {
+        match self.action {
+            Action::Write if self.data.is_bytes() => &["write", "fsync"],
+            Action::Write => &["create"],
+            Action::Find => &["scan"],
+            Action::Read => &["read"],
+            Action::Stat => &["stat"],
+            Action::Delete => &["delete"],
+        }
+    }
+
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        let (process, owner, before) = (self.process, self.owner(), facts::device_bytes());
+        let mut quota = process.ledger.quota(self.data, owner, self.action == Action::Write);
+        let work = Work { process, data: self.data, action: self.action, owner };
+        meter.skip();
+        match self.action {
+            Action::Find => metadata::find(process, meter),
+            _ if self.data.is_bytes() => bandwidth::run(&work, &mut quota, &mut self.buffer, meter),
+            _ => metadata::run(&work, &mut quota, &mut self.buffer, meter),
+        }
+        .context(self.name)?;
+
+        if quota.was_cut_short() {
+            let why = "at half the free space or memory, or at size or files";
+            self.found.notes.push(format!("writes stopped before the stonewall, {why}, so the score is unofficial"));
+        }
+        let read = before.zip(facts::device_bytes()).map(|(before, after)| (after[0] - before[0]) as f64);
+        if self.action == Action::Read && process.storage.in_memory() {
+            self.found
+                .notes
+                .push(format!("all reads came from the cache: {} has no device", process.storage.filesystem));
+        } else if self.action == Action::Read && read < Some((quota.done() * self.data.unit()) as f64 * 0.95) {
+            self.found.notes.push(format!("{} came from the page cache, wholly or in part", self.name));
+        }
+        Ok(())
+    }
+
+    fn findings(&self) -> Findings {
+        self.found.clone()
+    }
+}
+
+/// What one process does, and to whose data.
+#[derive(Clone, Copy)]
+struct Work<'a> {
+    process: &'a Process,
+    data: Data,
+    action: Action,
+    owner: usize,
+}

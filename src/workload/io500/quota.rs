@@ -1,0 +1,144 @@
+//! How much each process writes: a fixed amount, or as much as the fastest had written at the stonewall.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::Data;
+use crate::facts::{self, Storage};
+use crate::plan::Keys;
+use crate::workload::board::Board;
+use crate::workload::{Meter, Seat};
+
+const ALL: [Data; 4] = [Data::EasyBytes, Data::HardBytes, Data::EasyFiles, Data::HardFiles];
+/// What an inode and its directory entry take, in the kernel's memory or on a disk.
+const FILE_OVERHEAD: u64 = 1536;
+/// Of the room that a stonewalled trial may use, the percentage for each kind of data.
+const SHARES: [u64; 4] = [35, 35, 10, 20];
+
+fn cost(data: Data) -> u64 {
+    if data.is_bytes() { data.unit() } else { data.unit().next_multiple_of(4096) + FILE_OVERHEAD }
+}
+
+/// Transfers or files for each process, for each kind of data.
+pub struct Amounts([u64; 4]);
+
+impl Amounts {
+    pub fn asked(keys: &Keys) -> Self {
+        let given = |name: &str, usual: u64| match keys.get(name) {
+            Some(_) => keys.number(name),
+            None if keys.get("stonewall").is_some() => u64::MAX,
+            None => usual,
+        };
+        let (size, files) = (given("size", 128 << 20), given("files", 10_000));
+        Self(ALL.map(|data| if data.is_bytes() { size.div_ceil(data.unit()) } else { files }))
+    }
+
+    /// The bytes and the inodes that they take.
+    pub fn footprint(&self, processes: u64) -> (u64, u64) {
+        let bytes = ALL.map(|data| self.0[data as usize].saturating_mul(cost(data)).saturating_mul(processes));
+        (bytes.into_iter().fold(0, u64::saturating_add), (self.0[2] + self.0[3] + 2) * processes + 4)
+    }
+
+    fn within_half_of(self, storage: &Storage, processes: u64) -> Result<Self> {
+        let memory = storage.in_memory().then(facts::available_memory).transpose()?;
+        let room = [storage.free_bytes, memory].into_iter().flatten().min().unwrap_or(u64::MAX) / 2;
+        let most = |data: Data| {
+            let inodes = storage.free_inodes.filter(|_| !data.is_bytes()).map_or(u64::MAX, |free| free / 4);
+            (room / 100 * SHARES[data as usize] / cost(data)).min(inodes) / processes
+        };
+        ensure!(ALL.into_iter().all(|data| most(data) > 0), "there is too little free space for so many processes");
+        Ok(Self(ALL.map(|data| self.0[data as usize].min(most(data)))))
+    }
+}
+
+/// For each kind of data: the limit, the stonewall's time on the clock, and how far each process has got.
+pub struct Ledger {
+    board: Board,
+    processes: usize,
+    stonewall: Option<Duration>,
+}
+
+impl Ledger {
+    pub fn open(seat: &Seat, storage: &Storage) -> Result<Self> {
+        let (processes, stonewall) = (seat.keys.number("threads") as usize, seat.keys.time("stonewall"));
+        let ledger = Self { board: Board::open(seat.board, ALL.len() * (processes + 2))?, processes, stonewall };
+        if seat.process == 0 {
+            let asked = Amounts::asked(seat.keys);
+            let amounts = if stonewall.is_some() { asked.within_half_of(storage, processes as u64)? } else { asked };
+            ALL.into_iter().for_each(|data| ledger.limit(data).store(amounts.0[data as usize], Relaxed));
+        }
+        Ok(ledger)
+    }
+
+    pub fn written(&self, data: Data, rank: usize) -> &AtomicU64 {
+        self.board.counter(data as usize * (self.processes + 2) + rank)
+    }
+
+    fn limit(&self, data: Data) -> &AtomicU64 {
+        self.written(data, self.processes)
+    }
+
+    fn wall(&self, data: Data) -> &AtomicU64 {
+        self.written(data, self.processes + 1)
+    }
+
+    pub fn quota(&self, data: Data, owner: usize, is_writing: bool) -> Quota<'_> {
+        let end = if is_writing { self.limit(data) } else { self.written(data, owner) }.load(Relaxed);
+        let stonewall = self.stonewall.filter(|_| is_writing);
+        Quota {
+            ledger: self,
+            data,
+            own: is_writing.then(|| self.written(data, owner)),
+            next: 0,
+            end,
+            stonewall,
+            wall: 0,
+        }
+    }
+}
+
+/// Hands out the numbers of the transfers or files that one process is to do.
+pub struct Quota<'a> {
+    ledger: &'a Ledger,
+    data: Data,
+    own: Option<&'a AtomicU64>,
+    next: u64,
+    end: u64,
+    /// Until it is reached.
+    stonewall: Option<Duration>,
+    wall: u64,
+}
+
+impl Quota<'_> {
+    /// Each process posts a write before it starts it. At the wall the fastest one's total is then
+    /// known without a barrier, at which a process that died would hold up the rest.
+    #[inline]
+    pub fn take(&mut self, meter: &Meter) -> Option<u64> {
+        if let Some(stonewall) = self.stonewall {
+            if self.wall == 0 {
+                let (wall, own) = (self.ledger.wall(self.data), meter.after(stonewall));
+                self.wall = wall.compare_exchange(0, own, Relaxed, Relaxed).err().unwrap_or(own);
+            }
+            if meter.has_passed(self.wall) {
+                let each = (0..self.ledger.processes).map(|rank| self.ledger.written(self.data, rank).load(Relaxed));
+                (self.end, self.stonewall) = (each.fold(1, u64::max), None);
+            }
+        }
+        let number = Some(self.next).filter(|number| *number < self.end)?;
+        self.next += 1;
+        self.own.inspect(|own| own.store(self.next, Relaxed));
+        Some(number)
+    }
+
+    pub fn done(&self) -> u64 {
+        self.next
+    }
+
+    /// Whether it met its limit before the stonewall.
+    pub fn was_cut_short(&self) -> bool {
+        self.stonewall.is_some()
+    }
+}

@@ -1,0 +1,70 @@
+//! `command` with known tools and launchers.
+
+use crate::support::{Place, assert_holds, assert_invalid, difference, has, is_root, primaries, proved};
+
+const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tools");
+const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo";
+
+#[test]
+fn a_known_tool_gives_the_cells_and_their_metrics() {
+    let place = Place::new();
+    place.sh(&format!("cp {DATA}/ior.txt a; sed s/2082.24/1041.12/g a >b")).expect(0);
+    let report = place.run(0, "command -a 'cmd=cat a' -b 'cmd=echo password=hunter2; cat b' --rounds 2 -o results");
+    let cells: Vec<_> =
+        primaries(&report).map(|own| (own["phase"].as_str().unwrap(), own["ratio"].as_f64().unwrap())).collect();
+    assert_eq!(cells, [("write", 1.0), ("read", 0.5)]);
+    assert_eq!(report["comparisons"][0]["unit"], "B/s");
+
+    let saved = String::from_utf8_lossy(&std::fs::read(place.path("results")).unwrap()).into_owned();
+    assert!(saved.contains("MPI Coordinated Test") && !saved.contains("hunter2"));
+    place.sh("abperf resume results --rounds 3").expect(0).says("3 rounds").says("read");
+    let report = place.run(0, "command -a 'cmd=cat a' -b 'cmd=cat b' --set tool=false --rounds 2");
+    assert_eq!(report["comparisons"][0]["metric"], "wall time");
+}
+
+#[test]
+fn a_tool_that_fails_with_status_0_is_invalid() {
+    let place = Place::new();
+    let run = |other: &str| place.run(3, &format!("command -a 'cmd=cat {DATA}/fio.json' -b 'cmd={other}' --rounds 2"));
+    assert_invalid(&run(&format!("echo fio: terminating on signal 2 >&2; cat {DATA}/fio.json")), "signal 2");
+    assert_invalid(&run("true"), "its output has no operations/s for write1");
+}
+
+#[test]
+fn sysbench_is_driven() {
+    if has("sysbench") {
+        let side = |threads| format!("'cmd=sysbench cpu --events=20 --threads={threads} run'");
+        let report = Place::new().run(0, &format!("command -a {} -b {} --rounds 2", side(1), side(2)));
+        assert_eq!(report["comparisons"][0]["metric"], "events/s");
+        assert_eq!(difference(&report, "tool.threads")["intended"], true);
+    }
+}
+
+#[test]
+fn a_launcher_starts_every_rank_and_the_report_says_where() {
+    if !has("mpirun") {
+        return;
+    }
+    let (place, node) = (Place::new(), nix::unistd::gethostname().unwrap().into_string().unwrap());
+    place.write("rank", format!("echo $MODE >>ranks; [ $OMPI_COMM_WORLD_RANK != 0 ] || cat {DATA}/mdtest.txt"));
+    let sides = format!("-a 'launcher={MPIRUN} -np 2' -b 'launcher={MPIRUN} -np 3'");
+    let report = place.run(0, &format!("command --set 'cmd=sh rank' --set env.MODE=x {sides} --rounds 1"));
+    assert_eq!(place.read("ranks"), "x\n".repeat(10));
+    assert_eq!(report["comparisons"][0]["phase"], "directory creation");
+    assert_holds(proved(&report, 1), &format!("ranks=3 on {node}"));
+    assert_holds(&report["cells"][0]["notes"], &format!("checked on {node}"));
+}
+
+#[test]
+fn a_setting_that_does_not_reach_a_rank_is_invalid() {
+    if !is_root() {
+        return;
+    }
+    let place = Place::isolated();
+    place.write("elsewhere", "exec unshare --uts sh -c 'hostname far; exec \"$@\"' sh \"$@\"");
+    let run = |status, keys: &str| place.run(status, &format!("command --set cmd=true --rounds 1 {keys}"));
+    assert_holds(&run(0, "--set 'launcher=sh elsewhere'")["cells"][0]["notes"], "on far, only the kernel");
+    assert_invalid(&run(3, "--set 'launcher=sh elsewhere' -b sysctl.net.core.somaxconn=99"), "only on its own node");
+    assert_invalid(&run(3, "--set 'launcher=env -u MODE' -b env.MODE=x"), "env.MODE is not in force");
+    assert_invalid(&run(3, "-b launcher=true"), "started no rank");
+}
