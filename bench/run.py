@@ -7,6 +7,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
+import databases
 import honesty
 import imports
 import speed
@@ -23,6 +24,11 @@ BENCHMARKS: list[Callable[..., None]] = [
     honesty.agreement,
     imports.reading,
     imports.hyperfine,
+    databases.counters,
+    databases.clients,
+    databases.connections,
+    databases.servers,
+    databases.point_queries,
 ]
 
 

@@ -107,18 +107,25 @@ def io500(repeats: int = 8) -> None:
             rates[cell["phase"]]["abperf"].append(cell["variants"][0]["metrics"][0]["mean"])
 
     def theirs(directory: Path) -> None:
-        for name, flags in {
-            "ior-easy": f"ior -F -C -e -t 2m -b 512m -o {directory}/easy",
-            "ior-hard": f"ior -C -e -t 47008 -b 47008 -s 11421 -o {directory}/hard",
-            "mdtest-easy": f"mdtest -F -u -L -C -T -r -N 1 -n 30000 -d {directory}/easy",
-            "mdtest-hard": f"mdtest -F -w 3901 -e 3901 -X -N 1 -n 30000 -d {directory}/hard",
-        }.items():
+        kinds = {
+            "ior-easy": f"ior -F -C -e -k -G 1 -t 2m -b 512m -o {directory}/easy",
+            "ior-hard": f"ior -C -e -k -G 1 -t 47008 -b 47008 -s 11421 -o {directory}/hard",
+            "mdtest-easy": f"mdtest -F -u -L -N 1 -n 30000 -d {directory}/easy-files",
+            "mdtest-hard": f"mdtest -F -w 3901 -e 3901 -G 1 -N 1 -n 30000 -d {directory}/hard-files",
+        }
+        steps = {"write": ("-w", "-C"), "read": ("-r", "-E"), "stat": ("", "-T"), "delete": ("", "-r")}
+        # In IO-500's order, so that both hold the same data in memory at each phase.
+        for phase in [phase for phase in list(rates) if phase not in ("find", "score")]:
+            kind, step = phase.rsplit("-", 1)
+            flags = f"{kinds[kind]} {steps[step][kind.startswith('mdtest')]}"
             (directory / "out").write_text(output(["mpirun", "--allow-run-as-root", "-np", "2", *flags.split()]))
-            for value in json.loads(output([ABPERF, "read", directory / "out", "--format=json"]))["measurements"]:
-                if value["metric"] == ("bytes/s" if name.startswith("ior") else "operations/s"):
-                    verb = value["phase"].removeprefix("file ").replace("creation", "write").replace("removal", "delete")
-                    rates[f"{name}-{verb}"]["the real one"].append(value["value"])
+            found = json.loads(output([ABPERF, "read", directory / "out", "--format=json"]))["measurements"]
+            rates[phase]["the real one"].append(found[0]["value"])
 
+    with scratch(MEMORY) as directory:
+        ours(directory)
+    for own in rates.values():
+        own["abperf"].clear()
     for _ in range(repeats):
         for contender in random.sample([ours, theirs], 2):
             with scratch(MEMORY) as directory:

@@ -1,14 +1,15 @@
 //! abperf answers one question about a Linux system: did this change make it slower, and by how much?
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
-//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `facts`
-//! and `import`, `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
+//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `database`,
+//! `facts` and `import`, `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("abperf measures Linux and builds only there");
 
 mod analysis;
 pub mod cli;
+mod database;
 mod facts;
 mod host;
 mod import;

@@ -89,39 +89,38 @@ pub fn log_ratio_interval(baseline: &[f64], candidate: &[f64], alpha: f64) -> Op
 }
 
 /// Welch's interval of the logarithm of [`ratio`], for two series that were each taken in one stretch.
-pub fn log_ratio_interval_of_series(baseline: &[f64], candidate: &[f64], alpha: f64) -> Option<Interval> {
-    let errors = [error_of_series(baseline)?, error_of_series(candidate)?];
-    let variance = errors[0].0 + errors[1].0;
-    let freedom = variance.powi(2) / errors.iter().map(|(variance, freedom)| variance.powi(2) / freedom).sum::<f64>();
-    let (centre, student) = (ratio(baseline, candidate)?.ln(), StudentsT::new(0.0, 1.0, freedom).ok()?);
-    let error = Some(variance.sqrt()).filter(|error| *error > 1e-12)?;
+/// `unseen` is the relative standard deviation of a drift that they are too brief to show.
+pub fn log_ratio_interval_of_series(baseline: &[f64], candidate: &[f64], unseen: f64, alpha: f64) -> Option<Interval> {
+    let parts = [variances_of_series(baseline)?, variances_of_series(candidate)?].concat();
+    let seen = Some(parts.iter().map(|(variance, _)| variance).sum::<f64>()).filter(|variance| *variance > 1e-24)?;
+    let variance = seen + unseen * unseen;
+    // Satterthwaite's rule. The unseen drift is assumed and not estimated, so it costs no freedom.
+    let freedom = variance.powi(2) / parts.iter().map(|(variance, freedom)| variance.powi(2) / freedom).sum::<f64>();
+    let centre = ratio(baseline, candidate)?.ln();
+    let student = StudentsT::new(0.0, 1.0, freedom.min(1e4)).ok()?;
     Some(Interval {
         centre,
-        half_width: student.inverse_cdf(1.0 - alpha / 2.0) * error,
-        p: 2.0 * student.sf((centre / error).abs()),
+        half_width: student.inverse_cdf(1.0 - alpha / 2.0) * variance.sqrt(),
+        p: 2.0 * student.sf((centre / variance.sqrt()).abs()),
     })
 }
 
-/// The variance of the logarithm of a series' mean, and its degrees of freedom.
+/// The two parts of the variance of the logarithm of a series' mean, each with its degrees of freedom.
 ///
-/// Neighbouring values are alike, so they say less than as many independent ones. A long series is
-/// cut into a few batches, whose means hold all the slow wandering, and what correlation is left
-/// between neighbours is allowed for as in a first-order autoregression.
-fn error_of_series(values: &[f64]) -> Option<(f64, f64)> {
-    const MOST_BATCHES: usize = 10;
-    const HIGHEST_CORRELATION: f64 = 0.75;
-    let (mean, count) = (positive_mean(values)?, values.len().min(MOST_BATCHES));
-    let batch = |index: usize| values[index * values.len() / count..(index + 1) * values.len() / count].mean();
-    let deviations: Vec<f64> = (0..count).map(|index| batch(index) / mean - 1.0).collect();
-    let (n, variance) = (count as f64, summarize(&deviations).stddev?.powi(2));
-    let lagged = deviations.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / (variance * (n - 1.0));
-    // Measured from the sample's own mean, independent values have a correlation of -1/n.
-    let correlation =
-        if count > 3 && variance > 0.0 { (lagged + 1.0 / n).clamp(0.0, HIGHEST_CORRELATION) } else { 0.0 };
-    let inflation =
-        1.0 + 2.0 * (1..count).map(|lag| (1.0 - lag as f64 / n) * correlation.powi(lag as i32)).sum::<f64>();
-    let independent = n / inflation;
-    Some((variance * (n - 1.0) / n / (independent - 1.0), (n - 1.0) / inflation.sqrt()))
+/// Noise averages out. Drift, which makes neighbouring values alike, does not: it goes on between one
+/// series and the next. It shows as more spread among the means of the series' quarters than the
+/// differences between neighbours account for. For a random walk, the means of two adjacent stretches
+/// differ by twice the variance within them.
+fn variances_of_series(values: &[f64]) -> Option<[(f64, f64); 2]> {
+    const PARTS: usize = 4;
+    let (mean, count) = (positive_mean(values)?, values.len());
+    let noise = (summarize(values).stddev? / mean).powi(2) / count as f64;
+    let drift = (count >= PARTS).then(|| {
+        let quarters = (0..PARTS).map(|part| values[part * count / PARTS..(part + 1) * count / PARTS].mean());
+        let between_neighbours = values.windows(2).map(|pair| (pair[1] - pair[0]).powi(2) / 2.0).mean();
+        2.0 * (quarters.variance() - between_neighbours * PARTS as f64 / count as f64).max(0.0) / mean.powi(2)
+    });
+    Some([(noise, count as f64 - 1.0), (drift.unwrap_or(0.0), PARTS as f64 - 1.0)])
 }
 
 pub fn geometric_mean(values: &[f64]) -> Option<f64> {
@@ -184,6 +183,33 @@ mod tests {
                 mean_interval(&baseline, alpha).unwrap().high(),
             ];
             found.into_iter().zip(expected).for_each(|(found, expected)| assert_close(found, expected));
+        }
+    }
+
+    #[test]
+    fn series_without_drift_get_welchs_interval() {
+        // scipy.stats.ttest_ind of each series over its own mean, the second shifted by log 2, with equal_var=False.
+        let interval = log_ratio_interval_of_series(&[9.0, 11.0, 10.0], &[19.0, 21.0, 20.0], 0.0, 0.05).unwrap();
+        assert_close(interval.half_width, 0.20777);
+        assert_close(interval.p, 1.8854e-03);
+    }
+
+    #[test]
+    fn series_that_drift_are_seldom_called_different() {
+        use rand::{RngExt, SeedableRng};
+        let mut rng = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1);
+        for (memory, count) in [(0.0, 5), (0.0, 100), (0.5, 10), (0.9, 30), (0.99, 100), (1.0, 100)] {
+            let mut is_alarm = || {
+                let mut state = 0.0;
+                let mut next = |_| {
+                    state = state * memory + rng.sample::<f64, _>(rand_distr::StandardNormal);
+                    1000.0 + state + rng.sample::<f64, _>(rand_distr::StandardNormal)
+                };
+                let values: Vec<f64> = (0..count * 2).map(&mut next).collect();
+                log_ratio_interval_of_series(&values[..count], &values[count..], 0.0, 0.05).unwrap().excludes_zero()
+            };
+            let alarms = (0..500).filter(|_| is_alarm()).count();
+            assert!(alarms <= 50, "{alarms} of 500 with a memory of {memory}");
         }
     }
 

@@ -46,6 +46,15 @@ impl Metric {
         Self::byte_rate("bytes/s")
     }
 
+    pub fn events() -> Self {
+        Self::rate("events/s")
+    }
+
+    /// The percentage of its CPUs that a server kept busy.
+    pub fn server_share() -> Self {
+        Self::cost("server CPU %")
+    }
+
     pub fn score() -> Self {
         Self::new("score", Unit::Plain, Direction::Higher)
     }

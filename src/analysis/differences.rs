@@ -22,11 +22,28 @@ const EFFECTS: &[(&str, &[&str])] = &[
     ("queue.scheduler", &["queue.iosched/"]),
     ("cmd", &["program ", "tool."]),
     ("launcher", &["program ", "ranks", "kernel on ", "command line on ", "tool."]),
+    ("server", &["program ", "library ", "db.version", "db.server_version"]),
+    ("basedir", &["program ", "library ", "libc", "db.version", "db.server_version", "db.basedir", "db.plugin_dir"]),
+    (
+        "url",
+        &["db.version", "db.server_version", "db.port", "db.hostname", "db.datadir", "db.socket", "db.data_directory"],
+    ),
+    ("engine", &["library ", "db.innodb_buffer_pool_"]),
+    (
+        "clients",
+        &["db.max_connections", "db.open_files_limit", "db.back_log", "db.host_cache_size", "db.shared_memory_"],
+    ),
+    ("cache", &["db.innodb_buffer_pool_", "db.rocksdb_block_cache_size", "db.shared_", "db.wal_buffers", "db.cache_"]),
+    ("rows", &["db.innodb_buffer_pool_", "db.rocksdb_block_cache_size", "db.shared_", "db.wal_buffers", "db.cache_"]),
+    ("db.innodb_buffer_pool_size", &["db.innodb_buffer_pool_"]),
+    ("db.shared_buffers", &["db.shared_memory_", "db.wal_buffers"]),
+    ("db.cache_size", &["db.cache_spill"]),
     ("job", &["fio."]),
     ("fio.", &["fio."]),
 ];
-/// What a command runs and reads.
-const CONTENTS: &[&str] = &["program ", "library ", "file ", "libc", "allocator"];
+/// The keys that choose a program, and the facts that one program may have and another lack.
+const PROGRAMS: &[&str] = &["cmd", "server", "basedir", "engine"];
+const CONTENTS: &[&str] = &["program ", "library ", "file ", "libc", "allocator", "db."];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
@@ -117,8 +134,9 @@ impl<'a> Seen<'a> {
                     .iter()
                     .filter(|(key, _)| keys.iter().any(|own| is_named(own, key)))
                     .flat_map(|(_, facts)| *facts);
-                let is_other_command =
-                    keys.contains("cmd") && values.contains(&None) && CONTENTS.iter().any(|own| is_named(name, own));
+                let is_other_command = PROGRAMS.iter().any(|key| keys.contains(key))
+                    && values.contains(&None)
+                    && CONTENTS.iter().any(|own| is_named(name, own));
                 // A knob may be a fact under another name too.
                 let is_knob = differences.iter().any(|known| known.fact.starts_with("knob.") && known.values == values);
                 let intended = is_other_command || is_knob || effects.into_iter().any(|effect| is_named(name, effect));

@@ -1,9 +1,11 @@
 //! Turns a record into verdicts.
 
+mod amplification;
 mod differences;
 mod stopping;
 mod verdict;
 
+pub use amplification::Model;
 pub use differences::{Difference, differences, twin};
 pub use stopping::{LEAST_ROUNDS, Standing, standing};
 pub use verdict::{Comparison, Gate, Verdict};

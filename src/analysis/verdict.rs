@@ -10,6 +10,10 @@ use crate::units::{Direction, Metric, spell_percent};
 const SECONDS_FOR_SAME: f64 = 10.0;
 /// Devices and journals stall at longer intervals.
 const SECONDS_FOR_SAME_WRITING: f64 = 60.0;
+/// Imported runs that together last less than this see only one state of their machine. A shared machine's
+/// speed moves by about this much from one such moment to the next.
+const BRIEF_SECONDS: f64 = 1.0;
+const UNSEEN_DRIFT: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -103,9 +107,12 @@ impl Cell<'_> {
 
         let (baseline, other) = self.pairs(candidate, metric);
         comparison.ratio = stats::ratio(&baseline, &other);
-        let interval = if is_imported { stats::log_ratio_interval_of_series } else { stats::log_ratio_interval };
-        comparison.interval = interval(&baseline, &other, self.alpha);
         let (measured, needed) = self.exposure(candidate);
+        let unseen = if measured < BRIEF_SECONDS { UNSEEN_DRIFT } else { 0.0 };
+        comparison.interval = match is_imported {
+            true => stats::log_ratio_interval_of_series(&baseline, &other, unseen, self.alpha),
+            false => stats::log_ratio_interval(&baseline, &other, self.alpha),
+        };
         let inside = comparison.interval.is_some_and(|interval| is_inside(&interval, plan.margin));
         comparison.lacks_time = inside && measured < needed;
         let judged = match &comparison.interval {

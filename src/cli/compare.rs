@@ -45,6 +45,9 @@ pub struct Args {
     /// Exit with 1 if an interval lies wholly beyond this loss, and with 4 if one reaches across it
     #[arg(long, value_name = "PERCENT", value_parser = parse_margin)]
     fail_if_worse: Option<f64>,
+    /// Show the tables of latencies and other metrics however long they are
+    #[arg(long)]
+    all: bool,
     /// How to print the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -58,5 +61,5 @@ pub fn run(args: &Args) -> Result<Status> {
     let mut record = import::gather(&args.sides, &args.table.columns(), &pairing, margin)?;
     record.plan.set_gate(args.fail_if_worse)?;
     let status = if record.points.is_empty() { Status::BadInput } else { Status::of(&record) };
-    Ok(output::print(report::render(&record, args.format, None)?, status))
+    Ok(output::print(report::render_with(&record, args.format, None, args.all)?, status))
 }

@@ -10,7 +10,7 @@ use super::output::Status;
 use crate::host::GUARDIAN_ROLE;
 use crate::journal::guardian::{self, Holds};
 use crate::protocol::{self, Reply};
-use crate::worker;
+use crate::{worker, workload};
 
 pub fn run_if_asked() -> Option<Result<Status>> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
@@ -18,6 +18,7 @@ pub fn run_if_asked() -> Option<Result<Status>> {
         GUARDIAN_ROLE => guard(Holds::from_arguments(&arguments)),
         worker::ROLE => worker::serve(Path::new(arguments.get(1)?), Holds::from_arguments(&arguments)),
         worker::MEMBER_ROLE => worker::serve_as_member(),
+        workload::DROP_ROLE => workload::drop_schema(arguments.get(1)?.to_str()?),
         _ => return None,
     };
     Some(result.map(|()| Status::Done))

@@ -1,5 +1,6 @@
 //! Turns arguments into calls, with a file for each command.
 
+mod amp;
 mod compare;
 mod facts;
 mod helpers;
@@ -56,6 +57,7 @@ enum Command {
     /// Undo what a killed run left behind
     Restore,
     Facts(facts::Args),
+    Amp(amp::Args),
     Keys(manual::KeysArgs),
     Completions(manual::CompletionsArgs),
     /// Print the manual page
@@ -72,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Resume(args) => resume::run(&args),
         Command::Facts(args) => facts::run(&args),
         Command::Restore => restore::run(),
+        Command::Amp(args) => amp::run(&args),
         Command::Keys(args) => manual::keys(&args),
         Command::Completions(args) => manual::completions(&args),
         Command::Man => manual::man(),

@@ -25,6 +25,8 @@ Examples:
     sudo abperf run fileio --set fs=ext4 --set mode=randwrite --set fsync=10 -b mount=nobarrier
   An existing fio job, with two engines:
     abperf run fio --set job=study.fio --vary fio.ioengine=libaio,io_uring
+  A database setting, at three numbers of clients:
+    abperf run oltp --set server=postgres --set tests=insert -b db.fsync=off --sweep clients=1,2,8
   Fail a CI job if the new build is more than 3% slower:
     abperf run command -a cmd=./old -b cmd=./new --fail-if-worse 3%
   See what an experiment file would do:
@@ -34,7 +36,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A workload (fileio, metadata, syscall, command, fio, io500) or an experiment file
+    /// A workload (fileio, metadata, syscall, command, fio, io500, oltp) or an experiment file
     #[arg(value_name = "WORKLOAD|FILE.toml", value_hint = clap::ValueHint::FilePath)]
     what: PathBuf,
     /// A key of the baseline; repeat it for more, and use name=... to name the variant

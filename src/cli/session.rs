@@ -1,5 +1,6 @@
 //! What `run` and `resume` share: a worker, and measuring through to the report.
 
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -42,10 +43,11 @@ impl Session {
                 signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
             }
         }
-        let host = Connection::local(holds, interrupted)?;
         let environment =
             std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-        let mut session = Self { host, shapes: Vec::new(), secrets: Secrets::of(plan, environment) };
+        let secrets = Secrets::of(plan, environment);
+        hide_arguments(&secrets);
+        let mut session = Self { host: Connection::local(holds, interrupted)?, shapes: Vec::new(), secrets };
         session.shapes = session.host.survey(plan).map_err(|halt| session.explain(halt))?;
         Ok(session)
     }
@@ -95,6 +97,21 @@ impl Session {
         }
         Ok(output::print(report::render(&record, format, Some(&saved_in))?, status))
     }
+}
+
+/// Any user can read a process's arguments, so the credentials in them are overwritten.
+fn hide_arguments(secrets: &Secrets) -> Option<()> {
+    let shown = std::fs::read("/proc/self/cmdline").ok()?;
+    let arguments: Vec<_> = shown.split(|byte| *byte == 0).map(String::from_utf8_lossy).collect();
+    let scrubbed: Vec<String> = arguments.iter().map(|argument| secrets.scrub_setting(argument)).collect();
+    if scrubbed != arguments {
+        let mut bytes = scrubbed.join("\0").into_bytes();
+        bytes.resize(shown.len(), 0);
+        *bytes.last_mut()? = 0;
+        let start = procfs::process::Process::myself().and_then(|me| me.stat()).ok()?.arg_start?;
+        std::fs::File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&bytes, start as u64).ok()?;
+    }
+    Some(())
 }
 
 fn is_ignored(signal: i32) -> bool {

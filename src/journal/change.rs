@@ -15,6 +15,7 @@ use super::shell::Script;
 
 /// How long the kernel may take to let go of a mount or a cgroup whose processes have ended.
 const PATIENCE: Duration = Duration::from_secs(5);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Undoing a change must be harmless if it was never made, or is already undone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,20 +28,28 @@ pub enum Change {
     Knob(Saved),
     /// The user's `setup`, which the user's `teardown` undoes.
     Setup(Script),
+    /// Something on another server, which one of abperf's hidden commands removes.
+    Elsewhere {
+        what: String,
+        dir: OsString,
+        arguments: Vec<String>,
+        environment: Vec<(String, String)>,
+    },
 }
 
 impl Change {
     pub(super) fn outlives_boot(&self) -> bool {
         match self {
-            Self::Scratch(_) | Self::Setup(_) => true,
+            Self::Scratch(_) | Self::Setup(_) | Self::Elsewhere { .. } => true,
             Self::Knob(saved) => saved.outlives_boot(),
             Self::Mount(_) | Self::Cgroup(_) => false,
         }
     }
 
     /// A teardown that failed may have done half its work, and only its author knows what is safe.
+    /// Another server may be gone for good.
     pub(super) fn is_worth_retrying(&self) -> bool {
-        !matches!(self, Self::Setup(_))
+        !matches!(self, Self::Setup(_) | Self::Elsewhere { .. })
     }
 
     pub(super) fn undo(&self) -> Result<()> {
@@ -54,6 +63,11 @@ impl Change {
             }),
             Self::Knob(saved) => saved.restore(),
             Self::Setup(teardown) => teardown.run().map(drop),
+            Self::Elsewhere { dir, arguments, environment, .. } => {
+                let mut command = super::processes::helper(&arguments[0]);
+                command.args(&arguments[1..]).current_dir(dir).envs(environment.iter().cloned());
+                super::shell::run("its removal", &mut command, REMOVAL_TIMEOUT).map(drop)
+            }
         }
     }
 }
@@ -79,6 +93,7 @@ impl fmt::Display for Change {
             Self::Cgroup(path) => write!(f, "cgroup {}", path.display()),
             Self::Knob(saved) => write!(f, "change to {}", saved.path().display()),
             Self::Setup(_) => f.write_str("setup"),
+            Self::Elsewhere { what, .. } => f.write_str(what),
         }
     }
 }

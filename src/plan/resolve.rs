@@ -182,10 +182,10 @@ impl Resolver<'_> {
                 if is_beside { Value::Path(beside.display().to_string()) } else { value(key, given)? },
             );
         }
+        entry.complete(&mut keys);
         entry.check(&keys).and_then(|()| (self.catalogue.check_settings)(&keys)).map_err(|conflict| {
             layers.iter().rfind(|given| given.name == conflict.key).unwrap_or(&&workload.kind).refuse(conflict.problem)
         })?;
-        entry.complete(&mut keys);
         Ok(keys)
     }
 }

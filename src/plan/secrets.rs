@@ -136,6 +136,11 @@ fn names_secret(name: &str, value: &str) -> bool {
     let is_switch = value.len() <= 2 && value.parse::<i8>().is_ok();
     // The sysctls that any user may read are not secrets, and there are a thousand of them to check.
     let is_number = name.starts_with("sysctl.") && value.parse::<i64>().is_ok();
+    // Servers have variables such as `key_buffer_size` and `foreign_key_checks`.
+    let is_plain = value.parse::<i128>().is_ok()
+        || crate::units::parse_size(value).is_ok()
+        || ["on", "off"].contains(&&*value.to_lowercase());
+    let is_number = is_number || name.starts_with("db.") && is_plain && !name.ends_with("password");
     let is_path = || value.starts_with('/') && std::path::Path::new(value).exists();
     !(is_switch || is_number) && SECRET_NAME.is_match(name) && !is_path()
 }
@@ -182,6 +187,7 @@ mod tests {
             ("mitigation.spec_store_bypass", "Vulnerable"),
             ("command line", "spec_store_bypass_disable=off iommu.passthrough=1"),
             ("sysctl.kernel.keys.maxkeys", "200"),
+            ("db.key_buffer_size", "134217728"),
         ] {
             assert_eq!(Secrets::default().scrub_value(name, value), value);
         }

@@ -113,6 +113,10 @@ impl Keys {
         self.0.insert(name.to_owned(), value);
     }
 
+    pub fn without(&self, name: &str) -> Self {
+        self.iter().filter(|(own, _)| *own != name).map(|(own, value)| (own, value.clone())).collect()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }

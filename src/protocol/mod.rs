@@ -56,6 +56,14 @@ pub struct Shape {
     pub fixed: bool,
     /// Whether its output may turn out to be a known tool's.
     pub reports: bool,
+    /// Whether a trial starts a server, which is then the program that its settings are for.
+    pub serves: bool,
+    /// The share of that server's CPUs that a rate is to be found for.
+    pub server_share: Option<f64>,
+    /// How long a trial should be, where the usual is too short.
+    pub trial: Option<Duration>,
+    /// How much longer than usual a step may take before it has hung.
+    pub patience: Duration,
     /// Whether a setting can be proved only by inspecting a command.
     pub needs_inspection: bool,
     pub notes: Vec<String>,
@@ -82,8 +90,18 @@ pub struct RoundPlan {
     pub inspect: bool,
     /// Whether to keep a command's output and look for a tool's results in it, which takes time too.
     pub listen: bool,
+    pub load: Load,
     pub timeout: Duration,
     pub seed: u64,
+}
+
+/// The events a second, where the plan leaves them to be found.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Load {
+    Planned,
+    /// A try, flat out if it has no rate. It need not be met.
+    Seeking(Option<f64>),
+    Found(f64),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

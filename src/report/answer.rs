@@ -113,6 +113,12 @@ pub fn verdict(comparison: &Comparison) -> String {
     }
 }
 
+pub fn brief_verdict(comparison: &Comparison) -> String {
+    comparison
+        .seconds_more
+        .map_or(word(comparison.verdict).into(), |seconds| format!("unknown: ~{} more", rough_time(seconds.max(1.0))))
+}
+
 /// One line on how a running point stands. It gives the width and not the ratio, which would tempt
 /// people to stop on a lucky result.
 pub fn progress(record: &Record, point: usize) -> String {

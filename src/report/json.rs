@@ -146,10 +146,11 @@ fn describe_cell(record: &Record, cell: &Cell) -> Json {
     let variant = |index: usize| {
         let metric = |metric| merge(describe_metric(cell, metric), describe_summary(cell.summary(index, metric)));
         let latencies = cell.shown(index).latencies.iter().map(|(operation, latency)| {
-            let [p50, p90, p99, p999, max] = [0.5, 0.9, 0.99, 0.999, 1.0].map(|quantile| latency.quantile(quantile));
+            let [p50, p90, p95, p99, p999, max] =
+                [0.5, 0.9, 0.95, 0.99, 0.999, 1.0].map(|quantile| latency.quantile(quantile));
             json!({
                 "operation": operation, "count": latency.count(), "mean": latency.mean(),
-                "p50": p50, "p90": p90, "p99": p99, "p99.9": p999, "max": max,
+                "p50": p50, "p90": p90, "p95": p95, "p99": p99, "p99.9": p999, "max": max,
             })
         });
         let own = &cell.recorded().variants[index];
@@ -160,7 +161,8 @@ fn describe_cell(record: &Record, cell: &Cell) -> Json {
             "invalid": own.faults,
             "proved": own.proofs,
             "identical_to": analysis::twin(record, cell.index, index).map(|(twin, _)| &record.plan.variants[twin].name),
-            "facts": own.facts,
+            // A server has hundreds, and they are the same for all of a point's phases.
+            "facts": own.facts.as_ref().filter(|_| cell.planned() == &cell.point().phases[0]),
             "changed": own.changed,
             "kernel_log": own.messages.iter().map(message).collect::<Vec<_>>(),
             "metrics": cell.metrics().into_iter().map(metric).collect::<Vec<_>>(),

@@ -3,6 +3,8 @@
 mod answer;
 mod csv;
 mod document;
+mod estimates;
+mod grid;
 mod json;
 mod markdown;
 mod notes;
@@ -19,6 +21,7 @@ mod text;
 use anyhow::Result;
 
 pub use answer::progress;
+pub use estimates::render_estimates;
 pub use number::rough_time;
 pub use plan::render_plan;
 pub use reading::render_reading;
@@ -39,12 +42,20 @@ pub enum Format {
 
 /// The report on `record`. `saved_in` names its results file, for a run that has just written it.
 pub fn render(record: &Record, format: Format, saved_in: Option<&str>) -> Result<String> {
-    let document = || Document {
-        answer: [answer::headlines(record), notes::twins(record)].concat(),
-        basis: answer::basis(record),
-        tables: tables::verdicts(record),
-        notes: notes::notes(record, saved_in),
-        details: tables::details(record),
+    render_with(record, format, saved_in, false)
+}
+
+/// With `all`, the report has even the tables that are too long to read.
+pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Result<String> {
+    let document = || {
+        let (details, is_cut) = tables::details(record, all);
+        Document {
+            answer: [answer::headlines(record), notes::twins(record)].concat(),
+            basis: answer::basis(record),
+            tables: tables::verdicts(record),
+            notes: notes::notes(record, saved_in, is_cut),
+            details,
+        }
     };
     Ok(match format {
         Format::Text => text::render(&document()),

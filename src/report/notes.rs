@@ -8,7 +8,7 @@ use crate::record::{Ending, Record, Remark};
 /// The same text at more points than this is given once, with their number.
 const MOST_PLACES: usize = 3;
 
-pub fn notes(record: &Record, saved_in: Option<&str>) -> Vec<(&'static str, String)> {
+pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'static str, String)> {
     let mut notes = Vec::new();
     let mut add = |label, texts: Vec<String>| notes.extend(texts.into_iter().map(|text| (label, text)));
     add("Invalid", placed(record, |point| faults(record, point)));
@@ -31,6 +31,8 @@ pub fn notes(record: &Record, saved_in: Option<&str>) -> Vec<(&'static str, Stri
     add("Kernel", surroundings::kernel_log(record));
     add("Note", placed(record, |point| record.points[point].notes.clone()));
     add("Note", remarks(Remark::Note));
+    let how = if record.plan.is_imported() { "--all" } else { "`abperf report --all`" };
+    add("More", is_cut.then(|| format!("{how} shows every latency and other metric")).into_iter().collect());
     add("Saved in", saved_in.map(str::to_owned).into_iter().collect());
     notes
 }

@@ -1,13 +1,14 @@
 //! A report's tables: the verdicts, the other metrics and each operation's latency.
 
-use super::answer;
 use super::document::Align::{Left, Right};
 use super::document::Table;
 use super::number::{self, grouped, quantity};
+use super::{answer, grid};
 use crate::analysis::Cell;
 use crate::record::Record;
 use crate::units::{Metric, Unit};
 
+const MOST_DETAIL_ROWS: usize = 80;
 /// Other tools give many percentiles. These are left to the JSON.
 const OMITTED: &[&str] =
     &[" p50", " p90", " p99.9", " p99.99", " max", "completion latency mean", "completion latency p95"];
@@ -69,7 +70,7 @@ impl<'a> Group<'a> {
             let summary = cell.summary(variant, metric);
             let share = summary.stddev.zip(summary.mean).map(|(stddev, mean)| stddev / mean * 100.0);
             let share = share.filter(|share| is_imported && share.is_finite());
-            let is_unsaid = self.primary.is_none() && metric == cell.primary() && metric.unit == Unit::PerSecond;
+            let is_unsaid = self.primary.is_none() && metric == cell.primary() && *metric == Metric::operations();
             let mean =
                 quantity(summary.mean, metric.unit) + if is_unsaid && summary.mean.is_some() { "/s" } else { "" };
             [mean, share.map(|share| format!("{share:.1}%")).unwrap_or_default()]
@@ -120,7 +121,7 @@ impl<'a> Group<'a> {
             for (index, metric) in metrics.iter().enumerate().skip(1) {
                 // The latency table has the percentiles. A lone operation's mean says what the rate does.
                 let is = |statistic| kinds.iter().any(|(kind, _)| **metric == Metric::latency(kind, statistic));
-                let is_elsewhere = is("p99") || is("mean") && kinds.len() == 1;
+                let is_elsewhere = is("p95") || is("p99") || is("mean") && kinds.len() == 1;
                 let repeats = |earlier: &&'a Metric| {
                     metric.name.ends_with(&earlier.name) && summaries(earlier) == summaries(metric)
                 };
@@ -137,7 +138,7 @@ impl<'a> Group<'a> {
 
     fn latencies(&self) -> Table {
         let title = self.title(Some("latency"));
-        let statistics = ["count", "mean", "p50", "p99", "p99.9", "max"].map(|name| (name, Right));
+        let statistics = ["count", "mean", "p50", "p95", "p99", "p99.9", "max"].map(|name| (name, Right));
         let mut table = Table::new([(title.as_str(), Left), ("variant", Left)].into_iter().chain(statistics));
         for cell in &self.cells {
             for kind in cell.operations() {
@@ -150,7 +151,7 @@ impl<'a> Group<'a> {
                     // A percentile beyond the number of samples would only repeat the maximum.
                     let point =
                         |q: f64| (q == 1.0 || latency.count() as f64 * (1.0 - q) >= 0.99).then(|| latency.quantile(q));
-                    let times = [Some(latency.mean()), point(0.5), point(0.99), point(0.999), point(1.0)];
+                    let times = [Some(latency.mean()), point(0.5), point(0.95), point(0.99), point(0.999), point(1.0)];
                     let start = [std::mem::take(&mut name), variant.name.clone(), grouped(latency.count())];
                     table.rows.push(start.into_iter().chain(times.map(|time| quantity(time, Unit::Seconds))).collect());
                 }
@@ -165,12 +166,21 @@ fn tidy(tables: impl IntoIterator<Item = Table>) -> Vec<Table> {
 }
 
 pub fn verdicts(record: &Record) -> Vec<Table> {
-    tidy(Group::all(record).iter().flat_map(|group| group.compared().map(|variant| group.verdicts(variant))))
+    let tables = |group: &Group| {
+        grid::tables(group).unwrap_or_else(|| group.compared().map(|variant| group.verdicts(variant)).collect())
+    };
+    tidy(Group::all(record).iter().flat_map(tables))
 }
 
-pub fn details(record: &Record) -> Vec<Table> {
-    let groups = Group::all(record);
-    tidy(groups.iter().flat_map(|group| {
-        [group.latencies()].into_iter().chain(group.compared().map(|variant| group.other_metrics(variant)))
-    }))
+/// The tables of latencies and other metrics, and whether some were left out to keep the report readable.
+pub fn details(record: &Record, all: bool) -> (Vec<Table>, bool) {
+    let (mut tables, mut is_cut) = (Vec::new(), false);
+    for group in Group::all(record) {
+        for own in [tidy([group.latencies()]), tidy(group.compared().map(|variant| group.other_metrics(variant)))] {
+            let is_long = own.iter().map(|table| table.rows.len()).sum::<usize>() > MOST_DETAIL_ROWS;
+            is_cut |= is_long && !all;
+            tables.extend(own.into_iter().filter(|_| all || !is_long));
+        }
+    }
+    (tables, is_cut)
 }

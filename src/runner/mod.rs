@@ -2,6 +2,7 @@
 
 mod budget;
 mod carry_over;
+mod rate;
 mod recovery;
 mod reported;
 mod resume;
@@ -26,7 +27,7 @@ use self::style::Style;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
 use crate::plan::Secrets;
-use crate::protocol::{Method, Outcome, RoundPlan, Shape};
+use crate::protocol::{Load, Method, Outcome, RoundPlan, Shape};
 use crate::record::{Ending, Event, Purpose, Record, Round};
 
 /// Saves an event and shows progress. The event joins the record only once it is saved, so the
@@ -79,6 +80,8 @@ struct Course {
     shape: Shape,
     /// Absent until the pilots have run.
     style: Option<Style>,
+    /// For its pilots.
+    load: Load,
     carry_over: CarryOver,
     standing: Standing,
     spent: Duration,
@@ -92,6 +95,7 @@ impl Course {
         Self {
             shape,
             style: recorded.style.as_ref().and_then(|style| serde_json::from_str(style).ok()),
+            load: Load::Planned,
             carry_over: CarryOver::default(),
             standing: analysis::standing(record, point),
             spent,
@@ -206,9 +210,11 @@ impl Runner<'_, '_> {
         let is_unseen = self.record.points[point].variants[order[0]].facts.is_none();
         let inspect = purpose == Purpose::Pilot && is_unseen;
         let deadline = plan.time.map(|time| time.saturating_sub(self.earlier) + self.began);
+        let course = &self.courses[point];
+        let load = course.style.and_then(|style| style.rate).map_or(course.load, Load::Found);
         let (listen, seed) = (self.listens(point), self.rng.next_u64());
         let mut outcome =
-            self.host.round(RoundPlan { point, order, method, inspect, listen, timeout, seed }, deadline)?;
+            self.host.round(RoundPlan { point, order, method, inspect, listen, load, timeout, seed }, deadline)?;
         let took = self.host.elapsed() - started;
         let course = &mut self.courses[point];
         course.spent += took;

@@ -8,7 +8,7 @@ use super::{Bench, budget, style};
 use crate::analysis::{self, Standing};
 use crate::host::Halt;
 use crate::plan::Plan;
-use crate::protocol::{Limit, Method, RoundPlan, Shape};
+use crate::protocol::{Limit, Load, Method, RoundPlan, Shape};
 use crate::record::{self, Ending, Facts, Record};
 
 /// What the user asked `resume` for.
@@ -72,7 +72,16 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
         let (method, timeout) =
             (Method::Whole { warmup: Duration::ZERO, limit }, style::timeout(&record.plan.points[point], shape));
         let inspect = known.keys().any(|name| name.starts_with("program "));
-        let plan = RoundPlan { point, order, method, inspect, listen: shape.reports, timeout, seed: 0 };
+        let plan = RoundPlan {
+            point,
+            order,
+            method,
+            inspect,
+            listen: shape.reports,
+            load: Load::Seeking(None),
+            timeout,
+            seed: 0,
+        };
         for mut trial in bench.host.round(plan, None)?.trials {
             trial.scrub(bench.secrets);
             let (name, variant) = (&record.plan.variants[trial.variant].name, &recorded.variants[trial.variant]);

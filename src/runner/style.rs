@@ -38,10 +38,12 @@ pub struct Style {
     /// The time measured in each phase of a trial.
     pub length: Duration,
     /// The most that `length` may grow to.
-    longest: Duration,
+    pub longest: Duration,
     /// For counted work, how many runs make a trial.
     pub runs: Option<u32>,
     pub slicing: Option<Slicing>,
+    /// The events a second that pilots found.
+    pub rate: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,7 +67,7 @@ pub fn timeout(point: &Point, shape: &Shape) -> Duration {
     } else {
         30
     };
-    point.keys[0].time("timeout").unwrap_or(Duration::from_secs(seconds))
+    point.keys[0].time("timeout").unwrap_or(Duration::from_secs(seconds) + shape.patience)
 }
 
 impl Style {
@@ -77,6 +79,8 @@ impl Style {
             (_, false, false) => (ms(50), ms(200)),
             (_, false, true) => (ms(100), ms(400)),
         };
+        let (warmup, usual) =
+            shape.trial.map_or((warmup, usual), |trial| (if sliced { trial / 20 } else { trial / 4 }, trial));
         let keys = &plan.points[point].keys[0];
         let longest = keys.time("trial").unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
         let length = keys.time("trial").unwrap_or(usual.min(longest));
@@ -87,6 +91,7 @@ impl Style {
             length,
             runs: (shape.counted || shape.fixed).then_some(1),
             slicing: None,
+            rate: None,
         };
         if sliced { style.with_slicing(recovery::shortest(shape)) } else { style }
     }
@@ -159,6 +164,10 @@ impl Runner<'_, '_> {
 
         if shape.counted || shape.fixed {
             return self.command_style(point, sliced);
+        }
+        if let Some(share) = shape.server_share {
+            let style = self.whole_style(point, None)?;
+            return self.find_rate(point, style, share);
         }
         let style = Style::planned(&self.record.plan, point, &shape, true);
         match recovery::repeats(&self.record.plan, point) {

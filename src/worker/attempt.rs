@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use super::Worker;
 use super::round::Context;
 use super::settle::settle;
+use super::templates::Template;
 use super::trial::{Ended, Running};
 use crate::facts::ProcessView;
 use crate::journal::{self, Directory};
@@ -20,6 +21,8 @@ pub struct Attempt<'a> {
     running: Option<Running<'a>>,
     directory: Option<Rc<Directory>>,
     elsewhere: Vec<Directory>,
+    /// Held here only if it cannot be kept for later trials.
+    template: Option<Template>,
     stage: Stage<'a>,
     context: &'a Context<'a>,
     /// Whether getting ready wrote anything.
@@ -43,9 +46,12 @@ impl<'a> Attempt<'a> {
         let (surveyed, site) = (context.surveyed, &context.surveyed.sites[variant]);
         let stage = Stage::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
         let wrote_ahead = stage.has_hooks();
-        let (running, directory, elsewhere, proofs, facts) = Default::default();
-        let mut attempt = Self { running, directory, elsewhere, stage, context, wrote_ahead, proofs, facts, trial };
-        let applied = attempt.stage.apply(&mut worker.shop).and_then(|()| attempt.stage.prove());
+        let (running, directory, elsewhere, template, proofs, facts) = Default::default();
+        let mut attempt =
+            Self { running, directory, elsewhere, template, stage, context, wrote_ahead, proofs, facts, trial };
+        let reserved = worker.templates.reserve(site, &mut worker.shop.scratch);
+        let applied =
+            reserved.and_then(|()| attempt.stage.apply(&mut worker.shop)).and_then(|()| attempt.stage.prove());
         attempt.trial.messages = worker.witness.log.take(true);
         // The kernel often says only in its log why it refused or ignored a setting.
         let is_reason = |message: &&Message| message.level <= 4 && !message.text.ends_with("callbacks suppressed");
@@ -80,7 +86,18 @@ impl<'a> Attempt<'a> {
         self.wrote_ahead |= is_new || self.stage.owns_filesystem();
 
         let dir = self.directory.as_ref().map_or(dir.as_path(), |directory| directory.path());
-        let running = self.running.insert(Running::start(self.context, variant, &self.stage, dir, elsewhere)?);
+        let site = &surveyed.sites[variant];
+        self.template = worker.templates.take(site, &worker.shop.scratch)?;
+        let template = self.template.as_ref().map(|template| template.directory.path());
+        let running =
+            self.running.insert(Running::start(self.context, variant, &self.stage, dir, elsewhere, template)?);
+        if let Some(template) = self.template.as_mut().filter(|template| !template.is_loaded) {
+            let remains = surveyed.workload.remains(self.stage.keys, template.directory.path());
+            template.remains = remains.map(|change| worker.shop.scratch.journal().record(change)).transpose()?;
+            running.load()?;
+            template.is_loaded = true;
+        }
+        worker.templates.keep(&mut self.template);
         if is_new && needs.data.is_some() {
             running.load()?;
             worker.shared.extend(surveyed.shared_data.clone().zip(self.directory.clone()));
@@ -93,9 +110,13 @@ impl<'a> Attempt<'a> {
         self.context.surveyed.shape.counted
     }
 
+    fn delegates(&self) -> bool {
+        self.context.surveyed.sites[self.trial.variant].delegates()
+    }
+
     fn prove_members(&self) -> Result<Vec<String>> {
         let members = self.running.iter().flat_map(Running::members).filter(|_| self.stage.launch.is_special());
-        let prove = |pid| match self.runs_command() {
+        let prove = |pid| match self.delegates() {
             true => self.stage.prove_starter(&ProcessView::of(pid)?),
             false => self.stage.prove_process(&ProcessView::of(pid)?),
         };
@@ -155,11 +176,11 @@ impl<'a> Attempt<'a> {
             let mut close = || {
                 let proofs = [self.stage.prove(), self.prove_members()].into_iter().collect::<Result<Vec<_>>>();
                 self.proofs.extend(proofs.context("at the end of the trial")?.concat());
-                let is_unseen = self.runs_command() && !worker.witness.inspections.contains_key(&whose);
+                let is_unseen = self.delegates() && !worker.witness.inspections.contains_key(&whose);
                 if is_unseen && !self.stage.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
                 }
-                self.trial.facts = worker.witness.take(whose, &self.stage, member, self.runs_command(), &self.facts)?;
+                self.trial.facts = worker.witness.take(whose, &self.stage, member, self.delegates(), &self.facts)?;
                 Ok(())
             };
             match close() {
@@ -194,6 +215,7 @@ impl<'a> Attempt<'a> {
         if !std::mem::take(&mut self.elsewhere).is_empty() {
             nix::unistd::sync();
         }
+        self.template = None;
         // Deleting files is work for the device too.
         let deletes = self.directory.take().is_some_and(|directory| Rc::strong_count(&directory) == 1);
         if deletes && !storage.in_memory() {

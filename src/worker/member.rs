@@ -45,6 +45,7 @@ fn obey(link: &Link) -> Result<()> {
     let brief: Brief = protocol::receive(&mut &link.0)?;
     let workload = workload::named(&brief.workload)?;
     let (keys, dir) = (&brief.keys, Path::new(&brief.dir));
+    let template = brief.template.as_ref().map(Path::new);
     let mut told = Instant::now();
     let mut progress = || {
         if told.elapsed() > BUSY_EVERY {
@@ -55,12 +56,14 @@ fn obey(link: &Link) -> Result<()> {
     let mut prepared = None;
     loop {
         let answer = match (link.order()?, &prepared) {
-            (Order::Load, _) => workload.load(keys, dir, &mut progress).map(|()| Answer::Done)?,
+            (Order::Load, _) => workload.load(keys, template.unwrap_or(dir), &mut progress).map(|()| Answer::Done)?,
             (Order::Prepare, _) => {
                 let seat = Seat {
                     keys,
                     dir,
                     elsewhere: &brief.elsewhere,
+                    template,
+                    load: brief.load,
                     process: brief.process,
                     board: Path::new(&brief.board),
                     seed: brief.seed,
@@ -90,10 +93,15 @@ fn run_phase(
     phase: &str,
     placement: &Placement,
 ) -> Result<Answer> {
+    prepared.begin(phase, placement.cpus.as_deref())?;
     let results = crew::run(prepared, phase, brief.clock, placement, |crew| {
         link.answer(&Answer::Done)?;
         loop {
             let answer = match link.order()? {
+                Order::Mark => {
+                    prepared.mark();
+                    Answer::Done
+                }
                 Order::Turn(turn) => Answer::Turned(crew.turn(turn)?),
                 Order::Flush => {
                     let started = Instant::now();
@@ -105,5 +113,6 @@ fn run_phase(
             link.answer(&answer)?;
         }
     })?;
-    Ok(Answer::Ended { lanes: results, verified: prepared.verify(phase).map_err(|error| format!("{error:#}")) })
+    let found = Box::new(prepared.findings(phase)?);
+    Ok(Answer::Ended { lanes: results, found, verified: prepared.verify(phase).map_err(|error| format!("{error:#}")) })
 }

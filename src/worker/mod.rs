@@ -12,6 +12,7 @@ mod round;
 mod settle;
 mod survey;
 mod team;
+mod templates;
 mod trial;
 mod witness;
 
@@ -28,6 +29,7 @@ use anyhow::{Context, Result};
 pub use member::serve as serve_as_member;
 
 use self::survey::Surveyed;
+use self::templates::Templates;
 use self::witness::Witness;
 use crate::journal::guardian::Holds;
 use crate::journal::{Directory, Journal, Scratch, processes};
@@ -47,6 +49,7 @@ struct Worker {
     points: Rc<[Surveyed]>,
     /// Data that has been loaded, for the trials that share it.
     shared: HashMap<String, Rc<Directory>>,
+    templates: Templates,
     shop: Shop,
     witness: Witness,
 }
@@ -73,7 +76,15 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
 
     let shop = Shop { images: Images::default(), scratch: Scratch::new(Journal::open(journal)?), destroy: Vec::new() };
     let (clock, witness) = (Clock::calibrate(), Witness::new());
-    let mut worker = Worker { clock, holds, points: Rc::new([]), shared: HashMap::new(), shop, witness };
+    let mut worker = Worker {
+        clock,
+        holds,
+        points: Rc::new([]),
+        shared: HashMap::new(),
+        templates: Templates::default(),
+        shop,
+        witness,
+    };
     loop {
         let answer = match protocol::receive(&mut io::stdin().lock()) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Keys;
-use crate::protocol::Limit;
+use crate::protocol::{Limit, Load};
 use crate::record::Latency;
 use crate::workload::{Clock, Findings, Stretch};
 
@@ -18,6 +18,8 @@ pub struct Brief {
     pub keys: Keys,
     pub dir: OsString,
     pub elsewhere: Vec<(PathBuf, PathBuf)>,
+    pub template: Option<OsString>,
+    pub load: Load,
     pub board: OsString,
     pub process: usize,
     pub seed: u64,
@@ -37,6 +39,7 @@ pub enum Order {
         cpus: Vec<usize>,
         pinned: bool,
     },
+    Mark,
     Turn(TurnOrder),
     Flush,
     End,
@@ -59,6 +62,7 @@ pub enum Answer {
     Flushed(Option<f64>),
     Ended {
         lanes: Vec<LaneResult>,
+        found: Box<Findings>,
         verified: Result<Vec<String>, String>,
     },
     Failed(String),

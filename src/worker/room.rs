@@ -35,6 +35,18 @@ fn images(points: &[Surveyed], is_counted: impl Fn(&Storage) -> bool) -> u64 {
     largest.into_values().fold(0, u64::saturating_add)
 }
 
+/// The templates, which are in `dir` whatever the trials run on.
+fn templates(points: &[Surveyed], is_counted: impl Fn(&Storage) -> bool) -> u64 {
+    let sites = points.iter().flat_map(|point| &point.sites).filter(|site| is_counted(&site.storage));
+    let sizes: BTreeMap<_, _> =
+        sites.filter_map(|site| site.needs.template.as_ref()).map(|own| (&own.name, own.bytes)).collect();
+    sizes.into_values().fold(0, u64::saturating_add)
+}
+
+fn beside_trials(points: &[Surveyed], is_counted: impl Fn(&Storage) -> bool) -> u64 {
+    images(points, &is_counted).saturating_add(templates(points, &is_counted))
+}
+
 pub fn check(points: &[Surveyed]) -> Result<()> {
     let sites = || points.iter().flat_map(|point| &point.sites);
     let filesystems: BTreeMap<u64, &Storage> = sites().map(|site| (site.storage.id, &site.storage)).collect();
@@ -42,12 +54,12 @@ pub fn check(points: &[Surveyed]) -> Result<()> {
         // A filesystem that abperf makes has no free space yet, and its files are not in `dir`.
         let here =
             |site: &Site, amount| if site.storage.id == id && site.foreseen.free_bytes.is_some() { amount } else { 0 };
-        let bytes =
-            peak(points, |site| here(site, site.needs.bytes)).saturating_add(images(points, |other| other.id == id));
+        let bytes = peak(points, |site| here(site, site.needs.bytes))
+            .saturating_add(beside_trials(points, |other| other.id == id));
         let (files, dir) = (peak(points, |site| here(site, site.needs.files)), storage.dir.display());
         if let Some(free) = storage.free_bytes.filter(|free| bytes > *free) {
             let (bytes, free) = (rough_size(bytes as f64), rough_size(free as f64));
-            bail!("the files need {bytes} in {dir}, which has {free} of free space; lower size");
+            bail!("the files need {bytes} in {dir}, which has {free} of free space; lower size or rows");
         }
         if let Some(free) = storage.free_inodes.filter(|free| files > *free) {
             bail!("the plan makes {files} files in {dir}, which has {free} free inodes");
@@ -59,12 +71,12 @@ pub fn check(points: &[Surveyed]) -> Result<()> {
 
     let in_files = peak(points, |site| if site.foreseen.in_memory() { site.needs.bytes } else { 0 });
     let buffers = points.iter().map(|point| round_peak(point, |site| site.needs.memory)).max().unwrap_or(0);
-    let needed = in_files.saturating_add(buffers).saturating_add(images(points, Storage::in_memory));
+    let needed = in_files.saturating_add(buffers).saturating_add(beside_trials(points, Storage::in_memory));
     let available = facts::available_memory()?;
     ensure!(
         needed <= available / 10 * 9,
         "files in memory and buffers need {}, past the limit of 90% of the {} of memory available; \
-         lower size, block or depth",
+         lower size, block, depth or cache",
         rough_size(needed as f64),
         rough_size(available as f64)
     );

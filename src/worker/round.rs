@@ -54,7 +54,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
             let (cpus, pinned) = (cpus(0), Pinned::to(cpus(0)[0]).ok());
             for phase in &surveyed.steps {
                 for attempt in &mut attempts {
-                    attempt.step(|running| running.begin(phase, &cpus, true));
+                    attempt.step(|running| running.begin(phase, &cpus, true).and_then(|()| running.mark()));
                 }
                 outcome.turns.push(take_turns(&mut attempts, turns, plan.timeout));
                 attempts.iter_mut().for_each(|attempt| attempt.end_phase(&mut outcome, worker));

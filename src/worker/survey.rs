@@ -43,6 +43,13 @@ pub struct Site {
     pub needs: Needs,
 }
 
+impl Site {
+    /// Whether the work is another program's, and not that of abperf's own process.
+    pub fn delegates(&self) -> bool {
+        self.needs.shape.counted || self.needs.shape.serves
+    }
+}
+
 impl Surveyed {
     /// Whether the shared data is loaded once, and not for every round.
     pub fn keeps_data(&self) -> bool {
@@ -131,6 +138,10 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
         parallel: sites.iter().any(|site| site.needs.lanes > 1),
         counted: shapes().any(|shape| shape.counted),
         fixed: shapes().any(|shape| shape.fixed),
+        serves: shapes().any(|shape| shape.serves),
+        server_share: shapes().find_map(|shape| shape.server_share),
+        trial: shapes().filter_map(|shape| shape.trial).max(),
+        patience: shapes().map(|shape| shape.patience).max().unwrap_or_default(),
         reports: shapes().any(|shape| shape.reports),
         needs_inspection: demands.inspection || shapes().any(|shape| shape.needs_inspection),
         notes: shapes().flat_map(|shape| shape.notes.clone()).collect(),

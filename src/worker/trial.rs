@@ -43,14 +43,15 @@ impl<'a> Running<'a> {
         stage: &Stage,
         dir: &Path,
         elsewhere: Vec<(PathBuf, PathBuf)>,
+        template: Option<&Path>,
     ) -> Result<Self> {
         let (point, site) = (&context.surveyed.point, &context.surveyed.sites[variant]);
         let mut launch = stage.launch.clone();
         let mut environment = Vec::new();
-        if site.needs.shape.counted {
-            // It is meant for the command, and would only disturb the process that times it.
+        if site.delegates() {
+            // It is meant for the command or the server, and would only disturb the process that times it.
             environment = std::mem::take(&mut launch.environment);
-            if stage.owns_filesystem() {
+            if stage.owns_filesystem() && site.needs.shape.counted {
                 environment.push(("ABPERF_DIR".into(), dir.display().to_string()));
                 environment.push(("ABPERF_HOME".into(), std::env::current_dir()?.display().to_string()));
             }
@@ -60,6 +61,8 @@ impl<'a> Running<'a> {
             keys: point.keys[variant].clone(),
             dir: dir.into(),
             elsewhere,
+            template: template.map(Into::into),
+            load: context.plan.load,
             board: Default::default(),
             process: 0,
             // Variants that asked for the same blocks would warm the caches for each other.
@@ -90,6 +93,10 @@ impl<'a> Running<'a> {
         self.team.all(&Order::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO).map(drop)
     }
 
+    pub fn mark(&mut self) -> Result<()> {
+        self.team.first(&Order::Mark).map(drop)
+    }
+
     /// Runs one slice. Its time is the mean of its lanes', since the others would not have waited
     /// for a lane that stalled past the end.
     pub fn slice(&mut self, head: Duration, limit: Limit) -> Result<Tally> {
@@ -105,6 +112,7 @@ impl<'a> Running<'a> {
             self.turn(warmup, Limit::Time(Duration::ZERO))?;
             self.team.first(&Order::Flush)?;
         }
+        self.mark()?;
         let lanes = self.turn(Duration::ZERO, limit)?;
         let (start, end) = (lanes.iter().map(|lane| lane.start).min(), lanes.iter().map(|lane| lane.end).max());
         self.add(&lanes, self.clock.seconds(end.unwrap_or(0) - start.unwrap_or(0)));
@@ -145,7 +153,8 @@ impl<'a> Running<'a> {
         let shape = &self.site.needs.shape;
         let (mut latencies, mut fault, mut found) = (Vec::new(), None, Findings::default());
         for answer in self.team.all(&Order::End, Duration::ZERO)? {
-            let Answer::Ended { lanes, verified } = answer else { continue };
+            let Answer::Ended { lanes, found: own, verified } = answer else { continue };
+            found.merge(*own);
             match verified {
                 Ok(proofs) => found.proofs.extend(proofs),
                 Err(reason) => fault = fault.or(Some(reason)),
@@ -182,7 +191,9 @@ impl<'a> Running<'a> {
             self.final_sync.filter(|_| self.site.needs.shape.writes).map(|seconds| (Metric::final_sync(), seconds)),
         );
         for (kind, latency) in latencies {
-            let points = [("mean", latency.mean()), ("p50", latency.quantile(0.5)), ("p99", latency.quantile(0.99))];
+            let quantiles =
+                [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)].map(|(name, share)| (name, latency.quantile(share)));
+            let points = [("mean", latency.mean())].into_iter().chain(quantiles);
             values.extend(points.map(|(point, seconds)| (Metric::latency(kind, point), seconds)));
         }
         values

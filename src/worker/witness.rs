@@ -42,13 +42,13 @@ impl Witness {
     }
 
     /// A trial's facts, if it is time to take them and they are news. `member` is abperf's own process
-    /// in the trial, which does the work unless it `runs_command`. `found` are the workload's own facts.
+    /// in the trial, which does the work unless it `delegates`. `found` are the workload's own facts.
     pub fn take(
         &mut self,
         whose: Whose,
         stage: &Stage,
         member: i32,
-        runs_command: bool,
+        delegates: bool,
         found: &Facts,
     ) -> Result<Option<OwnFacts>> {
         if self.told.get(&whose).is_some_and(|(when, _)| when.elapsed() < EVERY) {
@@ -57,7 +57,7 @@ impl Witness {
         let member = ProcessView::of(member)?;
         let mut facts = self.machine_now();
         facts.extend(member.placement());
-        let inspection = match runs_command {
+        let inspection = match delegates {
             true => self.inspections.get(&whose).cloned().unwrap_or_default(),
             false => Inspection::of_one(&member),
         };

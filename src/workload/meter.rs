@@ -71,6 +71,20 @@ impl Meter {
         self.limit
     }
 
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// The clock as it was last read.
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    /// Counts operations that were timed together with the last one.
+    pub fn add_operations(&mut self, count: u64) {
+        self.operations += count;
+    }
+
     /// The clock's reading `time` after it was last read.
     pub fn after(&self, time: Duration) -> u64 {
         self.now + self.clock.ticks(time)

@@ -12,6 +12,7 @@ mod fio;
 mod io500;
 mod metadata;
 mod meter;
+mod oltp;
 mod syscall;
 
 use std::path::{Path, PathBuf};
@@ -20,15 +21,24 @@ use anyhow::{Context, Result};
 
 pub use clock::Clock;
 pub use meter::{Meter, Stretch};
+pub use oltp::{DROP_ROLE, drop_schema};
 
 use crate::facts::{Inspection, Storage};
+use crate::journal::Change;
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
-use crate::protocol::Shape;
+use crate::protocol::{Load, Shape};
 use crate::record::{Facts, Measured};
 use crate::units::Metric;
 
-static ALL: &[&dyn Workload] =
-    &[&fileio::FileIo, &metadata::Metadata, &syscall::Syscall, &command::Command, &fio::Fio, &io500::Io500];
+static ALL: &[&dyn Workload] = &[
+    &fileio::FileIo,
+    &metadata::Metadata,
+    &syscall::Syscall,
+    &command::Command,
+    &fio::Fio,
+    &io500::Io500,
+    &oltp::Oltp,
+];
 
 pub fn entries() -> Vec<&'static dyn Entry> {
     ALL.iter().map(|workload| *workload as &dyn Entry).collect()
@@ -53,7 +63,12 @@ pub trait Workload: Entry {
     /// What one trial takes, given the storage under its `dir`.
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs>;
 
-    /// Writes the data named by [`Needs::data`] into `dir`, calling `progress` as it goes.
+    /// What loading `template` will make outside that directory.
+    fn remains(&self, _keys: &Keys, _template: &Path) -> Option<Change> {
+        None
+    }
+
+    /// Writes the data named by [`Needs::data`] or [`Needs::template`] into `dir`, calling `progress` as it goes.
     fn load(&self, _keys: &Keys, _dir: &Path, _progress: &mut dyn FnMut()) -> Result<()> {
         Ok(())
     }
@@ -82,9 +97,18 @@ pub struct Needs {
     pub elsewhere: Vec<PathBuf>,
     /// Describes what its load writes. Trials with equal descriptions can share the files.
     pub data: Option<String>,
+    pub template: Option<Template>,
     pub bytes: u64,
     pub files: u64,
     pub memory: u64,
+}
+
+/// Data that is loaded once for the experiment, and that each trial copies.
+#[derive(Clone, Debug)]
+pub struct Template {
+    /// Equal for trials that can start from the same data.
+    pub name: String,
+    pub bytes: u64,
 }
 
 /// One process's place in a trial.
@@ -94,6 +118,8 @@ pub struct Seat<'a> {
     pub dir: &'a Path,
     /// Each of [`Needs::elsewhere`], with the scratch directory in it.
     pub elsewhere: &'a [(PathBuf, PathBuf)],
+    pub template: Option<&'a Path>,
+    pub load: Load,
     /// Which of the trial's processes this is.
     pub process: usize,
     /// An empty file in memory that all of the trial's processes can map.
@@ -119,12 +145,25 @@ pub trait Prepared: Sync {
         false
     }
 
+    /// Comes before a phase's lanes are made. `pinned` has the CPUs that they will be kept on.
+    fn begin(&self, _phase: &str, _pinned: Option<&[usize]>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Comes just before the measured work.
+    fn mark(&self) {}
+
     /// Makes a lane, on the thread that will run it.
     fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>>;
 
     /// Makes what the lanes wrote durable, and says whether there was anything to do. Its time counts.
     fn flush(&self, _phase: &str) -> Result<bool> {
         Ok(false)
+    }
+
+    /// What a finished phase came to, beyond what its lanes saw.
+    fn findings(&self, _phase: &str) -> Result<Findings> {
+        Ok(Findings::default())
     }
 
     /// Checks that the work of a finished phase was really done, and says what it proved.

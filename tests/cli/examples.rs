@@ -25,6 +25,7 @@ fn with_stand_ins(text: &str, place: &Place) -> String {
 const SMALL: &[(&str, &str)] = &[
     ("fileio", "--set size=8m"),
     ("io500", "--set size=8m --set files=100"),
+    ("oltp", "--set rows=300 --set clients=2"),
     ("fio", "--set fio.size=1m --set fio.offset_increment=1m"),
 ];
 

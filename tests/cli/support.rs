@@ -35,6 +35,16 @@ pub fn has(program: &str) -> bool {
     can(found, program)
 }
 
+/// Where Debian keeps PostgreSQL's programs; empty if it is not installed.
+pub fn postgres_programs() -> String {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    versions.map(|version| format!("{}/bin", version.path().display())).max().unwrap_or_default()
+}
+
+pub fn has_postgres() -> bool {
+    can(Path::new(&postgres_programs()).join("initdb").exists(), "PostgreSQL")
+}
+
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {

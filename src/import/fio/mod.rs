@@ -239,7 +239,8 @@ fn values(jobs: &[&Job], prefix: &str) -> Vec<(Metric, f64)> {
         let (rate, name) = (own.iter().map(|own| own.rate).sum::<f64>(), format!("{prefix}{name}"));
         run.add(Metric::rate(&format!("{name} operations/s")), Some(rate));
         run.add(Metric::byte_rate(&format!("{name} bytes/s")), Some(own.iter().map(|own| own.bandwidth).sum()));
-        let kinds: [(String, fn(&Direction) -> &Latency); 2] =
+        type Which = fn(&Direction) -> &Latency;
+        let kinds: [(String, Which); 2] =
             [(name.clone(), |own| &own.total), (format!("{name} completion"), |own| &own.completion)];
         for (name, latency) in kinds {
             let weighted = || own.iter().map(|own| Some(latency(own).mean? * own.rate / rate)).sum::<Option<f64>>();

@@ -1,0 +1,114 @@
+//! Database servers: starting a private one, and talking to any.
+//!
+//! The clients are made for load. A request is sent and its reply received in separate steps, so that
+//! one thread can serve thousands of connections, and rows are counted without being decoded.
+
+mod address;
+mod mysql;
+mod postgres;
+mod server;
+mod sqlite;
+mod stream;
+
+use std::fmt;
+use std::os::fd::BorrowedFd;
+
+use anyhow::Result;
+
+pub use address::{Address, Endpoint};
+pub use server::{Install, Launch, Server, Usage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Sqlite,
+    /// MariaDB's too.
+    Mysql,
+    Postgres,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Argument {
+    Number(i64),
+    Text(String),
+}
+
+/// A statement that was prepared on one connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Prepared(u32);
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub rows: u64,
+    pub changed: u64,
+    /// The rows themselves, for a request that was sent as text.
+    pub cells: Vec<Vec<String>>,
+}
+
+/// The server answered, and had not done what was asked.
+#[derive(Debug)]
+pub struct Refusal {
+    pub message: String,
+    /// Whether it lost to another transaction, and may well win if it is tried again.
+    pub is_conflict: bool,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+pub trait Connection: Send {
+    /// `example` has the types that the arguments will have.
+    fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<Prepared>;
+
+    /// Drops every prepared statement.
+    fn forget(&mut self) -> Result<()>;
+
+    fn send(&mut self, statement: Prepared, arguments: &[Argument]) -> Result<()>;
+
+    fn send_text(&mut self, sql: &str) -> Result<()>;
+
+    /// Reads once, waiting if nothing has come, and returns the reply if that completes it.
+    fn receive(&mut self) -> Result<Option<Reply>>;
+
+    /// What becomes readable when there is something to receive. An embedded database has none.
+    fn socket(&self) -> Option<BorrowedFd<'_>>;
+
+    fn wait(&mut self) -> Result<Reply> {
+        loop {
+            if let Some(reply) = self.receive()? {
+                return Ok(reply);
+            }
+        }
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
+        self.send_text(sql)?;
+        Ok(self.wait()?.cells)
+    }
+
+    /// The last cell of the first row, or nothing.
+    fn value(&mut self, sql: &str) -> Result<Option<String>> {
+        Ok(self.query(sql)?.into_iter().next().and_then(|mut row| row.pop()))
+    }
+}
+
+impl Address {
+    pub fn connect(&self) -> Result<Box<dyn Connection>> {
+        Ok(match self.dialect {
+            Dialect::Sqlite => Box::new(sqlite::Sqlite::open(self)?),
+            Dialect::Mysql => Box::new(mysql::Mysql::connect(self)?),
+            Dialect::Postgres => Box::new(postgres::Postgres::connect(self)?),
+        })
+    }
+}
+
+impl Dialect {
+    /// How a statement refers to its argument, counted from 1.
+    pub fn placeholder(self, number: usize) -> String {
+        if self == Self::Postgres { format!("${number}") } else { "?".into() }
+    }
+}

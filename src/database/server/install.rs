@@ -1,0 +1,144 @@
+//! A server's installed programs, and the command lines that they take.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Launch;
+use crate::database::Dialect;
+use crate::facts;
+use crate::journal::shell;
+
+const INITIALISE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Where an installation, or a build tree, keeps its programs.
+const FOLDERS: &[&str] = &["bin", "sbin", "libexec", "scripts", "sql"];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Product {
+    Mariadb,
+    Mysql,
+    Postgres,
+}
+
+pub struct Install {
+    product: Product,
+    pub server: PathBuf,
+    initialiser: PathBuf,
+    pub base: Option<PathBuf>,
+}
+
+/// Distributions keep each version of PostgreSQL off the PATH.
+fn newest_postgres() -> Option<PathBuf> {
+    let versions = facts::entries("/usr/lib/postgresql").into_iter().chain(facts::entries("/usr"));
+    let numbered =
+        versions.filter_map(|(name, path)| Some((name.trim_start_matches("pgsql-").parse::<u32>().ok()?, path)));
+    numbered
+        .map(|(version, path)| (version, path.join("bin/postgres")))
+        .filter(|(_, path)| path.is_file())
+        .max()
+        .map(|(_, path)| path)
+}
+
+impl Install {
+    /// `basedir` is empty for the installed one.
+    pub fn find(name: &str, basedir: &str) -> Result<Self> {
+        let base = (!basedir.is_empty()).then(|| Path::new(basedir).canonicalize()).transpose();
+        let base = base.with_context(|| format!("cannot use basedir={basedir}"))?;
+        let find = |names: &[&str]| {
+            let within = |base: &PathBuf, name: &str| {
+                FOLDERS.iter().map(|folder| base.join(folder).join(name)).find(|path| path.is_file())
+            };
+            let found = names
+                .iter()
+                .find_map(|name| base.as_ref().map_or_else(|| facts::find_program(name), |base| within(base, name)));
+            let found = found.or_else(|| newest_postgres().filter(|_| base.is_none() && names == ["postgres"]));
+            found.and_then(|path| path.canonicalize().ok()).with_context(|| match &base {
+                Some(base) => format!("server={name}: there is no {} under {}", names[0], base.display()),
+                None => {
+                    format!("server={name}: {} is not installed; install it, or name a build with basedir", names[0])
+                }
+            })
+        };
+        let (product, server) = match name {
+            "mariadb" => (Product::Mariadb, find(&["mariadbd", "mysqld"])?),
+            "mysql" => (Product::Mysql, find(&["mysqld"])?),
+            _ => (Product::Postgres, find(&["postgres"])?),
+        };
+        let is_disguised = product == Product::Mysql && server.with_file_name("mariadbd").exists();
+        ensure!(
+            !is_disguised,
+            "server=mysql: {} is MariaDB; say server=mariadb, or name MySQL with basedir",
+            server.display()
+        );
+        let initialiser = match product {
+            Product::Mariadb => find(&["mariadb-install-db", "mysql_install_db"])?,
+            Product::Mysql => server.clone(),
+            Product::Postgres => server.with_file_name("initdb"),
+        };
+        Ok(Self { product, server, initialiser, base })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        if self.product == Product::Postgres { Dialect::Postgres } else { Dialect::Mysql }
+    }
+
+    pub(super) fn socket(&self) -> &'static str {
+        if self.product == Product::Postgres { ".s.PGSQL.5432" } else { "socket" }
+    }
+
+    fn common(&self, data: &Path) -> Vec<String> {
+        let base = self.base.iter().map(|base| format!("--basedir={}", base.display()));
+        ["--no-defaults".into(), format!("--datadir={}", data.display())].into_iter().chain(base).collect()
+    }
+
+    /// Makes an empty data directory. `options` are those that decide its format.
+    pub fn initialise(&self, launch: &Launch, options: &[(String, String)]) -> Result<()> {
+        let (mut command, data) = (launch.command(&self.initialiser)?, launch.data());
+        let is_early = |(name, _): &&(String, String)| !name.contains("rocksdb") && !name.contains("plugin");
+        let flags = options.iter().filter(is_early).map(flag);
+        match self.product {
+            Product::Mariadb => command.args(self.common(&data)).args(flags).args([
+                "--auth-root-authentication-method=normal",
+                "--skip-test-db",
+                "--skip-name-resolve",
+                "--innodb-flush-log-at-trx-commit=0",
+                "--debug-no-sync",
+            ]),
+            Product::Mysql => command.args(self.common(&data)).args(flags).arg("--initialize-insecure"),
+            Product::Postgres => command.arg("--pgdata").arg(&data).args([
+                "--username=abperf",
+                "--auth=trust",
+                "--no-sync",
+                "--locale=C",
+                "--encoding=UTF8",
+            ]),
+        };
+        shell::run(&self.initialiser.display().to_string(), &mut command, INITIALISE_TIMEOUT).map(drop)
+    }
+
+    /// A server works in its data directory, so relative paths are inside that.
+    pub(super) fn arguments(&self, data: &Path, options: &[(String, String)]) -> Vec<String> {
+        if self.product == Product::Postgres {
+            // Shared memory in /dev/shm would outlive a kill.
+            let own =
+                ["listen_addresses=", "port=5432", "unix_socket_directories=.", "dynamic_shared_memory_type=mmap"]
+                    .map(String::from);
+            let all = own.into_iter().chain(options.iter().map(|(name, value)| format!("{name}={value}")));
+            return ["-D".into(), data.display().to_string()]
+                .into_iter()
+                .chain(all.flat_map(|option| ["-c".into(), option]))
+                .collect();
+        }
+        let mut arguments = self.common(data);
+        arguments.extend(["--skip-networking", "--socket=socket", "--pid-file=server.pid"].map(String::from));
+        arguments.push(format!("--tmpdir={}", data.display()));
+        arguments.extend((self.product == Product::Mysql).then(|| "--loose-mysqlx=OFF".into()));
+        arguments.extend(options.iter().map(flag));
+        arguments
+    }
+}
+
+fn flag((name, value): &(String, String)) -> String {
+    if value.is_empty() { format!("--{name}") } else { format!("--{name}={value}") }
+}

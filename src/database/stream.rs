@@ -1,0 +1,159 @@
+//! A connection's bytes: a socket, perhaps under TLS, and what has been read from it.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+
+use super::{Address, Endpoint};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
+/// Thousands of connections each have a buffer, so it starts small and grows only where replies are long.
+const FIRST_BUFFER: usize = 2048;
+const AMPLE_BUFFER: usize = 32 << 10;
+
+enum Socket {
+    Unix(UnixStream),
+    Tcp(TcpStream),
+    Tls(Box<StreamOwned<ClientConnection, TcpStream>>),
+}
+
+pub struct Stream {
+    socket: Socket,
+    input: Vec<u8>,
+    /// The part of `input` that is read and not yet taken.
+    start: usize,
+    end: usize,
+}
+
+fn tls_config(address: &Address) -> Result<Arc<ClientConfig>> {
+    if let Some(config) = address.tls.get() {
+        return Ok(Arc::clone(config));
+    }
+    let certificates = match &address.authority {
+        Some(file) => CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect)
+            .with_context(|| format!("cannot read the certificates in {}", file.display()))?,
+        None => rustls_native_certs::load_native_certs().certs,
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    #[allow(deprecated, reason = "the provider that replaces it takes minutes to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::clone(address.tls.get_or_init(|| Arc::new(config))))
+}
+
+fn connect_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
+    let mut attempts =
+        (host, port).to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+    let first = attempts.next().unwrap_or(Err(ErrorKind::NotFound.into()));
+    let socket = first.or_else(|error| attempts.flatten().next().ok_or(error))?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
+impl Stream {
+    pub fn connect(endpoint: &Endpoint) -> Result<Self> {
+        let socket = match endpoint {
+            Endpoint::Path(path) => Socket::Unix(
+                UnixStream::connect(path).with_context(|| format!("cannot connect to {}", path.display()))?,
+            ),
+            Endpoint::Tcp(host, port) => {
+                Socket::Tcp(connect_tcp(host, *port).with_context(|| format!("cannot connect to {host}, port {port}"))?)
+            }
+        };
+        let stream = Self { socket, input: vec![0; FIRST_BUFFER], start: 0, end: 0 };
+        stream.set_timeout(Some(LOGIN_TIMEOUT)).map(|()| stream)
+    }
+
+    /// Once a client has logged in, it is the worker that decides when a server has hung.
+    pub fn set_timeout(&self, timeout: Option<Duration>) -> Result<()> {
+        Ok(match &self.socket {
+            Socket::Unix(socket) => socket.set_read_timeout(timeout),
+            Socket::Tcp(socket) => socket.set_read_timeout(timeout),
+            Socket::Tls(stream) => stream.sock.set_read_timeout(timeout),
+        }?)
+    }
+
+    /// Starts TLS, and checks the server's certificate and its name.
+    pub fn secure(&mut self, address: &Address) -> Result<()> {
+        ensure!(self.unread().is_empty(), "the server sent data before TLS began");
+        let (Socket::Tcp(socket), Endpoint::Tcp(host, _)) = (&self.socket, &address.endpoint) else {
+            bail!("TLS needs TCP")
+        };
+        let mut socket = socket.try_clone()?;
+        let mut session = ClientConnection::new(tls_config(address)?, ServerName::try_from(host.clone())?)?;
+        while session.is_handshaking() {
+            session.complete_io(&mut socket).context("TLS failed; sslrootcert=FILE names the authority to trust")?;
+        }
+        session.set_buffer_limit(None);
+        self.socket = Socket::Tls(Box::new(StreamOwned::new(session, socket)));
+        Ok(())
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.socket {
+            Socket::Unix(socket) => socket.write_all(bytes),
+            Socket::Tcp(socket) => socket.write_all(bytes),
+            Socket::Tls(stream) => stream.write_all(bytes).and_then(|()| stream.flush()),
+        }
+        .context("cannot write to the server")
+    }
+
+    /// Reads what has come, waiting if nothing has. TLS is left with nothing that a poll would miss.
+    pub fn fill(&mut self) -> Result<()> {
+        loop {
+            self.input.copy_within(self.start..self.end, 0);
+            let is_cramped = self.end == self.input.len() && (self.start == 0 || self.input.len() < AMPLE_BUFFER);
+            (self.start, self.end) = (0, self.end - self.start);
+            if is_cramped {
+                self.input.resize(self.input.len() * 4, 0);
+            }
+            let room = &mut self.input[self.end..];
+            let read = match &mut self.socket {
+                Socket::Unix(socket) => socket.read(room),
+                Socket::Tcp(socket) => socket.read(room),
+                Socket::Tls(stream) => stream.read(room),
+            };
+            match read {
+                Ok(0) => bail!("the server closed the connection"),
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("the server does not answer"),
+                read => self.end += read.context("cannot read from the server")?,
+            }
+            if !matches!(&self.socket, Socket::Tls(stream) if !stream.conn.wants_read()) {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn unread(&self) -> &[u8] {
+        &self.input[self.start..self.end]
+    }
+
+    /// The next `length` bytes, if they have all come.
+    pub fn take(&mut self, length: usize) -> Option<&[u8]> {
+        let end = Some(self.start + length).filter(|end| *end <= self.end)?;
+        Some(&self.input[std::mem::replace(&mut self.start, end)..end])
+    }
+
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        match &self.socket {
+            Socket::Unix(socket) => socket.as_fd(),
+            Socket::Tcp(socket) => socket.as_fd(),
+            Socket::Tls(stream) => stream.sock.as_fd(),
+        }
+    }
+}

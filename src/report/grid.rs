@@ -1,0 +1,51 @@
+//! A suite that was swept over one key, with its tests down and the key's values across.
+
+use super::answer;
+use super::document::Align::{Left, Right};
+use super::document::Table;
+use super::number::{self, quantity};
+use super::tables::Group;
+use crate::analysis::Cell;
+
+/// More would not fit the width, so they go to another table.
+const MOST_ACROSS: usize = 3;
+
+/// The cells of each point, if the group has this shape.
+fn columns<'a>(group: &'a Group) -> Option<Vec<&'a [Cell<'a>]>> {
+    let columns: Vec<&[Cell]> = group.cells.chunk_by(|a, b| a.index == b.index).collect();
+    let is_alike = |column: &&[Cell]| column[0].point().phases == columns[0][0].point().phases;
+    (columns.len() > 1 && columns[0].len() > 1 && columns.iter().all(is_alike)).then_some(columns)
+}
+
+pub fn tables(group: &Group) -> Option<Vec<Table>> {
+    Some(columns(group)?.chunks(MOST_ACROSS).map(|columns| table(group, columns)).collect())
+}
+
+fn table(group: &Group, columns: &[&[Cell]]) -> Table {
+    let (title, variants) =
+        (group.title(group.primary.map(|metric| metric.name.as_str())), &group.record.plan.variants);
+    let across = columns.iter().map(|column| (column[0].point().label.as_str(), Right));
+    let mut table = Table::new([(title.as_str(), Left)].into_iter().chain(across));
+    for (phase, first) in columns[0].iter().enumerate() {
+        let mut row = |label: String, of: &dyn Fn(&Cell) -> String| {
+            table.rows.push([label].into_iter().chain(columns.iter().map(|column| of(&column[phase]))).collect());
+        };
+        let metric = group.primary.map_or(format!(", {}", first.primary().name), |_| String::new());
+        row(format!("{}{metric}", first.phase().unwrap_or_default()), &|_| String::new());
+        for (index, variant) in variants.iter().enumerate() {
+            row(format!("  {}", variant.name), &|cell| {
+                quantity(cell.summary(index, cell.primary()).mean, cell.primary().unit)
+            });
+        }
+        for (index, variant) in variants.iter().enumerate().skip(1) {
+            let of = if variants.len() > 2 { format!(" of {}", variant.name) } else { String::new() };
+            row(format!("  ratio{of}"), &|cell| {
+                let comparison = cell.compare(index, cell.primary());
+                let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
+                format!("{ratio} {interval}").trim_end().into()
+            });
+            row("  verdict".into(), &|cell| answer::brief_verdict(&cell.compare(index, cell.primary())));
+        }
+    }
+    table
+}

@@ -1,0 +1,66 @@
+//! Finds the rate at which the baseline's server uses a given share of its CPUs.
+
+use super::Runner;
+use super::style::{Style, phases};
+use crate::host::Halt;
+use crate::protocol::Load;
+use crate::record::Purpose;
+use crate::units::{Metric, spell_percent};
+
+const MOST_PILOTS: usize = 8;
+/// The search ends this close to the share asked for, and fails if it cannot get within twice that.
+const CLOSE: f64 = 0.1;
+/// A queue grows without end near the most that a server can do.
+const MOST_OF_PEAK: f64 = 0.85;
+
+impl Runner<'_, '_> {
+    /// A sweep over clients shows what connections cost only if the rate stays the same.
+    fn sibling_rate(&self, point: usize) -> Option<f64> {
+        let others = |point: usize| {
+            Vec::from_iter(self.record.plan.points[point].keys.iter().map(|keys| keys.without("clients")))
+        };
+        let mut siblings = (0..self.courses.len()).filter(|other| others(*other) == others(point));
+        siblings.find_map(|other| self.courses[other].style?.rate)
+    }
+
+    /// The events a second that the baseline did, and the share of its CPUs that it took.
+    fn try_rate(&mut self, point: usize, style: Style, rate: Option<f64>) -> Result<Option<(f64, f64)>, Halt> {
+        self.courses[point].load = Load::Seeking(rate);
+        let method = style.method(&[0], &mut self.rng);
+        let outcome = self.round(point, Purpose::Pilot, vec![0], method)?;
+        let measured = phases(&outcome).next().map(|(_, measured)| measured);
+        Ok(measured.and_then(|own| Some((own.value(&Metric::events())?, own.value(&Metric::server_share())? / 100.0))))
+    }
+
+    pub(super) fn find_rate(&mut self, point: usize, style: Style, wanted: f64) -> Result<Style, Halt> {
+        let rate = match self.sibling_rate(point) {
+            Some(rate) => rate,
+            None => {
+                // An invalid pilot has already said why.
+                let Some((peak, mut share)) = self.try_rate(point, style, None)? else { return Ok(style) };
+                let (mut rate, miss) = (peak, |share: f64| (share / wanted - 1.0).abs());
+                for _ in 0..MOST_PILOTS {
+                    rate = (rate * (wanted / share).clamp(0.1, 10.0)).min(peak * MOST_OF_PEAK).round().max(1.0);
+                    let Some((_, found)) = self.try_rate(point, style, Some(rate))? else { return Ok(style) };
+                    share = found;
+                    if miss(share) < CLOSE {
+                        break;
+                    }
+                }
+                if miss(share) > 2.0 * CLOSE {
+                    let (wanted, share) = (spell_percent(wanted), share * 100.0);
+                    return Err(Halt::Failed(format!(
+                        "no rate takes {wanted} of the server's CPUs: {rate} events a second took {share:.0}%, and \
+                         flat out it did {peak:.0}; add clients, or ask for less"
+                    )));
+                }
+                rate
+            }
+        };
+        self.note(
+            point,
+            &format!("{} of the baseline's CPUs was found at {rate} events a second", spell_percent(wanted)),
+        )?;
+        Ok(Style { rate: Some(rate), ..style })
+    }
+}

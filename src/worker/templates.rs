@@ -1,0 +1,54 @@
+//! Data that is loaded once, for trials to copy.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::survey::Site;
+use crate::journal::{Directory, Scratch, Undo};
+
+pub struct Template {
+    /// Absent if it serves one trial only.
+    name: Option<String>,
+    /// What its load made on another server.
+    pub remains: Option<Undo>,
+    pub directory: Directory,
+    pub is_loaded: bool,
+}
+
+#[derive(Default)]
+pub struct Templates(HashMap<String, Template>);
+
+impl Templates {
+    /// Makes a place for a trial's template under `dir`, before any setting can mount something there.
+    pub fn reserve(&mut self, site: &Site, scratch: &mut Scratch) -> Result<()> {
+        if let Some(name) = site.needs.template.as_ref().map(|own| &own.name).filter(|name| !self.0.contains_key(*name))
+        {
+            let directory = scratch.directory(&site.storage.dir)?;
+            self.0.insert(
+                name.clone(),
+                Template { name: Some(name.clone()), remains: None, directory, is_loaded: false },
+            );
+        }
+        Ok(())
+    }
+
+    /// The template, to be given back unless its load fails. If the user's setup hides it, the trial gets one of its own.
+    pub fn take(&mut self, site: &Site, scratch: &Scratch) -> Result<Option<Template>> {
+        let Some(name) = site.needs.template.as_ref().map(|own| &own.name) else { return Ok(None) };
+        if self.0.get(name).is_some_and(|template| template.directory.path().exists()) {
+            return Ok(self.0.remove(name));
+        }
+        Ok(Some(Template {
+            name: None,
+            remains: None,
+            directory: scratch.standalone(&site.storage.dir)?,
+            is_loaded: false,
+        }))
+    }
+
+    pub fn keep(&mut self, held: &mut Option<Template>) {
+        let template = held.take_if(|template| template.name.is_some());
+        self.0.extend(template.and_then(|template| Some((template.name.clone()?, template))));
+    }
+}

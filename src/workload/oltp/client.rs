@@ -1,0 +1,152 @@
+//! One connection, working through the statements of one event after another.
+
+use anyhow::{Context, Result, bail};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+use super::script::{Action, Script};
+use crate::database::{Argument, Connection, Dialect, Prepared, Refusal};
+
+/// An event that loses this often is not meeting conflicts: its rows are not there.
+const MOST_TRIES: u32 = 200;
+
+/// What a lane's events have come to, warm-up included.
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub events: u64,
+    pub retries: u64,
+    pub bytes_changed: u64,
+    /// For each statement, the rows that it returned or changed.
+    pub rows: Vec<u64>,
+}
+
+impl Counts {
+    pub fn add(&mut self, other: &Self) {
+        self.events += other.events;
+        self.retries += other.retries;
+        self.bytes_changed += other.bytes_changed;
+        self.rows.resize(other.rows.len().max(self.rows.len()), 0);
+        self.rows.iter_mut().zip(&other.rows).for_each(|(sum, own)| *sum += own);
+    }
+}
+
+/// What all the clients of a lane share.
+pub struct Work<'a> {
+    pub script: &'a Script,
+    /// Whether other clients may take a row away for a moment.
+    pub has_rivals: bool,
+    pub counts: Counts,
+    pub arguments: Vec<Argument>,
+}
+
+pub struct Client {
+    pub connection: Box<dyn Connection>,
+    statements: Vec<Prepared>,
+    /// When the event in hand began, or should have, on the machine's clock.
+    pub began: u64,
+    seed: u64,
+    rng: SmallRng,
+    id: u64,
+    /// The statement in hand; none while rolling back.
+    step: Option<usize>,
+    expected: (u64, u64),
+    bytes_changed: u64,
+    tries: u32,
+}
+
+impl Client {
+    pub fn new(mut connection: Box<dyn Connection>, script: &Script, dialect: Dialect) -> Result<Self> {
+        connection.forget()?;
+        let (mut statements, mut rng, mut example) = (Vec::new(), SmallRng::seed_from_u64(0), Vec::new());
+        for (index, step) in script.steps.iter().enumerate() {
+            script.draw(step, &mut rng, &mut 1, &mut example);
+            statements.push(match script.steps[..index].iter().position(|earlier| earlier == step) {
+                Some(earlier) => statements[earlier],
+                None => connection
+                    .prepare(&script.sql(step, dialect), &example)
+                    .with_context(|| format!("in `{}`", brief(&step.sql)))?,
+            });
+        }
+        Ok(Self {
+            connection,
+            statements,
+            began: 0,
+            seed: 0,
+            rng,
+            id: 1,
+            step: None,
+            expected: (0, 0),
+            bytes_changed: 0,
+            tries: 0,
+        })
+    }
+
+    pub fn start(&mut self, work: &mut Work, seed: u64, began: u64) -> Result<()> {
+        (self.seed, self.began, self.tries) = (seed, began, 0);
+        self.try_again(work)
+    }
+
+    /// A retry draws the same arguments, so that the events that conflict are not the ones left out.
+    fn try_again(&mut self, work: &mut Work) -> Result<()> {
+        (self.rng, self.bytes_changed) = (SmallRng::seed_from_u64(self.seed), 0);
+        self.send(work, 0)
+    }
+
+    fn send(&mut self, work: &mut Work, index: usize) -> Result<()> {
+        let step = &work.script.steps[index];
+        work.script.draw(step, &mut self.rng, &mut self.id, &mut work.arguments);
+        self.connection.send(self.statements[index], &work.arguments)?;
+        (self.step, self.expected) = (Some(index), work.script.expected(step, &work.arguments));
+        Ok(())
+    }
+
+    /// Takes in what the server has sent, and says whether that finished the event.
+    pub fn advance(&mut self, work: &mut Work) -> Result<bool> {
+        let received = self.connection.receive();
+        let Some(index) = self.step else {
+            return received?.map_or(Ok(()), |_| self.try_again(work)).map(|()| false);
+        };
+        let step = &work.script.steps[index];
+        let refusal = match received {
+            Ok(None) => return Ok(false),
+            Ok(Some(reply)) => {
+                let ((least, most), rows) = (self.expected, step.rows_in(&reply));
+                if (least..=most).contains(&rows) {
+                    return self.go_on(work, index, rows);
+                }
+                // Under READ COMMITTED, a row that was deleted and put back is missed by a writer that waited for it.
+                let is_change = matches!(step.action, Action::Change { .. });
+                let is_conflict = work.has_rivals && is_change && rows < least && work.script.steps.len() > 1;
+                let message =
+                    format!("it {} {rows} rows, and not {most}", if is_change { "changed" } else { "returned" });
+                Refusal { message, is_conflict }
+            }
+            Err(error) => error.downcast()?,
+        };
+        self.tries += 1;
+        if !refusal.is_conflict || self.tries == MOST_TRIES {
+            bail!(anyhow::Error::from(refusal).context(format!("in `{}`", brief(&step.sql))));
+        }
+        work.counts.retries += 1;
+        self.step = None;
+        self.connection.send_text("ROLLBACK").map(|()| false)
+    }
+
+    fn go_on(&mut self, work: &mut Work, index: usize, rows: u64) -> Result<bool> {
+        work.counts.rows[index] += rows;
+        if let Action::Change { bytes } = work.script.steps[index].action {
+            self.bytes_changed += bytes * rows;
+        }
+        if index + 1 < work.script.steps.len() {
+            return self.send(work, index + 1).map(|()| false);
+        }
+        work.counts.events += 1;
+        work.counts.bytes_changed += self.bytes_changed;
+        Ok(true)
+    }
+}
+
+pub fn brief(sql: &str) -> String {
+    let words = sql.split_whitespace().collect::<Vec<_>>().join(" ");
+    if words.chars().count() > 70 { words.chars().take(67).chain("...".chars()).collect() } else { words }
+}

@@ -1,0 +1,112 @@
+//! What a test cost besides time: the server's CPU and memory, and the device's bytes.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::client::Counts;
+use super::instance::Instance;
+use super::table::ROW_BYTES;
+use crate::database::{Connection, Usage};
+use crate::facts::Storage;
+use crate::units::Metric;
+
+/// The counters at one moment.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    at: Instant,
+    server: Usage,
+    client: Usage,
+    /// The bytes read and written by the server's own account, and those that the device took from anyone.
+    own: Option<[u64; 2]>,
+    written: Option<u64>,
+    events: u64,
+}
+
+pub struct Costs<'a> {
+    pub instance: &'a Instance,
+    pub storage: &'a Storage,
+    pub cpus: usize,
+}
+
+impl Costs<'_> {
+    /// The process that holds the data, if it is on this machine. For SQLite that is this one.
+    pub fn server(&self) -> Option<i32> {
+        let own = (!self.instance.is_shared()).then(|| std::process::id() as i32);
+        self.instance.server.as_ref().map(|server| server.pid).or(own)
+    }
+
+    pub fn read(&self, counts: &Counts) -> Reading {
+        Reading {
+            server: self.server().map(Usage::cpu_of_family).unwrap_or_default(),
+            client: Usage::cpu_of(std::process::id() as i32),
+            own: self.server().filter(|_| self.storage.device.is_some()).and_then(Usage::device_bytes),
+            written: self.storage.counters().ok().map(|counters| counters.bytes_written),
+            events: counts.events,
+            at: Instant::now(),
+        }
+    }
+
+    /// Over the measured part of a test. `per_event` queries make an event; `is_alone` unless it took turns.
+    pub fn while_running(
+        &self,
+        start: Reading,
+        end: Reading,
+        per_event: u64,
+        what: &str,
+        is_alone: bool,
+    ) -> Vec<(Metric, f64)> {
+        let (count, mut values) = (((end.events - start.events) * per_event) as f64, Vec::new());
+        if let Some(pid) = self.server() {
+            let (total, parts) = end.server.since(start.server);
+            values.push((Metric::time(&format!("server CPU/{what}")), total / count));
+            let named = ["user", "system"].into_iter().zip(parts.into_iter().flatten());
+            values.extend(named.map(|(part, time)| (Metric::time(&format!("server {part} CPU/{what}")), time / count)));
+            let share = total / (end.at - start.at).as_secs_f64() / self.cpus as f64;
+            values.extend(is_alone.then(|| (Metric::server_share(), share * 100.0)));
+            let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
+            values.extend(memory.into_iter().zip(Usage::memory(pid).into_iter().flatten()));
+        }
+        if self.server() != Some(std::process::id() as i32) {
+            values.push((Metric::time(&format!("client CPU/{what}")), end.client.since(start.client).0 / count));
+        }
+        if let Some((start, end)) = start.own.zip(end.own) {
+            values
+                .push((Metric::bytes(&format!("device read/{what}")), end[0].saturating_sub(start[0]) as f64 / count));
+        }
+        values
+    }
+
+    /// Over the whole of a test that wrote, its warm-up and a checkpoint included: a server puts most
+    /// of its writing off.
+    pub fn after_writing(
+        &self,
+        start: Reading,
+        counts: &Counts,
+        connection: &mut dyn Connection,
+    ) -> Result<Vec<(Metric, f64)>> {
+        if self.instance.is_shared() {
+            return Ok(Vec::new());
+        }
+        let began = Instant::now();
+        self.instance.table().checkpoint(connection)?;
+        nix::unistd::syncfs(std::fs::File::open(&self.instance.dir)?)?;
+        let mut values = vec![(Metric::time("checkpoint time"), began.elapsed().as_secs_f64())];
+        let end = self.read(counts);
+        if let Some((before, after)) = start.written.zip(end.written).filter(|_| counts.bytes_changed > 0) {
+            // A shared device counts the neighbours too, and the server's account counts a large page whole.
+            let own = start.own.zip(end.own).filter(|_| self.instance.keys.get("fs").is_none());
+            let bytes =
+                (after - before).min(own.map_or(u64::MAX, |(before, after)| after[1].saturating_sub(before[1])));
+            values.push((Metric::cost("write amplification"), bytes as f64 / counts.bytes_changed as f64));
+        }
+        let rows = connection.value("SELECT MAX(id) FROM sbtest1")?.and_then(|rows| rows.parse::<f64>().ok());
+        // The user's own tables could be in the same files.
+        if let Some((space, rows)) =
+            self.instance.space(connection)?.zip(rows).filter(|_| self.instance.keys.get("schema").is_none())
+        {
+            values.push((Metric::cost("space amplification"), space / (rows * ROW_BYTES as f64)));
+        }
+        Ok(values)
+    }
+}

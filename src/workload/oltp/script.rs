@@ -1,0 +1,137 @@
+//! One event of a test: its statements, how their arguments are drawn, and what each must do.
+
+use rand::RngExt;
+use rand::rngs::SmallRng;
+
+use super::table;
+use crate::database::{Argument, Dialect, Reply};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Param {
+    /// A uniform id of the table.
+    Id,
+    /// The id that was drawn last in this event.
+    SameId,
+    /// The end of a range of this length from that id.
+    LastOf(u64),
+    Fixed(u64),
+    Between(i64, i64),
+    C,
+    Pad,
+    /// So many random letters.
+    Letters(usize),
+}
+
+/// How many rows a statement must return, or change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Expect {
+    One,
+    /// One for each different id among its arguments.
+    Ids,
+    Range,
+    /// update-inlist gives ten rows one `c`.
+    DistinctInRange,
+    Anything,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Read,
+    /// Changes so many bytes in each row.
+    Change {
+        bytes: u64,
+    },
+    /// Begins or ends a transaction.
+    Mark,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    /// With `?` for each parameter.
+    pub sql: String,
+    pub params: Vec<Param>,
+    pub expect: Expect,
+    pub action: Action,
+}
+
+pub struct Script {
+    pub steps: Vec<Step>,
+    pub rows: u64,
+}
+
+impl Script {
+    pub fn writes(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Change { .. }))
+    }
+
+    pub fn sql(&self, step: &Step, dialect: Dialect) -> String {
+        // A transaction that starts by reading cannot wait for SQLite's one write lock later.
+        if dialect == Dialect::Sqlite && step.sql.eq_ignore_ascii_case("BEGIN") && self.writes() {
+            return "BEGIN IMMEDIATE".into();
+        }
+        super::sql::number_placeholders(&step.sql, dialect)
+    }
+
+    /// Draws a step's arguments into `arguments`, whose texts are used again. `id` carries the last id drawn.
+    pub fn draw(&self, step: &Step, rng: &mut SmallRng, id: &mut u64, arguments: &mut Vec<Argument>) {
+        arguments.resize(step.params.len(), Argument::Number(0));
+        for (param, argument) in step.params.iter().zip(arguments) {
+            let mut text = match std::mem::replace(argument, Argument::Number(0)) {
+                Argument::Text(text) => text,
+                Argument::Number(_) => String::new(),
+            };
+            text.clear();
+            let number = match *param {
+                Param::Id => {
+                    *id = rng.random_range(1..=self.rows);
+                    Some(*id as i64)
+                }
+                Param::SameId => Some(*id as i64),
+                Param::LastOf(length) => Some((*id + length - 1) as i64),
+                Param::Fixed(number) => Some(number as i64),
+                Param::Between(least, most) => Some(rng.random_range(least..=most)),
+                Param::C | Param::Pad => {
+                    table::push_groups(
+                        &mut text,
+                        if *param == Param::C { table::C_GROUPS } else { table::PAD_GROUPS },
+                        rng,
+                    );
+                    None
+                }
+                Param::Letters(count) => {
+                    text.extend((0..count).map(|_| rng.random_range('a'..='z')));
+                    None
+                }
+            };
+            *argument = number.map_or(Argument::Text(text), Argument::Number);
+        }
+    }
+
+    /// The least and the most rows that a step with these arguments may return or change.
+    pub fn expected(&self, step: &Step, arguments: &[Argument]) -> (u64, u64) {
+        let mut numbers = arguments
+            .iter()
+            .filter_map(|argument| if let Argument::Number(number) = argument { Some(*number as u64) } else { None });
+        match step.expect {
+            Expect::One => (1, 1),
+            Expect::Anything => (0, u64::MAX),
+            Expect::Ids => {
+                let mut ids: Vec<u64> = numbers.collect();
+                ids.sort_unstable();
+                ids.dedup();
+                (ids.len() as u64, ids.len() as u64)
+            }
+            Expect::Range | Expect::DistinctInRange => {
+                let (first, last) = (numbers.next().unwrap_or(1), numbers.next().unwrap_or(0));
+                let rows = last.min(self.rows) + 1 - first;
+                (if step.expect == Expect::Range { rows } else { rows.div_ceil(10) }, rows)
+            }
+        }
+    }
+}
+
+impl Step {
+    pub fn rows_in(&self, reply: &Reply) -> u64 {
+        if let Action::Change { .. } = self.action { reply.changed } else { reply.rows }
+    }
+}

@@ -1,0 +1,154 @@
+//! sysbench's table: making it, filling it, warming it and putting its changes on the device.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+use super::sql;
+use crate::database::{Connection, Dialect};
+use crate::plan::Keys;
+
+pub const C_GROUPS: usize = 10;
+pub const PAD_GROUPS: usize = 5;
+pub const C_BYTES: u64 = 119;
+/// Two integers, `c` and `pad`.
+pub const ROW_BYTES: u64 = 4 + 4 + C_BYTES + 59;
+const BATCH_BYTES: usize = 512 << 10;
+const LONGEST_COMPACTION: Duration = Duration::from_secs(240);
+
+/// Appends groups of 11 random digits, joined by hyphens.
+pub fn push_groups(text: &mut String, groups: usize, rng: &mut SmallRng) {
+    for group in 0..groups {
+        let _ = write!(text, "{}{:011}", if group == 0 { "" } else { "-" }, rng.random_range(0..100_000_000_000u64));
+    }
+}
+
+pub struct Table<'a> {
+    pub keys: &'a Keys,
+    pub dialect: Dialect,
+}
+
+impl Table<'_> {
+    /// For MariaDB and MySQL, in the server's spelling.
+    pub fn engine(&self) -> Option<String> {
+        let engine = match self.keys.text("engine").to_lowercase().as_str() {
+            "" => "innodb".into(),
+            "myrocks" => "rocksdb".into(),
+            other => other.into(),
+        };
+        (self.dialect == Dialect::Mysql).then_some(engine)
+    }
+
+    pub fn is_rocksdb(&self) -> bool {
+        self.engine().is_some_and(|engine| engine == "rocksdb")
+    }
+
+    /// Every load makes the same rows. `loaded` is told how many each statement added.
+    pub fn load(&self, connection: &mut dyn Connection, loaded: &mut dyn FnMut(u64)) -> Result<()> {
+        let (id, end) = match (self.dialect, self.engine()) {
+            (_, Some(engine)) => (
+                "INTEGER NOT NULL AUTO_INCREMENT",
+                format!(" ENGINE = {engine} DEFAULT CHARSET = latin1 COLLATE = latin1_bin"),
+            ),
+            (Dialect::Postgres, _) => ("SERIAL", String::new()),
+            _ => ("INTEGER", String::new()),
+        };
+        let columns = "k INTEGER DEFAULT 0 NOT NULL, c CHAR(120) DEFAULT '' NOT NULL, pad CHAR(60) DEFAULT '' NOT NULL";
+        connection.query(&format!("CREATE TABLE sbtest1 (id {id} PRIMARY KEY, {columns}){end}"))?;
+
+        let (rows, mut rng, mut next) = (self.keys.number("rows"), SmallRng::seed_from_u64(1), 1);
+        let (mut batch, mut sent) = (String::new(), None);
+        loop {
+            // The next statement is written while the server works on the last.
+            batch.replace_range(.., "INSERT INTO sbtest1 (id, k, c, pad) VALUES ");
+            let first = next;
+            while next <= rows && batch.len() < BATCH_BYTES {
+                write!(batch, "{}({next},{},'", if next == first { "" } else { "," }, rng.random_range(1..=rows))?;
+                push_groups(&mut batch, C_GROUPS, &mut rng);
+                batch += "','";
+                push_groups(&mut batch, PAD_GROUPS, &mut rng);
+                batch += "')";
+                next += 1;
+            }
+            if let Some(count) = sent.replace(next - first) {
+                let added = connection.wait()?.changed;
+                ensure!(added == count, "an insert of {count} rows added {added}");
+                loaded(count);
+            }
+            if next == first {
+                break;
+            }
+            connection.send_text(&batch)?;
+        }
+        connection.query("CREATE INDEX k_1 ON sbtest1 (k)").map(drop)
+    }
+
+    /// What follows a load and is no part of its time.
+    pub fn finish(&self, connection: &mut dyn Connection) -> Result<()> {
+        if self.dialect == Dialect::Postgres {
+            connection.query(&format!("SELECT setval('sbtest1_id_seq', {})", self.keys.number("rows")))?;
+            // Otherwise the first reader of each page would write its hint bits.
+            connection.query("VACUUM (FREEZE, ANALYZE) sbtest1")?;
+        } else if self.dialect == Dialect::Mysql {
+            connection.query("ANALYZE TABLE sbtest1")?;
+        }
+        sql::statements(self.keys.text("schema"))
+            .iter()
+            .try_for_each(|sql| connection.query(sql).map(drop))
+            .context("in schema")
+    }
+
+    /// Checks its engine and, by reading it all into the cache unless it is to be cold, its rows.
+    pub fn prove(&self, connection: &mut dyn Connection) -> Result<Vec<String>> {
+        let mut proved = Vec::new();
+        if let Some(asked) = self.engine() {
+            let found = connection.value("SELECT engine FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'sbtest1'")?;
+            let found = found.unwrap_or_default().to_lowercase();
+            ensure!(found == asked, "engine is not in force: asked for `{asked}`, found {found}");
+            proved.push(format!("engine={asked}"));
+        }
+        if !self.keys.is_on("cold") {
+            let (rows, found) = (
+                self.keys.number("rows"),
+                connection.value("SELECT COUNT(*) FROM sbtest1 WHERE pad <> 'x'")?.unwrap_or_default(),
+            );
+            ensure!(
+                found == rows.to_string() || self.keys.get("schema").is_some(),
+                "the table has {found} rows, not the {rows} loaded"
+            );
+            // A scan of the table alone leaves the indexes cold, and PostgreSQL keeps little of a large one.
+            let by_index = if self.dialect == Dialect::Postgres {
+                "SET enable_seqscan = off; SET enable_bitmapscan = off; "
+            } else {
+                ""
+            };
+            connection.query(&format!("{by_index}SELECT MAX(pad) FROM sbtest1 WHERE id > 0"))?;
+            connection.query("SELECT COUNT(k) FROM sbtest1 WHERE k > 0")?;
+        }
+        Ok(proved)
+    }
+
+    /// Has a private server write out what it has put off, so that the next test does not pay for it.
+    pub fn checkpoint(&self, connection: &mut dyn Connection) -> Result<()> {
+        let statements: &[&str] = match self.engine().as_deref() {
+            Some("innodb") => &["FLUSH TABLES sbtest1 FOR EXPORT", "UNLOCK TABLES"],
+            Some("rocksdb") => &["SET GLOBAL rocksdb_force_flush_memtable_now = 1"],
+            Some(_) => &["FLUSH TABLES"],
+            None if self.dialect == Dialect::Postgres => &["CHECKPOINT"],
+            None => &["PRAGMA wal_checkpoint(TRUNCATE)"],
+        };
+        statements.iter().try_for_each(|sql| connection.query(sql).map(drop))?;
+        let pending = "SELECT SUM(value) FROM information_schema.rocksdb_cfstats WHERE stat_type IN ('COMPACTION_PENDING', 'MEM_TABLE_FLUSH_PENDING')";
+        let started = Instant::now();
+        while self.is_rocksdb()
+            && started.elapsed() < LONGEST_COMPACTION
+            && connection.value(pending)?.is_some_and(|count| count != "0")
+        {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+}

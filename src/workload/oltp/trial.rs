@@ -1,0 +1,269 @@
+//! One trial of `oltp`: its connections, which last through all its tests, and each test's lanes.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+
+use super::client::{self, Client, Counts, Work};
+use super::costs::{Costs, Reading};
+use super::driver::{Driver, Pace};
+use super::instance::Instance;
+use super::script::{Action, Script};
+use super::suite::{self, Test};
+use super::table::ROW_BYTES;
+use super::{Rate, variables};
+use crate::database::{Connection, Dialect};
+use crate::facts::{self, Inspection, ProcessView, Storage};
+use crate::protocol::Load;
+use crate::units::Metric;
+use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
+
+/// A generator that is busier than this, or is late for more of its requests, is what is being measured.
+const SATURATED_BUSY: f64 = 0.9;
+const SATURATED_LATE: f64 = 0.5;
+
+pub struct Trial {
+    instance: Instance,
+    storage: Storage,
+    tests: Vec<(Test, Script)>,
+    cpus: Vec<usize>,
+    lanes: usize,
+    rate: Option<f64>,
+    /// Whether the runner is still looking for the rate, and expects to overshoot.
+    is_seeking: bool,
+    seed: u64,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// For everything but the measured statements.
+    admin: Box<dyn Connection>,
+    spare: Vec<Box<dyn Connection>>,
+    proofs: Vec<String>,
+    /// Of the test in hand.
+    counts: Counts,
+    paces: Vec<Pace>,
+    /// At the start of the test, at the start of its measured part, and at the end of that.
+    readings: Vec<Reading>,
+    is_sliced: bool,
+}
+
+impl Trial {
+    pub fn prepare(seat: &Seat, instance: Instance, lanes: usize, progress: &mut dyn FnMut()) -> Result<Self> {
+        let keys = seat.keys;
+        let tests =
+            suite::tests(keys).into_iter().map(|test| Ok((test, test.script(keys)?))).collect::<Result<Vec<_>>>()?;
+        let mut connect = || {
+            let (mut admin, table) = (instance.connect()?, instance.table());
+            let found = variables::read(admin.as_mut(), &table)?;
+            let mut proofs = variables::prove(admin.as_mut(), &table, &found)?;
+            if !tests[0].0.is_load() {
+                proofs.extend(table.prove(admin.as_mut())?);
+            }
+            let connection = |number| {
+                progress();
+                instance.connect().with_context(|| format!("with client {number}"))
+            };
+            let (spare, (counts, paces, readings)) =
+                ((1..=keys.number("clients")).map(connection).collect::<Result<_>>()?, Default::default());
+            anyhow::Ok(State { admin, spare, proofs, counts, paces, readings, is_sliced: false })
+        };
+        let state = Mutex::new(connect().map_err(|error| instance.explain(error))?);
+        let rate = match (Rate::of(keys)?, seat.load) {
+            (Some(Rate::Fixed(rate)), _) | (_, Load::Seeking(Some(rate)) | Load::Found(rate)) => Some(rate),
+            _ => None,
+        };
+        let (storage, cpus, is_seeking) =
+            (Storage::of(seat.dir)?, facts::allowed_cpus(0)?, matches!(seat.load, Load::Seeking(_)));
+        Ok(Self { instance, storage, tests, cpus, lanes, rate, is_seeking, seed: seat.seed, state })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn test(&self, phase: &str) -> Result<&(Test, Script)> {
+        self.tests.iter().find(|(test, _)| test.phase() == phase).with_context(|| format!("unknown test `{phase}`"))
+    }
+
+    fn costs(&self) -> Costs<'_> {
+        Costs { instance: &self.instance, storage: &self.storage, cpus: self.cpus.len() }
+    }
+
+    fn take_reading(&self) {
+        let mut state = self.state();
+        let reading = self.costs().read(&state.counts);
+        state.readings.push(reading);
+    }
+
+    fn gather(&self, phase: &str) -> Result<Findings> {
+        let ((test, script), table, mut found) = (self.test(phase)?, self.instance.table(), Findings::default());
+        let state = &mut *self.state();
+        let (admin, counts, costs) = (state.admin.as_mut(), &state.counts, self.costs());
+        let [first, start, .., end] = state.readings[..] else { anyhow::bail!("the test was not measured") };
+        let (per_event, what) = if test.is_load() { (1, "row") } else { (script.steps.len() as u64, "query") };
+        found.values = costs.while_running(start, end, per_event, what, !state.is_sliced);
+        if test.is_load() {
+            table.finish(admin)?;
+        } else if script.writes() {
+            found.values.push((Metric::cost("retries/event"), counts.retries as f64 / counts.events as f64));
+        }
+        if test.is_load() || script.writes() {
+            found.values.extend(costs.after_writing(first, counts, admin)?);
+        }
+        if test.is_load() {
+            state.proofs.extend(table.prove(admin)?);
+        }
+        if self.tests.last().is_some_and(|(last, _)| last == test) {
+            let variables = variables::read(admin, &table)?;
+            variables::prove(admin, &table, &variables).context("at the end of the trial")?;
+            let dir = self.instance.dir.display().to_string();
+            found
+                .facts
+                .extend(variables.into_iter().map(|(name, value)| (format!("db.{name}"), value.replace(&dir, "$DIR"))));
+        }
+        if let Some(server) = &self.instance.server {
+            if state.is_sliced {
+                server.pin(&self.cpus)?;
+            }
+            found.inspection = Some(Ok(Inspection::of_one(&ProcessView::of(server.pid)?)));
+        }
+        found.proofs.append(&mut state.proofs);
+        Ok(found)
+    }
+
+    fn check_pace(&self, asked: f64, paces: &[Pace]) -> Result<()> {
+        let achieved: f64 = paces.iter().map(|pace| pace.achieved).sum();
+        let is_embedded = self.instance.table().dialect == Dialect::Sqlite;
+        let is_saturated = |pace: &Pace| !is_embedded && (pace.busy > SATURATED_BUSY || pace.late > SATURATED_LATE);
+        let cause = if paces.iter().any(is_saturated) { "the load generator was saturated, and " } else { "" };
+        let is_met = !paces.iter().any(|pace| pace.is_behind);
+        ensure!(is_met, "{cause}the rate was not met: asked for {asked:.0} events a second, achieved {achieved:.0}");
+        ensure!(cause.is_empty(), "{cause}its own delay is in the latency; it achieved {achieved:.0} events a second");
+        Ok(())
+    }
+}
+
+impl Prepared for Trial {
+    fn lanes(&self, phase: &str) -> usize {
+        if phase == "load" { 1 } else { self.lanes }
+    }
+
+    fn begin(&self, phase: &str, pinned: Option<&[usize]>) -> Result<()> {
+        // Slices cancel drift only if the variants take their turns on the same CPUs, servers too.
+        if let Some((server, cpus)) = self.instance.server.as_ref().zip(pinned) {
+            server.pin(&cpus[..self.lanes(phase).min(cpus.len())])?;
+        }
+        if self.instance.keys.is_on("cold") {
+            self.instance.drop_page_cache()?;
+        }
+        let mut state = self.state();
+        (state.counts, state.paces, state.readings, state.is_sliced) =
+            (Counts::default(), Vec::new(), Vec::new(), pinned.is_some());
+        drop(state);
+        self.take_reading();
+        Ok(())
+    }
+
+    fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>> {
+        let ((test, script), clients) = (self.test(phase)?, self.instance.keys.number("clients") as usize);
+        if test.is_load() {
+            return Ok(Box::new(Loader(self)));
+        }
+        let share = (index..clients).step_by(self.lanes).count();
+        let connections: Vec<_> = self.state().spare.drain(..share).collect();
+        let own =
+            connections.into_iter().map(|connection| Client::new(connection, script, self.instance.table().dialect));
+        let own = own.collect::<Result<_>>().map_err(|error| self.instance.explain(error))?;
+        let counts = Counts { rows: vec![0; script.steps.len()], ..Counts::default() };
+        let work = Work { script, has_rivals: clients > 1, counts, arguments: Vec::new() };
+        let place = self.tests.iter().position(|(own, _)| own == test).unwrap_or(0);
+        let seed = self.seed.wrapping_add((place << 16 | index) as u64);
+        let rate = self.rate.map(|rate| rate * share as f64 / clients as f64);
+        Ok(Box::new(Tester { trial: self, driver: Driver::new(own, work, rate, seed)? }))
+    }
+
+    fn mark(&self) {
+        self.take_reading();
+    }
+
+    fn flush(&self, _phase: &str) -> Result<bool> {
+        if self.state().readings.len() > 1 {
+            self.take_reading();
+        }
+        Ok(false)
+    }
+
+    fn findings(&self, phase: &str) -> Result<Findings> {
+        self.gather(phase).map_err(|error| self.instance.explain(error))
+    }
+
+    fn verify(&self, phase: &str) -> Result<Vec<String>> {
+        let ((test, script), state) = (self.test(phase)?, self.state());
+        // The user's own statements have no known number of rows, but one that never has any does nothing.
+        for (step, rows) in script.steps.iter().zip(&state.counts.rows).filter(|_| state.counts.events >= 100) {
+            let is_plain =
+                ["select", "insert", "update", "delete"].iter().any(|verb| step.sql.to_lowercase().starts_with(verb));
+            let verb = if step.action == Action::Read { "returned" } else { "changed" };
+            ensure!(*rows > 0 || !is_plain, "`{}` never {verb} a row", client::brief(&step.sql));
+        }
+        let mut proved = Vec::new();
+        proved.extend((phase != "sql").then(|| "every statement read or changed the rows that it should".into()));
+        if let Some(rate) = self.rate.filter(|_| !test.is_load() && !self.is_seeking) {
+            self.check_pace(rate, &state.paces)?;
+            proved.push("the rate was met".into());
+        }
+        Ok(proved)
+    }
+}
+
+struct Tester<'a> {
+    trial: &'a Trial,
+    driver: Driver<'a>,
+}
+
+impl Lane for Tester<'_> {
+    fn kinds(&self) -> &'static [&'static str] {
+        &["event"]
+    }
+
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        self.driver.run(meter).map_err(|error| self.trial.instance.explain(error))?;
+        let (mut state, counts) = (self.trial.state(), &mut self.driver.work.counts);
+        state.counts.add(counts);
+        *counts = Counts { rows: vec![0; counts.rows.len()], ..Counts::default() };
+        state.paces.extend(meter.limit().map(|_| self.driver.pace));
+        Ok(())
+    }
+}
+
+impl Drop for Tester<'_> {
+    fn drop(&mut self) {
+        self.trial.state().spare.extend(self.driver.clients.drain(..).map(|client| client.connection));
+    }
+}
+
+/// The `load` test, which takes as long as it takes.
+struct Loader<'a>(&'a Trial);
+
+impl Lane for Loader<'_> {
+    fn kinds(&self) -> &'static [&'static str] {
+        &["batch", "index"]
+    }
+
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        if meter.limit().is_none() {
+            return Ok(());
+        }
+        let (instance, mut state) = (&self.0.instance, self.0.state());
+        let mut loaded = |rows| {
+            meter.lap(0, 0);
+            meter.add_operations(rows - 1);
+        };
+        instance.table().load(state.admin.as_mut(), &mut loaded).map_err(|error| instance.explain(error))?;
+        meter.lap_overhead(1);
+        let rows = instance.keys.number("rows");
+        (state.counts.events, state.counts.bytes_changed) = (rows, rows * ROW_BYTES);
+        Ok(())
+    }
+}
