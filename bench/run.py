@@ -43,7 +43,7 @@ def main() -> None:
         parser.error(f"there is no benchmark named {name}")
     for name in arguments.names or named:
         print(f"== {name}")
-        named[name](*([arguments.repeats] if arguments.repeats else []))
+        named[name](*([arguments.repeats] if arguments.repeats and named[name].__defaults__ else []))
         sys.stdout.flush()
 
 

@@ -82,7 +82,7 @@ fn an_existing_mariadb() {
         return;
     }
     let script = format!(
-        "echo \"CREATE USER me@'%' IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON *.* TO me@'%';\" >init.sql
+        "echo \"GRANT ALL ON *.* TO me@localhost IDENTIFIED BY '{PASSWORD}';\" >init.sql
         {AS_NOBODY} mariadb-install-db --no-defaults --datadir=$PWD/db --skip-test-db --debug-no-sync
         {AS_NOBODY} mariadbd --no-defaults --datadir=$PWD/db --socket=$PWD/socket --bind-address=127.0.0.1 \
             --init-file=$PWD/init.sql --ssl-cert=$PWD/cert.pem --ssl-key=$PWD/key.pem >log 2>&1 &"

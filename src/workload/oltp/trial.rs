@@ -152,7 +152,9 @@ impl Prepared for Trial {
     fn begin(&self, phase: &str, pinned: Option<&[usize]>) -> Result<()> {
         // Slices cancel drift only if the variants take their turns on the same CPUs, servers too.
         if let Some((server, cpus)) = self.instance.server.as_ref().zip(pinned) {
-            server.pin(&cpus[..self.lanes(phase).min(cpus.len())])?;
+            // Left alone, it would use idle CPUs. On its clients' it would be spared every wake-up.
+            let lanes = self.lanes(phase);
+            server.pin(cpus.get(lanes..lanes * 2).unwrap_or(cpus))?;
         }
         if self.instance.keys.is_on("cold") {
             self.instance.drop_page_cache()?;
