@@ -150,7 +150,7 @@ def servers(repeats: int = 40) -> None:
     print(f"{sum(not result.ratio.holds(1) for result in results)} of {repeats} missed 1; typically ±{width:.1%}")
 
 
-def point_queries(repeats: int = 2) -> None:
+def point_queries(repeats: int = 3) -> None:
     """The time to an interval of a given width, against alternated one-second sysbench runs."""
     costs: dict[str, list[float]] = defaultdict(list)
     for _ in range(repeats):
@@ -159,7 +159,7 @@ def point_queries(repeats: int = 2) -> None:
             started = time.monotonic()
             runs = interleave({"a": partial(run, one), "b": partial(run, other)}, 20)
             costs["sysbench"].append((time.monotonic() - started) * paired(runs["a"], runs["b"]).half_width ** 2)
-        result = abperf("oltp", "--set=server=mariadb", "--set=tests=point-query", "--vary=clients=1,1", "--rounds=12")
+        result = abperf("oltp", "--set=server=mariadb", "--set=tests=point-query", "--vary=clients=1,1", "--rounds=15")
         costs["abperf"].append(result.seconds * result.ratio.half_width**2)
     mean = {name: statistics.fmean(values) for name, values in costs.items()}
     widths = ", ".join(f"{name} ±{(cost / 60) ** 0.5:.2%}" for name, cost in mean.items())

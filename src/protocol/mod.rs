@@ -74,7 +74,7 @@ pub struct Shape {
 pub enum Data {
     #[default]
     None,
-    /// The same files for every variant.
+    /// The same files for every variant, or copies of them.
     Shared,
     Own,
 }

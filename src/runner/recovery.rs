@@ -12,6 +12,8 @@ use crate::stats;
 /// A pilot's turn is timed in these steps, in microseconds. The last stands for the recovered rate.
 const STEPS: [u64; 10] = [125, 125, 250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000];
 const MOST_REPEATS: u32 = 5;
+/// Round trips to a server vary far more than system calls do.
+const MOST_REPEATS_WITH_SERVER: u32 = 15;
 const LEAST_REPEATS: u32 = 3;
 /// A step that is this much slower than the recovered rate has not recovered.
 const TOLERANCE: f64 = 0.03;
@@ -24,6 +26,8 @@ pub fn shortest(shape: &Shape) -> Slicing {
         Shape { data: Data::Own, .. } => 16_000,
         // The other CPUs go idle between any two turns, so the check cannot see what waking them costs.
         Shape { parallel: true, .. } => 4000,
+        // A turn must hold enough round trips.
+        Shape { serves: true, .. } => 500,
         _ => STEPS[0],
     }))
 }
@@ -33,10 +37,11 @@ fn with_head(head: Duration) -> Slicing {
 }
 
 /// How many turns each variant gets in the pilot; none if a third of its time does not allow enough.
-pub fn repeats(plan: &Plan, point: usize) -> Option<u32> {
+pub fn repeats(plan: &Plan, point: usize, shape: &Shape) -> Option<u32> {
+    let most = if shape.serves { MOST_REPEATS_WITH_SERVER } else { MOST_REPEATS };
     let turn = Duration::from_micros(STEPS.iter().sum());
-    let affordable = budget::share(plan, point).map_or(MOST_REPEATS, |share| (share / 3).div_duration_f64(turn) as u32);
-    (affordable >= LEAST_REPEATS).then_some(affordable.min(MOST_REPEATS))
+    let affordable = budget::share(plan, point).map_or(most, |share| (share / 3).div_duration_f64(turn) as u32);
+    (affordable >= LEAST_REPEATS).then_some(affordable.min(most))
 }
 
 /// After a warm-up, the variants take long turns in rotation, so that each follows another.
@@ -65,7 +70,10 @@ fn recovery(turns: &[&[Tally]]) -> Duration {
     let last = STEPS.len() - 1;
     let has_recovered = |step: usize| {
         let offset = |turn: &&[Tally]| Some((turn[step].rate()? / turn[last].rate()?).ln());
-        stats::median(&turns.iter().filter_map(offset).collect::<Vec<_>>()).is_none_or(|offset| offset > -TOLERANCE)
+        let offsets: Vec<f64> = turns.iter().filter_map(offset).collect();
+        // Recovery slows the step in nearly every turn, and noise in about half.
+        let is_steady = offsets.iter().filter(|offset| **offset >= 0.0).count() * 5 <= offsets.len();
+        stats::median(&offsets).is_none_or(|offset| offset > -TOLERANCE || !is_steady)
     };
     let step = (0..last).find(|step| has_recovered(*step) && has_recovered(step + 1)).unwrap_or(last - 1);
     Duration::from_micros(STEPS[..=step].iter().sum())

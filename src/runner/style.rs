@@ -170,7 +170,7 @@ impl Runner<'_, '_> {
             return self.find_rate(point, style, share);
         }
         let style = Style::planned(&self.record.plan, point, &shape, true);
-        match recovery::repeats(&self.record.plan, point) {
+        match recovery::repeats(&self.record.plan, point, &shape) {
             Some(repeats) if sliced => {
                 let order = self.shuffled(point);
                 let (variants, turns) = (order.len(), recovery::turns(&order, style.warmup, repeats));

@@ -121,6 +121,7 @@ fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site>
 /// A point is scheduled for the most demanding of its variants.
 fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
     let shapes = || sites.iter().map(|site| &site.needs.shape);
+    let template = |site: &Site| site.needs.template.as_ref().map(|template| template.name.clone());
     let crowded =
         sites.iter().any(|site| site.needs.lanes > site.cpus.len()).then_some("it has more threads than CPUs");
     Shape {
@@ -132,7 +133,11 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
         syncs_at_end: shapes().any(|shape| shape.syncs_at_end),
         data: match sites[0].needs.scratch {
             false => Data::None,
-            true if shared => Data::Shared,
+            true if shared
+                || sites.iter().all(|site| template(site).is_some() && template(site) == template(&sites[0])) =>
+            {
+                Data::Shared
+            }
             true => Data::Own,
         },
         parallel: sites.iter().any(|site| site.needs.lanes > 1),

@@ -71,8 +71,6 @@ const STORED_ROW: u64 = 700;
 const EMPTY_SERVER: u64 = 256 << 20;
 /// Starting a server takes about as long, and shorter trials would see little of its background work.
 const TRIAL: Duration = Duration::from_secs(1);
-/// A thread that waits on one connection saves a system call for each query, until there are too many.
-const THREADS_PER_CPU: usize = 8;
 const MOST_THREADS: u64 = 1024;
 
 enum Rate {
@@ -110,7 +108,6 @@ fn lanes(keys: &Keys) -> Result<usize> {
     let (clients, cpus) = (keys.number("clients") as usize, facts::allowed_cpus(0)?.len());
     Ok(match (instance::dialect(keys)?, keys.get("rate")) {
         (Dialect::Sqlite, None) => clients,
-        (_, None) if clients <= cpus * THREADS_PER_CPU => clients,
         // A timer's wake-up is dearer than a query, so few threads leave more of the machine to the server.
         (Dialect::Mysql | Dialect::Postgres, Some(_)) => clients.min(cpus.div_ceil(4)),
         _ => clients.min(cpus),
