@@ -10,6 +10,7 @@ from collections.abc import Callable
 import databases
 import honesty
 import imports
+import observers
 import speed
 
 BENCHMARKS: list[Callable[..., None]] = [
@@ -29,6 +30,9 @@ BENCHMARKS: list[Callable[..., None]] = [
     databases.connections,
     databases.servers,
     databases.point_queries,
+    observers.samples,
+    observers.probes,
+    observers.memory,
 ]
 
 

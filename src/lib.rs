@@ -2,7 +2,7 @@
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
 //! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `database`,
-//! `facts` and `import`, `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
+//! `observe`, `facts` and `import`, `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("abperf measures Linux and builds only there");
@@ -14,6 +14,7 @@ mod facts;
 mod host;
 mod import;
 mod journal;
+mod observe;
 mod plan;
 mod protocol;
 mod record;

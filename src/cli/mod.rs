@@ -13,6 +13,7 @@ mod restore;
 mod resume;
 mod run;
 mod session;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ Examples:
   abperf run study.toml --time 10m -o study.abperf
   abperf report study.abperf --format markdown
   abperf compare before/ after/
+  abperf watch disk 1
 
 Exit status:
   0    done
@@ -57,6 +59,7 @@ enum Command {
     /// Undo what a killed run left behind
     Restore,
     Facts(facts::Args),
+    Watch(watch::Args),
     Amp(amp::Args),
     Keys(manual::KeysArgs),
     Completions(manual::CompletionsArgs),
@@ -74,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Resume(args) => resume::run(&args),
         Command::Facts(args) => facts::run(&args),
         Command::Restore => restore::run(),
+        Command::Watch(args) => watch::run(&args),
         Command::Amp(args) => amp::run(&args),
         Command::Keys(args) => manual::keys(&args),
         Command::Completions(args) => manual::completions(&args),

@@ -56,7 +56,8 @@ impl Inspection {
                 name if ["libc.so", "libc-", "ld-musl"].iter().any(|libc| name.starts_with(libc)) => {
                     add("libc".into(), &name, library.as_ref())
                 }
-                name if ALLOCATORS.iter().any(|word| name.contains(word)) => {
+                // Abseil's library of that name serves only Abseil.
+                name if ALLOCATORS.iter().any(|word| name.contains(word)) && !name.starts_with("libabsl") => {
                     add("allocator".into(), &name, library.as_ref())
                 }
                 name => add(format!("library {name}"), "", library.as_ref()),

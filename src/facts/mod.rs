@@ -5,6 +5,7 @@ mod device;
 mod inspection;
 mod kernel_log;
 mod machine;
+mod mount;
 mod noise;
 mod process;
 mod storage;
@@ -23,9 +24,10 @@ pub use device::Device;
 pub use inspection::Inspection;
 pub use kernel_log::KernelLog;
 pub use machine::{machine, noise_sources};
+pub use mount::Mount;
 pub use noise::Activity;
 pub use process::{Hierarchy, ProcessView, hierarchies};
-pub use storage::{Mount, Storage};
+pub use storage::Storage;
 
 /// The value in a one-value file, if it can be read.
 pub fn value(path: impl AsRef<Path>) -> Option<String> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::storage::Mount;
+use super::Mount;
 use crate::record::Facts;
 use crate::units::spell_cpus;
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{major, minor};
 use nix::sys::statvfs::fstatvfs;
 
-use super::{entries, value};
+use super::{Mount, entries, value};
 use crate::record::Facts;
 
 #[derive(Clone, Debug)]
@@ -126,49 +125,5 @@ impl Storage {
         let fields = text.split_whitespace().map(str::parse).collect::<Result<Vec<u64>, _>>()?;
         ensure!(fields.len() > 8, "the device's stat file is short");
         Ok(DeviceCounters { bytes_read: fields[2] * 512, bytes_written: fields[6] * 512, in_flight: fields[8] })
-    }
-}
-
-/// A line of `mountinfo`.
-#[derive(Clone, Debug, Default)]
-pub struct Mount {
-    id: String,
-    /// The directory of the filesystem that is mounted, and where.
-    pub root: PathBuf,
-    pub point: PathBuf,
-    pub filesystem: String,
-    pub source: String,
-    /// Those of the mount and those of the filesystem.
-    pub options: BTreeSet<String>,
-}
-
-impl Mount {
-    pub fn all() -> Vec<Self> {
-        let parse = |line: &str| {
-            let (own, shared) = line.split_once(" - ")?;
-            let (own, shared): (Vec<_>, Vec<_>) = (own.split(' ').collect(), shared.split(' ').collect());
-            let ([id, _, _, root, point, flags, ..], [filesystem, source, options]) = (&own[..], &shared[..]) else {
-                return None;
-            };
-            Some(Self {
-                id: (*id).into(),
-                root: root.into(),
-                point: point.into(),
-                filesystem: (*filesystem).into(),
-                source: (*source).into(),
-                options: flags.split(',').chain(options.split(',')).map(str::to_owned).collect(),
-            })
-        };
-        String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default())
-            .lines()
-            .filter_map(parse)
-            .collect()
-    }
-
-    /// Going by the mount's id, and not by path, is right even where mounts are stacked.
-    fn holding(file: &File) -> Option<Self> {
-        let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
-        let id = about.lines().find_map(|line| line.strip_prefix("mnt_id:"))?.trim();
-        Self::all().into_iter().find(|mount| mount.id == id)
     }
 }

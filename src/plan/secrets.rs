@@ -155,6 +155,10 @@ fn hide_group(captures: &Captures) -> String {
         return HIDDEN.into();
     };
     let text = all.as_str();
+    // MySQL says whether a password was used.
+    if ["YES)", "NO)"].iter().any(|answer| secret.as_str().starts_with(answer)) && text.starts_with("password: ") {
+        return text.into();
+    }
     format!("{}{HIDDEN}{}", &text[..secret.start() - all.start()], &text[secret.end() - all.start()..])
 }
 
@@ -167,6 +171,7 @@ mod tests {
         for (text, expected) in [
             ("psql postgres://me:h@nter2@db/x", "psql postgres://me:***@db/x"),
             ("git clone https://abc123@example.com/x", "git clone https://***@example.com/x"),
+            ("denied (using password: YES)", "denied (using password: YES)"),
             ("PGPASSWORD='a b' psql", "PGPASSWORD=*** psql"),
             ("sysbench --mysql-password=x1 run", "sysbench --mysql-password=*** run"),
             ("tool --api-key k1 go", "tool --api-key *** go"),

@@ -17,6 +17,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod text;
+mod watch;
 
 use anyhow::Result;
 
@@ -27,6 +28,7 @@ pub use plan::render_plan;
 pub use reading::render_reading;
 pub use snapshot::{render_snapshot, render_snapshots, snapshot_json};
 pub use text::{printable, wrap};
+pub use watch::{Nicstat, Printer, Span, Style};
 
 use self::document::Document;
 use crate::record::Record;

@@ -20,4 +20,6 @@ mod support;
 mod tools;
 mod url;
 mod usage;
+mod watch;
+mod watch_probes;
 mod workloads;

@@ -14,6 +14,7 @@ use serde_json::Value;
 pub const ABPERF: &str = env!("CARGO_BIN_EXE_abperf");
 /// Trials just long enough to do something.
 pub const BRIEF: &str = "--set trial=10ms --set warmup=1ms";
+pub const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
 
 /// Whether a test can run here. If not it says so, except in CI, where nothing may be skipped.
 pub fn can(condition: bool, needs: &str) -> bool {
@@ -242,6 +243,17 @@ impl Ran {
         let said = format!("{} {}", self.stdout, self.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(said.contains(text), "expected `{text}` in:\n{}{}", self.stdout, self.stderr);
         self
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The first of a watch's totals whose `field` is `value`.
+    #[track_caller]
+    pub fn total(&self, field: &str, value: &str) -> Value {
+        let found = self.json_lines().into_iter().find(|row| row["total"] == true && row[field] == value);
+        found.unwrap_or_else(|| panic!("no total has {field} {value} in:\n{}{}", self.stdout, self.stderr))
     }
 
     pub fn json(&self) -> Value {

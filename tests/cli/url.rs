@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Place, eventually, has, has_postgres, is_root, postgres_programs, signal};
+use crate::support::{AS_NOBODY, Place, eventually, has, has_postgres, is_root, postgres_programs, signal};
 
 const PASSWORD: &str = "hunter2-x";
 const CERTIFICATES: &str = "set -e; ip link set lo up; mkdir server; cd server
@@ -10,7 +10,6 @@ for name in ca other; do openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=$na
 openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem \
     -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
 chown -R nobody .";
-const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
 
 /// A running server, and a shell command that lists its schemas.
 struct Existing {

@@ -25,6 +25,7 @@ use crate::facts;
 use crate::journal::processes::describe_exit;
 
 const LOG_LINES: usize = 8;
+const LINE_LENGTH: usize = 240;
 
 pub struct Server {
     child: Mutex<Child>,
@@ -84,7 +85,9 @@ impl Server {
         // The cause is often followed by many lines about shutting down.
         let is_grave = |line: &&str| ["[ERROR]", "FATAL", "PANIC"].iter().any(|mark| line.contains(mark));
         let (before, tail) = lines.split_at(lines.len().saturating_sub(LOG_LINES));
-        let shown: Vec<&str> = before.iter().copied().find(is_grave).into_iter().chain(tail.iter().copied()).collect();
+        let shown = before.iter().copied().find(is_grave).into_iter().chain(tail.iter().copied());
+        // A line may quote a statement with thousands of rows.
+        let shown: Vec<String> = shown.map(|line| line.chars().take(LINE_LENGTH).collect()).collect();
         anyhow!("{error:#}{end}; its log ends: {}", shown.join(" / "))
     }
 

@@ -1,0 +1,121 @@
+//! Samples an observer at its interval, until the count, the command or the watched processes end.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
+
+use super::Timing;
+use crate::cli::output::{self, Status};
+use crate::journal::guardian::signal_pipe;
+use crate::journal::processes::describe_exit;
+use crate::observe::{Observer, Row, Scope};
+use crate::report::{Printer, Span};
+
+const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Watch {
+    pub observer: Box<dyn Observer>,
+    pub scope: Scope,
+    pub printer: Printer,
+    pub count: Option<u64>,
+    pub has_totals: bool,
+}
+
+/// Says whether anyone is still reading.
+pub fn print(printer: &mut Printer, rows: &[Row], seconds: f64, is_total: bool) -> Result<bool> {
+    let text = printer.render(&Span { rows, end: jiff::Timestamp::now(), seconds, is_total });
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write to standard output"),
+    }
+}
+
+/// The command, which is ended if the watch ends first.
+struct Running(Child);
+
+impl Running {
+    fn start(words: &[std::ffi::OsString]) -> Result<Self> {
+        // Its orphans stay in the family.
+        nix::sys::prctl::set_child_subreaper(true)?;
+        // Standard output is for the samples.
+        let child = Command::new(&words[0]).args(&words[1..]).stdout(io::stderr()).spawn();
+        Ok(Self(child.with_context(|| format!("cannot run {}", words[0].display()))?))
+    }
+
+    /// Reaps orphans, and leaves the command itself to be looked at once more.
+    fn has_ended(&self) -> bool {
+        while let Ok(Some(pid)) = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).map(|status| status.pid()) {
+            if pid.as_raw() == self.0.id() as i32 {
+                return true;
+            }
+            let _ = waitpid(pid, None);
+        }
+        false
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            for pid in Scope::Family(std::process::id() as i32).members() {
+                let _ = kill(Pid::from_raw(pid), Signal::SIGTERM);
+            }
+        }
+    }
+}
+
+impl Watch {
+    pub(super) fn follow(mut self, timing: &Timing) -> Result<Status> {
+        let (asked_to_end, mut child_changed) = (signal_pipe(&[SIGINT, SIGTERM])?, signal_pipe(&[SIGCHLD])?);
+        let (interval, began) = (timing.interval.unwrap_or(USUAL_INTERVAL), Instant::now());
+        let mut command = (!timing.command.is_empty()).then(|| Running::start(&timing.command)).transpose()?;
+        let is_quiet = command.is_some() && timing.interval.is_none();
+        let (mut last, mut due, mut samples, mut status) = (began, began + interval, 0, Status::Done);
+        loop {
+            let mut watched = [asked_to_end.as_fd(), child_changed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            if ppoll(&mut watched, Some(due.saturating_duration_since(Instant::now()).into()), None).is_err() {
+                continue;
+            }
+            let [is_interrupted, has_news] = watched.map(|fd| fd.any() == Some(true));
+            let has_ended = has_news && child_changed.read(&mut [0; 256]).is_ok() && command.as_ref().is_some_and(Running::has_ended);
+            let now = Instant::now();
+            if now < due && !is_interrupted && !has_ended {
+                continue;
+            }
+            let seconds = (now - std::mem::replace(&mut last, now)).as_secs_f64();
+            let rows = self.observer.sample(seconds)?;
+            // A last part of an interval is only in the totals.
+            if now >= due && !is_quiet && !print(&mut self.printer, &rows, seconds, false)? {
+                return Ok(Status::Done);
+            }
+            samples += 1;
+            // After a stop or a slow reader, it does not hurry to catch up.
+            due = if due + interval > now { due + interval } else { now + interval };
+            if is_interrupted {
+                status = Status::Interrupted;
+            } else if let Some(Running(child)) = command.as_mut().filter(|_| has_ended) {
+                let exit = child.wait()?;
+                if !exit.success() {
+                    output::complain(&format!("the command {}", describe_exit(exit)));
+                    status = Status::Failed;
+                }
+            } else if Some(samples) != self.count && !self.scope.has_ended() {
+                continue;
+            }
+            break;
+        }
+        let seconds = (last - began).as_secs_f64();
+        if self.has_totals {
+            print(&mut self.printer, &self.observer.totals(seconds), seconds, true)?;
+        }
+        Ok(status)
+    }
+}

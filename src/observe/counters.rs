@@ -1,0 +1,117 @@
+//! The kernel's counters, which wrap, and start again when a device does.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result};
+
+/// Devices that have gone keep their totals, up to this many.
+const MOST_GONE: usize = 10_000;
+
+/// A file in /proc that is kept open and read again and again.
+pub struct Source {
+    file: File,
+    bytes: Vec<u8>,
+}
+
+impl Source {
+    pub fn open(path: &str) -> Result<Self> {
+        Ok(Self { file: File::open(path).with_context(|| format!("cannot read {path}"))?, bytes: vec![0; 8192] })
+    }
+
+    pub fn read(&mut self) -> Result<std::borrow::Cow<'_, str>> {
+        let mut length = 0;
+        while let read @ 1.. = self.file.read_at(&mut self.bytes[length..], length as u64)? {
+            length += read;
+            self.bytes.resize(self.bytes.len().max(length + 4096), 0);
+        }
+        Ok(String::from_utf8_lossy(&self.bytes[..length]))
+    }
+}
+
+/// How far a counter has gone. One that has gone back either wrapped at 32 bits, or was reset.
+pub fn advance(before: u64, now: u64) -> Option<u64> {
+    const WRAP: u64 = 1 << 32;
+    now.checked_sub(before).or((before < WRAP && before - now.min(before) > WRAP / 2).then(|| now + WRAP - before))
+}
+
+/// Absent where the kernel has no such counter.
+pub type Counts<const N: usize> = [Option<u64>; N];
+
+struct Entry<const N: usize> {
+    last: Counts<N>,
+    total: Counts<N>,
+    /// When it was first seen, for the order, and the last update that had it.
+    number: usize,
+    seen: u64,
+}
+
+/// Sets of counters by name, which come and go.
+#[derive(Default)]
+pub struct Ledger<const N: usize> {
+    entries: HashMap<String, Entry<N>>,
+    updates: u64,
+    added: usize,
+}
+
+impl<const N: usize> Ledger<N> {
+    /// Takes a reading of all the sets, and returns how far each has gone. The first only starts the count.
+    pub fn update<'a>(&mut self, reading: impl Iterator<Item = (&'a str, Counts<N>)>) -> Vec<(&'a str, Counts<N>)> {
+        self.updates += 1;
+        let mut moved = Vec::new();
+        for (name, now) in reading {
+            let zeros = now.map(|count| count.map(|_| 0));
+            if !self.entries.contains_key(name) {
+                self.added += 1;
+                self.entries.insert(name.into(), Entry { last: now, total: zeros, number: self.added, seen: 0 });
+            }
+            let Some(entry) = self.entries.get_mut(name) else { continue };
+            let steps: Counts<N> = std::array::from_fn(|index| advance(entry.last[index]?, now[index]?));
+            // A set that is new, or has been reset, has counted from zero.
+            let is_new = entry.seen + 1 != self.updates || steps.iter().zip(now).any(|(step, now)| step.is_none() && now.is_some());
+            let steps = if is_new { now } else { steps };
+            entry.total = std::array::from_fn(|index| Some(entry.total[index]?.saturating_add(steps[index]?)));
+            (entry.last, entry.seen) = (now, self.updates);
+            moved.push((name, steps));
+        }
+        if self.entries.len() > moved.len() + MOST_GONE {
+            self.entries.retain(|_, entry| entry.seen == self.updates);
+        }
+        moved
+    }
+
+    pub fn totals(&self) -> Vec<(&str, Counts<N>)> {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_by_key(|(_, entry)| entry.number);
+        entries.into_iter().map(|(name, entry)| (name.as_str(), entry.total)).collect()
+    }
+}
+
+/// The numbers among `words`, in order.
+pub fn numbers<'a, const N: usize>(mut words: impl Iterator<Item = &'a str>) -> Counts<N> {
+    std::array::from_fn(|_| words.next()?.parse().ok())
+}
+
+/// `part` over `whole`, where both are known and there is a whole.
+pub fn per(part: Option<u64>, whole: Option<u64>) -> Option<f64> {
+    Some(part? as f64 / whole.filter(|whole| *whole > 0)? as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counters_wrap_reset_come_and_go() {
+        let mut ledger = Ledger::<2>::default();
+        let mut update = |reading: &[(&'static str, u64)]| {
+            let moved = ledger.update(reading.iter().map(|(name, count)| (*name, [Some(*count), None])));
+            moved.into_iter().map(|(_, [count, missing])| count.filter(|_| missing.is_none()).unwrap()).collect::<Vec<_>>()
+        };
+        update(&[("wraps", (1 << 32) - 10), ("resets", 500), ("returns", 7)]);
+        assert_eq!(update(&[("wraps", 5), ("resets", 20), ("new", 3)]), [15, 20, 3]);
+        assert_eq!(update(&[("wraps", 6), ("returns", 9)]), [1, 9]);
+        assert_eq!(ledger.totals().iter().map(|(_, total)| total[0].unwrap()).collect::<Vec<_>>(), [16, 20, 9, 3]);
+    }
+}

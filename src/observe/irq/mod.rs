@@ -1,0 +1,120 @@
+//! The time that interrupts take from each process, by their source and by CPU.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::cpu::Cpu;
+use super::probe::{Key, Probe, Tallies, Tally};
+use super::{Observer, Row, Scope};
+use crate::units::spell_cpus;
+
+const SOFT: u16 = 1;
+const SOFT_NAMES: [&str; 10] = ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+/// A source is worth fencing if it took over half of what processes lost, and this much of one CPU.
+const WORTH_FENCING: f64 = 0.01;
+/// The CPUs to fence are the fewest that have this share of its time.
+const FENCED_SHARE: f64 = 0.9;
+
+pub struct Irq {
+    probe: Probe,
+    processes: Cpu,
+}
+
+/// Whether it is soft, and its name.
+type Source = (bool, String);
+
+fn source(key: &Key) -> Source {
+    let name = match key.kind {
+        0 => format!("{} (irq {})", key.name(), key.a),
+        SOFT => SOFT_NAMES.get(key.a as usize).map_or(key.a.to_string(), |name| (*name).into()),
+        2 => "local timer".into(),
+        _ => "calls from other CPUs".into(),
+    };
+    (key.kind == SOFT, name)
+}
+
+fn seconds(tally: &Tally) -> f64 {
+    tally.sum as f64 / 1e9
+}
+
+fn is_idle(key: &Key) -> bool {
+    key.process() == (None, "idle".into())
+}
+
+/// The largest first.
+fn ranked<K, T>(groups: BTreeMap<K, T>, size: impl Fn(&T) -> u64) -> Vec<(K, T)> {
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, own)| std::cmp::Reverse(size(own)));
+    groups
+}
+
+fn sum<K>(parts: &BTreeMap<K, Tally>) -> u64 {
+    parts.values().map(|tally| tally.sum).sum()
+}
+
+impl Irq {
+    pub fn start(scope: &Scope) -> Result<Self> {
+        let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), scope, &[])?;
+        probe.attach(&["irq_handler_exit", "irq_handler_entry", "softirq_exit", "softirq_entry"])?;
+        for vector in ["local_timer", "call_function", "call_function_single"] {
+            probe.attach_if_there(&[&format!("{vector}_exit"), &format!("{vector}_entry")])?;
+        }
+        Ok(Self { probe, processes: Cpu::start(scope)? })
+    }
+
+    fn rows(&self, tallies: &Tallies, in_all: bool) -> Vec<Row> {
+        let by_cpu = tallies.by(|key| Some((source(key), key.b)), |sum: &mut Tally, _, tally| *sum += tally);
+        let of_source = |(((is_soft, name), cpu), tally): ((Source, u32), Tally)| {
+            json!({ "kind": "source", "source": name, "soft": is_soft, "cpu": cpu, "interrupts": tally.count, "taken": seconds(&tally) })
+        };
+        let by_process = tallies.by(
+            |key| (!is_idle(key)).then(|| key.process()),
+            |sources: &mut BTreeMap<Source, Tally>, key, tally| *sources.entry(source(key)).or_default() += tally,
+        );
+        let of_process = |((pid, command), sources): ((Option<u32>, String), BTreeMap<Source, Tally>)| {
+            let part = |soft: bool| sources.iter().filter(|((own, _), _)| *own == soft).fold(0.0, |sum, (_, tally)| sum + seconds(tally));
+            let (used, hard, soft) = (pid.and_then(|pid| self.processes.used(pid, in_all)), part(false), part(true));
+            let sources = ranked(sources, |tally| tally.sum).into_iter().map(|((_, name), tally)| json!({ "source": name, "taken": seconds(&tally) }));
+            json!({
+                "kind": "victim", "pid": pid, "command": command, "hard": hard, "soft": soft, "sources": sources.collect::<Vec<_>>(),
+                "cpu": used.map(|used| used.cpu), "run_queue_wait": used.and_then(|used| used.waited),
+            })
+        };
+        let sources = ranked(by_cpu, |tally| tally.sum).into_iter().map(of_source);
+        sources.chain(ranked(by_process, sum).into_iter().map(of_process)).chain([tallies.lost()]).collect()
+    }
+
+    fn fence(&self, span: f64) -> Option<Row> {
+        let sources = self.probe.totals.by(
+            |key| (!is_idle(key)).then(|| source(key)),
+            |cpus: &mut BTreeMap<usize, Tally>, key, tally| *cpus.entry(key.b as usize).or_default() += tally,
+        );
+        let all: u64 = sources.values().map(sum).sum();
+        let ((_, name), cpus) = ranked(sources, sum).into_iter().next()?;
+        let (own, mut covered) = (sum(&cpus) as f64, 0.0);
+        let is_needed = |(_, tally): &(usize, Tally)| {
+            let is_short = covered < own * FENCED_SHARE;
+            covered += tally.sum as f64;
+            is_short
+        };
+        let mut fenced: Vec<usize> = ranked(cpus, |tally| tally.sum).into_iter().take_while(is_needed).map(|(cpu, _)| cpu).collect();
+        fenced.sort_unstable();
+        let is_everywhere = fenced.len() as f64 >= self.processes.cpus;
+        let row = json!({ "kind": "fence", "source": name, "share": own / all as f64, "cpus": spell_cpus(&fenced), "everywhere": is_everywhere });
+        (own * 2.0 > all as f64 && own / 1e9 > span * WORTH_FENCING).then_some(row)
+    }
+}
+
+impl Observer for Irq {
+    fn sample(&mut self, _seconds: f64) -> Result<Vec<Row>> {
+        let tallies = self.probe.drain()?;
+        self.processes.update()?;
+        Ok(self.rows(&tallies, false))
+    }
+
+    fn totals(&self, seconds: f64) -> Vec<Row> {
+        self.rows(&self.probe.totals, true).into_iter().chain(self.fence(seconds)).collect()
+    }
+}

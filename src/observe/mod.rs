@@ -1,0 +1,32 @@
+//! Observers: counters and probes that say what a machine is doing. Each has a file or a folder.
+
+pub mod block;
+mod counters;
+pub mod cpu;
+pub mod disk;
+pub mod io;
+pub mod irq;
+mod link;
+pub mod net;
+mod probe;
+pub mod query;
+mod scope;
+pub mod vm;
+
+use anyhow::Result;
+
+pub use link::Link;
+pub use scope::Scope;
+
+/// A JSON object, whose `kind` says which fields it has. Amounts are of the whole span, in base
+/// units, and what cannot be known is null.
+pub type Row = serde_json::Value;
+
+/// It starts observing when it is made.
+pub trait Observer {
+    /// What has happened in the `seconds` since the last sample.
+    fn sample(&mut self, seconds: f64) -> Result<Vec<Row>>;
+
+    /// All the samples together, which took `seconds`.
+    fn totals(&self, seconds: f64) -> Vec<Row>;
+}
