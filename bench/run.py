@@ -7,6 +7,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
+import causes
 import databases
 import honesty
 import imports
@@ -33,6 +34,9 @@ BENCHMARKS: list[Callable[..., None]] = [
     observers.samples,
     observers.probes,
     observers.memory,
+    causes.planted,
+    causes.recording,
+    causes.page,
 ]
 
 

@@ -1,4 +1,4 @@
-//! abperf answers one question about a Linux system: did this change make it slower, and by how much?
+//! abperf answers one question about a Linux system: did this change make it slower, by how much, and why?
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
 //! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `database`,
@@ -21,6 +21,9 @@ mod record;
 mod report;
 mod runner;
 mod setting;
+#[cfg(test)]
+#[path = "../tests/cli/skip.rs"]
+mod skip;
 mod stats;
 mod units;
 mod worker;

@@ -1,12 +1,17 @@
 //! Turns a record into verdicts.
 
 mod amplification;
+mod clues;
 mod differences;
+mod meanings;
+mod profile;
 mod stopping;
 mod verdict;
 
 pub use amplification::Model;
+pub use clues::Movement;
 pub use differences::{Difference, differences, twin};
+pub use profile::{Breakdown, Function, change};
 pub use stopping::{LEAST_ROUNDS, Standing, standing};
 pub use verdict::{Comparison, Gate, Verdict};
 
@@ -33,6 +38,10 @@ pub struct Cell<'a> {
 impl<'a> Cell<'a> {
     pub fn all(record: &'a Record) -> impl Iterator<Item = Self> {
         Self::of_points(record, 0..record.points.len())
+    }
+
+    pub fn of_point(record: &'a Record, point: usize) -> impl Iterator<Item = Self> {
+        Self::of_points(record, point..point + 1)
     }
 
     fn of_points(record: &'a Record, points: std::ops::Range<usize>) -> impl Iterator<Item = Self> {
@@ -123,7 +132,10 @@ impl<'a> Cell<'a> {
             let values = |variant| Self::values(self.counted(variant), metric);
             return (values(self.record.plan.baseline_of(candidate)), values(candidate));
         }
-        let both = self.counted(0).series(metric).zip(self.counted(candidate).series(metric));
+        let both = self
+            .counted(self.record.plan.baseline_of(candidate))
+            .series(metric)
+            .zip(self.counted(candidate).series(metric));
         let pairs = both.into_iter().flat_map(|(baseline, candidate)| {
             baseline.values.iter().filter_map(|(round, value)| Some((*value, *candidate.values.get(round)?)))
         });

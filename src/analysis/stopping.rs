@@ -25,8 +25,7 @@ pub fn standing(record: &Record, point: usize) -> Standing {
     let live = record.points[point].live_variants();
     let alone = record.plan.variants.len() == 1;
     let compared = live.into_iter().filter(|variant| alone || *variant > 0);
-    let each =
-        compared.flat_map(|variant| Cell::of_points(record, point..point + 1).map(move |cell| cell.standing(variant)));
+    let each = compared.flat_map(|variant| Cell::of_point(record, point).map(move |cell| cell.standing(variant)));
     each.max().unwrap_or(Standing::Done)
 }
 

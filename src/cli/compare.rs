@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::output::{self, Status};
 use super::read::TableArgs;
 use crate::import::{self, Pairing};
-use crate::plan::{DEFAULT_MARGIN, parse_margin};
+use crate::plan::{DEFAULT_MARGIN, Origin, parse_margin};
 use crate::report::{self, Format};
 
 const EXAMPLES: &str = "\
@@ -59,6 +59,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let pairing = Pairing { baseline: args.baseline.clone(), chain: args.chain, ignored: args.ignore.clone() };
     let margin = args.margin.unwrap_or(DEFAULT_MARGIN);
     let mut record = import::gather(&args.sides, &args.table.columns(), &pairing, margin)?;
+    record.plan.origin = Some(Origin::of_this_process(None, None));
     record.plan.set_gate(args.fail_if_worse)?;
     let status = if record.points.is_empty() { Status::BadInput } else { Status::of(&record) };
     Ok(output::print(report::render_with(&record, args.format, None, args.all)?, status))

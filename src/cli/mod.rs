@@ -38,7 +38,7 @@ Exit status:
   4    with --fail-if-worse, an interval still reaches across the loss
   130  interrupted";
 
-/// Did this change make my system slower, and by how much?
+/// Did this change make my system slower, by how much, and why?
 ///
 /// abperf runs a workload under each variant in interleaved rounds, stops when it knows, and gives
 /// the ratio with its interval and a verdict.

@@ -8,7 +8,7 @@ use super::output::{self, Status};
 use super::session::Session;
 use crate::journal::guardian::Holds;
 use crate::journal::started::{self, Started};
-use crate::plan::{Draft, Flags, Plan};
+use crate::plan::{Draft, Flags, Origin, Plan};
 use crate::record::{Event, Record, Store};
 use crate::report::{self, Format};
 use crate::{runner, setting, worker};
@@ -120,7 +120,8 @@ impl Args {
             destroy: self.destroy.clone(),
             options: options.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect(),
         })?;
-        draft.resolve(&catalogue)
+        let (plan, text) = (draft.resolve(&catalogue)?, is_file.then_some(draft.text.as_str()));
+        Ok(Plan { origin: Some(Origin::of_this_process(text, Some(plan.seed))), ..plan })
     }
 
     /// The names to try for the results file, in order.

@@ -92,7 +92,7 @@ impl Session {
         }
         let status = if record.ending == Some(Ending::Interrupted) { Status::Interrupted } else { Status::of(&record) };
         let saved_in = store.path().display().to_string();
-        if format == Format::Csv {
+        if matches!(format, Format::Csv | Format::Html) {
             output::say(&format!("Saved in {saved_in}"));
         }
         Ok(output::print(report::render(&record, format, Some(&saved_in))?, status))

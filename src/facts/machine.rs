@@ -78,6 +78,16 @@ pub fn machine() -> Facts {
     facts
 }
 
+pub fn online_cpus() -> anyhow::Result<Vec<usize>> {
+    crate::units::parse_cpus(&value(format!("{CPU}/online")).unwrap_or_default()).or_else(|_| super::allowed_cpus(0))
+}
+
+pub fn is_virtual() -> bool {
+    static IS: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains(" hypervisor")));
+    *IS
+}
+
 /// The values that the CPUs have between them, which is nearly always one.
 fn distinct(values: impl Iterator<Item = String>) -> Option<String> {
     Some(Vec::from_iter(values.collect::<BTreeSet<_>>()).join("; ")).filter(|joined| !joined.is_empty())

@@ -23,9 +23,9 @@ pub use content::Hashes;
 pub use device::Device;
 pub use inspection::Inspection;
 pub use kernel_log::KernelLog;
-pub use machine::{machine, noise_sources};
+pub use machine::{is_virtual, machine, noise_sources, online_cpus};
 pub use mount::Mount;
-pub use noise::Activity;
+pub use noise::{Activity, pressure};
 pub use process::{Hierarchy, ProcessView, hierarchies};
 pub use storage::Storage;
 

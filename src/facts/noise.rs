@@ -79,7 +79,8 @@ fn times() -> Option<Times> {
     Some(Times { cpus, idle: idle + iowait, interrupts: hard + soft, steal })
 }
 
-fn pressure(resource: &str) -> Option<f64> {
+/// The seconds for which some task has waited for it.
+pub fn pressure(resource: &str) -> Option<f64> {
     let text = fs::read_to_string(format!("/proc/pressure/{resource}")).ok()?;
     Some(text.lines().next()?.rsplit_once("total=")?.1.parse::<f64>().ok()? / 1e6)
 }

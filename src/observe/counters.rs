@@ -69,7 +69,8 @@ impl<const N: usize> Ledger<N> {
             let Some(entry) = self.entries.get_mut(name) else { continue };
             let steps: Counts<N> = std::array::from_fn(|index| advance(entry.last[index]?, now[index]?));
             // A set that is new, or has been reset, has counted from zero.
-            let is_new = entry.seen + 1 != self.updates || steps.iter().zip(now).any(|(step, now)| step.is_none() && now.is_some());
+            let is_new = entry.seen + 1 != self.updates
+                || steps.iter().zip(now).any(|(step, now)| step.is_none() && now.is_some());
             let steps = if is_new { now } else { steps };
             entry.total = std::array::from_fn(|index| Some(entry.total[index]?.saturating_add(steps[index]?)));
             (entry.last, entry.seen) = (now, self.updates);
@@ -93,6 +94,12 @@ pub fn numbers<'a, const N: usize>(mut words: impl Iterator<Item = &'a str>) -> 
     std::array::from_fn(|_| words.next()?.parse().ok())
 }
 
+/// The number after `name`, at the start of a line.
+pub fn field(text: &str, name: &str) -> Option<u64> {
+    let rest = text.lines().find_map(|line| line.strip_prefix(name).filter(|rest| rest.starts_with([' ', ':'])))?;
+    rest.trim_start_matches([' ', ':']).split_ascii_whitespace().next()?.parse().ok()
+}
+
 /// `part` over `whole`, where both are known and there is a whole.
 pub fn per(part: Option<u64>, whole: Option<u64>) -> Option<f64> {
     Some(part? as f64 / whole.filter(|whole| *whole > 0)? as f64)
@@ -107,7 +114,10 @@ mod tests {
         let mut ledger = Ledger::<2>::default();
         let mut update = |reading: &[(&'static str, u64)]| {
             let moved = ledger.update(reading.iter().map(|(name, count)| (*name, [Some(*count), None])));
-            moved.into_iter().map(|(_, [count, missing])| count.filter(|_| missing.is_none()).unwrap()).collect::<Vec<_>>()
+            moved
+                .into_iter()
+                .map(|(_, [count, missing])| count.filter(|_| missing.is_none()).unwrap())
+                .collect::<Vec<_>>()
         };
         update(&[("wraps", (1 << 32) - 10), ("resets", 500), ("returns", 7)]);
         assert_eq!(update(&[("wraps", 5), ("resets", 20), ("new", 3)]), [15, 20, 3]);

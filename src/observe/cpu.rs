@@ -56,7 +56,7 @@ pub struct Cpu {
 }
 
 /// The clock of a whole process's CPU time, which anyone may read.
-fn clock(pid: i32) -> Option<Duration> {
+pub(super) fn clock(pid: i32) -> Option<Duration> {
     clock_gettime(ClockId::from_raw(!pid << 3 | 2)).ok().map(Into::into)
 }
 
@@ -87,7 +87,8 @@ impl Process {
     }
 
     fn since(&self, before: &Self) -> Used {
-        let waits = self.waits.iter().map(|(thread, wait)| wait.saturating_sub(before.waits.get(thread).copied().unwrap_or(0)));
+        let waits =
+            self.waits.iter().map(|(thread, wait)| wait.saturating_sub(before.waits.get(thread).copied().unwrap_or(0)));
         Used {
             cpu: self.clock.saturating_sub(before.clock).as_secs_f64(),
             ticks: [0, 1].map(|part| self.ticks[part].saturating_sub(before.ticks[part])),
@@ -98,9 +99,9 @@ impl Process {
 
 impl Cpu {
     pub fn start(scope: &Scope) -> Result<Self> {
-        let cpus = crate::units::parse_cpus(&facts::value("/sys/devices/system/cpu/online").unwrap_or_default());
-        let cpus = cpus.map_or(facts::allowed_cpus(0)?.len(), |cpus| cpus.len()) as f64;
-        let mut cpu = Self { scope: scope.clone(), cpus, living: BTreeMap::new(), ended: Vec::new(), sampled_at: u64::MAX };
+        let cpus = facts::online_cpus()?.len() as f64;
+        let mut cpu =
+            Self { scope: scope.clone(), cpus, living: BTreeMap::new(), ended: Vec::new(), sampled_at: u64::MAX };
         cpu.update().map(|()| cpu)
     }
 
@@ -110,13 +111,20 @@ impl Cpu {
         let mut earlier = std::mem::take(&mut self.living);
         for (pid, clock) in self.scope.members().into_iter().filter_map(|pid| Some((pid, clock(pid)?))) {
             // Most processes are asleep, and nothing more need be read of them.
-            if let Some(mut idle) = earlier.get(&pid).is_some_and(|known| known.clock == clock).then(|| earlier.remove(&pid)).flatten() {
+            if let Some(mut idle) =
+                earlier.get(&pid).is_some_and(|known| known.clock == clock).then(|| earlier.remove(&pid)).flatten()
+            {
                 idle.recent = Used { waited: idle.total.waited.map(|_| 0.0), ..Used::default() };
                 self.living.insert(pid, idle);
             } else if let Some(mut now) = Process::read(pid, clock) {
-                let before = earlier.get(&pid).is_some_and(|known| known.started == now.started).then(|| earlier.remove(&pid)).flatten();
+                let before = earlier
+                    .get(&pid)
+                    .is_some_and(|known| known.started == now.started)
+                    .then(|| earlier.remove(&pid))
+                    .flatten();
                 // Of a process that was running before it came into view, nothing is known yet.
-                let before = before.unwrap_or_else(|| if now.started >= since { Process::default() } else { now.clone() });
+                let before =
+                    before.unwrap_or_else(|| if now.started >= since { Process::default() } else { now.clone() });
                 (now.recent, now.total) = (now.since(&before), before.total);
                 now.total += now.recent;
                 self.living.insert(pid, now);
@@ -126,7 +134,9 @@ impl Cpu {
         if self.ended.len() > MOST_ENDED {
             self.ended.sort_by(|a, b| b.total.cpu.total_cmp(&a.total.cpu));
             let mut others = Process { command: "others".into(), ..Process::default() };
-            self.ended.extract_if(.., |process| process.pid.is_none()).for_each(|process| others.total += process.total);
+            self.ended
+                .extract_if(.., |process| process.pid.is_none())
+                .for_each(|process| others.total += process.total);
             self.ended.drain(MOST_ENDED / 2..).for_each(|process| others.total += process.total);
             self.ended.push(others);
         }
@@ -146,7 +156,9 @@ impl Cpu {
         let row = |(process, used): (&Process, Used)| {
             // Without a tick in the span, there is no telling which part the time belongs to.
             let ticks = used.ticks[0] + used.ticks[1];
-            let [user, system] = used.ticks.map(|own| (ticks > 0 || used.cpu == 0.0).then(|| used.cpu * own as f64 / ticks.max(1) as f64));
+            let [user, system] = used
+                .ticks
+                .map(|own| (ticks > 0 || used.cpu == 0.0).then(|| used.cpu * own as f64 / ticks.max(1) as f64));
             json!({
                 "kind": "process", "pid": process.pid, "uid": process.user, "command": process.command,
                 "cpu": used.cpu, "user": user, "system": system, "share": used.cpu / seconds / self.cpus, "cpus": self.cpus,
@@ -164,10 +176,12 @@ impl Observer for Cpu {
     }
 
     fn totals(&self, seconds: f64) -> Vec<Row> {
-        let mut rows = self.rows(self.living.values().chain(&self.ended).map(|process| (process, process.total)), seconds);
+        let mut rows =
+            self.rows(self.living.values().chain(&self.ended).map(|process| (process, process.total)), seconds);
         // The kernel's account of a command has even the processes that lived between two samples.
         if let (Scope::Family(_), Ok(usage)) = (&self.scope, getrusage(UsageWho::RUSAGE_CHILDREN)) {
-            let [user, system] = [usage.user_time(), usage.system_time()].map(|time| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6);
+            let [user, system] =
+                [usage.user_time(), usage.system_time()].map(|time| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6);
             rows.push(json!({
                 "kind": "command", "command": "all of the command", "cpu": user + system, "user": user, "system": system,
                 "share": (user + system) / seconds / self.cpus, "cpus": self.cpus,

@@ -31,7 +31,11 @@ pub(super) fn known(devices: &[String]) -> Result<Vec<String>> {
     let text = std::fs::read_to_string("/proc/diskstats")?;
     let find = |device: &String| {
         let path = std::path::Path::new("/dev").join(device);
-        let name = path.canonicalize().unwrap_or(path).strip_prefix("/dev").map_or(device.clone(), |name| name.display().to_string());
+        let name = path
+            .canonicalize()
+            .unwrap_or(path)
+            .strip_prefix("/dev")
+            .map_or(device.clone(), |name| name.display().to_string());
         ensure!(parse(&text).any(|(own, _)| own == name), "there is no block device `{device}`");
         Ok(name)
     };
@@ -40,12 +44,14 @@ pub(super) fn known(devices: &[String]) -> Result<Vec<String>> {
 
 impl Disk {
     pub fn start(devices: &[String]) -> Result<Self> {
-        let mut disk = Self { source: Source::open("/proc/diskstats")?, ledger: Ledger::default(), names: known(devices)? };
+        let mut disk =
+            Self { source: Source::open("/proc/diskstats")?, ledger: Ledger::default(), names: known(devices)? };
         disk.sample(1.0).map(|_| disk)
     }
 
     fn row(&self, name: &str, counts: Counts<17>, seconds: f64) -> Option<Row> {
-        let is_partition = || std::path::Path::new("/sys/class/block").join(name.replace('/', "!")).join("partition").exists();
+        let is_partition =
+            || std::path::Path::new("/sys/class/block").join(name.replace('/', "!")).join("partition").exists();
         let is_shown = match self.names.is_empty() {
             true => counts.iter().any(|count| *count > Some(0)) && !is_partition(),
             false => self.names.iter().any(|own| own == name),
@@ -58,7 +64,8 @@ impl Disk {
             row[format!("{kind}_merges")] = json!(counts[first + 1]);
             row[format!("{kind}_bytes")] = json!(bytes);
             row[format!("{kind}_size")] = json!(per(bytes, requests));
-            row[format!("{kind}_wait")] = json!(per(counts[first + 3], requests).map(|milliseconds| milliseconds / 1e3));
+            row[format!("{kind}_wait")] =
+                json!(per(counts[first + 3], requests).map(|milliseconds| milliseconds / 1e3));
         }
         row["flushes"] = json!(counts[15]);
         row["flush_wait"] = json!(per(counts[16], counts[15]).map(|milliseconds| milliseconds / 1e3));
@@ -71,7 +78,12 @@ impl Disk {
 impl Observer for Disk {
     fn sample(&mut self, seconds: f64) -> Result<Vec<Row>> {
         let text = self.source.read()?.into_owned();
-        Ok(self.ledger.update(parse(&text)).into_iter().filter_map(|(name, counts)| self.row(name, counts, seconds)).collect())
+        Ok(self
+            .ledger
+            .update(parse(&text))
+            .into_iter()
+            .filter_map(|(name, counts)| self.row(name, counts, seconds))
+            .collect())
     }
 
     fn totals(&self, seconds: f64) -> Vec<Row> {
@@ -89,7 +101,13 @@ mod tests {
         disk.ledger.update(parse("8 0 old 10 0 80 4294967290 0 0 0 0 9 100 100"));
         let (name, counts) = disk.ledger.update(parse("8 0 old 14 0 112 2 0 0 0 0 1 600 1100"))[0];
         let row = disk.row(name, counts, 2.0).unwrap();
-        assert!(row["read_wait"] == 0.002 && row["read_size"] == 4096.0 && row["utilisation"] == 0.25 && row["depth"] == 0.5, "{row}");
+        assert!(
+            row["read_wait"] == 0.002
+                && row["read_size"] == 4096.0
+                && row["utilisation"] == 0.25
+                && row["depth"] == 0.5,
+            "{row}"
+        );
         assert!(row["flushes"].is_null() && row["write_wait"].is_null());
     }
 }

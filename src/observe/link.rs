@@ -22,7 +22,11 @@ impl Link {
     pub(super) fn of(socket: &UnixDatagram, name: &str) -> Self {
         // SAFETY: `ifreq` is integers and a union of them with pointers, for which zero is a value.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-        request.ifr_name.iter_mut().zip(name.bytes().take(libc::IFNAMSIZ - 1)).for_each(|(place, byte)| *place = byte as _);
+        request
+            .ifr_name
+            .iter_mut()
+            .zip(name.bytes().take(libc::IFNAMSIZ - 1))
+            .for_each(|(place, byte)| *place = byte as _);
         // SAFETY: the kernel fills in the flags, and leaves them zero if it fails.
         let flags = i32::from(unsafe {
             libc::ioctl(socket.as_raw_fd(), libc::SIOCGIFFLAGS as _, &mut request);
@@ -34,7 +38,8 @@ impl Link {
         // SAFETY: the kernel writes a `struct ethtool_cmd`, which has 44 bytes.
         let is_known = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &mut request) } == 0;
         let half = |at: usize| u32::from(u16::from_ne_bytes([settings[at], settings[at + 1]]));
-        let megabits = Some(half(28) << 16 | half(12)).filter(|speed| is_known && ![0, 0xFFFF, u32::MAX].contains(speed));
+        let megabits =
+            Some(half(28) << 16 | half(12)).filter(|speed| is_known && ![0, 0xFFFF, u32::MAX].contains(speed));
         Self {
             is_up: flags & libc::IFF_UP != 0,
             is_loopback: flags & libc::IFF_LOOPBACK != 0,
@@ -47,8 +52,11 @@ impl Link {
     pub fn parse(text: &str) -> Result<(String, Self)> {
         let (name, speed) = text.rsplit_once(':').context("write it as NAME:MBPS, with fd or hd after it")?;
         let digits = speed.trim_end_matches(char::is_alphabetic);
-        let is_full = ["", "f", "fd", "full", "h", "hd", "half"].iter().position(|end| speed[digits.len()..].eq_ignore_ascii_case(end));
-        let megabits = digits.parse::<f64>().ok().filter(|speed| *speed > 0.0).context("the speed must be a number of Mbit/s")?;
+        let is_full = ["", "f", "fd", "full", "h", "hd", "half"]
+            .iter()
+            .position(|end| speed[digits.len()..].eq_ignore_ascii_case(end));
+        let megabits =
+            digits.parse::<f64>().ok().filter(|speed| *speed > 0.0).context("the speed must be a number of Mbit/s")?;
         let is_full_duplex = Some(is_full.context("the duplex is fd or hd")? < 4);
         Ok((name.into(), Self { speed: Some(megabits * 1e6), is_full_duplex, ..Self::default() }))
     }
@@ -56,7 +64,10 @@ impl Link {
     /// The share of the link in use for reading, for writing and in all, from the bytes a second each way.
     pub(super) fn utilisation(&self, rates: [f64; 2]) -> Option<[f64; 3]> {
         let [read, write] = self.speed.map(|speed| rates.map(|rate| rate * 8.0 / speed))?;
-        Some([read, write, if self.is_full_duplex == Some(false) { read + write } else { read.max(write) }].map(|share| share.min(1.0)))
+        Some(
+            [read, write, if self.is_full_duplex == Some(false) { read + write } else { read.max(write) }]
+                .map(|share| share.min(1.0)),
+        )
     }
 }
 
@@ -67,8 +78,15 @@ mod tests {
     #[test]
     fn utilisation_goes_by_duplex() {
         let all = |given: &str, rates| Link::parse(given).unwrap().1.utilisation(rates).unwrap()[2];
-        assert_eq!([all("a:1000", [25e6, 50e6]), all("a:1000hd", [25e6, 25e6]), all("a:b:100fd", [25e6, 0.0])], [0.4, 0.4, 1.0]);
+        assert_eq!(
+            [all("a:1000", [25e6, 50e6]), all("a:1000hd", [25e6, 25e6]), all("a:b:100fd", [25e6, 0.0])],
+            [0.4, 0.4, 1.0]
+        );
         assert_eq!(all("a:100000", [6.25e9, 0.0]), 0.5);
-        assert!(Link::default().utilisation([1.0, 1.0]).is_none() && Link::parse("a:0").is_err() && Link::parse("a:1x").is_err());
+        assert!(
+            Link::default().utilisation([1.0, 1.0]).is_none()
+                && Link::parse("a:0").is_err()
+                && Link::parse("a:1x").is_err()
+        );
     }
 }

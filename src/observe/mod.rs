@@ -4,6 +4,7 @@ pub mod block;
 mod counters;
 pub mod cpu;
 pub mod disk;
+pub mod edges;
 pub mod io;
 pub mod irq;
 mod link;
@@ -11,12 +12,27 @@ pub mod net;
 mod probe;
 pub mod query;
 mod scope;
+pub mod stacks;
 pub mod vm;
 
 use anyhow::Result;
 
 pub use link::Link;
 pub use scope::Scope;
+
+const CAP_SYS_ADMIN: u64 = 1 << 21;
+const CAP_PERFMON: u64 = 1 << 38;
+const CAP_BPF: u64 = 1 << 39;
+
+/// Whether this process has all of `needed`, or the capability that they were split from.
+fn is_capable(needed: u64) -> bool {
+    let effective = procfs::process::Process::myself().and_then(|own| own.status()).map_or(0, |status| status.capeff);
+    effective & CAP_SYS_ADMIN != 0 || effective & needed == needed
+}
+
+pub fn has_probes() -> bool {
+    probe::Probe::check_allowed().is_ok()
+}
 
 /// A JSON object, whose `kind` says which fields it has. Amounts are of the whole span, in base
 /// units, and what cannot be known is null.

@@ -12,8 +12,17 @@ use super::{Link, Observer, Row};
 
 /// Asking a driver for its speed can be slow, so the answer is kept this long.
 const LINKS_LAST: Duration = Duration::from_secs(30);
-const TCP: [&str; 9] =
-    ["InSegs", "OutSegs", "EstabResets", "OutRsts", "AttemptFails", "RetransSegs", "PassiveOpens", "ActiveOpens", "ListenDrops"];
+const TCP: [&str; 9] = [
+    "InSegs",
+    "OutSegs",
+    "EstabResets",
+    "OutRsts",
+    "AttemptFails",
+    "RetransSegs",
+    "PassiveOpens",
+    "ActiveOpens",
+    "ListenDrops",
+];
 const UDP: [&str; 9] = ["InDatagrams", "OutDatagrams", "InErrors", "SndbufErrors", "", "", "", "", ""];
 
 #[derive(Clone, Debug, Default)]
@@ -40,13 +49,20 @@ pub struct Net {
 }
 
 /// A name may be long enough to touch its first number, and may hold a colon.
-fn parse_interfaces(text: &str) -> impl Iterator<Item = (&str, Counts<16>)> {
-    text.lines().filter_map(|line| line.rsplit_once(':')).map(|(name, rest)| (name.trim(), numbers(rest.split_ascii_whitespace())))
+pub(super) fn parse_interfaces(text: &str) -> impl Iterator<Item = (&str, Counts<16>)> {
+    text.lines()
+        .filter_map(|line| line.rsplit_once(':'))
+        .map(|(name, rest)| (name.trim(), numbers(rest.split_ascii_whitespace())))
 }
 
 /// Each line of names is followed by one of values.
 fn parse_protocol(text: &str, protocol: &str, names: [&str; 9]) -> Counts<9> {
-    let lines: Vec<&str> = text.lines().filter(|line| [":", "Ext:"].iter().any(|end| line.strip_prefix(protocol).is_some_and(|rest| rest.starts_with(end)))).collect();
+    let lines: Vec<&str> = text
+        .lines()
+        .filter(|line| {
+            [":", "Ext:"].iter().any(|end| line.strip_prefix(protocol).is_some_and(|rest| rest.starts_with(end)))
+        })
+        .collect();
     let pairs = || lines.chunks_exact(2).flat_map(|pair| pair[0].split(' ').zip(pair[1].split(' ')));
     names.map(|wanted| pairs().find(|(name, _)| *name == wanted)?.1.parse().ok())
 }
@@ -57,7 +73,11 @@ impl Net {
         let files = [("/proc/net/snmp", choice.tcp || choice.udp), ("/proc/net/netstat", choice.tcp)];
         let mut net = Self {
             devices: Source::open("/proc/net/dev")?,
-            protocol_files: files.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(path, _)| Source::open(path)).collect::<Result<_>>()?,
+            protocol_files: files
+                .into_iter()
+                .filter(|(_, is_wanted)| *is_wanted)
+                .map(|(path, _)| Source::open(path))
+                .collect::<Result<_>>()?,
             interfaces: Ledger::default(),
             protocols: Ledger::default(),
             socket: UnixDatagram::unbound()?,
@@ -78,7 +98,9 @@ impl Net {
         let row = |name: &str| {
             let link = self.links.get(name).filter(|link| self.is_chosen(name, link))?;
             let duplex = link.is_full_duplex.map(|is_full| if is_full { "full" } else { "half" });
-            Some(json!({ "kind": "link", "interface": name, "loopback": link.is_loopback, "speed": link.speed, "duplex": duplex, "up": link.is_up }))
+            Some(
+                json!({ "kind": "link", "interface": name, "loopback": link.is_loopback, "speed": link.speed, "duplex": duplex, "up": link.is_up }),
+            )
         };
         self.interfaces.totals().into_iter().filter_map(|(name, _)| row(name)).collect()
     }
@@ -93,10 +115,16 @@ impl Net {
         for file in &mut self.protocol_files {
             text += &file.read()?;
         }
-        let wanted = [("Tcp", TCP, self.choice.tcp), ("Udp", UDP, self.choice.udp)].into_iter().filter(|(.., is_wanted)| *is_wanted);
+        let wanted = [("Tcp", TCP, self.choice.tcp), ("Udp", UDP, self.choice.udp)]
+            .into_iter()
+            .filter(|(.., is_wanted)| *is_wanted);
         let reading = wanted.map(|(protocol, names, _)| (protocol, parse_protocol(&text, protocol, names)));
         let moved = self.protocols.update(reading.clone());
-        let mut rows: Vec<Row> = if is_since_boot { reading.map(protocol_row).collect() } else { moved.into_iter().map(protocol_row).collect() };
+        let mut rows: Vec<Row> = if is_since_boot {
+            reading.map(protocol_row).collect()
+        } else {
+            moved.into_iter().map(protocol_row).collect()
+        };
 
         let text = self.devices.read()?.into_owned();
         let moved = self.interfaces.update(parse_interfaces(&text));
@@ -124,10 +152,14 @@ impl Net {
         if !(self.choice.interfaces && is_shown && self.is_chosen(name, &link)) {
             return None;
         }
-        let [read, read_packets, read_errors, read_drops, read_overruns, _, _, _, written, written_packets, rest @ ..] = counts;
+        let [read, read_packets, read_errors, read_drops, read_overruns, _, _, _, written, written_packets, rest @ ..] =
+            counts;
         let [write_errors, write_drops, write_overruns, collisions, carrier, _] = rest;
-        let troubles = [read_errors, read_drops, read_overruns, write_errors, write_drops, write_overruns, collisions, carrier];
-        let shares = read.zip(written).and_then(|(read, written)| link.utilisation([read as f64 / seconds, written as f64 / seconds]));
+        let troubles =
+            [read_errors, read_drops, read_overruns, write_errors, write_drops, write_overruns, collisions, carrier];
+        let shares = read
+            .zip(written)
+            .and_then(|(read, written)| link.utilisation([read as f64 / seconds, written as f64 / seconds]));
         let share = |which: usize| shares.map(|shares| shares[which]);
         Some(json!({
             "kind": "interface", "interface": name,
@@ -153,7 +185,9 @@ fn protocol_row((protocol, counts): (&str, Counts<9>)) -> Row {
             "retransmitted": resent, "retransmitted_share": per(resent, sent),
             "accepted": accepted, "opened": opened, "drops": drops,
         }),
-        _ => json!({ "kind": "udp", "read_datagrams": received, "write_datagrams": sent, "read_errors": third, "write_errors": fourth }),
+        _ => {
+            json!({ "kind": "udp", "read_datagrams": received, "write_datagrams": sent, "read_errors": third, "write_errors": fourth })
+        }
     }
 }
 
@@ -163,7 +197,8 @@ impl Observer for Net {
     }
 
     fn totals(&self, seconds: f64) -> Vec<Row> {
-        let interfaces = self.interfaces.totals().into_iter().filter_map(|(name, counts)| self.interface_row(name, counts, seconds));
+        let interfaces =
+            self.interfaces.totals().into_iter().filter_map(|(name, counts)| self.interface_row(name, counts, seconds));
         self.protocols.totals().into_iter().map(protocol_row).chain(interfaces).collect()
     }
 }

@@ -21,7 +21,11 @@ pub enum Scope {
 }
 
 fn started(pid: i32) -> Option<u64> {
-    Process::new(pid).and_then(|process| process.stat()).ok().filter(|stat| stat.state != 'Z' || stat.num_threads > 1).map(|stat| stat.starttime)
+    Process::new(pid)
+        .and_then(|process| process.stat())
+        .ok()
+        .filter(|stat| stat.state != 'Z' || stat.num_threads > 1)
+        .map(|stat| stat.starttime)
 }
 
 fn all() -> Vec<i32> {
@@ -31,7 +35,8 @@ fn all() -> Vec<i32> {
 
 fn in_cgroup(dir: &Path) -> Vec<i32> {
     let own = std::fs::read_to_string(dir.join("cgroup.procs")).unwrap_or_default();
-    let inside = facts::entries(dir).into_iter().filter(|(_, path)| path.is_dir()).flat_map(|(_, path)| in_cgroup(&path));
+    let inside =
+        facts::entries(dir).into_iter().filter(|(_, path)| path.is_dir()).flat_map(|(_, path)| in_cgroup(&path));
     own.lines().filter_map(|line| line.parse().ok()).chain(inside).collect()
 }
 
@@ -40,7 +45,8 @@ impl Scope {
     pub fn of_processes(ids: &[i32]) -> Result<Self> {
         let find = |id: &i32| {
             let pid = Process::new(*id).and_then(|process| process.status()).ok().map(|status| status.tgid);
-            pid.and_then(|pid| Some((pid, started(pid)?))).with_context(|| format!("--pid {id}: there is no such process"))
+            pid.and_then(|pid| Some((pid, started(pid)?)))
+                .with_context(|| format!("--pid {id}: there is no such process"))
         };
         let mut found = ids.iter().map(find).collect::<Result<Vec<_>>>()?;
         found.sort_unstable();
@@ -60,7 +66,8 @@ impl Scope {
     /// The id and the depth of a cgroup of version 2, if the whole tree can be seen from here.
     pub(super) fn unified_cgroup(&self) -> Option<(u64, u32)> {
         let Self::Cgroup(dir) = self else { return None };
-        let tree = Mount::all().into_iter().find(|mount| mount.filesystem == "cgroup2" && dir.starts_with(&mount.point))?;
+        let tree =
+            Mount::all().into_iter().find(|mount| mount.filesystem == "cgroup2" && dir.starts_with(&mount.point))?;
         // Only the real root lacks this file.
         let is_whole = !tree.point.join("cgroup.type").exists();
         is_whole.then_some((dir.metadata().ok()?.ino(), dir.strip_prefix(&tree.point).ok()?.iter().count() as u32))
@@ -70,11 +77,15 @@ impl Scope {
     pub fn members(&self) -> Vec<i32> {
         let mut members = match self {
             Self::All => all(),
-            Self::Processes(listed) => listed.iter().filter(|(pid, since)| started(*pid) == Some(*since)).map(|(pid, _)| *pid).collect(),
+            Self::Processes(listed) => {
+                listed.iter().filter(|(pid, since)| started(*pid) == Some(*since)).map(|(pid, _)| *pid).collect()
+            }
             Self::Cgroup(dir) => in_cgroup(dir),
             Self::Family(head) => {
                 let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
-                for stat in all().into_iter().filter_map(|pid| Process::new(pid).and_then(|process| process.stat()).ok()) {
+                for stat in
+                    all().into_iter().filter_map(|pid| Process::new(pid).and_then(|process| process.stat()).ok())
+                {
                     children.entry(stat.ppid).or_default().push(stat.pid);
                 }
                 let (mut family, mut next) = (vec![*head], 0);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::counters::{Counts, Source, advance, numbers, per};
+use super::counters::{Counts, Source, advance, field, numbers, per};
 use super::{Observer, Row};
 
 const EVENTS: [&str; 6] = ["pswpin", "pswpout", "pgpgin", "pgpgout", "intr", "ctxt"];
@@ -17,11 +17,6 @@ pub struct Vm {
     first: Vec<Option<u64>>,
     last: Vec<Option<u64>>,
     latest: Row,
-}
-
-fn field(text: &str, name: &str) -> Option<u64> {
-    let rest = text.lines().find_map(|line| line.strip_prefix(name).filter(|rest| rest.starts_with([' ', ':'])))?;
-    rest.trim_start_matches(':').split_ascii_whitespace().next()?.parse().ok()
 }
 
 impl Vm {
@@ -42,7 +37,9 @@ impl Vm {
         let step = |(before, now): (&Option<u64>, &Option<u64>)| Some(advance((*before)?, (*now)?).unwrap_or(0));
         let counts: &[_] = &before.iter().zip(&self.last).map(step).collect::<Vec<_>>();
         let (page, mut row) = (procfs::page_size(), self.latest.clone());
-        let [swapped_in, swapped_out, read, written, interrupts, switches, ref times @ .., _, _, _] = *counts else { return row };
+        let [swapped_in, swapped_out, read, written, interrupts, switches, ref times @ .., _, _, _] = *counts else {
+            return row;
+        };
         for (name, count) in [
             ("swap_in_bytes", swapped_in.map(|pages| pages * page)),
             ("swap_out_bytes", swapped_out.map(|pages| pages * page)),
@@ -53,12 +50,14 @@ impl Vm {
         ] {
             row[name] = json!(count);
         }
-        let parts: [(&str, &[usize]); 5] = [("user", &[0, 1]), ("system", &[2, 5, 6]), ("idle", &[3]), ("iowait", &[4]), ("steal", &[7])];
+        let parts: [(&str, &[usize]); 5] =
+            [("user", &[0, 1]), ("system", &[2, 5, 6]), ("idle", &[3]), ("iowait", &[4]), ("steal", &[7])];
         for (name, own) in parts {
             row[name] = json!(per(own.iter().map(|index| times[*index]).sum(), Some(times.iter().flatten().sum())));
         }
         for (resource, stalled) in RESOURCES.iter().zip(&counts[counts.len() - 3..]) {
-            row[format!("{resource}_pressure")] = json!(stalled.map(|microseconds| (microseconds as f64 / 1e6 / seconds).min(1.0)));
+            row[format!("{resource}_pressure")] =
+                json!(stalled.map(|microseconds| (microseconds as f64 / 1e6 / seconds).min(1.0)));
         }
         row
     }
@@ -70,7 +69,8 @@ impl Observer for Vm {
         for source in &mut self.sources {
             text += &source.read()?;
         }
-        let bytes = |names: &[&str]| names.iter().map(|name| field(&text, name)).sum::<Option<u64>>().map(|kib| kib << 10);
+        let bytes =
+            |names: &[&str]| names.iter().map(|name| field(&text, name)).sum::<Option<u64>>().map(|kib| kib << 10);
         self.latest = json!({
             "kind": "vm",
             // abperf is running as it looks.
@@ -80,8 +80,14 @@ impl Observer for Vm {
             "free": bytes(&["MemFree"]), "buffers": bytes(&["Buffers"]), "cache": bytes(&["Cached", "SReclaimable"]),
         });
         let times: Counts<8> = numbers(text.split_ascii_whitespace().skip(1));
-        let stalled = |source: &mut Option<Source>| source.as_mut()?.read().ok()?.split("total=").nth(1)?.lines().next()?.parse().ok();
-        let now = EVENTS.map(|name| field(&text, name)).into_iter().chain(times).chain(self.pressures.each_mut().map(stalled));
+        let stalled = |source: &mut Option<Source>| {
+            source.as_mut()?.read().ok()?.split("total=").nth(1)?.lines().next()?.parse().ok()
+        };
+        let now = EVENTS
+            .map(|name| field(&text, name))
+            .into_iter()
+            .chain(times)
+            .chain(self.pressures.each_mut().map(stalled));
         let before = std::mem::replace(&mut self.last, now.collect());
         Ok(vec![self.since(&before, seconds)])
     }

@@ -41,6 +41,9 @@ pub const SCHEDULING: &[Key] = &[
     Key::new("trial", Kind::Time, "How long each trial measures a phase").same_for_all(),
     Key::new("warmup", Kind::Time, "Unmeasured work before each phase").same_for_all(),
     Key::new("timeout", Kind::Time, "How long a step may overrun before it counts as hung").same_for_all(),
+    Key::new("counters", Kind::Switch, "Record counters for clues; true adds a virtual machine's hardware counters"),
+    Key::new("profile", Kind::Switch, "Profile the cells that differ; true does so however long it takes")
+        .same_for_all(),
 ];
 
 /// A key whose value does not go with the others.

@@ -45,7 +45,8 @@ pub struct DraftWorkload {
 
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
-    /// The directory of its file.
+    /// Its file, and the directory of that.
+    pub text: String,
     pub(super) home: std::path::PathBuf,
     pub(super) time: Option<Duration>,
     pub(super) rounds: Option<u32>,

@@ -26,7 +26,7 @@ impl Draft {
             })
             .with_context(|| format!("cannot read the experiment file {name}"))?;
         ensure!(text.len() as u64 <= MOST_BYTES, "{name} is larger than the limit of 1 MiB for an experiment file");
-        Ok(Self { home: path.with_file_name(""), ..Self::parse(&name, &text)? })
+        Ok(Self { home: path.with_file_name(""), text: text.clone(), ..Self::parse(&name, &text)? })
     }
 
     pub(crate) fn parse(name: &str, text: &str) -> Result<Self> {

@@ -5,6 +5,7 @@ mod draft;
 mod file;
 mod flags;
 mod names;
+mod origin;
 mod resolve;
 mod secrets;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use catalogue::{Catalogue, Conflict, Entry, Key, SCHEDULING, suggest};
 pub use draft::Draft;
 pub use flags::Flags;
+pub use origin::Origin;
 pub use secrets::Secrets;
 pub use value::{Keys, Kind, Value};
 
@@ -40,6 +42,9 @@ pub struct Plan {
     pub time: Option<Duration>,
     pub rounds: Option<u32>,
     pub seed: u64,
+    /// Whether each variant's baseline is the one before it, and not the first.
+    pub chain: bool,
+    pub origin: Option<Origin>,
     #[serde(skip)]
     pub design: Design,
 }
@@ -50,8 +55,8 @@ pub enum Design {
     /// In rounds, which pair them.
     #[default]
     Interleaved,
-    /// One side after another. In a chain, each variant's baseline is the one before it.
-    Imported { chain: bool },
+    /// One side after another.
+    Imported,
 }
 
 /// One side of the comparison.
@@ -91,8 +96,8 @@ impl Phase {
 
 impl Plan {
     pub fn of_imports(variants: Vec<Variant>, points: Vec<Point>, chain: bool, margin: f64) -> Self {
-        let (gate, destroy, time, rounds, seed) = Default::default();
-        Self { variants, points, margin, gate, destroy, time, rounds, seed, design: Design::Imported { chain } }
+        let (gate, destroy, time, rounds, seed, origin) = Default::default();
+        Self { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin, design: Design::Imported }
     }
 
     pub fn is_imported(&self) -> bool {
@@ -100,7 +105,7 @@ impl Plan {
     }
 
     pub fn baseline_of(&self, candidate: usize) -> usize {
-        if self.design == (Design::Imported { chain: true }) { candidate.saturating_sub(1) } else { 0 }
+        if self.chain { candidate.saturating_sub(1) } else { 0 }
     }
 
     pub fn cells(&self) -> usize {

@@ -40,6 +40,8 @@ impl Draft {
             time: self.time,
             rounds: self.rounds,
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            chain: false,
+            origin: None,
             design: Design::Interleaved,
         };
         plan.set_gate(self.gate)?;

@@ -112,6 +112,7 @@ impl Secrets {
     pub fn scrub_plan(&self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
         let mut names = BTreeSet::new();
+        plan.origin.iter_mut().for_each(|origin| origin.scrub(self));
         for (index, variant) in plan.variants.iter_mut().enumerate() {
             variant.keys = self.scrub_keys(&variant.keys);
             variant.name = self.scrub(&variant.name);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use frame::{expect_greeting, greet, receive, send};
 
 use crate::plan::Point;
-use crate::record::{Facts, Noise, Trial};
+use crate::record::{Facts, Noise, Purpose, Trial};
 
 /// How often a worker says that it is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -66,7 +66,16 @@ pub struct Shape {
     pub patience: Duration,
     /// Whether a setting can be proved only by inspecting a command.
     pub needs_inspection: bool,
+    /// What profile rounds may do there.
+    pub looks: Vec<Look>,
     pub notes: Vec<String>,
+}
+
+/// What a profile round records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Look {
+    Stacks,
+    Observers,
 }
 
 /// What a point's trials keep in the CPU's caches.
@@ -83,6 +92,7 @@ pub enum Data {
 pub struct RoundPlan {
     /// An index into the surveyed points.
     pub point: usize,
+    pub purpose: Purpose,
     /// The variants, in the order that they start.
     pub order: Vec<usize>,
     pub method: Method,
@@ -90,6 +100,7 @@ pub struct RoundPlan {
     pub inspect: bool,
     /// Whether to keep a command's output and look for a tool's results in it, which takes time too.
     pub listen: bool,
+    pub look: Option<Look>,
     pub load: Load,
     pub timeout: Duration,
     pub seed: u64,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Latency;
+use super::{Latency, Profile};
 use crate::plan::{Phase, Plan, Secrets};
 use crate::units::Metric;
 
@@ -12,6 +12,12 @@ use crate::units::Metric;
 pub type Facts = BTreeMap<String, String>;
 /// Where a trial's facts differ from the machine's at the start. A fact that has gone has no value.
 pub type OwnFacts = BTreeMap<String, Option<String>>;
+
+/// How far each counter went in a trial's measured work. These three say how much work that was.
+pub type Counters = BTreeMap<String, f64>;
+pub const OPERATIONS: &str = "operations";
+pub const SECONDS: &str = "seconds";
+pub const LANES: &str = "lanes";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -63,6 +69,7 @@ pub enum Ending {
 pub enum Purpose {
     Pilot,
     Verdict,
+    Profile,
 }
 
 /// One trial of every variant at one point.
@@ -132,6 +139,8 @@ pub struct Measured {
     pub wrote: bool,
     pub values: Vec<(Metric, f64)>,
     pub latencies: Vec<(String, Latency)>,
+    pub counters: Counters,
+    pub profile: Option<Profile>,
 }
 
 impl Trial {

@@ -60,6 +60,12 @@ impl Latency {
         self.histogram.median_equivalent(self.histogram.value_at_quantile(quantile)) as f64 / 1e9
     }
 
+    /// The middle of each bucket that has anything, in seconds, with its count.
+    pub fn buckets(&self) -> impl Iterator<Item = (f64, u64)> {
+        let middle = |value| self.histogram.median_equivalent(value) as f64 / 1e9;
+        self.histogram.iter_recorded().map(move |bucket| (middle(bucket.value_iterated_to()), bucket.count_at_value()))
+    }
+
     /// The sum in nanoseconds, and the histogram in HdrHistogram's V2 encoding.
     pub fn encode(&self) -> Result<(u64, Vec<u8>)> {
         let mut bytes = Vec::new();

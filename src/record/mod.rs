@@ -2,12 +2,17 @@
 
 mod event;
 mod latency;
+mod profile;
 mod store;
 
 use std::collections::BTreeMap;
 
-pub use event::{Ending, Event, Facts, Measured, Message, Noise, OwnFacts, Purpose, Round, Trial};
+pub use event::{
+    Counters, Ending, Event, Facts, LANES, Measured, Message, Noise, OPERATIONS, OwnFacts, Purpose, Round, SECONDS,
+    Trial,
+};
 pub use latency::Latency;
+pub use profile::{Profile, Stack, State};
 pub use store::Store;
 
 use crate::plan::Plan;
@@ -47,6 +52,7 @@ pub struct PointRecord {
     pub rounds: u32,
     /// The wall time that those took, preparation included.
     pub seconds: f64,
+    pub profile_seconds: f64,
     pub sliced: bool,
     pub style: Option<String>,
     /// Of each round that counts, by its number.
@@ -70,6 +76,8 @@ pub struct VariantRecord {
     pub counted: Vec<Samples>,
     /// For each phase, pilots and invalid trials, which are shown only for want of anything better.
     pub uncounted: Vec<Samples>,
+    /// Its profile rounds together, for each phase that has any.
+    pub profiles: BTreeMap<usize, Profile>,
 }
 
 /// The trials of one variant in one cell.
@@ -83,6 +91,8 @@ pub struct Samples {
     pub series: Vec<Series>,
     /// Every operation's latency, by kind.
     pub latencies: Vec<(String, Latency)>,
+    /// Each counter's value in each round, in order.
+    pub counters: BTreeMap<String, Vec<(u32, f64)>>,
 }
 
 /// One metric's value in each round.
@@ -134,7 +144,9 @@ impl PointRecord {
 
     fn add(&mut self, round: &Round, machine: &Facts) {
         let decides = round.purpose == Purpose::Verdict;
-        if decides {
+        if round.purpose == Purpose::Profile {
+            self.profile_seconds += round.seconds;
+        } else if decides {
             self.rounds += 1;
             self.seconds += round.seconds;
             self.sliced = round.sliced;
@@ -142,6 +154,14 @@ impl PointRecord {
         }
         for trial in &round.trials {
             let variant = &mut self.variants[trial.variant];
+            if round.purpose == Purpose::Profile {
+                let taken =
+                    trial.phases.iter().enumerate().filter_map(|(phase, own)| Some((phase, own.profile.as_ref()?)));
+                taken
+                    .filter(|_| trial.invalid.is_none())
+                    .for_each(|(phase, own)| variant.profiles.entry(phase).or_default().merge(own));
+                continue;
+            }
             if let Some(fault) = trial.invalid.as_ref().filter(|fault| !variant.faults.contains(fault)) {
                 variant.faults.push(fault.clone());
             }
@@ -216,6 +236,10 @@ impl Samples {
             }
         }
         Latency::merge_by_kind(&mut self.latencies, &measured.latencies);
+        measured
+            .counters
+            .iter()
+            .for_each(|(name, value)| self.counters.entry(name.clone()).or_default().push((round, *value)));
     }
 
     pub fn series(&self, metric: &Metric) -> Option<&Series> {

@@ -1,4 +1,4 @@
-//! A report for people to read, before it is laid out as text or Markdown. All of it is plain text.
+//! A report for people to read, before it is laid out as text, Markdown or HTML. All of it is plain text.
 
 #[derive(Default)]
 pub struct Document {
@@ -6,7 +6,8 @@ pub struct Document {
     /// What the answer rests on.
     pub basis: String,
     pub tables: Vec<Table>,
-    /// Each under a short label.
+    /// A group of lines for each difference. They and the notes each have a short label.
+    pub why: Vec<Vec<(&'static str, String)>>,
     pub notes: Vec<(&'static str, String)>,
     pub details: Vec<Table>,
 }

@@ -48,6 +48,7 @@ pub fn render_estimates(model: &Model, format: Format) -> Result<String> {
     Ok(match format {
         Format::Text => text::render(&document),
         Format::Markdown => markdown::render(&document),
+        Format::Html => super::html::render(&document),
         Format::Json => serde_json::to_string_pretty(&json!({ "model": model, "estimates": estimates }))? + "\n",
         Format::Csv => csv::table(&columns, estimates.iter().map(|own| json!(own)))?,
     })

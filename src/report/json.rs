@@ -111,7 +111,8 @@ fn describe_side(record: &Record, variant: usize, summary: Summary) -> Json {
 
 fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) -> Json {
     let interval = comparison.interval;
-    let is_twin = analysis::twin(record, cell.index, comparison.candidate).is_some_and(|(twin, _)| twin == 0);
+    let is_twin =
+        analysis::twin(record, cell.index, comparison.candidate).is_some_and(|(twin, _)| twin == comparison.baseline);
     let twins = if is_twin { surroundings::twin(record, cell.index, comparison.candidate) } else { None };
     let reasons: Vec<String> = comparison.reasons.iter().cloned().chain(twins).collect();
     let judged = json!({
@@ -125,10 +126,11 @@ fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) ->
         "reasons": reasons,
         "seconds_more": comparison.seconds_more,
         "unseen_stall": comparison.unseen_stall,
-        "clues": [],
-        "profile": [],
     });
-    merge(merge(identify(cell), describe_metric(cell, &comparison.metric)), judged)
+    merge(
+        merge(identify(cell), describe_metric(cell, &comparison.metric)),
+        merge(judged, super::why::fields(cell, comparison)),
+    )
 }
 
 /// A lone variant's metrics, in the shape of comparisons that have no candidate.
@@ -177,6 +179,7 @@ fn describe_cell(record: &Record, cell: &Cell) -> Json {
     let measured = json!({
         "rounds": recorded.rounds,
         "sliced": recorded.sliced,
+        "profile_seconds": recorded.profile_seconds,
         "disturbed": disturbed,
         "noise": { "neighbours": neighbours, "steal": steal, "pressure": { "cpu": cpu, "io": io, "memory": memory } },
         "notes": recorded.notes,

@@ -21,8 +21,11 @@ fn escape(text: &str) -> String {
 pub fn render(document: &Document) -> String {
     let mut parts: Vec<String> = document.answer.iter().map(|line| format!("**{}**\n", escape(line))).collect();
     parts.push(escape(&document.basis) + "\n");
-    parts.extend(document.tables.iter().chain(&document.details).map(table));
-    parts.push(document.notes.iter().map(|(label, text)| format!("- **{label}:** {}\n", escape(text))).collect());
+    let notes = |notes: &Vec<(&str, String)>| {
+        notes.iter().map(|(label, text)| format!("- **{label}:** {}\n", escape(text))).collect()
+    };
+    parts.extend(document.tables.iter().map(table).chain(document.why.iter().map(notes)));
+    parts.extend(document.details.iter().map(table).chain([notes(&document.notes)]));
     parts.retain(|part| !part.trim().is_empty());
     parts.join("\n")
 }

@@ -1,10 +1,11 @@
-//! Puts results, and plans, into text, Markdown, JSON and CSV.
+//! Puts results, and plans, into text, Markdown, JSON, CSV and HTML.
 
 mod answer;
 mod csv;
 mod document;
 mod estimates;
 mod grid;
+mod html;
 mod json;
 mod markdown;
 mod notes;
@@ -18,6 +19,7 @@ mod tables;
 mod tests;
 mod text;
 mod watch;
+mod why;
 
 use anyhow::Result;
 
@@ -40,6 +42,7 @@ pub enum Format {
     Markdown,
     Json,
     Csv,
+    Html,
 }
 
 /// The report on `record`. `saved_in` names its results file, for a run that has just written it.
@@ -50,12 +53,14 @@ pub fn render(record: &Record, format: Format, saved_in: Option<&str>) -> Result
 /// With `all`, the report has even the tables that are too long to read.
 pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Result<String> {
     let document = || {
-        let (details, is_cut) = tables::details(record, all);
+        let ((details, is_cut), (why, is_brief)) =
+            (tables::details(record, all || format == Format::Html), why::explanations(record, all));
         Document {
             answer: [answer::headlines(record), notes::twins(record)].concat(),
             basis: answer::basis(record),
             tables: tables::verdicts(record),
-            notes: notes::notes(record, saved_in, is_cut),
+            notes: notes::notes(record, saved_in, is_cut || is_brief && format != Format::Html),
+            why,
             details,
         }
     };
@@ -64,5 +69,6 @@ pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all:
         Format::Markdown => markdown::render(&document()),
         Format::Json => json::render(record, saved_in)?,
         Format::Csv => csv::render(record)?,
+        Format::Html => html::render_report(record, &document()),
     })
 }

@@ -32,7 +32,7 @@ pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'st
     add("Note", placed(record, |point| record.points[point].notes.clone()));
     add("Note", remarks(Remark::Note));
     let how = if record.plan.is_imported() { "--all" } else { "`abperf report --all`" };
-    add("More", is_cut.then(|| format!("{how} shows every latency and other metric")).into_iter().collect());
+    add("More", is_cut.then(|| format!("{how} shows what is left out here")).into_iter().collect());
     add("Saved in", saved_in.map(str::to_owned).into_iter().collect());
     notes
 }

@@ -26,6 +26,7 @@ pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<S
     Ok(match format {
         Format::Text => text::render(&document(plan, forecast)),
         Format::Markdown => markdown::render(&document(plan, forecast)),
+        Format::Html => super::html::render(&document(plan, forecast)),
         Format::Csv => csv::table(&["workload", "phase", "params", "metric", "sliced"], cells())?,
         Format::Json => {
             let planned = json!({
@@ -68,6 +69,7 @@ fn document(plan: &Plan, forecast: &Forecast) -> Document {
     });
     let size = format!("{} and {}", counted(plan.cells(), "cell"), counted(plan.variants.len(), "variant"));
     Document {
+        why: Vec::new(),
         answer: vec![format!("{size}. Expected time: {time}.")],
         basis: "Loading data, syncing it and running long commands come on top. Nothing was run.".into(),
         tables: vec![table],

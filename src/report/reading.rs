@@ -18,6 +18,7 @@ pub fn render_reading(reading: &Reading, format: Format) -> Result<String> {
     Ok(match format {
         Format::Text => text::render(&document(reading)),
         Format::Markdown => markdown::render(&document(reading)),
+        Format::Html => super::html::render(&document(reading)),
         Format::Csv => csv::table(&COLUMNS, measurements())?,
         Format::Json => {
             let all = json!({

@@ -31,6 +31,7 @@ pub fn render_snapshot(facts: &Facts, noise: &[String], all: bool, format: Forma
         .collect();
     let hidden = facts.len() - table.rows.len();
     let document = Document {
+        why: Vec::new(),
         answer: vec![match noise.len() {
             0 => "Nothing here is known to make this machine noisy.".into(),
             sources => format!("{} will make this machine noisy; they are listed last.", counted(sources, "thing")),
@@ -47,6 +48,7 @@ pub fn render_snapshot(facts: &Facts, noise: &[String], all: bool, format: Forma
     Ok(match format {
         Format::Text => text::render(&document),
         Format::Markdown => markdown::render(&document),
+        Format::Html => super::html::render(&document),
         Format::Json => snapshot_json(facts, noise)?,
         Format::Csv => {
             csv::table(&["fact", "value"], facts.iter().map(|(name, value)| json!({ "fact": name, "value": value })))?
@@ -72,6 +74,7 @@ pub fn render_snapshots(names: [&str; 2], facts: [&Facts; 2], format: Format) ->
     Ok(match format {
         Format::Text => text::render(&document),
         Format::Markdown => markdown::render(&document),
+        Format::Html => super::html::render(&document),
         Format::Json => {
             serde_json::to_string_pretty(&json!({ "differences": json::differences(&differences, &names) }))? + "\n"
         }

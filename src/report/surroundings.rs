@@ -40,8 +40,8 @@ pub fn proofs(record: &Record) -> Vec<String> {
     (!groups.is_empty()).then(|| groups.iter().map(spell).collect::<Vec<String>>().join("; ")).into_iter().collect()
 }
 
-/// Each value once, in order, with the names that have it unless the value says as much.
-pub fn describe(difference: &Difference, names: &[&str]) -> String {
+/// Its values, and of lists only the items that differ.
+pub fn distinctive(difference: &Difference) -> Vec<Option<String>> {
     let mut values = difference.values.clone();
     if let Some((_, separator)) = LISTS.iter().find(|(fact, _)| *fact == difference.fact) {
         let lists: Vec<Vec<&str>> =
@@ -51,7 +51,12 @@ pub fn describe(difference: &Difference, names: &[&str]) -> String {
             *list = list.split(*separator).filter(is_own).collect::<Vec<_>>().join(&separator.to_string());
         }
     }
-    let mut seen = BTreeSet::new();
+    values
+}
+
+/// Each value once, in order, with the names that have it unless the value says as much.
+pub fn describe(difference: &Difference, names: &[&str]) -> String {
+    let (values, mut seen) = (distinctive(difference), BTreeSet::new());
     let spell = |value: &Option<String>| {
         let owners: Vec<&str> =
             names.iter().zip(&values).filter(|(_, own)| *own == value).map(|(name, _)| *name).collect();

@@ -28,16 +28,19 @@ fn options<'a>(width: usize) -> textwrap::Options<'a> {
 pub fn render(document: &Document) -> String {
     let head = document.answer.iter().chain([&document.basis]).filter(|line| !line.is_empty());
     let mut parts = vec![head.map(|line| wrap("", line)).collect::<String>()];
-    parts.extend(document.tables.iter().chain(&document.details).map(table));
-    let widest = document.notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-    let mut previous = "";
+    parts.extend(document.tables.iter().map(table).chain(document.why.iter().map(|group| notes(group))));
+    parts.extend(document.details.iter().map(table).chain([notes(&document.notes)]));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+fn notes(notes: &[(&'static str, String)]) -> String {
+    let (widest, mut previous) = (notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0), "");
     let note = |(label, text): &(&'static str, String)| {
         let shown = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
         wrap(&format!("{shown:widest$}{GAP}"), text)
     };
-    parts.push(document.notes.iter().map(note).collect());
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    notes.iter().map(note).collect()
 }
 
 fn table(table: &Table) -> String {

@@ -2,10 +2,12 @@
 
 mod budget;
 mod carry_over;
+mod profile;
 mod rate;
 mod recovery;
 mod reported;
 mod resume;
+mod round;
 #[cfg(test)]
 pub mod simulation;
 mod style;
@@ -15,9 +17,9 @@ mod tests;
 use std::time::Duration;
 
 use anyhow::Result;
+use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
 
 pub use budget::{Forecast, forecast};
 pub use resume::{More, changed_facts, extend};
@@ -27,8 +29,8 @@ use self::style::Style;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
 use crate::plan::Secrets;
-use crate::protocol::{Load, Method, Outcome, RoundPlan, Shape};
-use crate::record::{Ending, Event, Purpose, Record, Round};
+use crate::protocol::{Load, Method, Shape};
+use crate::record::{Ending, Event, Purpose, Record};
 
 /// Saves an event and shows progress. The event joins the record only once it is saved, so the
 /// record always equals what the results file holds.
@@ -62,7 +64,10 @@ pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
         host,
         sink,
     };
-    let ending = match runner.measure() {
+    let measured = runner.measure();
+    // A profile that runs out of time leaves the verdicts as they were.
+    let profiled = if matches!(measured, Ok(()) | Err(Halt::OutOfTime)) { runner.profile() } else { Ok(()) };
+    let ending = match if profiled == Err(Halt::OutOfTime) { measured } else { profiled.and(measured) } {
         Ok(()) => Ending::Finished,
         Err(Halt::OutOfTime) => Ending::OutOfTime,
         Err(Halt::Interrupted) => Ending::Interrupted,
@@ -84,6 +89,8 @@ struct Course {
     load: Load,
     carry_over: CarryOver,
     standing: Standing,
+    /// What it keeps of `--time` for its profile.
+    reserve: Duration,
     spent: Duration,
     last_round: Duration,
 }
@@ -98,6 +105,7 @@ impl Course {
             load: Load::Planned,
             carry_over: CarryOver::default(),
             standing: analysis::standing(record, point),
+            reserve: Duration::ZERO,
             spent,
             last_round: spent / recorded.rounds.max(1),
         }
@@ -130,9 +138,15 @@ impl Runner<'_, '_> {
             }
             if self.record.plan.rounds.is_none() {
                 self.courses[point].standing = analysis::standing(&self.record, point);
+                self.courses[point].reserve = self.reserve(point);
             }
         }
         Ok(())
+    }
+
+    /// The time that the experiment has taken.
+    fn now(&self) -> Duration {
+        self.host.elapsed() - self.began + self.earlier
     }
 
     fn adopt(&mut self, point: usize, style: Style) -> Result<(), Halt> {
@@ -143,7 +157,8 @@ impl Runner<'_, '_> {
     /// Every point gets its first rounds in turn, so that stopping early leaves something for each.
     /// After that the time is shared equally among the points that are not done.
     fn next_point(&self) -> Result<Option<usize>, Halt> {
-        let (plan, now) = (&self.record.plan, self.host.elapsed() - self.began + self.earlier);
+        let (plan, now) =
+            (&self.record.plan, self.now() + self.courses.iter().map(|course| course.reserve).sum::<Duration>());
         let rounds = |point: usize| self.record.points[point].rounds;
         let is_open = |point: &usize| match plan.rounds {
             _ if self.record.points[*point].live_variants().is_empty() => false,
@@ -196,46 +211,6 @@ impl Runner<'_, '_> {
         let mut order = self.record.points[point].live_variants();
         order.shuffle(&mut self.rng);
         order
-    }
-
-    /// Runs and records one round.
-    fn round(&mut self, point: usize, purpose: Purpose, order: Vec<usize>, method: Method) -> Result<Outcome, Halt> {
-        if order.is_empty() {
-            return Ok(Outcome::default());
-        }
-        let (plan, started) = (&self.record.plan, self.host.elapsed());
-        let sliced = matches!(method, Method::Sliced { .. });
-        let timeout = style::timeout(&plan.points[point], &self.courses[point].shape);
-        // A command is held and looked at in its first run, which is never a sample.
-        let is_unseen = self.record.points[point].variants[order[0]].facts.is_none();
-        let inspect = purpose == Purpose::Pilot && is_unseen;
-        let deadline = plan.time.map(|time| time.saturating_sub(self.earlier) + self.began);
-        let course = &self.courses[point];
-        let load = course.style.and_then(|style| style.rate).map_or(course.load, Load::Found);
-        let (listen, seed) = (self.listens(point), self.rng.next_u64());
-        let mut outcome =
-            self.host.round(RoundPlan { point, order, method, inspect, listen, load, timeout, seed }, deadline)?;
-        let took = self.host.elapsed() - started;
-        let course = &mut self.courses[point];
-        course.spent += took;
-        if purpose == Purpose::Verdict {
-            course.last_round = took;
-        }
-
-        outcome.trials.iter_mut().for_each(|trial| trial.scrub(self.secrets));
-        if listen {
-            self.align(point, &mut outcome.trials)?;
-        }
-        let (number, seconds, trials) = (self.record.last_round + 1, took.as_secs_f64(), outcome.trials.clone());
-        self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, noise: outcome.noise, trials }))?;
-        for (variant, text) in &outcome.proofs {
-            let text = self.secrets.scrub_setting(text);
-            if !self.record.points[point].variants[*variant].proofs.contains(&text) {
-                self.emit(Event::Proof { point, variant: *variant, text })?;
-            }
-        }
-        outcome.notes.iter().try_for_each(|note| self.note(point, note))?;
-        Ok(outcome)
     }
 
     fn note(&mut self, point: usize, text: &str) -> Result<(), Halt> {

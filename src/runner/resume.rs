@@ -9,7 +9,7 @@ use crate::analysis::{self, Standing};
 use crate::host::Halt;
 use crate::plan::Plan;
 use crate::protocol::{Limit, Load, Method, RoundPlan, Shape};
-use crate::record::{self, Ending, Facts, Record};
+use crate::record::{self, Ending, Facts, Purpose, Record};
 
 /// What the user asked `resume` for.
 #[derive(Clone, Copy, Default)]
@@ -74,6 +74,8 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
         let inspect = known.keys().any(|name| name.starts_with("program "));
         let plan = RoundPlan {
             point,
+            purpose: Purpose::Pilot,
+            look: None,
             order,
             method,
             inspect,

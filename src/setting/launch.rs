@@ -19,7 +19,7 @@ pub struct Launch {
     pub environment: Vec<(String, String)>,
     pub(super) cpus: Option<Vec<usize>>,
     pub(super) node: Option<usize>,
-    pub(super) cgroups: Vec<PathBuf>,
+    pub cgroups: Vec<PathBuf>,
 }
 
 impl Launch {

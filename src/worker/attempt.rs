@@ -180,7 +180,10 @@ impl<'a> Attempt<'a> {
                 if is_unseen && !self.stage.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
                 }
-                self.trial.facts = worker.witness.take(whose, &self.stage, member, self.delegates(), &self.facts)?;
+                if self.context.plan.look.is_none() {
+                    self.trial.facts =
+                        worker.witness.take(whose, &self.stage, member, self.delegates(), &self.facts)?;
+                }
                 Ok(())
             };
             match close() {

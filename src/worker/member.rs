@@ -12,6 +12,7 @@ use nix::sys::signal::Signal;
 use super::crew::{self, Placement};
 use super::orders::{Answer, Brief, Order};
 use crate::journal::processes;
+use crate::observe::edges::{self, Hardware};
 use crate::protocol;
 use crate::workload::{self, Prepared, Seat};
 
@@ -53,7 +54,7 @@ fn obey(link: &Link) -> Result<()> {
             let _ = link.answer(&Answer::Busy);
         }
     };
-    let mut prepared = None;
+    let (mut prepared, mut hardware) = (None, brief.counts_hardware.then(Hardware::open).unwrap_or_default());
     loop {
         let answer = match (link.order()?, &prepared) {
             (Order::Load, _) => workload.load(keys, template.unwrap_or(dir), &mut progress).map(|()| Answer::Done)?,
@@ -78,7 +79,7 @@ fn obey(link: &Link) -> Result<()> {
                 let pinned = pinned || prepared.is_pinned(&phase);
                 let placement =
                     Placement { cpus: pinned.then_some(cpus), first: brief.process * prepared.lanes(&phase) };
-                run_phase(link, &brief, prepared.as_ref(), &phase, &placement)?
+                run_phase(link, &brief, prepared.as_ref(), &phase, &placement, &mut hardware)?
             }
             _ => bail!("an order came out of turn"),
         };
@@ -92,12 +93,19 @@ fn run_phase(
     prepared: &dyn Prepared,
     phase: &str,
     placement: &Placement,
+    hardware: &mut Hardware,
 ) -> Result<Answer> {
     prepared.begin(phase, placement.cpus.as_deref())?;
     let results = crew::run(prepared, phase, brief.clock, placement, |crew| {
         link.answer(&Answer::Done)?;
         loop {
             let answer = match link.order()? {
+                Order::Count => {
+                    let server = prepared.server();
+                    let counters =
+                        edges::sum([edges::of_server(&server), edges::of_self(brief.runs_commands), hardware.read()]);
+                    Answer::Counted { counters, server: server.first().copied() }
+                }
                 Order::Mark => {
                     prepared.mark();
                     Answer::Done

@@ -5,8 +5,10 @@
 
 mod attempt;
 mod crew;
+mod gauges;
 mod member;
 mod orders;
+mod profiler;
 mod room;
 mod round;
 mod settle;
@@ -16,6 +18,7 @@ mod templates;
 mod trial;
 mod witness;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -33,6 +36,7 @@ use self::templates::Templates;
 use self::witness::Witness;
 use crate::journal::guardian::Holds;
 use crate::journal::{Directory, Journal, Scratch, processes};
+use crate::observe::stacks::Symbols;
 use crate::plan::Catalogue;
 use crate::protocol::{self, HEARTBEAT, Reply, Request};
 use crate::setting::{self, Images, Shop};
@@ -52,6 +56,7 @@ struct Worker {
     templates: Templates,
     shop: Shop,
     witness: Witness,
+    symbols: Rc<RefCell<Symbols>>,
 }
 
 /// Every workload and setting that a worker can run.
@@ -84,6 +89,7 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
         templates: Templates::default(),
         shop,
         witness,
+        symbols: Rc::default(),
     };
     loop {
         let answer = match protocol::receive(&mut io::stdin().lock()) {

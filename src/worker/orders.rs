@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::Keys;
 use crate::protocol::{Limit, Load};
-use crate::record::Latency;
+use crate::record::{Counters, Latency};
 use crate::workload::{Clock, Findings, Stretch};
 
 /// The first thing that a member is told.
@@ -27,6 +27,8 @@ pub struct Brief {
     pub environment: Vec<(String, String)>,
     pub inspect: bool,
     pub listen: bool,
+    pub runs_commands: bool,
+    pub counts_hardware: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +41,7 @@ pub enum Order {
         cpus: Vec<usize>,
         pinned: bool,
     },
+    Count,
     Mark,
     Turn(TurnOrder),
     Flush,
@@ -57,6 +60,10 @@ pub enum Answer {
     /// Still loading or preparing, and getting somewhere.
     Busy,
     Done,
+    Counted {
+        counters: Counters,
+        server: Option<i32>,
+    },
     Turned(Vec<Stretch>),
     /// The seconds that it took, if there was anything to flush.
     Flushed(Option<f64>),

@@ -1,5 +1,7 @@
 //! Runs one round as the runner planned it: whole trials one after another, or slices side by side.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -7,6 +9,7 @@ use anyhow::{Result, ensure};
 use super::Worker;
 use super::attempt::Attempt;
 use super::crew::Pinned;
+use super::profiler::Profiler;
 use super::settle::settle;
 use super::survey::Surveyed;
 use crate::facts::Activity;
@@ -18,12 +21,14 @@ pub struct Context<'a> {
     pub surveyed: &'a Surveyed,
     pub plan: &'a RoundPlan,
     pub clock: Clock,
+    pub profiler: Option<RefCell<Profiler>>,
 }
 
 pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result<Outcome> {
-    let context = Context { surveyed, plan, clock: worker.clock };
     let with_io =
         surveyed.shape.writes || surveyed.sites.iter().any(|site| site.needs.scratch && !site.storage.in_memory());
+    let profiler = plan.look.map(|look| RefCell::new(Profiler::open(look, with_io, Rc::clone(&worker.symbols))));
+    let context = Context { surveyed, plan, clock: worker.clock, profiler };
     let (before, mut outcome) = (Activity::now(with_io), Outcome::default());
     // The scheduler has just found this process a CPU, which makes it a good guess at an idle one.
     let here = nix::sched::sched_getcpu()?;
@@ -54,7 +59,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
             let (cpus, pinned) = (cpus(0), Pinned::to(cpus(0)[0]).ok());
             for phase in &surveyed.steps {
                 for attempt in &mut attempts {
-                    attempt.step(|running| running.begin(phase, &cpus, true).and_then(|()| running.mark()));
+                    attempt.step(|running| running.begin(phase, &cpus, true).and_then(|()| running.mark(false)));
                 }
                 outcome.turns.push(take_turns(&mut attempts, turns, plan.timeout));
                 attempts.iter_mut().for_each(|attempt| attempt.end_phase(&mut outcome, worker));
@@ -68,6 +73,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
     if renewed.is_some_and(|data| worker.shared.remove(data).is_some()) && !storage.in_memory() {
         settle(storage)?;
     }
+    outcome.notes.extend(context.profiler.iter().flat_map(|profiler| profiler.borrow().notes.clone()));
     outcome.noise = Activity::now(with_io).since(&before);
     Ok(outcome)
 }

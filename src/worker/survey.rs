@@ -149,6 +149,7 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
         patience: shapes().map(|shape| shape.patience).max().unwrap_or_default(),
         reports: shapes().any(|shape| shape.reports),
         needs_inspection: demands.inspection || shapes().any(|shape| shape.needs_inspection),
+        looks: super::profiler::Profiler::looks(),
         notes: shapes().flat_map(|shape| shape.notes.clone()).collect(),
     }
 }

@@ -1,11 +1,14 @@
 //! One trial, step by step, and the metrics that it adds up to.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::gauges::{self, Gauges, Work};
 use super::orders::{Answer, Brief, Order, TurnOrder};
+use super::profiler::Profiler;
 use super::round::Context;
 use super::survey::Site;
 use super::team::Team;
@@ -20,9 +23,15 @@ pub struct Running<'a> {
     team: Team,
     site: &'a Site,
     clock: Clock,
+    gauges: Gauges,
+    counts: bool,
+    profiler: Option<&'a RefCell<Profiler>>,
     /// What the current phase has done.
     tally: Tally,
     bytes: u64,
+    /// The operations in heads since the mark, and the lanes.
+    dropped: u64,
+    lanes: usize,
     final_sync: Option<f64>,
 }
 
@@ -38,7 +47,7 @@ pub struct Ended {
 impl<'a> Running<'a> {
     /// Starts the trial's processes, to work in `dir`.
     pub fn start(
-        context: &Context<'a>,
+        context: &'a Context<'a>,
         variant: usize,
         stage: &Stage,
         dir: &Path,
@@ -71,9 +80,27 @@ impl<'a> Running<'a> {
             environment,
             inspect: context.plan.inspect,
             listen: context.plan.listen,
+            runs_commands: site.needs.shape.counted,
+            // In a guest they trap to the hypervisor at every context switch.
+            counts_hardware: stage.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),
         };
         let team = Team::start(site.needs.processes, &brief, &launch, context.plan.timeout)?;
-        Ok(Self { team, site, clock: context.clock, tally: Tally::default(), bytes: 0, final_sync: None })
+        let (gauges, counts, profiler) =
+            (Gauges::new(stage), stage.keys.switch("counters") != Some(false), context.profiler.as_ref());
+        let (tally, bytes, dropped, lanes, final_sync) = Default::default();
+        Ok(Self {
+            team,
+            site,
+            clock: context.clock,
+            gauges,
+            counts,
+            profiler,
+            tally,
+            bytes,
+            dropped,
+            lanes,
+            final_sync,
+        })
     }
 
     pub fn members(&self) -> Vec<i32> {
@@ -93,8 +120,14 @@ impl<'a> Running<'a> {
         self.team.all(&Order::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO).map(drop)
     }
 
-    pub fn mark(&mut self) -> Result<()> {
-        self.team.first(&Order::Mark).map(drop)
+    /// Comes just before the measured work. Unless the trial `is_alone`, others will take turns with it.
+    pub fn mark(&mut self, is_alone: bool) -> Result<()> {
+        self.dropped = 0;
+        if self.counts {
+            self.gauges.start(&mut self.team, is_alone)?;
+        }
+        self.team.first(&Order::Mark)?;
+        self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().start(&self.gauges))
     }
 
     /// Runs one slice. Its time is the mean of its lanes', since the others would not have waited
@@ -112,7 +145,7 @@ impl<'a> Running<'a> {
             self.turn(warmup, Limit::Time(Duration::ZERO))?;
             self.team.first(&Order::Flush)?;
         }
-        self.mark()?;
+        self.mark(true)?;
         let lanes = self.turn(Duration::ZERO, limit)?;
         let (start, end) = (lanes.iter().map(|lane| lane.start).min(), lanes.iter().map(|lane| lane.end).max());
         self.add(&lanes, self.clock.seconds(end.unwrap_or(0) - start.unwrap_or(0)));
@@ -134,6 +167,7 @@ impl<'a> Running<'a> {
     fn add(&mut self, lanes: &[Stretch], seconds: f64) -> Tally {
         let tally = Tally { operations: lanes.iter().map(|lane| lane.operations).sum(), seconds };
         self.tally += tally;
+        (self.dropped, self.lanes) = (self.dropped + lanes.iter().map(|lane| lane.dropped).sum::<u64>(), lanes.len());
         self.bytes += lanes.iter().map(|lane| lane.bytes).sum::<u64>();
         tally
     }
@@ -150,7 +184,14 @@ impl<'a> Running<'a> {
             self.final_sync = Some(seconds);
         }
         ensure!(self.tally.rate().is_some(), "no operation was done");
-        let shape = &self.site.needs.shape;
+        let (shape, Tally { operations, seconds }) = (&self.site.needs.shape, self.tally);
+        let work = Work { measured: operations, all: operations + self.dropped, seconds, lanes: self.lanes };
+        self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().stop())?;
+        let mut counters = self.gauges.stop(&mut self.team, &work)?;
+        let profile = self
+            .profiler
+            .map(|own| own.borrow_mut().profile(&self.team.ids(), &self.gauges, &counters, operations))
+            .transpose()?;
         let (mut latencies, mut fault, mut found) = (Vec::new(), None, Findings::default());
         for answer in self.team.all(&Order::End, Duration::ZERO)? {
             let Answer::Ended { lanes, found: own, verified } = answer else { continue };
@@ -164,7 +205,7 @@ impl<'a> Running<'a> {
                 found.merge(lane.findings);
             }
         }
-        let (seconds, wrote) = (self.tally.seconds, shape.writes || found.wrote);
+        let wrote = shape.writes || found.wrote;
         let rates = if shape.counted { Vec::new() } else { self.rates(&latencies) };
         let values = [rates, std::mem::take(&mut found.values)].concat();
         let mut measured = std::mem::take(&mut found.reported);
@@ -175,6 +216,12 @@ impl<'a> Running<'a> {
                 .values
                 .extend(values.into_iter().filter(|(metric, _)| only.value(metric).is_none()).collect::<Vec<_>>()),
             _ => {}
+        }
+        if let [only] = &mut measured[..] {
+            counters.append(&mut found.counters);
+            // A tool's rate is of its own measured time, and that is what gives its amount of work.
+            let work = Work { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
+            (only.counters, only.profile) = (gauges::scaled(counters, &work), profile);
         }
         for own in &mut measured {
             (own.seconds, own.wrote) = (if own.seconds > 0.0 { own.seconds } else { seconds }, wrote);

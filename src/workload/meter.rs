@@ -16,6 +16,8 @@ pub struct Stretch {
     pub end: u64,
     pub operations: u64,
     pub bytes: u64,
+    /// The operations of the head.
+    pub dropped: u64,
 }
 
 /// The clock is read once an operation: each one's end is the next one's start.
@@ -44,12 +46,14 @@ impl Meter {
     /// the rate of slow operations, and hide the stalls that matter most.
     pub fn turn(&mut self, lane: &mut dyn Lane, start: u64, head: Duration, limit: Limit) -> Result<Stretch> {
         self.skip();
+        self.operations = 0;
         if !head.is_zero() {
             (self.limit, self.deadline) = (None, self.now + self.clock.ticks(head));
             lane.run(self)?;
         }
+        let dropped = self.operations;
         if limit == Limit::Time(Duration::ZERO) {
-            return Ok(Stretch::default());
+            return Ok(Stretch { dropped, ..Stretch::default() });
         }
         self.deadline = match limit {
             Limit::Time(time) | Limit::Paused { time, .. } => start + self.clock.ticks(head + time),
@@ -58,7 +62,7 @@ impl Meter {
         (self.limit, self.operations, self.bytes) = (Some(limit), 0, 0);
         let start = self.now;
         lane.run(self)?;
-        Ok(Stretch { start, end: self.now.max(start), operations: self.operations, bytes: self.bytes })
+        Ok(Stretch { start, end: self.now.max(start), operations: self.operations, bytes: self.bytes, dropped })
     }
 
     #[inline]

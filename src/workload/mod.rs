@@ -27,7 +27,7 @@ use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
 use crate::protocol::{Load, Shape};
-use crate::record::{Facts, Measured};
+use crate::record::{Counters, Facts, Measured};
 use crate::units::Metric;
 
 static ALL: &[&dyn Workload] = &[
@@ -150,6 +150,11 @@ pub trait Prepared: Sync {
         Ok(())
     }
 
+    /// The processes of its server, the first one first.
+    fn server(&self) -> Vec<i32> {
+        Vec::new()
+    }
+
     /// Comes just before the measured work.
     fn mark(&self) {}
 
@@ -193,6 +198,8 @@ pub struct Findings {
     pub reported: Vec<Measured>,
     pub output: Option<String>,
     pub facts: Facts,
+    /// Those that only the workload can read, over all its work since the mark.
+    pub counters: Counters,
     pub proofs: Vec<String>,
     pub notes: Vec<String>,
     /// Whether it turned out to write to a device.
@@ -207,6 +214,7 @@ impl Findings {
         self.reported.extend(other.reported);
         self.output = self.output.take().or(other.output);
         self.facts.extend(other.facts);
+        self.counters.extend(other.counters);
         self.proofs.extend(other.proofs);
         self.notes.extend(other.notes);
         self.wrote |= other.wrote;

@@ -1,7 +1,6 @@
 //! A private place to run abperf, and ways to see what it left there.
 
 use std::fs;
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -11,21 +10,12 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
+pub use crate::skip::can;
+
 pub const ABPERF: &str = env!("CARGO_BIN_EXE_abperf");
 /// Trials just long enough to do something.
 pub const BRIEF: &str = "--set trial=10ms --set warmup=1ms";
 pub const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
-
-/// Whether a test can run here. If not it says so, except in CI, where nothing may be skipped.
-pub fn can(condition: bool, needs: &str) -> bool {
-    assert!(condition || std::env::var_os("CI").is_none(), "CI must provide {needs}");
-    if !condition {
-        // Written past the test harness, which would swallow it.
-        let name = std::thread::current().name().unwrap_or_default().to_owned();
-        std::io::stderr().write_all(format!("SKIPPED {name}: it needs {needs}\n").as_bytes()).unwrap();
-    }
-    condition
-}
 
 pub fn is_root() -> bool {
     can(nix::unistd::geteuid().is_root(), "root")

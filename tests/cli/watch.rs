@@ -61,7 +61,9 @@ fn a_thousand_interfaces_may_come_and_go() {
 
 /// A header's words, or where each of a row's fields ends. For `-p`, the names and the number of fields.
 fn shape(line: &str) -> String {
-    let mask = |word: &str| if word.starts_with(|c: char| c.is_ascii_digit() || c == '-') { "#".to_owned() } else { word.into() };
+    let mask = |word: &str| {
+        if word.starts_with(|c: char| c.is_ascii_digit() || c == '-') { "#".to_owned() } else { word.into() }
+    };
     if !line.contains(' ') {
         return line.split(':').map(mask).collect::<Vec<_>>().join(":");
     }
@@ -81,7 +83,11 @@ fn net_has_the_forms_of_nicstat() {
         let flags = name[2..name.len() - 4].replace("-default", "").replace('_', " ").replace("lo-", "lo:");
         let ours = place.sh(&format!("abperf watch net -i lo {flags} 0.01 3")).expect(0).stdout;
         let theirs = std::fs::read_to_string(file.path()).unwrap();
-        assert_eq!(Vec::from_iter(ours.lines().map(shape)), Vec::from_iter(theirs.lines().map(shape)), "{name}:\n{ours}");
+        assert_eq!(
+            Vec::from_iter(ours.lines().map(shape)),
+            Vec::from_iter(theirs.lines().map(shape)),
+            "{name}:\n{ours}"
+        );
     }
     place.sh("abperf watch net -n -i lo").expect(2).says("no interface matches");
     place.sh("abperf watch net -i eth9").expect(2).says("there is no interface `eth9`");
@@ -113,8 +119,12 @@ open('start').read()",
     // Clock ticks would give 0.23 or 0.24.
     assert!((0.2345..0.2395).contains(&number(&row["cpu"])), "{row}");
     assert!((number(&row["user"]) + number(&row["system"]) - number(&row["cpu"])).abs() < 1e-9);
-    assert!((number(&row["share"]) * number(&row["seconds"]) * number(&row["cpus"]) - number(&row["cpu"])).abs() < 1e-9);
-    assert!(row["command"] == "a) \x1b[2J\n(b" && number(&row["rss"]) > 1e6 && number(&row["vsz"]) > number(&row["rss"]));
+    assert!(
+        (number(&row["share"]) * number(&row["seconds"]) * number(&row["cpus"]) - number(&row["cpu"])).abs() < 1e-9
+    );
+    assert!(
+        row["command"] == "a) \x1b[2J\n(b" && number(&row["rss"]) > 1e6 && number(&row["vsz"]) > number(&row["rss"])
+    );
     assert!(place.read("table").contains(r"a) \u{1b}[2J\n(b"), "{}", place.read("table"));
 }
 
@@ -134,12 +144,19 @@ fn disk_and_vm_count_known_writes() {
         return;
     }
     let write = "dd if=/dev/zero of=$DISK bs=16k count=200 oflag=direct conv=fsync status=none";
-    let script = format!("abperf watch disk -d $DISK --format json -- {write}; abperf watch vm --format json -- {write}");
+    let script =
+        format!("abperf watch disk -d $DISK --format json -- {write}; abperf watch vm --format json -- {write}");
     let ran = Place::new().with_disk("16m", "", &script).expect(0);
     let (disk, vm) = (ran.total("kind", "disk"), ran.total("kind", "vm"));
-    assert!(disk["write_bytes"] == 200 << 14 && number(&disk["flushes"]) >= 1.0 && disk["discard_wait"].is_null(), "{disk}");
+    assert!(
+        disk["write_bytes"] == 200 << 14 && number(&disk["flushes"]) >= 1.0 && disk["discard_wait"].is_null(),
+        "{disk}"
+    );
     let shares = ["user", "system", "idle", "iowait", "steal"].map(|part| number(&vm[part]));
-    assert!(number(&vm["write_bytes"]) >= f64::from(200 << 14) && !(shares.iter().sum::<f64>() - 1.0).abs().gt(&1e-9), "{vm}");
+    assert!(
+        number(&vm["write_bytes"]) >= f64::from(200 << 14) && !(shares.iter().sum::<f64>() - 1.0).abs().gt(&1e-9),
+        "{vm}"
+    );
 }
 
 #[test]

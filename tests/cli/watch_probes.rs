@@ -26,12 +26,23 @@ fn io_tells_sequential_from_random_with_every_engine() {
     let place = Place::isolated();
     place.sh("mount -t tmpfs none data; head -c 40960000 /dev/zero | tee data/in data/any >data/out").expect(0);
     let registered = "io_uring --registerfiles --fixedbufs";
-    for engine in ["sync", "psync", "pvsync", "pvsync2", "libaio --iodepth_batch=4", "io_uring", "io_uring --nonvectored=0", registered] {
+    for engine in [
+        "sync",
+        "psync",
+        "pvsync",
+        "pvsync2",
+        "libaio --iodepth_batch=4",
+        "io_uring",
+        "io_uring --nonvectored=0",
+        registered,
+    ] {
         // Skipping a block after each one is never sequential, as a random offset could be.
         let jobs = "--name=a --filename=data/in --rw=read --number_ios=1000 --name=b --filename=data/out --rw=write --number_ios=500 \
             --name=c --filename=data/any --rw=read:4k --offset=4k --number_ios=300 \
             --name=d --filename=data/any --rw=write:4k --offset=4k --number_ios=200";
-        let ran = place.sh(&format!("abperf watch io --format json -- fio --bs=4k --iodepth=4 --ioengine={engine} {jobs}")).expect(0);
+        let ran = place
+            .sh(&format!("abperf watch io --format json -- fio --bs=4k --iodepth=4 --ioengine={engine} {jobs}"))
+            .expect(0);
         let counts = ["sequential_reads", "sequential_writes", "random_reads", "random_writes", "random_read_bytes"];
         assert_eq!(fields(&of_data(&place, &ran), counts), [1000, 500, 300, 200, 300 << 12], "{engine}");
     }
@@ -105,10 +116,16 @@ fn block_sees_each_request() {
     let place = Place::new();
     let ran = place.with_disk("16m", "", script).expect(0);
     let [read, write, flush] = ["read", "write", "flush"].map(|operation| ran.total("operation", operation));
-    assert_eq!([fields(&read, ["requests", "bytes"]), fields(&write, ["requests", "bytes"])], [[320, 320 << 13], [200, 200 << 14]]);
+    assert_eq!(
+        [fields(&read, ["requests", "bytes"]), fields(&write, ["requests", "bytes"])],
+        [[320, 320 << 13], [200, 200 << 14]]
+    );
     assert_eq!(write["size"]["buckets"], json!([{ "from": 16384.0, "to": 32768.0, "count": 200 }]));
     assert!(write["depth"]["max"] == 1.0 && read["depth"]["max"].as_f64() <= Some(8.0), "{write} {read}");
-    assert!((4..=5).contains(&fields(&flush, ["requests"])[0]) && flush["latency"]["p50"].as_f64() > Some(0.0), "{flush}");
+    assert!(
+        (4..=5).contains(&fields(&flush, ["requests"])[0]) && flush["latency"]["p50"].as_f64() > Some(0.0),
+        "{flush}"
+    );
     assert!(place.read("table").contains("write, latency"));
 }
 
@@ -127,8 +144,11 @@ for _ in range(100_000):
     own.sendto(b'x', ('127.0.0.1', 9999))
     own.recv(1)",
     );
-    let ran = place.sh("ip link set lo up; abperf watch irq --format json -- taskset -c 0 /usr/bin/python3 send.py").expect(0);
-    let (source, victim, fence) = (ran.total("source", "NET_RX"), ran.total("command", "python3"), ran.total("kind", "fence"));
+    let ran = place
+        .sh("ip link set lo up; abperf watch irq --format json -- taskset -c 0 /usr/bin/python3 send.py")
+        .expect(0);
+    let (source, victim, fence) =
+        (ran.total("source", "NET_RX"), ran.total("command", "python3"), ran.total("kind", "fence"));
     assert!(source["cpu"] == 0 && (95_000..105_000).contains(&fields(&source, ["interrupts"])[0]), "{source}");
     assert!(victim["sources"][0]["source"] == "NET_RX" && victim["soft"].as_f64() < victim["cpu"].as_f64(), "{victim}");
     assert!(fence["source"] == "NET_RX" && fence["cpus"] == "0", "{fence}");
@@ -137,7 +157,9 @@ for _ in range(100_000):
 /// Starts a server on CPU 0, and returns the place and the server's process.
 fn serve(script: &str, is_up: &str) -> (Place, String) {
     let place = Place::isolated();
-    place.sh(&format!("set -e; cp /usr/bin/sha1sum named-hog; chown nobody .; {script} >log 2>&1 & echo $! >pid")).expect(0);
+    place
+        .sh(&format!("set -e; cp /usr/bin/sha1sum named-hog; chown nobody .; {script} >log 2>&1 & echo $! >pid"))
+        .expect(0);
     eventually("the server is up", || place.sh(is_up).status == 0);
     let pid = place.read("pid").trim().to_owned();
     (place, pid)
@@ -200,7 +222,14 @@ fn query_times_postgres() {
     let client = format!("{programs}/psql -h $PWD -U me postgres -c");
     let (place, pid) = serve(&start, &format!("{client} 'SELECT 1'"));
     place.write("sleep.sql", "SELECT pg_sleep(0.02)");
-    let sleep = format!("sh -c 'for mode in simple prepared; do {programs}/pgbench -n -h $PWD -U me -t 10 -M $mode -f sleep.sql postgres; done'");
-    watch_queries(&place, &pid, &sleep, &format!("{client} 'SELECT count(md5(n::text)) FROM generate_series(1, 300000) n'"));
+    let sleep = format!(
+        "sh -c 'for mode in simple prepared; do {programs}/pgbench -n -h $PWD -U me -t 10 -M $mode -f sleep.sql postgres; done'"
+    );
+    watch_queries(
+        &place,
+        &pid,
+        &sleep,
+        &format!("{client} 'SELECT count(md5(n::text)) FROM generate_series(1, 300000) n'"),
+    );
     place.sh("abperf watch query --pid $$ 10ms 1").expect(2).says("it is not MariaDB or MySQL");
 }

@@ -52,7 +52,9 @@ impl Running {
 
     /// Reaps orphans, and leaves the command itself to be looked at once more.
     fn has_ended(&self) -> bool {
-        while let Ok(Some(pid)) = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).map(|status| status.pid()) {
+        while let Ok(Some(pid)) = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT)
+            .map(|status| status.pid())
+        {
             if pid.as_raw() == self.0.id() as i32 {
                 return true;
             }
@@ -80,12 +82,15 @@ impl Watch {
         let is_quiet = command.is_some() && timing.interval.is_none();
         let (mut last, mut due, mut samples, mut status) = (began, began + interval, 0, Status::Done);
         loop {
-            let mut watched = [asked_to_end.as_fd(), child_changed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let mut watched =
+                [asked_to_end.as_fd(), child_changed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             if ppoll(&mut watched, Some(due.saturating_duration_since(Instant::now()).into()), None).is_err() {
                 continue;
             }
             let [is_interrupted, has_news] = watched.map(|fd| fd.any() == Some(true));
-            let has_ended = has_news && child_changed.read(&mut [0; 256]).is_ok() && command.as_ref().is_some_and(Running::has_ended);
+            let has_ended = has_news
+                && child_changed.read(&mut [0; 256]).is_ok()
+                && command.as_ref().is_some_and(Running::has_ended);
             let now = Instant::now();
             if now < due && !is_interrupted && !has_ended {
                 continue;

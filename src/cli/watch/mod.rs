@@ -126,7 +126,8 @@ struct Devices {
 }
 
 fn parse_interval(text: &str) -> Result<Duration> {
-    let interval = crate::units::parse_duration(&if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.into() })?;
+    let interval =
+        crate::units::parse_duration(&if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.into() })?;
     ensure!(interval >= SHORTEST_INTERVAL, "the shortest interval is 10ms");
     Ok(interval)
 }
@@ -151,9 +152,9 @@ pub fn run(args: &Args) -> Result<Status> {
     let scope = match &args.observer {
         Which::Cpu { whose, .. } | Which::Io { whose, .. } | Which::Irq(whose) => whose.scope()?,
         Which::Query { pid: Some(pid), .. } => Scope::of_processes(&[*pid])?,
-        Which::Query { cgroup, .. } => {
-            Scope::of_processes(&[observe::query::find_server(&cgroup.as_deref().map_or(Ok(Scope::All), Scope::of_cgroup)?)?])?
-        }
+        Which::Query { cgroup, .. } => Scope::of_processes(&[observe::query::find_server(
+            &cgroup.as_deref().map_or(Ok(Scope::All), Scope::of_cgroup)?,
+        )?])?,
         _ => Scope::All,
     };
     let (observer, timing) = match &args.observer {

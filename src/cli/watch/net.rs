@@ -68,7 +68,14 @@ pub fn run(args: &Args, format: Format) -> Result<Status> {
     };
     let (net, uptime, mut opening) = Net::start(choice)?;
     ensure!(!net.list().is_empty() || args.tcp || args.udp || args.all, "no interface matches");
-    let nicstat = Nicstat { summary: args.summary, extended, parseable: args.parseable, megabits: args.megabits, apart: args.apart, lines: None };
+    let nicstat = Nicstat {
+        summary: args.summary,
+        extended,
+        parseable: args.parseable,
+        megabits: args.megabits,
+        apart: args.apart,
+        lines: None,
+    };
     let mut printer = Printer::new(if format == Format::Json { Style::Json } else { Style::Nicstat(nicstat) });
     let mut count = timing.count;
     if timing.command.is_empty() {

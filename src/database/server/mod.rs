@@ -100,11 +100,15 @@ impl Server {
         Ok(())
     }
 
+    pub fn processes(&self) -> Vec<i32> {
+        usage::family(self.pid)
+    }
+
     /// Confines every thread of the server to `cpus`.
     pub fn pin(&self, cpus: &[usize]) -> Result<()> {
         let mut set = CpuSet::new();
         cpus.iter().try_for_each(|cpu| set.set(*cpu))?;
-        let threads = usage::family(self.pid).into_iter().flat_map(|pid| facts::entries(format!("/proc/{pid}/task")));
+        let threads = self.processes().into_iter().flat_map(|pid| facts::entries(format!("/proc/{pid}/task")));
         for thread in threads.filter_map(|(name, _)| name.parse().ok()) {
             // A thread may have ended since it was listed.
             let _ = sched_setaffinity(Pid::from_raw(thread), &set);

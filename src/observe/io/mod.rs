@@ -11,8 +11,14 @@ use super::probe::{Key, Probe, Tallies, Tally};
 use super::{Observer, Row, Scope};
 
 /// In the order of the probe's kinds.
-const TRANSFERS: [(&str, &str); 6] =
-    [("sequential", "read"), ("sequential", "write"), ("random", "read"), ("random", "write"), ("page", "read"), ("page", "write")];
+const TRANSFERS: [(&str, &str); 6] = [
+    ("sequential", "read"),
+    ("sequential", "write"),
+    ("random", "read"),
+    ("random", "write"),
+    ("page", "read"),
+    ("page", "write"),
+];
 const CALLS: [&str; 6] = ["lookups", "directory_reads", "attribute_calls", "creates", "removes", "renames"];
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,11 +40,15 @@ impl Io {
     pub fn start(scope: &Scope, split: Split) -> Result<Self> {
         let [by_process, by_file] = [split.by_process, split.by_file].map(|is_on| u32::from(is_on).to_ne_bytes());
         let globals = [("calls", &calls::table()[..]), ("by_process", &by_process), ("by_file", &by_file)];
-        let (mut probe, mut mounts) = (Probe::load(aya::include_bytes_aligned!("probe.o"), scope, &globals)?, Mounts::default());
+        let (mut probe, mut mounts) =
+            (Probe::load(aya::include_bytes_aligned!("probe.o"), scope, &globals)?, Mounts::default());
         probe.totals.has_files = true;
         mounts.refresh(&mut probe)?;
         let sees_rings = probe.attach_if_there(&["io_uring_submit_req"])?;
-        let sees_pages = [probe.attach_if_there(&["mm_filemap_fault", "mm_filemap_map_pages"])?, probe.attach_if_there(&["writeback_dirty_folio"])?];
+        let sees_pages = [
+            probe.attach_if_there(&["mm_filemap_fault", "mm_filemap_map_pages"])?,
+            probe.attach_if_there(&["writeback_dirty_folio"])?,
+        ];
         probe.attach(&["sys_exit"])?;
         Ok(Self { probe, mounts, split, sees_pages, sees_rings })
     }
@@ -64,10 +74,14 @@ impl Io {
     }
 
     fn rows(&self, tallies: &Tallies) -> Vec<Row> {
-        let groups = tallies.by(|key| Some(key.without_kind()), |counts: &mut [Tally; 12], key, tally| counts[usize::from(key.kind)] += tally);
+        let groups = tallies.by(
+            |key| Some(key.without_kind()),
+            |counts: &mut [Tally; 12], key, tally| counts[usize::from(key.kind)] += tally,
+        );
         let mut groups = Vec::from_iter(groups);
         groups.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.iter().map(|tally| tally.count).sum::<u64>()));
-        let blind = (!self.sees_rings).then(|| json!({ "kind": "note", "text": "io_uring is not counted: that needs Linux 6.4" }));
+        let blind = (!self.sees_rings)
+            .then(|| json!({ "kind": "note", "text": "io_uring is not counted: that needs Linux 6.4" }));
         groups.into_iter().map(|(key, counts)| self.row(&key, counts)).chain([tallies.lost()]).chain(blind).collect()
     }
 }

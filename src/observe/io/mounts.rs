@@ -38,13 +38,18 @@ fn routes(mounts: &[Mount]) -> BTreeMap<Vec<u8>, u32> {
     for mount in mounts {
         for above in mount.point.ancestors().skip(1) {
             let start = starts.entry(above).or_insert_with(|| {
-                let holder = mounts.iter().filter(|other| above.starts_with(&other.point)).max_by_key(|other| other.point.as_os_str().len())?;
+                let holder = mounts
+                    .iter()
+                    .filter(|other| above.starts_with(&other.point))
+                    .max_by_key(|other| other.point.as_os_str().len())?;
                 Some([&number(holder).to_ne_bytes()[..], &above.metadata().ok()?.ino().to_ne_bytes()].concat())
             });
             let (Some(start), Ok(rest)) = (start, mount.point.strip_prefix(above)) else { continue };
             for path in [rest].into_iter().chain((above == Path::new("/")).then_some(mount.point.as_path())) {
                 let each = [b'/', 0].map(|end| [start, path.as_os_str().as_bytes(), &[end]].concat());
-                routes.extend(each.into_iter().filter(|route| route.len() <= ROUTE_BYTES).map(|route| (route, number(mount))));
+                routes.extend(
+                    each.into_iter().filter(|route| route.len() <= ROUTE_BYTES).map(|route| (route, number(mount))),
+                );
             }
         }
     }
@@ -63,12 +68,18 @@ impl Mounts {
         }
         // Of a filesystem's several mounts, the first of its whole tree names it.
         let (whole, parts): (Vec<_>, Vec<_>) = mounts.iter().rev().partition(|mount| mount.root == Path::new("/"));
-        let named = parts.into_iter().chain(whole).map(|mount| (number(mount), (mount.point.display().to_string(), mount.filesystem.clone())));
+        let named = parts
+            .into_iter()
+            .chain(whole)
+            .map(|mount| (number(mount), (mount.point.display().to_string(), mount.filesystem.clone())));
         self.names.extend(named);
 
-        let mut trie: LpmTrie<_, [u8; ROUTE_BYTES], u32> = probe.bpf.map_mut("routes").context("the probe lacks a map")?.try_into()?;
+        let mut trie: LpmTrie<_, [u8; ROUTE_BYTES], u32> =
+            probe.bpf.map_mut("routes").context("the probe lacks a map")?.try_into()?;
         let old = std::mem::replace(&mut self.routes, routes(&mounts));
-        old.keys().filter(|route| !self.routes.contains_key(*route)).try_for_each(|route| trie.remove(&trie_key(route)))?;
+        old.keys()
+            .filter(|route| !self.routes.contains_key(*route))
+            .try_for_each(|route| trie.remove(&trie_key(route)))?;
         for (route, device) in self.routes.iter().filter(|(route, device)| old.get(*route) != Some(device)) {
             trie.insert(&trie_key(route), device, 0).context("there are too many mounts")?;
         }

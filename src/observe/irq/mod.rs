@@ -11,7 +11,8 @@ use super::{Observer, Row, Scope};
 use crate::units::spell_cpus;
 
 const SOFT: u16 = 1;
-const SOFT_NAMES: [&str; 10] = ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+const SOFT_NAMES: [&str; 10] =
+    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
 /// A source is worth fencing if it took over half of what processes lost, and this much of one CPU.
 const WORTH_FENCING: f64 = 0.01;
 /// The CPUs to fence are the fewest that have this share of its time.
@@ -66,17 +67,19 @@ impl Irq {
 
     fn rows(&self, tallies: &Tallies, in_all: bool) -> Vec<Row> {
         let by_cpu = tallies.by(|key| Some((source(key), key.b)), |sum: &mut Tally, _, tally| *sum += tally);
-        let of_source = |(((is_soft, name), cpu), tally): ((Source, u32), Tally)| {
-            json!({ "kind": "source", "source": name, "soft": is_soft, "cpu": cpu, "interrupts": tally.count, "taken": seconds(&tally) })
-        };
+        let of_source = |(((is_soft, name), cpu), tally): ((Source, u32), Tally)| json!({ "kind": "source", "source": name, "soft": is_soft, "cpu": cpu, "interrupts": tally.count, "taken": seconds(&tally) });
         let by_process = tallies.by(
             |key| (!is_idle(key)).then(|| key.process()),
             |sources: &mut BTreeMap<Source, Tally>, key, tally| *sources.entry(source(key)).or_default() += tally,
         );
         let of_process = |((pid, command), sources): ((Option<u32>, String), BTreeMap<Source, Tally>)| {
-            let part = |soft: bool| sources.iter().filter(|((own, _), _)| *own == soft).fold(0.0, |sum, (_, tally)| sum + seconds(tally));
+            let part = |soft: bool| {
+                sources.iter().filter(|((own, _), _)| *own == soft).fold(0.0, |sum, (_, tally)| sum + seconds(tally))
+            };
             let (used, hard, soft) = (pid.and_then(|pid| self.processes.used(pid, in_all)), part(false), part(true));
-            let sources = ranked(sources, |tally| tally.sum).into_iter().map(|((_, name), tally)| json!({ "source": name, "taken": seconds(&tally) }));
+            let sources = ranked(sources, |tally| tally.sum)
+                .into_iter()
+                .map(|((_, name), tally)| json!({ "source": name, "taken": seconds(&tally) }));
             json!({
                 "kind": "victim", "pid": pid, "command": command, "hard": hard, "soft": soft, "sources": sources.collect::<Vec<_>>(),
                 "cpu": used.map(|used| used.cpu), "run_queue_wait": used.and_then(|used| used.waited),
@@ -99,7 +102,8 @@ impl Irq {
             covered += tally.sum as f64;
             is_short
         };
-        let mut fenced: Vec<usize> = ranked(cpus, |tally| tally.sum).into_iter().take_while(is_needed).map(|(cpu, _)| cpu).collect();
+        let mut fenced: Vec<usize> =
+            ranked(cpus, |tally| tally.sum).into_iter().take_while(is_needed).map(|(cpu, _)| cpu).collect();
         fenced.sort_unstable();
         let is_everywhere = fenced.len() as f64 >= self.processes.cpus;
         let row = json!({ "kind": "fence", "source": name, "share": own / all as f64, "cpus": spell_cpus(&fenced), "everywhere": is_everywhere });

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use aya::maps::{Array, HashMap, PerCpuHashMap};
 use aya::programs::BtfTracePoint;
 use aya::{Btf, Ebpf, EbpfLoader, Pod};
@@ -23,8 +23,7 @@ const CHILDREN: u32 = 2;
 const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// An event that began in the old epoch has been added by then.
 const GRACE: Duration = Duration::from_millis(2);
-/// CAP_SYS_ADMIN, or CAP_BPF with CAP_PERFMON.
-const CAPABILITIES: [u64; 2] = [1 << 21, 1 << 39 | 1 << 38];
+const TYPES: &str = "/sys/kernel/btf/vmlinux";
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -56,15 +55,18 @@ pub struct Probe {
 
 impl Probe {
     pub fn check_allowed() -> Result<()> {
-        let effective = procfs::process::Process::myself()?.status()?.capeff;
-        ensure!(CAPABILITIES.iter().any(|needed| effective & needed == *needed), "it needs root, or CAP_BPF and CAP_PERFMON");
+        ensure!(super::is_capable(super::CAP_BPF | super::CAP_PERFMON), "it needs root, or CAP_BPF and CAP_PERFMON");
+        ensure!(
+            std::fs::exists(TYPES)?,
+            "it needs a kernel with BTF (CONFIG_DEBUG_INFO_BTF), and this one has no {TYPES}"
+        );
         Ok(())
     }
 
     /// `globals` are the values of the probe's constants, as bytes.
     pub fn load(object: &[u8], scope: &Scope, globals: &[(&str, &[u8])]) -> Result<Self> {
         Self::check_allowed()?;
-        let btf = Btf::from_sys_fs().map_err(|_| anyhow!("it needs a kernel with BTF (CONFIG_DEBUG_INFO_BTF), and this one has no /sys/kernel/btf/vmlinux"))?;
+        let btf = Btf::from_sys_fs().with_context(|| format!("cannot read {TYPES}"))?;
         let (namespace, cgroup) = (std::fs::metadata("/proc/self/ns/pid")?.ino(), scope.unified_cgroup());
         let filter = Filter {
             cgroup: cgroup.map_or(0, |(id, _)| id),
@@ -77,7 +79,8 @@ impl Probe {
         loader.btf(Some(&btf)).override_global("scope", &filter, true);
         globals.iter().for_each(|(name, bytes)| _ = loader.override_global(name, *bytes, true));
         let bpf = loader.load(object).context("cannot load its probe, which needs Linux 5.15")?;
-        let mut probe = Self { bpf, btf, scope: scope.clone(), listed: Vec::new(), epoch: 0, lost: 0, totals: Tallies::default() };
+        let mut probe =
+            Self { bpf, btf, scope: scope.clone(), listed: Vec::new(), epoch: 0, lost: 0, totals: Tallies::default() };
         if filter.is_listed != 0 {
             probe.attach(&["sched_process_exit", "sched_process_fork"])?;
             probe.list()?;
@@ -88,7 +91,8 @@ impl Probe {
     /// Attaches each program to the tracepoint of its name.
     pub fn attach(&mut self, hooks: &[&str]) -> Result<()> {
         for hook in hooks {
-            let program: &mut BtfTracePoint = self.bpf.program_mut(hook).context("the probe lacks a program")?.try_into()?;
+            let program: &mut BtfTracePoint =
+                self.bpf.program_mut(hook).context("the probe lacks a program")?.try_into()?;
             program.load(hook, &self.btf).with_context(|| format!("cannot trace {hook}"))?;
             program.attach().with_context(|| format!("cannot trace {hook}"))?;
         }
@@ -97,12 +101,15 @@ impl Probe {
 
     /// Like [`Self::attach`], for tracepoints that not every kernel has. Says whether this one does.
     pub fn attach_if_there(&mut self, hooks: &[&str]) -> Result<bool> {
-        let is_there = |hook: &&str| self.btf.id_by_type_name_kind(&format!("btf_trace_{hook}"), aya_obj::btf::BtfKind::Typedef).is_ok();
+        let is_there = |hook: &&str| {
+            self.btf.id_by_type_name_kind(&format!("btf_trace_{hook}"), aya_obj::btf::BtfKind::Typedef).is_ok()
+        };
         if hooks.iter().all(is_there) { self.attach(hooks).map(|()| true) } else { Ok(false) }
     }
 
     fn list(&mut self) -> Result<()> {
-        let mut followed: HashMap<_, u32, u32> = self.bpf.map_mut("followed").context("the probe lacks a map")?.try_into()?;
+        let mut followed: HashMap<_, u32, u32> =
+            self.bpf.map_mut("followed").context("the probe lacks a map")?.try_into()?;
         let (members, how) = match &self.scope {
             Scope::Family(parent) if *parent == std::process::id() as i32 => (vec![*parent], CHILDREN),
             Scope::Processes(_) => (self.scope.members(), ITSELF),
@@ -111,7 +118,10 @@ impl Probe {
         for gone in std::mem::replace(&mut self.listed, members.clone()).iter().filter(|pid| !members.contains(pid)) {
             let _ = followed.remove(&(*gone as u32));
         }
-        members.iter().try_for_each(|pid| followed.insert(*pid as u32, how, 0)).context("there are too many processes to follow")
+        members
+            .iter()
+            .try_for_each(|pid| followed.insert(*pid as u32, how, 0))
+            .context("there are too many processes to follow")
     }
 
     /// What has happened since the last time, with the number of events that could not be counted.
@@ -122,9 +132,12 @@ impl Probe {
         let lost = control.get(&LOST, 0)? + self.skipped();
         std::thread::sleep(GRACE);
 
-        let mut table: PerCpuHashMap<_, Key, Tally> = self.bpf.map_mut("tallies").context("the probe lacks a map")?.try_into()?;
+        let mut table: PerCpuHashMap<_, Key, Tally> =
+            self.bpf.map_mut("tallies").context("the probe lacks a map")?.try_into()?;
         let mut tallies = Tallies::losing(lost - std::mem::replace(&mut self.lost, lost));
-        for key in table.keys().collect::<Result<Vec<Key>, _>>()?.iter().filter(|key| u64::from(key.epoch) != self.epoch) {
+        for key in
+            table.keys().collect::<Result<Vec<Key>, _>>()?.iter().filter(|key| u64::from(key.epoch) != self.epoch)
+        {
             table.get(key, 0)?.iter().for_each(|tally| tallies.add(*key, *tally));
             table.remove(key)?;
         }
@@ -138,7 +151,9 @@ impl Probe {
     /// The kernel skips a program that would interrupt itself.
     fn skipped(&self) -> u64 {
         let misses = |program: &aya::programs::Program| {
-            let about = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.fd().ok()?.as_fd().as_raw_fd())).ok()?;
+            let about =
+                std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.fd().ok()?.as_fd().as_raw_fd()))
+                    .ok()?;
             about.lines().find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse::<u64>().ok())
         };
         self.bpf.programs().filter_map(|(_, program)| misses(program)).sum()

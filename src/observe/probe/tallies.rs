@@ -92,7 +92,11 @@ impl Tallies {
     }
 
     /// Adds the tallies up under whatever `group` makes of their keys, leaving out those that it makes nothing of.
-    pub fn by<G: Ord, T: Default>(&self, group: impl Fn(&Key) -> Option<G>, add: impl Fn(&mut T, &Key, Tally)) -> BTreeMap<G, T> {
+    pub fn by<G: Ord, T: Default>(
+        &self,
+        group: impl Fn(&Key) -> Option<G>,
+        add: impl Fn(&mut T, &Key, Tally),
+    ) -> BTreeMap<G, T> {
         let mut groups = BTreeMap::new();
         for (key, tally) in &self.all {
             group(key).into_iter().for_each(|group| add(groups.entry(group).or_default(), key, *tally));
@@ -148,7 +152,8 @@ mod tests {
     #[test]
     fn totals_stay_bounded_and_lose_no_count() {
         let mut totals = Tallies::default();
-        (1..=MOST_KEYS as u32 * 2).for_each(|pid| totals.add(Key { pid, ..Key::default() }, Tally { count: 1, sum: 3 }));
+        (1..=MOST_KEYS as u32 * 2)
+            .for_each(|pid| totals.add(Key { pid, ..Key::default() }, Tally { count: 1, sum: 3 }));
         assert_eq!(totals.all.len(), MOST_KEYS + 1);
         let sum = totals.by(|_| Some(()), |sum: &mut Tally, _, tally| *sum += tally)[&()];
         assert_eq!(sum, Tally { count: MOST_KEYS as u64 * 2, sum: MOST_KEYS as u64 * 6 });

@@ -11,7 +11,8 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 #[cfg(target_arch = "x86_64")]
 const REGISTERS: [usize; 3] = [offset_of!(Registers, rdi), offset_of!(Registers, rdx), offset_of!(Registers, rax)];
 #[cfg(not(target_arch = "x86_64"))]
-const REGISTERS: [usize; 3] = [offset_of!(Registers, regs), offset_of!(Registers, regs) + 16, offset_of!(Registers, regs)];
+const REGISTERS: [usize; 3] =
+    [offset_of!(Registers, regs), offset_of!(Registers, regs) + 16, offset_of!(Registers, regs)];
 
 /// The starts of the C++ names. MariaDB's takes the command first, and MySQL's third.
 const DISPATCHERS: [&str; 2] = ["_Z16dispatch_command19enum_server_command", "_Z16dispatch_commandP3THD"];
@@ -31,7 +32,8 @@ fn static_probes(mut notes: &[u8]) -> Vec<(String, u64)> {
     while let Some((name, size)) = length(notes).zip(notes.get(4..).and_then(length)) {
         let Some((note, rest)) = notes.get(12 + name..).and_then(|body| body.split_at_checked(size)) else { break };
         let probe = note.get(24..).and_then(|texts| texts.split(|byte| *byte == 0).nth(1)).zip(note.first_chunk());
-        probes.extend(probe.map(|(name, address)| (String::from_utf8_lossy(name).into(), u64::from_ne_bytes(*address))));
+        probes
+            .extend(probe.map(|(name, address)| (String::from_utf8_lossy(name).into(), u64::from_ne_bytes(*address))));
         notes = rest;
     }
     probes
@@ -41,22 +43,40 @@ pub fn find(program: &Path) -> Result<Hooks> {
     let bytes = std::fs::read(program).context("cannot read its program")?;
     let file = object::File::parse(&*bytes)?;
     let offset = |address: u64| {
-        let segment = file.segments().find(|segment| (segment.address()..segment.address() + segment.size()).contains(&address))?;
+        let segment = file
+            .segments()
+            .find(|segment| (segment.address()..segment.address() + segment.size()).contains(&address))?;
         Some(address - segment.address() + segment.file_range().0)
     };
     let function = |start: &str| {
         // The compiler's cold parts of a function have a dot in their names.
-        let is_it = |symbol: &object::Symbol| symbol.is_definition() && symbol.name().is_ok_and(|name| name.starts_with(start) && !name.contains('.'));
+        let is_it = |symbol: &object::Symbol| {
+            symbol.is_definition() && symbol.name().is_ok_and(|name| name.starts_with(start) && !name.contains('.'))
+        };
         offset(file.dynamic_symbols().chain(file.symbols()).find(is_it)?.address())
     };
     let mut hooks = Hooks { places: Vec::new(), command_at: 0, result_at: REGISTERS[2] as u32 };
     if let Some((which, at)) = DISPATCHERS.iter().enumerate().find_map(|(which, name)| Some((which, function(name)?))) {
-        hooks.places.extend(function(CACHE).map(|at| ("cache_answered", at)).into_iter().chain([("end_command", at), ("begin_command", at)]));
+        hooks.places.extend(
+            function(CACHE)
+                .map(|at| ("cache_answered", at))
+                .into_iter()
+                .chain([("end_command", at), ("begin_command", at)]),
+        );
         return Ok(Hooks { command_at: REGISTERS[which] as u32, ..hooks });
     }
-    let probes = static_probes(file.section_by_name(".note.stapsdt").and_then(|section| section.data().ok()).unwrap_or_default());
-    for (program, names) in [("end", ["query__done", "query__execute__done"]), ("begin", ["query__start", "query__execute__start"])] {
-        hooks.places.extend(probes.iter().filter(|(name, _)| names.contains(&name.as_str())).filter_map(|(_, address)| Some((program, offset(*address)?))));
+    let probes = static_probes(
+        file.section_by_name(".note.stapsdt").and_then(|section| section.data().ok()).unwrap_or_default(),
+    );
+    for (program, names) in
+        [("end", ["query__done", "query__execute__done"]), ("begin", ["query__start", "query__execute__start"])]
+    {
+        hooks.places.extend(
+            probes
+                .iter()
+                .filter(|(name, _)| names.contains(&name.as_str()))
+                .filter_map(|(_, address)| Some((program, offset(*address)?))),
+        );
     }
     if hooks.places.is_empty() {
         bail!("it is not MariaDB or MySQL with dispatch_command exported, nor PostgreSQL built with --enable-dtrace");

@@ -26,13 +26,18 @@ pub struct Query {
 /// The one server that is running, among `scope`.
 pub fn find_server(scope: &Scope) -> Result<i32> {
     let stat = |pid| Process::new(pid).and_then(|process| process.stat()).ok();
-    let is_server = |own: &Stat| SERVERS.contains(&own.comm.as_str()) && own.state != 'Z' && stat(own.ppid).is_none_or(|parent| parent.comm != own.comm);
+    let is_server = |own: &Stat| {
+        SERVERS.contains(&own.comm.as_str())
+            && own.state != 'Z'
+            && stat(own.ppid).is_none_or(|parent| parent.comm != own.comm)
+    };
     let servers: Vec<Stat> = scope.members().into_iter().filter_map(stat).filter(is_server).collect();
     match &servers[..] {
         [] => bail!("no MariaDB, MySQL or PostgreSQL is running; name its process with --pid"),
         [only] => Ok(only.pid),
         _ => {
-            let names: Vec<String> = servers.iter().map(|server| format!("{} is {}", server.pid, server.comm)).collect();
+            let names: Vec<String> =
+                servers.iter().map(|server| format!("{} is {}", server.pid, server.comm)).collect();
             bail!("several servers are running ({}); name one with --pid", names.join(", "))
         }
     }
@@ -43,7 +48,8 @@ impl Query {
         let program = PathBuf::from(format!("/proc/{server}/exe"));
         Probe::check_allowed()?;
         let hooks = hooks::find(&program).with_context(|| format!("process {server}"))?;
-        let globals = [("command_at", &hooks.command_at.to_ne_bytes()[..]), ("result_at", &hooks.result_at.to_ne_bytes())];
+        let globals =
+            [("command_at", &hooks.command_at.to_ne_bytes()[..]), ("result_at", &hooks.result_at.to_ne_bytes())];
         let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), &Scope::Family(server), &globals)?;
         probe.attach(&["sched_switch"])?;
         for (name, offset) in &hooks.places {
@@ -53,7 +59,9 @@ impl Query {
             }
             // Other servers run the same program, and are spared the trap where this one is a single process.
             let one = std::num::NonZeroU32::new(server as u32).filter(|_| !["begin", "end"].contains(name));
-            uprobe.attach(*offset, &program, one.map_or(UProbeScope::AllProcesses, UProbeScope::OneProcess)).context("cannot set a uprobe")?;
+            uprobe
+                .attach(*offset, &program, one.map_or(UProbeScope::AllProcesses, UProbeScope::OneProcess))
+                .context("cannot set a uprobe")?;
         }
         Ok(Self { probe, has_cache: hooks.places.iter().any(|(name, _)| *name == "cache_answered") })
     }
@@ -82,11 +90,17 @@ impl Observer for Query {
             ("cache miss", WAS_CACHED, 0),
         ];
         let groups = groups.into_iter().filter(|(_, mask, _)| self.has_cache || *mask != WAS_CACHED);
-        let mut takers = Vec::from_iter(tallies.by(|key| (key.kind != LATENCY).then(|| key.process()), |sum: &mut Tally, _, tally| *sum += tally));
+        let mut takers = Vec::from_iter(
+            tallies.by(|key| (key.kind != LATENCY).then(|| key.process()), |sum: &mut Tally, _, tally| *sum += tally),
+        );
         takers.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.sum));
         let takers = takers.into_iter().map(|((pid, command), tally)| {
             json!({ "kind": "preemptor", "pid": pid, "command": command, "preemptions": tally.count, "taken": tally.sum as f64 / 1e9 })
         });
-        groups.map(|(name, mask, flags)| Self::group(tallies, name, mask, flags)).chain(takers).chain([tallies.lost()]).collect()
+        groups
+            .map(|(name, mask, flags)| Self::group(tallies, name, mask, flags))
+            .chain(takers)
+            .chain([tallies.lost()])
+            .collect()
     }
 }

@@ -105,7 +105,7 @@ fn read(db: &Connection) -> Result<Record> {
 fn read_trials(db: &Connection, round: u32, variants: usize) -> Result<Vec<Trial>> {
     let trials = "SELECT place, variant, host, boot, started, invalid, facts, messages
         FROM trial WHERE round = ? ORDER BY place";
-    let phases = "SELECT id, seconds, wrote FROM phase WHERE round = ? AND place = ? ORDER BY phase";
+    let phases = "SELECT id, seconds, wrote, counters, profile FROM phase WHERE round = ? AND place = ? ORDER BY phase";
     rows(db, trials, [round], |row| {
         Ok(Trial {
             variant: index(row, 1, variants, "variant")?,
@@ -129,6 +129,8 @@ fn read_measured(db: &Connection, phase: &Row) -> Result<Measured> {
         name: String::new(),
         seconds: phase.get(1)?,
         wrote: phase.get(2)?,
+        counters: from_json(phase.get(3)?)?.unwrap_or_default(),
+        profile: from_json(phase.get(4)?)?,
         values: rows(db, metrics, [id], |row| {
             let metric = Metric { name: row.get(0)?, unit: from_word(row.get(1)?)?, better: from_word(row.get(2)?)? };
             Ok((metric, row.get(3)?))

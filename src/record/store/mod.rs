@@ -112,7 +112,8 @@ fn write(db: &Transaction, event: &Event) -> Result<()> {
         }
         Event::Round(round) => return write_round(db, round),
         Event::Restart { point } => {
-            db.execute("UPDATE round SET purpose = ? WHERE point = ?", params![word(Purpose::Pilot)?, *point as u32])
+            let row = params![word(Purpose::Pilot)?, *point as u32, word(Purpose::Verdict)?];
+            db.execute("UPDATE round SET purpose = ? WHERE point = ? AND purpose = ?", row)
         }
         Event::Note { point, text } => db.execute("INSERT INTO note VALUES (?, ?)", params![*point as u32, text]),
         Event::End(ending) => db.execute("UPDATE experiment SET ending = ?", [serde_json::to_string(ending)?]),
@@ -136,8 +137,12 @@ fn write_round(db: &Transaction, round: &Round) -> Result<()> {
             db.prepare_cached("INSERT INTO output VALUES (?, ?, ?)")?.execute(params![number, place, output])?;
         }
         for (phase, measured) in (0u32..).zip(&trial.phases) {
-            let row = params![round.number, place, phase, measured.seconds, measured.wrote];
-            let id = db.prepare_cached("INSERT INTO phase VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(row)?;
+            let (counters, profile) = (
+                serde_json::to_string(&measured.counters)?,
+                measured.profile.as_ref().map(serde_json::to_string).transpose()?,
+            );
+            let row = params![round.number, place, phase, measured.seconds, measured.wrote, counters, profile];
+            let id = db.prepare_cached("INSERT INTO phase VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?;
             write_measured(db, id, measured)?;
         }
     }

@@ -43,6 +43,8 @@ CREATE TABLE phase (
     phase INTEGER NOT NULL,
     seconds REAL NOT NULL,
     wrote INTEGER NOT NULL,
+    counters TEXT NOT NULL,
+    profile TEXT,
     UNIQUE (round, place, phase),
     FOREIGN KEY (round, place) REFERENCES trial
 );

@@ -170,8 +170,12 @@ static QUERIES: &[Column] = &[
     time("p99", "latency/p99"),
     time("max", "latency/max"),
 ];
-static PREEMPTOR: &[Column] =
-    &[count("PID", "pid", 7), text("pre-empted by", "command"), count("times", "preemptions", 7), time("waited", "taken")];
+static PREEMPTOR: &[Column] = &[
+    count("PID", "pid", 7),
+    text("pre-empted by", "command"),
+    count("times", "preemptions", 7),
+    time("waited", "taken"),
+];
 
 /// Empty for a row that is not shown in a table.
 pub fn of(row: &Row, in_seconds: bool) -> &'static [Column] {
@@ -197,7 +201,10 @@ fn four_digits(value: f64) -> String {
 
 impl Column {
     pub fn show(&self, row: &Row, seconds: f64) -> String {
-        let field = self.key.split('/').fold(row, |inside, key| key.parse::<usize>().map_or_else(|_| &inside[key], |index| &inside[index]));
+        let field = self
+            .key
+            .split('/')
+            .fold(row, |inside, key| key.parse::<usize>().map_or_else(|_| &inside[key], |index| &inside[index]));
         let Some(value) = field.as_f64() else { return field.as_str().map_or(MISSING.into(), printable) };
         match self.shown {
             Show::Text => value.to_string(),

@@ -48,15 +48,26 @@ impl Printer {
         let (time, mut text) = (self.zone.to_datetime(span.end).time(), String::new());
         let clock = format!("{:02}:{:02}:{:02}", time.hour(), time.minute(), time.second());
         match &mut self.style {
-            Style::Json => span.rows.iter().filter(|row| !is_nothing(row)).for_each(|row| json_line(row, span, &mut text)),
+            Style::Json => {
+                span.rows.iter().filter(|row| !is_nothing(row)).for_each(|row| json_line(row, span, &mut text))
+            }
             Style::Nicstat(nicstat) => nicstat.render(span, &clock, &mut text),
             &mut Style::Table(in_seconds) => {
                 if span.is_total {
                     let _ = writeln!(text, "\nIn all, over {:.1} s:", span.seconds);
                     self.header.clear();
                 }
-                for rows in span.rows.chunk_by(|a, b| columns::of(a, in_seconds).as_ptr() == columns::of(b, in_seconds).as_ptr()) {
-                    self.table(columns::of(&rows[0], in_seconds), rows, span, if span.is_total { "" } else { &clock }, &mut text);
+                for rows in span
+                    .rows
+                    .chunk_by(|a, b| columns::of(a, in_seconds).as_ptr() == columns::of(b, in_seconds).as_ptr())
+                {
+                    self.table(
+                        columns::of(&rows[0], in_seconds),
+                        rows,
+                        span,
+                        if span.is_total { "" } else { &clock },
+                        &mut text,
+                    );
                 }
                 text += &probes::closing(span);
             }
@@ -71,14 +82,19 @@ impl Printer {
         }
         let mut lines = vec![columns.iter().map(|column| column.title.to_owned()).collect::<Vec<_>>()];
         lines.extend(rows.iter().map(|row| columns.iter().map(|column| column.show(row, span.seconds)).collect()));
-        let width = |index: usize| lines.iter().map(|line| textwrap::core::display_width(&line[index])).fold(columns[index].width, usize::max);
+        let width = |index: usize| {
+            lines.iter().map(|line| textwrap::core::display_width(&line[index])).fold(columns[index].width, usize::max)
+        };
         let widths: Vec<usize> = (0..columns.len()).map(width).collect();
         let lay_out = |start: &str, cells: &[String]| {
             let pad = |((cell, column), width): ((&String, &Column), &usize)| match column.shown {
                 Show::Text => format!(" {cell:width$}"),
                 _ => format!(" {cell:>width$}"),
             };
-            format!("{start:8}{}", cells.iter().zip(columns).zip(&widths).map(pad).collect::<String>()).trim_end().to_owned() + "\n"
+            format!("{start:8}{}", cells.iter().zip(columns).zip(&widths).map(pad).collect::<String>())
+                .trim_end()
+                .to_owned()
+                + "\n"
         };
         let header = lay_out("", &lines[0]);
         if header != self.header || self.lines >= PAGE || rows.len() > 1 {

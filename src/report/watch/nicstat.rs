@@ -31,29 +31,61 @@ struct Field(&'static str, usize, Option<f64>, Precision, Precision);
 impl Nicstat {
     fn interface(&self, row: &Row, rate: impl Fn(&str) -> Option<f64>) -> Vec<Field> {
         let is_bits = self.megabits && !self.parseable;
-        let titles = [["rKB/s", "wKB/s"], ["rMbps", "wMbps"], ["RdKB", "WrKB"], ["RdMbps", "WrMbps"]][usize::from(self.extended) * 2 + usize::from(is_bits)];
+        let titles = [["rKB/s", "wKB/s"], ["rMbps", "wMbps"], ["RdKB", "WrKB"], ["RdMbps", "WrMbps"]]
+            [usize::from(self.extended) * 2 + usize::from(is_bits)];
         let (width, precision) = if self.summary { (15, THREE) } else { (8, WIDE) };
-        let amount = |title, key| Field(title, width, rate(key).map(|bytes| if is_bits { bytes * 8.0 / 1e6 } else { bytes / 1024.0 }), precision, EXACT);
+        let amount = |title, key| {
+            Field(
+                title,
+                width,
+                rate(key).map(|bytes| if is_bits { bytes * 8.0 / 1e6 } else { bytes / 1024.0 }),
+                precision,
+                EXACT,
+            )
+        };
         let mut fields = vec![amount(titles[0], "read_bytes"), amount(titles[1], "write_bytes")];
         if self.summary {
             return fields;
         }
         let titles = if self.extended { ["RdPkt", "WrPkt"] } else { ["rPk/s", "wPk/s"] };
-        fields.extend([Field(titles[0], 8, rate("read_packets"), WIDE, EXACT), Field(titles[1], 8, rate("write_packets"), WIDE, EXACT)]);
-        let share = |title, width, key: &str, precision| Field(title, width, row[key].as_f64().map(|share| share * 100.0), precision, NARROW);
+        fields.extend([
+            Field(titles[0], 8, rate("read_packets"), WIDE, EXACT),
+            Field(titles[1], 8, rate("write_packets"), WIDE, EXACT),
+        ]);
+        let share = |title, width, key: &str, precision| {
+            Field(title, width, row[key].as_f64().map(|share| share * 100.0), precision, NARROW)
+        };
         let shares = match self.apart && !self.parseable {
-            true => vec![share("%rUtil", 7, "read_utilisation", NARROW), share("%wUtil", 7, "write_utilisation", NARROW)],
+            true => {
+                vec![share("%rUtil", 7, "read_utilisation", NARROW), share("%wUtil", 7, "write_utilisation", NARROW)]
+            }
             false => vec![share("%Util", if self.extended { 7 } else { 6 }, "utilisation", NARROW)],
         };
-        let saturation = (self.parseable || !self.extended && !self.apart).then(|| Field("Sat", 7, rate("saturation"), WIDE, WIDE));
+        let saturation =
+            (self.parseable || !self.extended && !self.apart).then(|| Field("Sat", 7, rate("saturation"), WIDE, WIDE));
         // Linux counts neither of the last two.
-        let troubles = [("IErr", 7, "read_errors"), ("OErr", 6, "write_errors"), ("Coll", 6, "collisions"), ("NoCP", 6, ""), ("Defer", 6, "")];
-        let troubles = troubles.into_iter().filter(|_| self.extended).map(|(title, width, key)| Field(title, width, rate(key), NARROW, WIDE));
+        let troubles = [
+            ("IErr", 7, "read_errors"),
+            ("OErr", 6, "write_errors"),
+            ("Coll", 6, "collisions"),
+            ("NoCP", 6, ""),
+            ("Defer", 6, ""),
+        ];
+        let troubles = troubles
+            .into_iter()
+            .filter(|_| self.extended)
+            .map(|(title, width, key)| Field(title, width, rate(key), NARROW, WIDE));
         if self.parseable {
             fields.extend(shares.into_iter().chain(saturation).chain(troubles));
         } else {
             let sizes = [("rAvs", "read_size"), ("wAvs", "write_size")].into_iter().filter(|_| !self.extended);
-            fields.extend(sizes.map(|(title, key)| Field(title, 8, row[key].as_f64(), WIDE, WIDE)).chain(troubles).chain(shares).chain(saturation));
+            fields.extend(
+                sizes
+                    .map(|(title, key)| Field(title, 8, row[key].as_f64(), WIDE, WIDE))
+                    .chain(troubles)
+                    .chain(shares)
+                    .chain(saturation),
+            );
         }
         fields
     }
@@ -69,15 +101,30 @@ impl Nicstat {
                     continue;
                 }
                 "tcp" => {
-                    let resent = Field("%ReTX", 6, row["retransmitted_share"].as_f64().map(|share| share * 100.0), EXACT, EXACT);
-                    let amounts = [("InKB", ""), ("OutKB", ""), ("InSeg", "read_segments"), ("OutSeg", "write_segments")];
+                    let resent =
+                        Field("%ReTX", 6, row["retransmitted_share"].as_f64().map(|share| share * 100.0), EXACT, EXACT);
+                    let amounts =
+                        [("InKB", ""), ("OutKB", ""), ("InSeg", "read_segments"), ("OutSeg", "write_segments")];
                     let mut fields = Vec::from(amounts.map(|(title, key)| field(title, 8, key, WIDE)));
-                    fields.extend([field("Reset", 6, "resets", NARROW), field("AttF", 6, "failed_attempts", NARROW), resent]);
-                    fields.extend([field("InConn", 7, "accepted", NARROW), field("OutCon", 7, "opened", NARROW), field("Drops", 6, "drops", NARROW)]);
+                    fields.extend([
+                        field("Reset", 6, "resets", NARROW),
+                        field("AttF", 6, "failed_attempts", NARROW),
+                        resent,
+                    ]);
+                    fields.extend([
+                        field("InConn", 7, "accepted", NARROW),
+                        field("OutCon", 7, "opened", NARROW),
+                        field("Drops", 6, "drops", NARROW),
+                    ]);
                     ("TCP".into(), fields)
                 }
                 "udp" => {
-                    let all = [("InDG", 24, "read_datagrams"), ("OutDG", 8, "write_datagrams"), ("InErr", 10, "read_errors"), ("OutErr", 8, "write_errors")];
+                    let all = [
+                        ("InDG", 24, "read_datagrams"),
+                        ("OutDG", 8, "write_datagrams"),
+                        ("InErr", 10, "read_errors"),
+                        ("OutErr", 8, "write_errors"),
+                    ];
                     ("UDP".into(), all.map(|(title, width, key)| field(title, width, key, WIDE)).into())
                 }
                 _ => (printable(row["interface"].as_str().unwrap_or_default()), self.interface(row, rate)),
@@ -89,7 +136,9 @@ impl Nicstat {
                 (true, true) => (format!("{clock:10}"), format!("{name:10}")),
                 (false, _) => (clock.into(), format!("{name:8}")),
             };
-            let is_due = !is_interface || !std::mem::replace(&mut is_headed, true) && (is_several || self.lines.is_none_or(|lines| lines >= PAGE));
+            let is_due = !is_interface
+                || !std::mem::replace(&mut is_headed, true)
+                    && (is_several || self.lines.is_none_or(|lines| lines >= PAGE));
             if is_due && !self.parseable {
                 *text += &heading;
                 text.extend(fields.iter().map(|Field(title, width, ..)| format!("{title:>width$}")));
@@ -106,7 +155,9 @@ impl Nicstat {
     fn value(&self, Field(_, width, value, in_table, in_line): &Field, text: &mut String) {
         let (separator, width, precision) = if self.parseable { (':', 0, in_line) } else { (' ', width - 1, in_table) };
         let _ = match value {
-            Some(value) => write!(text, "{separator}{value:width$.*}", precision.iter().filter(|limit| value < limit).count()),
+            Some(value) => {
+                write!(text, "{separator}{value:width$.*}", precision.iter().filter(|limit| value < limit).count())
+            }
             None => write!(text, "{separator}{MISSING:>width$}"),
         };
     }
@@ -117,7 +168,12 @@ impl Nicstat {
         }
         let name = printable(row["interface"].as_str().unwrap_or_default());
         let speed = row["speed"].as_f64().map_or(MISSING.into(), |bits| (bits / 1e6).to_string());
-        let (loopback, state) = (if row["loopback"] == true { "Yes" } else { "No" }, if row["up"] == true { "up" } else { "down" });
-        let _ = writeln!(text, "{name:12} {loopback:>4} {speed:>8} {:>6} {state:>5}", row["duplex"].as_str().unwrap_or("unkn"));
+        let (loopback, state) =
+            (if row["loopback"] == true { "Yes" } else { "No" }, if row["up"] == true { "up" } else { "down" });
+        let _ = writeln!(
+            text,
+            "{name:12} {loopback:>4} {speed:>8} {:>6} {state:>5}",
+            row["duplex"].as_str().unwrap_or("unkn")
+        );
     }
 }

@@ -21,7 +21,9 @@ fn text<'a>(row: &'a Row, key: &str) -> &'a str {
 
 fn filesystem_lines(row: &Row) -> Vec<Row> {
     let mount = row["mount"].as_str().map_or(format!("device {}", text(row, "device")), Into::into);
-    let process = row.get("pid").map(|pid| format!("{} {}", text(row, "command"), pid.as_u64().map(|pid| pid.to_string()).unwrap_or_default()));
+    let process = row
+        .get("pid")
+        .map(|pid| format!("{} {}", text(row, "command"), pid.as_u64().map(|pid| pid.to_string()).unwrap_or_default()));
     let mut places = [Some(mount), process, row["file"].as_str().map(Into::into)].into_iter().flatten();
     let patterns = ["sequential", "random", "page", "total", "", ""];
     let calls = ["lookups", "directory_reads", "attribute_calls", "creates", "removes", "renames"];
@@ -62,9 +64,16 @@ fn histogram(title: &str, histogram: &Row, unit: Unit, output: &mut String) {
     let Some(most) = buckets.iter().map(count).max() else { return };
     let _ = writeln!(output, "\n{}", printable(title));
     for bucket in buckets {
-        let limit = |key: &str| if unit == Unit::Plain { grouped(bucket[key].as_f64().unwrap_or(0.0) as u64) } else { quantity(bucket[key].as_f64(), unit) };
+        let limit = |key: &str| {
+            if unit == Unit::Plain {
+                grouped(bucket[key].as_f64().unwrap_or(0.0) as u64)
+            } else {
+                quantity(bucket[key].as_f64(), unit)
+            }
+        };
         let bar = "#".repeat((count(bucket) as f64 / most as f64 * BAR).round() as usize);
-        *output += format!("  {:>8} to < {:<8} {:>11}  {bar}", limit("from"), limit("to"), grouped(count(bucket))).trim_end();
+        *output +=
+            format!("  {:>8} to < {:<8} {:>11}  {bar}", limit("from"), limit("to"), grouped(count(bucket))).trim_end();
         output.push('\n');
     }
 }
@@ -80,19 +89,28 @@ pub fn closing(span: &Span) -> String {
             "requests" => {
                 let parts = [("latency", Unit::Seconds), ("size", Unit::Bytes), ("depth", Unit::Plain)];
                 for (part, unit) in parts.into_iter().filter(|(part, _)| *part != "size" || row["bytes"] != 0) {
-                    histogram(&format!("{} {}, {part}", text(row, "device"), text(row, "operation")), &row[part], unit, &mut output);
+                    histogram(
+                        &format!("{} {}, {part}", text(row, "device"), text(row, "operation")),
+                        &row[part],
+                        unit,
+                        &mut output,
+                    );
                 }
             }
             "queries" if has_hits || row["group"] != "cache miss" => {
                 histogram(&format!("Latency, {}", text(row, "group")), &row["latency"], Unit::Seconds, &mut output)
             }
             "fence" => {
-                let (source, cpus, share) = (text(row, "source"), text(row, "cpus"), row["share"].as_f64().unwrap_or(0.0) * 100.0);
+                let (source, cpus, share) =
+                    (text(row, "source"), text(row, "cpus"), row["share"].as_f64().unwrap_or(0.0) * 100.0);
                 let advice = match row["everywhere"] == true {
                     true => "It comes on every CPU, so steer it to a few before fencing those off.".into(),
                     false => format!("It comes on CPU {cpus}: keep the processes that matter off there."),
                 };
-                output += &format!("\n{}", wrap("", &format!("{source} took {share:.0}% of the time that processes lost. {advice}")));
+                output += &format!(
+                    "\n{}",
+                    wrap("", &format!("{source} took {share:.0}% of the time that processes lost. {advice}"))
+                );
             }
             "note" => output += &wrap("", text(row, "text")),
             _ => {}

@@ -20,7 +20,7 @@ pub struct Reading {
     /// The bytes read and written by the server's own account, and those that the device took from anyone.
     own: Option<[u64; 2]>,
     written: Option<u64>,
-    events: u64,
+    pub events: u64,
 }
 
 pub struct Costs<'a> {

@@ -6,6 +6,7 @@ mod driver;
 mod instance;
 mod script;
 mod sql;
+mod status;
 mod suite;
 mod table;
 mod trial;

@@ -11,10 +11,12 @@ use super::instance::Instance;
 use super::script::{Action, Script};
 use super::suite::{self, Test};
 use super::table::ROW_BYTES;
-use super::{Rate, variables};
+use super::{Rate, status, variables};
 use crate::database::{Connection, Dialect};
 use crate::facts::{self, Inspection, ProcessView, Storage};
+use crate::observe::edges;
 use crate::protocol::Load;
+use crate::record::Counters;
 use crate::units::Metric;
 use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
 
@@ -46,6 +48,7 @@ struct State {
     /// At the start of the test, at the start of its measured part, and at the end of that.
     readings: Vec<Reading>,
     is_sliced: bool,
+    status: Counters,
 }
 
 impl Trial {
@@ -66,7 +69,16 @@ impl Trial {
             };
             let (spare, (counts, paces, readings)) =
                 ((1..=keys.number("clients")).map(connection).collect::<Result<_>>()?, Default::default());
-            anyhow::Ok(State { admin, spare, proofs, counts, paces, readings, is_sliced: false })
+            anyhow::Ok(State {
+                admin,
+                spare,
+                proofs,
+                counts,
+                paces,
+                readings,
+                is_sliced: false,
+                status: Counters::new(),
+            })
         };
         let state = Mutex::new(connect().map_err(|error| instance.explain(error))?);
         let rate = match (Rate::of(keys)?, seat.load) {
@@ -96,13 +108,24 @@ impl Trial {
         state.readings.push(reading);
     }
 
+    /// It needs the clients' connections, so it is read before the lanes take them and after they give them back.
+    fn status(&self) -> Result<Counters> {
+        let State { admin, spare, .. } = &mut *self.state();
+        let is_wanted = self.instance.keys.switch("counters") != Some(false);
+        if is_wanted { status::read(admin.as_mut(), spare, self.instance.table().dialect) } else { Ok(Counters::new()) }
+    }
+
     fn gather(&self, phase: &str) -> Result<Findings> {
+        let status = self.status()?;
         let ((test, script), table, mut found) = (self.test(phase)?, self.instance.table(), Findings::default());
         let state = &mut *self.state();
         let (admin, counts, costs) = (state.admin.as_mut(), &state.counts, self.costs());
         let [first, start, .., end] = state.readings[..] else { anyhow::bail!("the test was not measured") };
         let (per_event, what) = if test.is_load() { (1, "row") } else { (script.steps.len() as u64, "query") };
         found.values = costs.while_running(start, end, per_event, what, !state.is_sliced);
+        let marked = (end.events - start.events) as f64 / counts.events as f64;
+        let moved = edges::since(&state.status, status).into_iter().filter(|(_, step)| *step > 0.0);
+        found.counters = moved.map(|(name, step)| (name, step * marked)).collect();
         if test.is_load() {
             table.finish(admin)?;
         } else if script.writes() {
@@ -159,7 +182,9 @@ impl Prepared for Trial {
         if self.instance.keys.is_on("cold") {
             self.instance.drop_page_cache()?;
         }
+        let status = self.status().map_err(|error| self.instance.explain(error))?;
         let mut state = self.state();
+        state.status = status;
         (state.counts, state.paces, state.readings, state.is_sliced) =
             (Counts::default(), Vec::new(), Vec::new(), pinned.is_some());
         drop(state);
@@ -183,6 +208,10 @@ impl Prepared for Trial {
         let seed = self.seed.wrapping_add((place << 16 | index) as u64);
         let rate = self.rate.map(|rate| rate * share as f64 / clients as f64);
         Ok(Box::new(Tester { trial: self, driver: Driver::new(own, work, rate, seed)? }))
+    }
+
+    fn server(&self) -> Vec<i32> {
+        self.instance.server.iter().flat_map(|server| server.processes()).collect()
     }
 
     fn mark(&self) {

@@ -1,0 +1,152 @@
+//! Splits the change in the time for an operation by state and by function.
+//!
+//! A profile gives only shares of a trial's time. They are scaled to the time that the verdict's rounds measured,
+//! so that neither the machine's drift nor the cost of sampling shows as a change.
+
+use std::collections::BTreeMap;
+
+use super::{Cell, Comparison};
+use crate::record::{Profile, Stack, State};
+use crate::units::{Metric, Unit};
+
+/// A function is named if its change is this much of the whole, and this many times its sampling error.
+const LEAST_SHARE: f64 = 0.15;
+const LEAST_ERRORS: f64 = 3.0;
+const MOST_FUNCTIONS: usize = 6;
+/// The observers have one round, so only a value that moved by this factor is mentioned.
+const NOTABLE: f64 = 2.0;
+/// About the most that a call on a file takes, in seconds.
+const CALL: f64 = 50e-6;
+const ROUNDING: f64 = 1e-3;
+/// Everything passes through these on its way into the kernel.
+const DOORS: &[&str] = &["entry_", "do_syscall", "x64_sys_call", "asm_", "el0", "invoke_syscall"];
+
+/// Times are for a unit of work: the baseline's, then the candidate's.
+pub struct Breakdown<'a> {
+    pub times: [f64; 2],
+    pub stacks: BTreeMap<&'a Stack, [f64; 2]>,
+    /// The time that one sample stands for on each side.
+    grains: [f64; 2],
+    pub lost: u64,
+}
+
+pub struct Function<'a> {
+    pub frame: &'a str,
+    pub state: State,
+    pub times: [f64; 2],
+}
+
+pub fn change([before, after]: [f64; 2]) -> f64 {
+    after - before
+}
+
+impl<'a> Cell<'a> {
+    fn profiles(&self, comparison: &Comparison) -> Option<[&'a Profile; 2]> {
+        let [one, other] = [comparison.baseline, comparison.candidate]
+            .map(|variant| self.recorded().variants[variant].profiles.get(&self.phase));
+        one.zip(other).filter(|_| comparison.differs() && self.unit_of_work().is_some()).map(Into::into)
+    }
+
+    pub fn breakdown(&self, comparison: &Comparison) -> Option<Breakdown<'a>> {
+        let profiles = self.profiles(comparison).filter(|both| both.iter().all(|profile| profile.seconds() > 0.0))?;
+        let times = self.times(comparison);
+        let wholes = if self.unit_of_work() == Some("event") { self.wall_times(comparison) } else { times };
+        let (mut stacks, mut grains) = (BTreeMap::<&Stack, [f64; 2]>::new(), [0.0; 2]);
+        for (side, profile) in profiles.into_iter().enumerate() {
+            let scale = wholes[side] / profile.seconds();
+            profile
+                .stacks
+                .iter()
+                .for_each(|(stack, seconds)| stacks.entry(stack).or_default()[side] += seconds * scale);
+            let running =
+                profile.stacks.iter().filter(|(stack, _)| stack.state == State::Running).map(|(_, seconds)| seconds);
+            grains[side] = running.sum::<f64>() * scale / profile.samples.max(1) as f64;
+        }
+        Some(Breakdown { times, stacks, grains, lost: profiles[0].lost.saturating_add(profiles[1].lost) })
+    }
+
+    /// What the observers saw on each side, in one round.
+    pub fn observed(&self, comparison: &Comparison) -> Vec<(&'a Metric, [Option<f64>; 2])> {
+        let mut all: Vec<(&Metric, [Option<f64>; 2])> = Vec::new();
+        for (side, profile) in self.profiles(comparison).into_iter().flatten().enumerate() {
+            for (metric, value) in &profile.observed {
+                let place = all.iter().position(|(own, _)| *own == metric).unwrap_or(all.len());
+                all.resize(all.len().max(place + 1), (metric, [None; 2]));
+                all[place].1[side] = Some(*value);
+            }
+        }
+        all.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+        all
+    }
+
+    /// What the observers saw move a long way, by enough to matter.
+    pub fn notably_observed(&self, comparison: &Comparison) -> Vec<(&'a Metric, [f64; 2])> {
+        let least = change(self.times(comparison)).abs() * LEAST_SHARE;
+        let notable = |(metric, values): (&'a Metric, [Option<f64>; 2])| {
+            let is_amount = metric.name.ends_with("per operation");
+            let [before, after] = values.map(|value| value.or(is_amount.then_some(0.0)));
+            let values = [before?, after?];
+            let matters =
+                !is_amount || change(values).abs() * if metric.unit == Unit::Seconds { 1.0 } else { CALL } >= least;
+            (matters && (values[1] / values[0]).ln().abs() >= NOTABLE.ln()).then_some((metric, values))
+        };
+        self.observed(comparison).into_iter().filter_map(notable).collect()
+    }
+}
+
+impl<'a> Breakdown<'a> {
+    pub const STATES: [State; 4] = [State::Running, State::Queued, State::Io, State::Lock];
+
+    pub fn of(&self, state: State) -> [f64; 2] {
+        let own = self.stacks.iter().filter(|(stack, _)| stack.state == state);
+        own.fold([0.0; 2], |sum, (_, times)| [sum[0] + times[0], sum[1] + times[1]])
+    }
+
+    /// The part of the change that is in none of [`Self::STATES`].
+    pub fn unexplained(&self) -> f64 {
+        let rest = change(self.times) - Self::STATES.into_iter().map(|state| change(self.of(state))).sum::<f64>();
+        if (rest / change(self.times)).abs() < ROUNDING { 0.0 } else { rest }
+    }
+
+    /// The functions whose time changed most, the largest first. No time is counted twice.
+    ///
+    /// The kernel spreads one cause over many small functions, so there a caller is named if none of its
+    /// callees is large enough. Other code often lacks frame pointers, and only its innermost frame is trusted.
+    pub fn functions(&self) -> Vec<Function<'a>> {
+        let candidates = |stack: &'a Stack| {
+            let inward = stack.frames.iter().skip(1).rev().map(String::as_str).enumerate();
+            let is_named = |(depth, frame): &(usize, &str)| {
+                let (file, function) = Stack::split(frame);
+                *depth == 0 || file == Stack::KERNEL && !DOORS.iter().any(|door| function.starts_with(door))
+            };
+            let mut seen = std::collections::BTreeSet::new();
+            inward.filter(is_named).filter(move |(_, frame)| seen.insert(*frame))
+        };
+        let (mut left, mut found) = (self.stacks.clone(), Vec::new());
+        loop {
+            let mut sums: BTreeMap<(&str, State), ([f64; 2], f64)> = BTreeMap::new();
+            for (stack, times) in &left {
+                for (depth, frame) in candidates(stack) {
+                    let (sum, depths) = sums.entry((frame, stack.state)).or_default();
+                    (*sum, *depths) =
+                        ([sum[0] + times[0], sum[1] + times[1]], *depths + depth as f64 * (times[0] + times[1]));
+                }
+            }
+            let has_changed = |times: [f64; 2]| {
+                let error = (times[0] * self.grains[0] + times[1] * self.grains[1]).sqrt();
+                change(times).abs() >= (change(self.times).abs() * LEAST_SHARE).max(error * LEAST_ERRORS)
+            };
+            let depth = |(times, depths): &([f64; 2], f64)| depths / (times[0] + times[1]);
+            let innermost = sums
+                .into_iter()
+                .filter(|(_, (times, _))| has_changed(*times))
+                .min_by(|a, b| depth(&a.1).total_cmp(&depth(&b.1)));
+            let Some(((frame, state), (times, _))) = innermost else { break };
+            left.retain(|stack, _| stack.state != state || candidates(stack).all(|(_, own)| own != frame));
+            found.push(Function { frame, state, times });
+        }
+        found.sort_by(|a, b| change(b.times).abs().total_cmp(&change(a.times).abs()));
+        found.truncate(MOST_FUNCTIONS);
+        found
+    }
+}

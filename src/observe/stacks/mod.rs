@@ -1,0 +1,80 @@
+//! Samples the stacks of all that this thread goes on to start: by the clock on the CPU, and at every
+//! switch off it. Perf events follow new processes and their mappings, however briefly those live.
+
+mod rings;
+mod symbols;
+mod timeline;
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+pub use self::symbols::Symbols;
+
+use self::rings::{Batch, Rings};
+use self::symbols::Processes;
+use crate::record::Profile;
+
+const DRAIN_EVERY: Duration = Duration::from_millis(10);
+
+pub struct Sampler {
+    /// Whether to sample from now on. Each is answered with what has happened since the last.
+    orders: Sender<bool>,
+    batches: Receiver<Result<Batch>>,
+    processes: Processes,
+    taken: Batch,
+}
+
+impl Sampler {
+    pub fn is_allowed() -> bool {
+        rings::is_allowed(false)
+    }
+
+    pub fn sees_kernel() -> bool {
+        rings::is_allowed(true)
+    }
+
+    pub fn open() -> Result<Self> {
+        let ((orders, ordered), (answer, batches), parent) = (channel(), channel(), nix::unistd::gettid().as_raw());
+        std::thread::spawn(move || {
+            let mut rings = Rings::open(parent).map_err(|error| answer.send(Err(error))).ok()?;
+            loop {
+                match ordered.recv_timeout(DRAIN_EVERY) {
+                    Ok(is_on) => answer.send(rings.switch(is_on)).ok()?,
+                    Err(RecvTimeoutError::Timeout) => rings.drain(),
+                    Err(RecvTimeoutError::Disconnected) => return Some(()),
+                }
+            }
+        });
+        let sampler = Self { orders, batches, processes: Processes::default(), taken: Batch::default() };
+        sampler.switch(false).map(|_| sampler)
+    }
+
+    fn switch(&self, is_on: bool) -> Result<Batch> {
+        // A thread that has gone has left its error.
+        let _ = self.orders.send(is_on);
+        self.batches.recv().context("the sampler has stopped")?
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        let before = self.switch(true)?;
+        before.moments.iter().for_each(|moment| self.processes.follow(moment));
+        Ok(())
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
+        self.switch(false).map(|batch| self.taken = batch)
+    }
+
+    /// The profile of `heads` and their descendants, which by the scheduler's count were `queued` so long.
+    pub fn profile(&mut self, heads: &[i32], queued: f64, symbols: &mut Symbols) -> Profile {
+        let batch = std::mem::take(&mut self.taken);
+        let (changes, stacks) = self.processes.resolve(&batch, heads, symbols);
+        let samples = changes.iter().filter(|change| matches!(change.what, timeline::What::Sampled(_))).count() as u64;
+        let mut profile = Profile { samples, lost: batch.lost, ..Profile::default() };
+        let period = (!Self::sees_kernel()).then_some(rings::PERIOD.as_secs_f64());
+        profile.set_stacks(timeline::apportion(&changes, &stacks, queued, period));
+        profile
+    }
+}

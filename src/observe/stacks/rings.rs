@@ -1,0 +1,190 @@
+//! The perf events on each CPU, and what their rings hold.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use perf_event::data::Record;
+use perf_event::events::Software;
+use perf_event::{Builder, Clock, SampleFlag, Sampler};
+
+use crate::facts;
+
+/// Not a round number, so that it keeps step with no timer.
+pub const PERIOD: Duration = Duration::from_micros(331);
+/// Sampling ends here, so that a long command cannot fill the memory.
+const MOST_MOMENTS: usize = 3_000_000;
+/// Any user may lock 516 KiB for each CPU.
+const SMALL_RING: usize = 128 << 10;
+const ALL_LARGE_RINGS: usize = 16 << 20;
+/// The library does not know this kind of record.
+const SWITCH: u32 = 14;
+const SWITCHED_OUT: u16 = 1 << 13;
+const WAS_PREEMPTED: u16 = 1 << 14;
+const BY_EXEC: u16 = 1 << 13;
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub addresses: std::ops::Range<u64>,
+    pub offset: u64,
+    pub file: std::sync::Arc<str>,
+}
+
+pub enum Happened {
+    Forked {
+        parent: u32,
+    },
+    Executed(Box<str>),
+    Mapped(Box<Mapping>),
+    Exited,
+    /// Each with the index of its chain of addresses.
+    Sampled(u32),
+    Leaving(u32),
+    Left {
+        was_preempted: bool,
+    },
+    Arrived,
+}
+
+pub struct Moment {
+    pub nanoseconds: u64,
+    pub process: u32,
+    pub thread: u32,
+    pub what: Happened,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub moments: Vec<Moment>,
+    pub chains: HashMap<Vec<u64>, u32>,
+    pub lost: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Clock,
+    Switches,
+    /// It is always on, since a program is mapped long before it is measured.
+    Tasks,
+}
+
+pub struct Rings {
+    rings: Vec<(Kind, Sampler)>,
+    batch: Batch,
+}
+
+/// Trying would switch perf's hooks on in the scheduler, for the trials that come next too.
+pub fn is_allowed(with_kernel: bool) -> bool {
+    let paranoia = facts::value("/proc/sys/kernel/perf_event_paranoid").and_then(|level| level.parse::<i32>().ok());
+    paranoia.is_some_and(|level| {
+        level <= 2 - i32::from(with_kernel) || crate::observe::is_capable(crate::observe::CAP_PERFMON)
+    })
+}
+
+impl Rings {
+    pub fn open(thread: i32) -> Result<Self> {
+        let (cpus, with_kernel) = (facts::online_cpus()?, is_allowed(true));
+        facts::allow_open_files(cpus.len() as u64 * 3 + 256)?;
+        let large = (ALL_LARGE_RINGS / cpus.len()).clamp(SMALL_RING, 4 << 20).next_power_of_two();
+        let open = |kind: Kind, cpu: usize, size: usize| {
+            let mut builder = Builder::new(Software::DUMMY);
+            match kind {
+                Kind::Clock => builder.event(Software::CPU_CLOCK).sample_period(PERIOD.as_nanos() as u64),
+                Kind::Switches => builder.event(Software::CONTEXT_SWITCHES).sample_period(1).context_switch(true),
+                Kind::Tasks => builder.mmap(true).comm(true).comm_exec(true).task(true).enabled(true),
+            };
+            builder
+                .observe_pid(thread)
+                .one_cpu(cpu)
+                .inherit(true)
+                .exclude_kernel(!with_kernel)
+                .clockid(Clock::MONOTONIC);
+            builder.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::CALLCHAIN).sample_id_all(true);
+            builder.build()?.sampled(size).map(|sampler| (kind, sampler))
+        };
+        let open_all = |size: usize| {
+            let each = cpus.iter().flat_map(|cpu| {
+                [(Kind::Clock, size / 4), (Kind::Switches, size), (Kind::Tasks, size / 4)].map(|own| (own, *cpu))
+            });
+            each.map(|((kind, size), cpu)| open(kind, cpu, size.max(SMALL_RING))).collect::<std::io::Result<Vec<_>>>()
+        };
+        let rings = open_all(large).or_else(|_| open_all(SMALL_RING)).context("cannot open perf events")?;
+        Ok(Self { rings, batch: Batch::default() })
+    }
+
+    /// Returns what has happened since the last time, in order.
+    pub fn switch(&mut self, is_on: bool) -> Result<Batch> {
+        if is_on {
+            self.drain();
+        }
+        for (_, ring) in self.rings.iter_mut().filter(|(kind, _)| *kind != Kind::Tasks) {
+            if is_on { ring.enable() } else { ring.disable() }?;
+        }
+        if !is_on {
+            self.drain();
+        }
+        self.batch.moments.sort_by_key(|moment| moment.nanoseconds);
+        Ok(std::mem::take(&mut self.batch))
+    }
+
+    pub fn drain(&mut self) {
+        let is_full = self.batch.moments.len() > MOST_MOMENTS;
+        for (kind, ring) in &mut self.rings {
+            while let Some(record) = ring.next_record() {
+                match is_full {
+                    true => self.batch.lost += 1,
+                    false => drop(self.batch.add(*kind, &record)),
+                }
+            }
+        }
+    }
+}
+
+impl Batch {
+    fn add(&mut self, kind: Kind, record: &perf_event::Record) -> Option<()> {
+        // Every record but a sample ends with its process, its thread and its time.
+        let bytes = record.to_contiguous();
+        let (ids, time) = bytes.last_chunk::<16>()?.split_at(8);
+        let (mut process, mut thread) =
+            (u32::from_ne_bytes(*ids.first_chunk()?), u32::from_ne_bytes(*ids.last_chunk()?));
+        let mut nanoseconds = u64::from_ne_bytes(*time.first_chunk()?);
+        if record.ty() == SWITCH {
+            let left = Happened::Left { was_preempted: record.misc() & WAS_PREEMPTED != 0 };
+            let what = if record.misc() & SWITCHED_OUT == 0 { Happened::Arrived } else { left };
+            self.moments.push(Moment { nanoseconds, process, thread, what });
+            return Some(());
+        }
+        let what = match record.parse_record().ok()? {
+            Record::Sample(sample) => {
+                (process, thread, nanoseconds) = (sample.pid()?, sample.tid()?, sample.time()?);
+                let (chain, next) = (sample.callchain()?, self.chains.len() as u32);
+                let index =
+                    self.chains.get(chain).copied().unwrap_or_else(|| *self.chains.entry(chain.into()).or_insert(next));
+                if kind == Kind::Clock { Happened::Sampled(index) } else { Happened::Leaving(index) }
+            }
+            Record::Fork(fork) => {
+                (process, thread) = (fork.pid, fork.tid);
+                Happened::Forked { parent: fork.ppid }
+            }
+            Record::Exit(_) => Happened::Exited,
+            Record::Comm(name) if record.misc() & BY_EXEC != 0 => {
+                Happened::Executed(String::from_utf8_lossy(&name.comm).into())
+            }
+            Record::Mmap(map) => {
+                let file = String::from_utf8_lossy(map.filename.split(|byte| *byte == 0).next()?).into();
+                Happened::Mapped(Box::new(Mapping {
+                    addresses: map.addr..map.addr.saturating_add(map.len),
+                    offset: map.pgoff,
+                    file,
+                }))
+            }
+            Record::Lost(lost) => {
+                self.lost += lost.lost;
+                return None;
+            }
+            _ => return None,
+        };
+        self.moments.push(Moment { nanoseconds, process, thread, what });
+        Some(())
+    }
+}

@@ -1,0 +1,198 @@
+//! Turns chains of addresses into stacks of names, by what each process had mapped at the time.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use blazesym::symbolize::source::{Elf, Kernel, Source};
+use blazesym::symbolize::{Input, Symbolizer};
+
+use super::rings::{Batch, Happened, Mapping, Moment};
+use super::timeline::{Change, What};
+use crate::record::{Stack, State};
+
+/// Among a chain's addresses, these mark where the kernel's frames begin, and any other context.
+const IN_KERNEL: u64 = -128i64 as u64;
+const MARKS: u64 = -4095i64 as u64;
+
+/// A thread waits for a lock, or else for I/O, if the name of one of its kernel frames holds one of these.
+const LOCKS: &[&str] = &["futex", "mutex", "rwsem", "semop", "semtimedop", "flock", "setlk", "__down"];
+const IO: &[&str] = &[
+    "io_schedule",
+    "submit_bio",
+    "blk_",
+    "jbd2_",
+    "xlog_",
+    "xfs_log",
+    "xfs_buf",
+    "btrfs_",
+    "fsync",
+    "sync_file",
+    "syncfs",
+    "writeback",
+    "balance_dirty_pages",
+    "getevents",
+    "io_cqring_wait",
+    "iomap_dio",
+    "nfs_",
+    "fuse_",
+    "ptlrpc",
+    "ceph_",
+    "swap_",
+];
+/// Every wait ends in some of these, which say nothing of what it is for.
+const WAITING: &[&str] =
+    &["schedule", "perf_", "wait_for_comp", "wait_for_common", "bit_wait", "wait_on_bit", "_raw_spin", "finish_task"];
+
+/// It lasts for an experiment, because reading the kernel's symbols takes a while.
+pub struct Symbols {
+    symbolizer: Symbolizer,
+    known: HashMap<(Arc<str>, u64), String>,
+    kernel: Arc<str>,
+}
+
+impl Default for Symbols {
+    fn default() -> Self {
+        let symbolizer =
+            Symbolizer::builder().enable_code_info(false).enable_inlined_fns(false).enable_auto_reload(false).build();
+        Self { symbolizer, known: HashMap::new(), kernel: Stack::KERNEL.into() }
+    }
+}
+
+impl Symbols {
+    fn frame(&mut self, file: Option<&Arc<str>>, place: u64) -> String {
+        let look_up = || {
+            let (source, input) = match file {
+                Some(file) => (Source::Elf(Elf { debug_syms: false, ..Elf::new(&**file) }), Input::FileOffset(place)),
+                None => {
+                    let kernel =
+                        Kernel { vmlinux: blazesym::MaybeDefault::None, kaslr_offset: Some(0), ..Kernel::default() };
+                    (Source::Kernel(kernel), Input::AbsAddr(place))
+                }
+            };
+            let base = file.map_or(Stack::KERNEL, |file| file.rsplit('/').next().unwrap_or(file));
+            match self.symbolizer.symbolize_single(&source, input).ok().and_then(|found| found.into_sym()) {
+                // The compiler's copies of a function, such as `f.isra.0`, are that function.
+                Some(symbol) if !symbol.name.contains([':', '(']) => {
+                    format!("{base}`{}", symbol.name.split('.').next().unwrap_or_default())
+                }
+                Some(symbol) => format!("{base}`{}", symbol.name),
+                None => base.into(),
+            }
+        };
+        self.known.entry((Arc::clone(file.unwrap_or(&self.kernel)), place)).or_insert_with(look_up).clone()
+    }
+}
+
+#[derive(Clone, Default)]
+struct Process {
+    name: String,
+    mappings: Vec<Mapping>,
+    /// The first of its line that was seen.
+    head: u32,
+    /// Its stacks, by their chain and by whether they are waits.
+    resolved: HashMap<(u32, bool), usize>,
+}
+
+impl Process {
+    fn stack(&self, chain: &[u64], is_wait: bool, symbols: &mut Symbols) -> Stack {
+        let (mut frames, mut is_kernel, mut is_innermost) = (Vec::new(), false, true);
+        for &address in chain {
+            if address >= MARKS {
+                (is_kernel, is_innermost) = (address == IN_KERNEL, true);
+                continue;
+            }
+            // A return address is just past its call, which may be the last thing in its function.
+            let address = address.saturating_sub(u64::from(!std::mem::take(&mut is_innermost)));
+            match self.mappings.iter().rfind(|mapping| !is_kernel && mapping.addresses.contains(&address)) {
+                Some(mapping) => {
+                    frames.push(symbols.frame(Some(&mapping.file), address - mapping.addresses.start + mapping.offset))
+                }
+                None if is_kernel => frames.push(symbols.frame(None, address)),
+                // Code without frame pointers leaves the rest of the chain to chance.
+                None => break,
+            }
+        }
+        let has = |frame: &String, parts: &[&str]| {
+            let (file, function) = Stack::split(frame);
+            file == Stack::KERNEL && parts.iter().any(|part| function.contains(part))
+        };
+        let state = match is_wait {
+            false => State::Running,
+            true if frames.iter().any(|frame| has(frame, LOCKS)) => State::Lock,
+            true if frames.iter().any(|frame| has(frame, IO)) => State::Io,
+            true => State::Other,
+        };
+        frames.dedup();
+        let mut frames: Vec<String> = frames.into_iter().skip_while(|frame| is_wait && has(frame, WAITING)).collect();
+        frames.push(self.name.clone());
+        frames.reverse();
+        Stack { state, frames }
+    }
+}
+
+#[derive(Default)]
+pub struct Processes(HashMap<u32, Process>);
+
+impl Processes {
+    pub fn follow(&mut self, moment: &Moment) {
+        let id = moment.process;
+        if let Happened::Forked { parent } = moment.what
+            && parent != id
+        {
+            let child = self.0.get(&parent).cloned().unwrap_or(Process { head: id, ..Process::default() });
+            self.0.insert(id, child);
+        }
+        let Some(process) = self.0.get_mut(&id) else { return };
+        match &moment.what {
+            Happened::Executed(name) => {
+                *process = Process { name: name.to_string(), head: process.head, ..Process::default() }
+            }
+            Happened::Mapped(mapping) => process.mappings.push(Mapping::clone(mapping)),
+            Happened::Exited if moment.thread == id && process.head != id => process.resolved = HashMap::new(),
+            _ => {}
+        }
+    }
+
+    /// What the threads of `heads` and their descendants did, and the stacks that this refers to.
+    pub fn resolve(&mut self, batch: &Batch, heads: &[i32], symbols: &mut Symbols) -> (Vec<Change>, Vec<Stack>) {
+        let chains: HashMap<u32, &[u64]> =
+            batch.chains.iter().map(|(chain, index)| (*index, chain.as_slice())).collect();
+        let (mut changes, mut stacks, mut leaving) = (Vec::new(), Vec::new(), HashMap::new());
+        self.0.values_mut().for_each(|process| process.resolved.clear());
+        for moment in &batch.moments {
+            self.follow(moment);
+            let Some(process) =
+                self.0.get_mut(&moment.process).filter(|process| heads.contains(&(process.head as i32)))
+            else {
+                continue;
+            };
+            // A trial's own process is started as /proc/self/exe.
+            if process.name == "exe" {
+                process.name = "abperf".into();
+            }
+            let mut stack = |chain: u32, is_wait: bool| {
+                if !process.resolved.contains_key(&(chain, is_wait)) {
+                    stacks.push(process.stack(chains.get(&chain).unwrap_or(&&[][..]), is_wait, symbols));
+                    process.resolved.insert((chain, is_wait), stacks.len() - 1);
+                }
+                process.resolved[&(chain, is_wait)]
+            };
+            let what = match moment.what {
+                Happened::Sampled(chain) => What::Sampled(stack(chain, false)),
+                Happened::Leaving(chain) => {
+                    leaving.insert(moment.thread, chain);
+                    continue;
+                }
+                Happened::Left { was_preempted: false } => {
+                    What::Slept(stack(leaving.remove(&moment.thread).unwrap_or(u32::MAX), true))
+                }
+                Happened::Left { .. } | Happened::Forked { .. } => What::Queued,
+                Happened::Arrived => What::Arrived,
+                Happened::Exited => What::Exited,
+                Happened::Executed(_) | Happened::Mapped(_) => continue,
+            };
+            changes.push(Change { seconds: moment.nanoseconds as f64 / 1e9, thread: moment.thread, what });
+        }
+        (changes, stacks)
+    }
+}

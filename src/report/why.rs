@@ -1,0 +1,150 @@
+//! What lies behind a `better` or a `worse`: the clues, the split of the time, and the functions.
+
+use serde_json::{Value as Json, json};
+
+use super::answer;
+use super::number::quantity;
+use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, change};
+use crate::record::{Record, Stack, State};
+use crate::units::Unit;
+
+/// A report explains this many of its largest differences, unless it is asked for all.
+const MOST_EXPLAINED: usize = 8;
+const MOST_FUNCTIONS: usize = 3;
+const MOST_OBSERVED: usize = 3;
+
+pub type Notes = Vec<(&'static str, String)>;
+
+pub fn state(state: State) -> &'static str {
+    match state {
+        State::Running => "running",
+        State::Queued => "waiting for a CPU",
+        State::Io => "waiting for I/O",
+        State::Lock => "waiting for locks",
+        State::Other => "waiting for something else",
+    }
+}
+
+pub fn amount(value: f64, unit: Unit) -> String {
+    if value == 0.0 { "0".into() } else { quantity(Some(value), unit) }
+}
+
+pub fn signed(seconds: f64) -> String {
+    format!(
+        "{}{}",
+        ["-", "", "+"][usize::from(seconds >= 0.0) + usize::from(seconds > 0.0)],
+        amount(seconds.abs(), Unit::Seconds)
+    )
+}
+
+fn arrow(values: [f64; 2], unit: Unit) -> String {
+    values.map(|value| amount(value, unit)).join(" → ")
+}
+
+pub fn counter(cell: &Cell, movement: &Movement) -> String {
+    let per = cell.unit_of_work().filter(|_| !movement.is_level).map(|work| format!(" per {work}")).unwrap_or_default();
+    format!("{}{per}", movement.counter.trim_start_matches("db."))
+}
+
+pub fn function(function: &Function) -> String {
+    let (file, name) = Stack::split(function.frame);
+    let name = if file == name { format!("unnamed code in {file}") } else { format!("{name} in {file}") };
+    if function.state == State::Running { name } else { format!("{name}, {},", state(function.state)) }
+}
+
+pub fn title(cell: &Cell) -> String {
+    let words = [Some(cell.point().workload.as_str()), cell.phase(), Some(&cell.point().label)].into_iter().flatten();
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn split(cell: &Cell, breakdown: &Breakdown) -> String {
+    let parts = Breakdown::STATES.map(|own| (state(own), change(breakdown.of(own)))).into_iter();
+    let is_felt = |(_, part): &(&str, f64)| part.abs() >= change(breakdown.times).abs() / 100.0;
+    let parts: Vec<String> = parts
+        .filter(is_felt)
+        .chain([("unexplained", breakdown.unexplained())])
+        .map(|(name, part)| format!("{name} {}", signed(part)))
+        .collect();
+    let lost = if breakdown.lost > 0 { format!(" ({} events were lost)", breakdown.lost) } else { String::new() };
+    format!(
+        "{} per {}: {}{lost}",
+        signed(change(breakdown.times)),
+        cell.unit_of_work().unwrap_or_default(),
+        parts.join(", ")
+    )
+}
+
+pub fn explain(cell: &Cell, comparison: &Comparison) -> Notes {
+    let clue = |movement: &Movement| format!("{} {}", counter(cell, movement), arrow(movement.means, movement.unit));
+    let mut lines = vec![("Why", cell.clues(comparison).iter().map(clue).collect::<Vec<_>>())];
+    if lines[0].1.is_empty() && !cell.movements(comparison).is_empty() {
+        lines[0].1.push("no counter clearly accounts for it".into());
+    }
+    if let Some(breakdown) = cell.breakdown(comparison) {
+        let named = |own: &Function| format!("{} {}", function(own), arrow(own.times, Unit::Seconds));
+        lines.push(("Time", vec![split(cell, &breakdown)]));
+        lines.push(("Functions", breakdown.functions().iter().take(MOST_FUNCTIONS).map(named).collect()));
+    }
+    let notable = cell
+        .notably_observed(comparison)
+        .into_iter()
+        .map(|(metric, values)| format!("{} {}", metric.name, arrow(values, metric.unit)));
+    lines.push(("Observed", notable.take(MOST_OBSERVED).collect()));
+    lines.into_iter().filter(|(_, parts)| !parts.is_empty()).map(|(label, parts)| (label, parts.join("; "))).collect()
+}
+
+/// A group of lines for each difference, and whether some were left out.
+pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
+    let each =
+        Cell::all(record).flat_map(|cell| cell.verdicts().filter(Comparison::differs).map(move |own| (cell, own)));
+    let mut differing: Vec<_> = each.filter(|_| !record.plan.is_imported()).enumerate().collect();
+    let is_cut = !all && differing.len() > MOST_EXPLAINED;
+    if is_cut {
+        let size = |own: &Comparison| own.interval.map_or(0.0, |interval| interval.centre.abs());
+        differing.sort_by(|a, b| size(&b.1.1).total_cmp(&size(&a.1.1)));
+        differing.truncate(MOST_EXPLAINED);
+        differing.sort_by_key(|(place, _)| *place);
+    }
+    let group = |(_, (cell, comparison)): &(usize, (Cell, Comparison))| {
+        let lines = Some(explain(cell, comparison)).filter(|lines| !lines.is_empty())?;
+        let (name, verdict) = (&record.plan.variants[comparison.candidate].name, answer::word(comparison.verdict));
+        let heading = (record.plan.family() > 1).then(|| ("Cell", format!("{}: {name} is {verdict}", title(cell))));
+        Some(heading.into_iter().chain(lines).collect())
+    };
+    (differing.iter().filter_map(group).collect(), is_cut)
+}
+
+/// The fields that a comparison has in JSON.
+pub fn fields(cell: &Cell, comparison: &Comparison) -> Json {
+    let movement = |own: &Movement| {
+        let [low, high] = [own.interval.map(|own| own.low().exp()), own.interval.map(|own| own.high().exp())];
+        json!({
+            "counter": own.counter, "unit": Some(own.unit).filter(|unit| *unit != Unit::Plain), "per": cell.unit_of_work().filter(|_| !own.is_level),
+            "baseline": own.means[0], "candidate": own.means[1], "ratio": own.means[1] / own.means[0], "low": low, "high": high,
+            "share": comparison.differs().then_some(own.share),
+        })
+    };
+    let function = |own: &Function| {
+        let (file, symbol) = Stack::split(own.frame);
+        json!({ "symbol": symbol, "file": file, "state": own.state, "baseline": own.times[0], "candidate": own.times[1], "change": change(own.times) })
+    };
+    let time = |own: &Breakdown| {
+        let [running, cpu, io, locks] = Breakdown::STATES.map(|state| change(own.of(state)));
+        json!({
+            "per": cell.unit_of_work(), "baseline": own.times[0], "candidate": own.times[1], "running": running, "waiting_for_cpu": cpu,
+            "waiting_for_io": io, "waiting_for_locks": locks, "unexplained": own.unexplained(), "lost_events": own.lost,
+        })
+    };
+    let observed = cell.observed(comparison).into_iter().map(|(metric, [baseline, candidate])| {
+        json!({ "name": metric.name, "unit": super::json::unit(metric), "baseline": baseline, "candidate": candidate })
+    });
+    let (breakdown, counters) =
+        (cell.breakdown(comparison), if comparison.primary { cell.movements(comparison) } else { Vec::new() });
+    json!({
+        "clues": cell.clues(comparison).iter().map(movement).collect::<Vec<_>>(),
+        "profile": breakdown.iter().flat_map(Breakdown::functions).map(|own| function(&own)).collect::<Vec<_>>(),
+        "time": breakdown.as_ref().map(time),
+        "observed": observed.collect::<Vec<_>>(),
+        "counters": counters.iter().map(movement).collect::<Vec<_>>(),
+    })
+}

@@ -1,0 +1,117 @@
+//! The extra rounds that look into the cells that differ. They never count towards a verdict.
+
+use std::time::Duration;
+
+use super::Runner;
+use super::style::Style;
+use crate::analysis::{self, Cell, Verdict};
+use crate::host::Halt;
+use crate::protocol::{Look, RoundPlan};
+use crate::record::Purpose;
+
+/// The observers slow what they watch, so they have a round of their own.
+const LOOKS: [Look; 4] = [Look::Stacks, Look::Observers, Look::Stacks, Look::Stacks];
+/// A fifth of all the time is a quarter of the rest.
+const REST_PER_PROFILE: u32 = 4;
+/// A fifth of a very short experiment would hold no round at all.
+const LEAST_ALLOWED: Duration = Duration::from_millis(700);
+/// Each trial is this long where time allows, for some hundreds of samples.
+const LENGTHS: [Duration; 3] = [Duration::from_millis(30), Duration::from_millis(300), Duration::from_secs(2)];
+
+/// About what a round takes besides its trials.
+fn set_up(look: Look, is_first: bool) -> Duration {
+    Duration::from_millis(match look {
+        Look::Stacks if is_first => 300,
+        Look::Stacks => 100,
+        Look::Observers => 1500,
+    })
+}
+
+impl Runner<'_, '_> {
+    /// The variants that are better or worse in one of the point's cells, with their baselines.
+    fn differing(&self, point: usize) -> Vec<usize> {
+        let is_wanted = self.record.plan.points[point].keys[0].switch("profile") != Some(false);
+        let verdicts = Cell::of_point(&self.record, point).filter(|_| is_wanted).flat_map(Cell::verdicts);
+        let differing = verdicts.filter(|own| matches!(own.verdict, Verdict::Better | Verdict::Worse));
+        let variants: std::collections::BTreeSet<usize> =
+            differing.flat_map(|own| [own.baseline, own.candidate]).collect();
+        variants.into_iter().collect()
+    }
+
+    /// The time that a point's verdict rounds must leave of `--time`, as things stand.
+    pub(super) fn reserve(&self, point: usize) -> Duration {
+        let (course, plan) = (&self.courses[point], &self.record.plan);
+        let is_likely = self.record.points[point].rounds >= analysis::LEAST_ROUNDS && !course.shape.looks.is_empty();
+        match plan.time.filter(|_| is_likely && plan.rounds.is_none() && !self.differing(point).is_empty()) {
+            Some(time) => {
+                (course.last_round * 2 + LEAST_ALLOWED).min(time / (REST_PER_PROFILE + 1) / self.courses.len() as u32)
+            }
+            None => Duration::ZERO,
+        }
+    }
+
+    /// The style of a round that fits in `room`, if any does.
+    fn fit(&self, point: usize, variants: usize, room: Duration) -> Option<Style> {
+        let (course, recorded, [least, usual, most]) = (&self.courses[point], &self.record.points[point], LENGTHS);
+        let (style, live) = (course.style?.as_whole(), recorded.live_variants());
+        let steps = self.record.plan.points[point].phases.len() as u32;
+        let measured: f64 =
+            recorded.variants.iter().flat_map(|variant| &variant.counted).map(|samples| samples.seconds).sum();
+        let per_trial =
+            |seconds: f64| Duration::from_secs_f64(seconds.max(0.0) / f64::from(recorded.rounds) / live.len() as f64);
+        let around = per_trial(recorded.seconds - measured * (1.0 + course.style?.dropped_share()));
+        let room = (room / variants as u32).checked_sub(around)?;
+        let Some(runs) = style.runs else {
+            // What a write measures depends on how long it runs.
+            let (least, wanted) = if course.shape.writes {
+                (style.length, style.length)
+            } else {
+                (least, style.length.clamp(usual, most))
+            };
+            return Some(Style { length: wanted.min(room / steps), ..style }).filter(|style| style.length >= least);
+        };
+        let run = per_trial(measured).div_f64(runs.into());
+        let wanted =
+            if course.shape.fixed || self.has_tool(point) { 1 } else { (usual.div_duration_f64(run) as u32).max(1) };
+        Some(Style { runs: Some(wanted.min(room.div_duration_f64(run) as u32)), ..style })
+            .filter(|style| style.runs > Some(0))
+    }
+
+    pub(super) fn profile(&mut self) -> Result<(), Halt> {
+        let is_due =
+            |point: &usize| self.record.points[*point].variants.iter().all(|variant| variant.profiles.is_empty());
+        let wanted = (0..self.courses.len()).filter(is_due).map(|point| (point, self.differing(point)));
+        let wanted: Vec<_> = wanted.filter(|(_, variants)| !variants.is_empty()).collect();
+        let end = self.now() + (self.now() / REST_PER_PROFILE).max(LEAST_ALLOWED);
+        let (end, mut done) = (end.min(self.record.plan.time.unwrap_or(end)), 0);
+        for (pass, look) in LOOKS.into_iter().enumerate() {
+            for (place, (point, variants)) in wanted.iter().enumerate() {
+                let is_asked = self.record.plan.points[*point].keys[0].is_on("profile");
+                let left =
+                    if is_asked { Duration::MAX / 2 } else { end.saturating_sub(self.now() + set_up(look, done == 0)) };
+                // Each point is tried with its share of what is left, and then with all of it.
+                let rooms = [left / (wanted.len() - place) as u32, left];
+                let style = rooms.into_iter().find_map(|room| self.fit(*point, variants.len(), room));
+                match style.filter(|_| self.courses[*point].shape.looks.contains(&look)) {
+                    Some(style) => {
+                        let order: Vec<usize> =
+                            self.shuffled(*point).into_iter().filter(|own| variants.contains(own)).collect();
+                        let method = style.method(&order, &mut self.rng);
+                        let plan =
+                            RoundPlan { look: Some(look), ..self.plan_round(*point, Purpose::Profile, order, method) };
+                        self.run_round(plan)?;
+                        done += 1;
+                    }
+                    None if pass > 0 || self.courses[*point].shape.looks.is_empty() && !is_asked => {}
+                    None if style.is_some() => {
+                        self.note(*point, "no profile: perf events need root, or a lower kernel.perf_event_paranoid")?
+                    }
+                    None => {
+                        self.note(*point, "no profile fitted in a fifth of the time; profile=true takes one anyway")?
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

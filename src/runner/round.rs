@@ -1,0 +1,85 @@
+//! Plans one round, has the host run it, and records what came of it.
+
+use std::time::Duration;
+
+use rand::Rng;
+
+use super::{Runner, style};
+use crate::host::Halt;
+use crate::protocol::{Load, Method, Outcome, RoundPlan};
+use crate::record::{Event, Purpose, Round};
+
+impl Runner<'_, '_> {
+    pub(super) fn round(
+        &mut self,
+        point: usize,
+        purpose: Purpose,
+        order: Vec<usize>,
+        method: Method,
+    ) -> Result<Outcome, Halt> {
+        if order.is_empty() {
+            return Ok(Outcome::default());
+        }
+        let plan = self.plan_round(point, purpose, order, method);
+        self.run_round(plan)
+    }
+
+    pub(super) fn plan_round(
+        &mut self,
+        point: usize,
+        purpose: Purpose,
+        order: Vec<usize>,
+        method: Method,
+    ) -> RoundPlan {
+        let course = &self.courses[point];
+        let timeout = style::timeout(&self.record.plan.points[point], &course.shape);
+        // A command is held and looked at in its first run, which is never a sample.
+        let inspect = purpose == Purpose::Pilot && self.record.points[point].variants[order[0]].facts.is_none();
+        let load = course.style.and_then(|style| style.rate).map_or(course.load, Load::Found);
+        let (listen, seed) = (self.listens(point), self.rng.next_u64());
+        RoundPlan { point, purpose, order, method, inspect, listen, look: None, load, timeout, seed }
+    }
+
+    /// When `--time` is up, by the host's clock.
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        self.record.plan.time.map(|time| time.saturating_sub(self.earlier) + self.began)
+    }
+
+    pub(super) fn run_round(&mut self, plan: RoundPlan) -> Result<Outcome, Halt> {
+        let (started, deadline) = (self.host.elapsed(), self.deadline());
+        let outcome = self.host.round(plan.clone(), deadline)?;
+        self.record_round(&plan, outcome, self.host.elapsed() - started)
+    }
+
+    pub(super) fn record_round(
+        &mut self,
+        plan: &RoundPlan,
+        mut outcome: Outcome,
+        took: Duration,
+    ) -> Result<Outcome, Halt> {
+        let RoundPlan { point, purpose, .. } = *plan;
+        let (course, sliced) = (&mut self.courses[point], matches!(plan.method, Method::Sliced { .. }));
+        course.spent += took;
+        if purpose == Purpose::Verdict {
+            course.last_round = took;
+        }
+
+        outcome.trials.iter_mut().for_each(|trial| trial.scrub(self.secrets));
+        if plan.listen {
+            self.align(point, &mut outcome.trials)?;
+        }
+        let (number, seconds, trials) = (self.record.last_round + 1, took.as_secs_f64(), outcome.trials.clone());
+        self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, noise: outcome.noise, trials }))?;
+        for (variant, text) in &outcome.proofs {
+            let text = self.secrets.scrub_setting(text);
+            if !self.record.points[point].variants[*variant].proofs.contains(&text) {
+                self.emit(Event::Proof { point, variant: *variant, text })?;
+            }
+        }
+        let failures =
+            outcome.trials.iter().filter(|_| purpose == Purpose::Profile).filter_map(|trial| trial.invalid.as_ref());
+        let failures = failures.map(|reason| format!("a profile round failed: {reason}"));
+        outcome.notes.iter().cloned().chain(failures).try_for_each(|note| self.note(point, &note))?;
+        Ok(outcome)
+    }
+}
