@@ -40,7 +40,7 @@ CASES = {
     ),
     "page faults": Case("command -a 'cmd={0} faults 0' -b 'cmd={0} faults 8000'", r"fault", r"^(system )?CPU$"),
     "throttled cgroup": Case("syscall --set tests=null -b 'cgroup.cpu.max=5000 10000'", r"throttl", QUEUED),
-    "past the page cache": Case("fileio --set fs=ext4 --set size=16m --set mode=randread -b direct=true", r"device read", READING),
+    "past the page cache": Case("fileio --set fs=ext4 --set size=16m --set mode=randread -b direct=true", r"device (bytes )?read", READING),
 }  # fmt: skip
 
 

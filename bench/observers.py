@@ -129,7 +129,7 @@ def probes(repeats: int = 5) -> None:
         for name, (load, events) in loads.items():
             load()
             script = SCRIPTS[name] + ' interval:ms:100 { printf("ready\\n"); }'
-            in_tracefs = 'mount -t tracefs none /sys/kernel/tracing; exec bpftrace -B line -e "$0"'
+            in_tracefs = 'mount -t tracefs none /sys/kernel/tracing; exec bpftrace --no-warnings -B line -e "$0"'
             theirs = ["unshare", "--mount", "sh", "-c", in_tracefs, script]
             ours = ["sh", "-c", f'(sleep 1; echo ready) & exec "$0" watch {name} 1000 >/dev/null', ABPERF]
             costs = interleave({"a": partial(cost, theirs, load, events), "b": partial(cost, ours, load, events)}, repeats)

@@ -1,13 +1,15 @@
 //! abperf answers one question about a Linux system: did this change make it slower, by how much, and why?
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
-//! down this list: `cli`, `report`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`, `database`,
-//! `observe`, `facts` and `import`, `protocol` and `journal`, `record` and `plan`, `stats` and `units`.
+//! down this list: `cli`, `report`, `bisect`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`,
+//! `database`, `observe`, `facts` and `import`, `remote`, `protocol` and `journal`, `record` and `plan`, `stats` and
+//! `units`.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("abperf measures Linux and builds only there");
 
 mod analysis;
+mod bisect;
 pub mod cli;
 mod database;
 mod facts;
@@ -18,6 +20,7 @@ mod observe;
 mod plan;
 mod protocol;
 mod record;
+mod remote;
 mod report;
 mod runner;
 mod setting;

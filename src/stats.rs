@@ -70,6 +70,20 @@ pub fn mean_interval(values: &[f64], alpha: f64) -> Option<Interval> {
     around(values.mean(), values, alpha)
 }
 
+/// Yuen's interval of the mean of `values` without the share `trim` at each end.
+pub fn trimmed_interval(values: &[f64], trim: f64, alpha: f64) -> Option<Interval> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let cut = (values.len() as f64 * trim) as usize;
+    let kept = sorted.get(cut..values.len() - cut).filter(|kept| kept.len() > 1)?;
+    let winsorised: Vec<f64> = sorted.iter().map(|value| value.clamp(kept[0], kept[kept.len() - 1])).collect();
+    let (all, count, centre) = (values.len() as f64, kept.len() as f64, kept.mean());
+    let error =
+        Some((winsorised.variance() * (all - 1.0) / (count * (count - 1.0))).sqrt()).filter(|error| *error > 1e-12)?;
+    let p = 2.0 * student(kept.len())?.sf((centre / error).abs());
+    Some(Interval { centre, half_width: critical_t(kept.len(), alpha)? * error, p })
+}
+
 /// The interval of the logarithm of the mean of `values`, by the delta method.
 pub fn log_mean_interval(values: &[f64], alpha: f64) -> Option<Interval> {
     let mean = positive_mean(values)?;

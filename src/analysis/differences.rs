@@ -39,8 +39,17 @@ const EFFECTS: &[(&str, &[&str])] = &[
     ("db.shared_buffers", &["db.shared_memory_", "db.wal_buffers"]),
     ("db.cache_size", &["db.cache_spill"]),
     ("job", &["fio."]),
+    ("kernel", BOOTED),
+    ("modules", BOOTED),
+    ("reboot", BOOTED),
+    ("cmdline", &["command line", "cpu flags", "mitigation."]),
+    ("memory", &["memory"]),
+    ("vcpus", &["cpus", "cpus online", "numa."]),
+    ("revision", BOOTED),
+    ("revision", CONTENTS),
     ("fio.", &["fio."]),
 ];
+const BOOTED: &[&str] = &["kernel", "kernel image", "sysctl.kernel.osrelease", "sysctl.kernel.version"];
 /// The keys that choose a program, and the facts that one program may have and another lack.
 const PROGRAMS: &[&str] = &["cmd", "server", "basedir", "engine"];
 const CONTENTS: &[&str] = &["program ", "library ", "file ", "libc", "allocator", "db."];
@@ -120,10 +129,10 @@ impl<'a> Seen<'a> {
         let all: Vec<usize> = (0..self.record.plan.variants.len()).collect();
         let (keys, witnessed) = (self.differing_keys(&all), self.witnessed());
         let asked = |name: &&str| {
-            // A variant that leaves a setting alone has whatever is in force.
+            // A variant that leaves a setting alone has whatever is in force. Another machine is never only the change.
             let value =
                 |v: &usize| self.keys(*v).get(name).map(ToString::to_string).or(self.fact(*v, name).map(str::to_owned));
-            Difference { fact: (*name).into(), values: all.iter().map(value).collect(), intended: true }
+            Difference { fact: (*name).into(), values: all.iter().map(value).collect(), intended: *name != "host" }
         };
         let mut differences: Vec<Difference> = keys.iter().map(asked).collect();
 
@@ -170,6 +179,7 @@ impl<'a> Seen<'a> {
                 "numa" => shown("memory policy"),
                 "cmd" => self.command(one) == self.command(other) && !Secrets::has_hidden(self.keys(one).text("cmd")),
                 "setup" | "teardown" | "check" => true,
+                "kernel" => shown("kernel image"),
                 name => name != "device" && shown(name),
             }
         };

@@ -107,16 +107,17 @@ const ALL: &[(&[&str], Meaning)] = &[
 /// A counter's place in the order, and its meaning.
 pub fn of(counter: &str) -> (usize, Meaning) {
     let name = counter.strip_prefix("server ").unwrap_or(counter);
-    match ALL.iter().position(|(names, _)| names.contains(&name)) {
-        Some(place) if name.contains("bytes") => (place, Meaning { unit: Unit::Bytes, ..ALL[place].1 }),
-        Some(place) => (place, ALL[place].1),
+    let each = ALL.iter().flat_map(|(names, meaning)| names.iter().map(move |own| (*own, *meaning)));
+    match each.enumerate().find(|(_, (own, _))| *own == name) {
+        Some((place, (_, meaning))) if name.contains("bytes") => (place, Meaning { unit: Unit::Bytes, ..meaning }),
+        Some((place, (_, meaning))) => (place, meaning),
         None => {
             let is_amount = ["byte", "written", "lsn", "data_read", "time", "size"]
                 .iter()
                 .any(|part| name.to_lowercase().contains(part));
             let cost = if name.starts_with("db.") && !is_amount { Each(1e-6) } else { Nothing };
             (
-                ALL.len(),
+                usize::MAX,
                 Meaning {
                     sums_up: &["cache", "syncs", "locks", "rows", "spills", "pages"],
                     ..count("status", cost, CPU)

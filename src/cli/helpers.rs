@@ -7,17 +7,22 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::output::Status;
-use crate::host::GUARDIAN_ROLE;
+use crate::host::{GUARDIAN_ROLE, guest};
 use crate::journal::guardian::{self, Holds};
 use crate::protocol::{self, Reply};
-use crate::{worker, workload};
+use crate::{journal, worker, workload};
 
 pub fn run_if_asked() -> Option<Result<Status>> {
+    if std::process::id() == 1 && std::env::args_os().next()? == guest::INIT {
+        return Some(guest::init().map(|()| Status::Done));
+    }
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let result = match arguments.first()?.to_str()? {
         GUARDIAN_ROLE => guard(Holds::from_arguments(&arguments)),
         worker::ROLE => worker::serve(Path::new(arguments.get(1)?), Holds::from_arguments(&arguments)),
         worker::MEMBER_ROLE => worker::serve_as_member(),
+        journal::SWEEPER_ROLE => journal::sweep(),
+        workload::DRIVER_ROLE => workload::serve_as_driver(),
         workload::DROP_ROLE => workload::drop_schema(arguments.get(1)?.to_str()?),
         _ => return None,
     };

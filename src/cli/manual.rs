@@ -48,7 +48,8 @@ fn describe(key: &Key) -> String {
         Kind::Choice(choices) | Kind::Subset(choices) => format!(" ({})", choices.join(", ")),
         _ => String::new(),
     };
-    let default = key.default.or(matches!(key.kind, Kind::Switch if key.varies).then_some("false"));
+    let default =
+        key.default.or(matches!(key.kind, Kind::Switch if key.varies && key.name != "counters").then_some("false"));
     format!("{}{choices}{}", key.help, default.map(|default| format!(" [default: {default}]")).unwrap_or_default())
 }
 

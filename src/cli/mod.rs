@@ -1,7 +1,9 @@
 //! Turns arguments into calls, with a file for each command.
 
 mod amp;
+mod bisect;
 mod compare;
+mod experiment;
 mod facts;
 mod helpers;
 mod manual;
@@ -52,6 +54,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Args>),
+    Bisect(Box<bisect::Args>),
     Report(report::Args),
     Compare(compare::Args),
     Read(read::Args),
@@ -71,6 +74,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = helpers::run_if_asked().unwrap_or_else(|| match Cli::parse().command {
         Command::Run(args) => run::run(&args),
+        Command::Bisect(args) => bisect::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::Read(args) => read::run(&args),
@@ -85,7 +89,7 @@ pub fn main() -> ExitCode {
     });
     let status = result.unwrap_or_else(|error| {
         output::complain(&format!("{error:#}"));
-        if error.is::<session::Interrupted>() { Status::Interrupted } else { Status::BadInput }
+        if crate::host::is_interrupted() { Status::Interrupted } else { Status::BadInput }
     });
     ExitCode::from(status as u8)
 }

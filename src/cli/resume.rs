@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::experiment::build_series;
 use super::output::{self, Status};
-use super::session::Session;
+use super::session::{Session, explain};
 use crate::journal::started::Started;
 use crate::plan::{Plan, parse_margin};
 use crate::record::{Event, Store};
 use crate::report::{self, Format};
 use crate::runner::{self, More};
-use crate::{setting, units};
+use crate::units;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,10 +62,12 @@ pub fn run(args: &Args) -> Result<Status> {
     ensure!(is_same, "{}: its plan is not the one that was started", refused());
 
     let destroy = args.destroy.iter().map(|device| Ok(std::path::absolute(device)?.display().to_string()));
-    let plan = Plan { destroy: destroy.collect::<Result<_>>()?, ..started.plan };
+    let asked = Plan { destroy: destroy.collect::<Result<_>>()?, ..started.plan };
     std::env::set_current_dir(&started.dir)
         .with_context(|| format!("{}: cannot enter {}", refused(), started.dir.display()))?;
-    let mut session = Session::open(&plan, setting::holds(&plan.points))?;
+    let (plan, _, _repository) = build_series(&asked, started.series.clone().as_mut(), true)?;
+    ensure!(plan.variants.len() == record.plan.variants.len(), "{}: other revisions build now", refused());
+    let mut session = Session::open(&plan, false)?;
     let more = More { time: args.time, rounds: args.rounds, margin: args.margin };
     let Some(extended) = runner::extend(&record, &plan, &session.shapes, more).with_context(refused)? else {
         output::say("There is nothing left to measure; --time or --rounds asks for more.");
@@ -72,7 +75,8 @@ pub fn run(args: &Args) -> Result<Status> {
     };
 
     let facts = session.facts()?;
-    let changed = runner::changed_facts(&record, &facts, &mut session.bench()).map_err(|halt| session.explain(halt))?;
+    let changed =
+        runner::changed_facts(&record, &facts, &mut session.bench()).map_err(|halt| explain(halt, &session.secrets))?;
     let more =
         changed.len().checked_sub(MOST_CHANGES + 1).map(|more| format!("; and {} more", more + 1)).unwrap_or_default();
     let listed = changed[..changed.len().min(MOST_CHANGES)].join("; ");

@@ -1,16 +1,14 @@
-//! What `run` and `resume` share: a worker, and measuring through to the report.
+//! What `run`, `resume` and `bisect` share: the workers, and measuring through to the report.
 
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, anyhow};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::output::{self, Status};
 use super::progress::Progress;
-use crate::host::{Connection, Halt};
-use crate::journal::guardian::Holds;
+use crate::host::{self, Fleet, Halt};
 use crate::plan::{Plan, Secrets};
 use crate::protocol::Shape;
 use crate::record::{Ending, Event, Facts, Record, Store};
@@ -27,45 +25,49 @@ impl std::fmt::Display for Interrupted {
     }
 }
 
+/// Catches the signals that stop a run, and finds and hides the credentials in play.
+pub fn prepare(plan: &Plan) -> Result<Secrets> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // `nohup` must keep its meaning.
+        if signal != SIGHUP || !is_ignored(signal) {
+            signal_hook::flag::register(signal, Arc::clone(&host::INTERRUPTED))?;
+        }
+    }
+    let environment =
+        std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
+    let secrets = Secrets::of(plan, environment);
+    hide_arguments(&secrets);
+    Ok(secrets)
+}
+
+pub fn explain(halt: Halt, secrets: &Secrets) -> anyhow::Error {
+    match halt {
+        Halt::Failed(reason) => anyhow!(secrets.scrub(&reason)),
+        _ => anyhow!(Interrupted),
+    }
+}
+
 pub struct Session {
-    host: Connection,
+    host: Fleet,
     pub shapes: Vec<Shape>,
     pub secrets: Secrets,
 }
 
 impl Session {
-    /// Starts a worker, and has it check that `plan` can run.
-    pub fn open(plan: &Plan, holds: Holds) -> Result<Self> {
-        let interrupted = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            // `nohup` must keep its meaning.
-            if signal != SIGHUP || !is_ignored(signal) {
-                signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
-            }
-        }
-        let environment =
-            std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-        let secrets = Secrets::of(plan, environment);
-        hide_arguments(&secrets);
-        let mut session = Self { host: Connection::local(holds, interrupted)?, shapes: Vec::new(), secrets };
-        session.shapes = session.host.survey(plan).map_err(|halt| session.explain(halt))?;
-        Ok(session)
-    }
-
-    pub fn explain(&self, halt: Halt) -> anyhow::Error {
-        match halt {
-            Halt::Failed(reason) => anyhow!(self.secrets.scrub(&reason)),
-            _ => anyhow!(Interrupted),
-        }
+    /// Starts the workers, and has them check that `plan` can run.
+    pub fn open(plan: &Plan, is_dry: bool) -> Result<Self> {
+        let secrets = prepare(plan)?;
+        let host = Fleet::open(plan, is_dry).map_err(|halt| explain(halt, &secrets))?;
+        Ok(Self { shapes: host.shapes.clone(), host, secrets })
     }
 
     pub fn facts(&mut self) -> Result<Facts> {
-        let facts = self.host.facts().map_err(|halt| self.explain(halt))?;
+        let facts = self.host.facts().map_err(|halt| explain(halt, &self.secrets))?;
         Ok(self.secrets.scrub_facts(facts))
     }
 
     pub fn bench(&mut self) -> Bench<'_> {
-        Bench { host: &mut self.host, shapes: self.shapes.clone(), secrets: &self.secrets }
+        Bench { host: &mut self.host, shapes: self.shapes.clone(), secrets: &self.secrets, profiles: true }
     }
 
     /// Saves `opening`, measures to the end, cleans up, and prints the report.

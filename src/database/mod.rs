@@ -16,7 +16,7 @@ use std::os::fd::BorrowedFd;
 use anyhow::Result;
 
 pub use address::{Address, Endpoint};
-pub use server::{Install, Launch, Server, Usage};
+pub use server::{Install, Launch, Network, Server, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {

@@ -81,3 +81,10 @@ pub fn find_program(program: &str) -> Option<PathBuf> {
     let dirs = std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
     dirs.map(|dir| dir.join(program)).find(|candidate| candidate.is_file())
 }
+
+/// Whether a file's filesystem takes direct I/O.
+pub fn opens_direct(path: &str) -> bool {
+    std::os::unix::fs::OpenOptionsExt::custom_flags(std::fs::File::options().read(true), nix::libc::O_DIRECT)
+        .open(path)
+        .is_ok()
+}

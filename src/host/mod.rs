@@ -1,15 +1,28 @@
 //! Where trials run. A host is only a way to start a worker, which is abperf itself, and talk to it.
 
 mod connection;
+mod fleet;
+pub mod guest;
+mod place;
+mod reboot;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-pub use connection::Connection;
+pub use fleet::Fleet;
 
 use crate::protocol::{Outcome, RoundPlan};
 
 /// The hidden command that starts a guardian, which starts the worker.
 pub const GUARDIAN_ROLE: &str = "__guardian";
+
+/// Every wait ends once this is set.
+pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
 
 /// Why a round gave no outcome. The host runs nothing after it.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,10 +32,26 @@ pub enum Halt {
     Failed(String),
 }
 
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        if is_interrupted() { Self::Interrupted } else { Self::Failed(format!("{error:#}")) }
+    }
+}
+
 pub trait Host {
     /// The time since the host was started.
     fn elapsed(&self) -> Duration;
 
     /// Runs a round, giving up on it when [`Self::elapsed`] reaches `deadline`.
     fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt>;
+
+    /// Whether a real machine is rebooted for each variant, so that one boot had better serve every point.
+    fn reboots(&self) -> bool {
+        false
+    }
+
+    /// Runs a round of each of several points, with one boot for each variant.
+    fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {
+        plans.iter().map(|plan| self.round(plan.clone(), deadline)).collect()
+    }
 }

@@ -29,22 +29,28 @@ pub struct Holds {
     pub machine: bool,
     /// A mount namespace of its own.
     pub mounts: bool,
+    /// It is on another machine, and ends when the runner goes silent.
+    pub lease: bool,
 }
 
 impl Holds {
     pub fn with(self, other: Self) -> Self {
-        Self { machine: self.machine || other.machine, mounts: self.mounts || other.mounts }
+        Self {
+            machine: self.machine || other.machine,
+            mounts: self.mounts || other.mounts,
+            lease: self.lease || other.lease,
+        }
     }
 
     pub fn to_arguments(self) -> impl Iterator<Item = &'static str> {
-        [(self.machine, "machine"), (self.mounts, "mounts")]
+        [(self.machine, "machine"), (self.mounts, "mounts"), (self.lease, "lease")]
             .into_iter()
             .filter_map(|(holds, word)| holds.then_some(word))
     }
 
     pub fn from_arguments(arguments: &[OsString]) -> Self {
         let has = |word: &str| arguments.iter().any(|argument| argument == word);
-        Self { machine: has("machine"), mounts: has("mounts") }
+        Self { machine: has("machine"), mounts: has("mounts"), lease: has("lease") }
     }
 }
 
@@ -82,6 +88,9 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
     journal.replay(&mut restored)?;
     processes::end_descendants();
     report_failures(&restored);
+    if holds.lease {
+        super::State::remove_if_empty();
+    }
     watched
 }
 

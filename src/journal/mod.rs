@@ -9,6 +9,7 @@ mod scratch;
 pub mod shell;
 pub mod started;
 mod state;
+mod workshop;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use change::Change;
 pub use scratch::{Directory, Scratch};
 use state::State;
+pub use workshop::{SWEEPER_ROLE, Workshop, sweep};
 
 const EXTENSION: &str = "journal";
 

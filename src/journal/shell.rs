@@ -35,6 +35,16 @@ impl Script {
 
 /// Returns the end of the program's output, or an error that quotes it.
 pub fn run(name: &str, command: &mut Command, timeout: Duration) -> Result<String> {
+    run_unless(name, command, timeout, || false)
+}
+
+/// Like [`run`], but ends the program once it `is_unwanted`.
+pub fn run_unless(
+    name: &str,
+    command: &mut Command,
+    timeout: Duration,
+    is_unwanted: impl Fn() -> bool,
+) -> Result<String> {
     // A file and not a pipe, since a server that the command starts may keep it open.
     let output = File::from(memfd_create("abperf-output", MFdFlags::MFD_CLOEXEC)?);
     let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn();
@@ -42,8 +52,9 @@ pub fn run(name: &str, command: &mut Command, timeout: Duration) -> Result<Strin
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
+            None if is_unwanted() => child.kill()?,
             None if started.elapsed() > timeout => {
-                child.kill()?;
+                child.kill().and_then(|()| child.wait())?;
                 bail!("{name} hung for {}; if it is only slow, raise timeout", humantime::format_duration(timeout));
             }
             None => {

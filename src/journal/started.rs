@@ -5,10 +5,13 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufReader, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::state::State;
 use crate::plan::Plan;
@@ -25,6 +28,43 @@ pub struct Started {
     pub shown: Plan,
     /// What its relative paths start from.
     pub dir: OsString,
+    /// Where the variants are revisions, `plan` has none, and they are built again.
+    pub series: Option<Series>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Series {
+    pub repository: PathBuf,
+    pub range: String,
+    pub build: Option<String>,
+}
+
+/// The private record of a search that is under way, which the same search finds again.
+pub struct Notebook {
+    path: PathBuf,
+}
+
+impl Notebook {
+    pub fn open(identity: &impl Serialize) -> Result<Self> {
+        let digits: String =
+            Sha256::digest(serde_json::to_vec(identity)?)[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(Self { path: State::lock()?.path().join(format!("search-{digits}.{EXTENSION}")) })
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        let is_recent = self.path.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age < KEPT_FOR);
+        serde_json::from_slice(&fs::read(&self.path).ok()?).ok().filter(|_| is_recent)
+    }
+
+    pub fn write(&self, notes: &impl Serialize) -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(State::lock()?.path())?;
+        file.write_all(&serde_json::to_vec(notes)?).and_then(|()| file.as_file().sync_all())?;
+        Ok(file.persist(&self.path).map(drop)?)
+    }
+
+    pub fn discard(&self) {
+        let _ = fs::remove_file(&self.path);
+    }
 }
 
 /// Keeps any other run from adding to the experiment.

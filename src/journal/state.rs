@@ -30,6 +30,11 @@ impl State {
         Ok(Self { path, _lock: lock })
     }
 
+    /// Leaves nothing behind on a machine that abperf only visited.
+    pub fn remove_if_empty() {
+        let _ = Self::lock().map(|state| std::fs::remove_dir(state.path()));
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -49,5 +54,6 @@ fn open(path: &Path) -> Result<File> {
         ensure!(trusted && !replaceable, "other users can replace it, through {}", parent.display());
     }
     directory.lock()?;
-    Ok(directory)
+    // Whoever held the lock may have removed it.
+    if directory.metadata()?.nlink() == 0 { open(path) } else { Ok(directory) }
 }

@@ -71,6 +71,17 @@ impl Link {
     }
 }
 
+/// A guest has nobody else to do it.
+pub fn bring_loopback_up() {
+    // SAFETY: `ifreq` is integers and a union of them with pointers, for which zero is a value.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as _));
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+    // SAFETY: the kernel only reads the request.
+    let _ = UnixDatagram::unbound()
+        .map(|socket| unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) });
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,7 +17,7 @@ pub mod vm;
 
 use anyhow::Result;
 
-pub use link::Link;
+pub use link::{Link, bring_loopback_up};
 pub use scope::Scope;
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;

@@ -48,6 +48,7 @@ pub struct Draft {
     /// Its file, and the directory of that.
     pub text: String,
     pub(super) home: std::path::PathBuf,
+    pub has_revisions: bool,
     pub(super) time: Option<Duration>,
     pub(super) rounds: Option<u32>,
     pub(super) margin: Option<f64>,

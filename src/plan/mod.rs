@@ -21,6 +21,7 @@ pub use catalogue::{Catalogue, Conflict, Entry, Key, SCHEDULING, suggest};
 pub use draft::Draft;
 pub use flags::Flags;
 pub use origin::Origin;
+pub use resolve::MOST_VARIANTS;
 pub use secrets::Secrets;
 pub use value::{Keys, Kind, Value};
 

@@ -8,7 +8,7 @@ use super::catalogue::suggest;
 use super::draft::{DraftWorkload, Given};
 use super::{Catalogue, DEFAULT_MARGIN, Design, Draft, Entry, Key, Keys, Kind, Plan, Point, Value, names};
 
-pub(super) const MOST_VARIANTS: usize = 100;
+pub const MOST_VARIANTS: usize = 100;
 const MOST_CELLS: usize = 2_000;
 
 impl Draft {
@@ -44,7 +44,11 @@ impl Draft {
             origin: None,
             design: Design::Interleaved,
         };
-        plan.set_gate(self.gate)?;
+        // Revisions become the variants later.
+        plan.gate = self.gate.filter(|_| self.has_revisions);
+        if !self.has_revisions {
+            plan.set_gate(self.gate)?;
+        }
         Ok(plan)
     }
 }

@@ -7,6 +7,10 @@ use serde::de::DeserializeOwned;
 
 /// Opens the stream from a worker. The number changes whenever a message does.
 const GREETING: &[u8] = b"abperf protocol 1\n";
+/// A frame with nothing in it, which only says that its sender is there.
+pub const PING: &[u8] = &[0; 4];
+/// A login script may print this much ahead of the greeting.
+const MOST_AHEAD: u64 = 64 << 10;
 const LARGEST: usize = 256 << 20;
 
 pub fn greet(stream: &mut impl Write) -> io::Result<()> {
@@ -14,11 +18,14 @@ pub fn greet(stream: &mut impl Write) -> io::Result<()> {
 }
 
 pub fn expect_greeting(stream: &mut impl Read) -> io::Result<()> {
-    let mut found = [0; GREETING.len()];
-    stream.read_exact(&mut found)?;
-    if found != GREETING {
-        let (expected, found) = (GREETING.escape_ascii(), found.escape_ascii());
-        return Err(io::Error::other(format!("expected the greeting `{expected}`, found `{found}`")));
+    let (start, mut line, mut byte) = (&GREETING[..GREETING.len() - 2], Vec::new(), [0]);
+    let mut stream = stream.take(MOST_AHEAD);
+    while !line.ends_with(GREETING) {
+        if line.ends_with(b"\n") && std::mem::take(&mut line).windows(start.len()).any(|part| part == start) {
+            return Err(io::Error::other("it is another version of abperf"));
+        }
+        stream.read_exact(&mut byte)?;
+        line.push(byte[0]);
     }
     Ok(())
 }
@@ -32,7 +39,9 @@ pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()>
 
 pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
     let mut length = [0; 4];
-    stream.read_exact(&mut length)?;
+    while length == PING {
+        stream.read_exact(&mut length)?;
+    }
     let length = u32::from_le_bytes(length) as usize;
     if length > LARGEST {
         return Err(io::Error::other(format!("a frame of {length} bytes is past the limit")));
@@ -51,7 +60,8 @@ mod tests {
     #[test]
     fn another_version_is_named() {
         let error = expect_greeting(&mut &b"abperf protocol 9\n"[..]).unwrap_err();
-        assert!(error.to_string().contains("protocol 9"), "{error}");
+        assert!(error.to_string().contains("another version"), "{error}");
+        expect_greeting(&mut &[b"Welcome\nno newline", GREETING].concat()[..]).unwrap();
     }
 
     proptest! {

@@ -1,12 +1,14 @@
 //! What the runner and a worker say to each other, over any byte stream.
 
 mod frame;
+mod lease;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use frame::{expect_greeting, greet, receive, send};
+pub use frame::{PING, expect_greeting, greet, receive, send};
+pub use lease::Leased;
 
 use crate::plan::Point;
 use crate::record::{Facts, Noise, Purpose, Trial};
@@ -20,6 +22,8 @@ pub enum Request {
     Survey {
         points: Vec<Point>,
         destroy: Vec<String>,
+        /// The files that their keys name, for a worker on another machine.
+        files: Vec<(String, Vec<u8>)>,
     },
     /// Takes the machine's facts. Each trial's own are then given as differences from these.
     Facts,
@@ -69,6 +73,30 @@ pub struct Shape {
     /// What profile rounds may do there.
     pub looks: Vec<Look>,
     pub notes: Vec<String>,
+}
+
+impl Shape {
+    /// For the more demanding of the two, in each respect.
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            unsafe_to_slice: self.unsafe_to_slice.or(other.unsafe_to_slice),
+            cannot_slice: self.cannot_slice.or(other.cannot_slice),
+            writes: self.writes || other.writes,
+            syncs_at_end: self.syncs_at_end || other.syncs_at_end,
+            data: self.data,
+            parallel: self.parallel || other.parallel,
+            counted: self.counted || other.counted,
+            fixed: self.fixed || other.fixed,
+            reports: self.reports || other.reports,
+            serves: self.serves || other.serves,
+            server_share: self.server_share.or(other.server_share),
+            trial: self.trial.max(other.trial),
+            patience: self.patience.max(other.patience),
+            needs_inspection: self.needs_inspection || other.needs_inspection,
+            looks: self.looks.into_iter().filter(|look| other.looks.contains(look)).collect(),
+            notes: [self.notes, other.notes].concat(),
+        }
+    }
 }
 
 /// What a profile round records.
@@ -172,4 +200,22 @@ pub struct Outcome {
     /// What was shown to hold, and for which variant.
     pub proofs: Vec<(usize, String)>,
     pub notes: Vec<String>,
+}
+
+impl Outcome {
+    /// Adds the part of the round that ran in another place. The noise is the worse of the two.
+    pub fn add(&mut self, other: Self) {
+        let (own, more) = (self.noise, other.noise);
+        let worse = |own: Option<f64>, more: Option<f64>| own.into_iter().chain(more).reduce(f64::max);
+        self.noise = Noise {
+            neighbours: worse(own.neighbours, more.neighbours),
+            steal: worse(own.steal, more.steal),
+            pressure: std::array::from_fn(|kind| worse(own.pressure[kind], more.pressure[kind])),
+            disturbed: own.disturbed || more.disturbed,
+        };
+        self.trials.extend(other.trials);
+        self.turns.extend(other.turns);
+        self.proofs.extend(other.proofs);
+        self.notes.extend(other.notes);
+    }
 }

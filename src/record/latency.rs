@@ -33,14 +33,16 @@ impl Latency {
         let _ = self.histogram.record(nanoseconds);
     }
 
+    pub fn merge(&mut self, more: &Self) {
+        self.nanoseconds = self.nanoseconds.saturating_add(more.nanoseconds);
+        let _ = self.histogram.add(&more.histogram);
+    }
+
     /// Adds each of `more` to the histogram of its kind in `all`.
     pub fn merge_by_kind(all: &mut Vec<(String, Self)>, more: &[(String, Self)]) {
         for (kind, latency) in more {
             match all.iter_mut().find(|(own, _)| own == kind) {
-                Some((_, own)) => {
-                    own.nanoseconds = own.nanoseconds.saturating_add(latency.nanoseconds);
-                    let _ = own.histogram.add(&latency.histogram);
-                }
+                Some((_, own)) => own.merge(latency),
                 None => all.push((kind.clone(), latency.clone())),
             }
         }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use serde_json::{Map, Value as Json, json};
 
 use super::surroundings;
@@ -13,7 +12,7 @@ use crate::record::{Ending, Message, Noise, Record};
 use crate::stats::Summary;
 use crate::units::{Direction, Metric, Unit};
 
-pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
+pub fn describe(record: &Record, saved_in: Option<&str>) -> Json {
     let names: Vec<&str> = record.plan.variants.iter().map(|variant| variant.name.as_str()).collect();
     let (ending, error) = match &record.ending {
         Some(Ending::Failed(reason)) => (json!("failed"), Some(reason)),
@@ -24,7 +23,7 @@ pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
         let baseline = names[record.plan.baseline_of(candidate)];
         json!({ "baseline": baseline, "candidate": names[candidate], "geometric_mean": mean, "cells": cells.unwrap_or(0) })
     };
-    let report = json!({
+    json!({
         "comparisons": comparisons(record).collect::<Vec<_>>(),
         "differences": differences(&analysis::differences(record), &names),
         "overall": (1..names.len()).map(overall).collect::<Vec<_>>(),
@@ -39,8 +38,7 @@ pub fn render(record: &Record, saved_in: Option<&str>) -> Result<String> {
         "file": saved_in,
         // The thousand sysctls stay in the results file. Those that differ are among the differences.
         "facts": BTreeMap::from_iter(record.facts.iter().filter(|(name, _)| !name.starts_with("sysctl."))),
-    });
-    Ok(serde_json::to_string_pretty(&report)? + "\n")
+    })
 }
 
 pub fn differences(differences: &[Difference], names: &[&str]) -> Json {
@@ -84,7 +82,7 @@ pub fn unit(metric: &Metric) -> Option<Unit> {
     Some(metric.unit).filter(|unit| *unit != Unit::Plain)
 }
 
-fn merge(mut object: Json, more: Json) -> Json {
+pub fn merge(mut object: Json, more: Json) -> Json {
     if let (Some(object), Json::Object(more)) = (object.as_object_mut(), more) {
         object.extend(more);
     }

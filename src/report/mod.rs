@@ -1,6 +1,7 @@
 //! Puts results, and plans, into text, Markdown, JSON, CSV and HTML.
 
 mod answer;
+mod bisection;
 mod csv;
 mod document;
 mod estimates;
@@ -24,6 +25,7 @@ mod why;
 use anyhow::Result;
 
 pub use answer::progress;
+pub use bisection::render_finding;
 pub use estimates::render_estimates;
 pub use number::rough_time;
 pub use plan::render_plan;
@@ -52,23 +54,25 @@ pub fn render(record: &Record, format: Format, saved_in: Option<&str>) -> Result
 
 /// With `all`, the report has even the tables that are too long to read.
 pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Result<String> {
-    let document = || {
-        let ((details, is_cut), (why, is_brief)) =
-            (tables::details(record, all || format == Format::Html), why::explanations(record, all));
-        Document {
-            answer: [answer::headlines(record), notes::twins(record)].concat(),
-            basis: answer::basis(record),
-            tables: tables::verdicts(record),
-            notes: notes::notes(record, saved_in, is_cut || is_brief && format != Format::Html),
-            why,
-            details,
-        }
-    };
+    let document = || document_of(record, format, saved_in, all);
     Ok(match format {
         Format::Text => text::render(&document()),
         Format::Markdown => markdown::render(&document()),
-        Format::Json => json::render(record, saved_in)?,
+        Format::Json => serde_json::to_string_pretty(&json::describe(record, saved_in))? + "\n",
         Format::Csv => csv::render(record)?,
         Format::Html => html::render_report(record, &document()),
     })
+}
+
+fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Document {
+    let ((details, is_cut), (why, is_brief)) =
+        (tables::details(record, all || format == Format::Html), why::explanations(record, all));
+    Document {
+        answer: [answer::headlines(record), notes::twins(record)].concat(),
+        basis: answer::basis(record),
+        tables: tables::verdicts(record),
+        notes: notes::notes(record, saved_in, is_cut || is_brief && format != Format::Html),
+        why,
+        details,
+    }
 }

@@ -1,5 +1,6 @@
 //! What runs when: pilots, rounds, slices and stopping.
 
+mod blocks;
 mod budget;
 mod carry_over;
 mod profile;
@@ -29,7 +30,7 @@ use self::style::Style;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
 use crate::plan::Secrets;
-use crate::protocol::{Load, Method, Shape};
+use crate::protocol::{Load, Method, Outcome, Shape};
 use crate::record::{Ending, Event, Purpose, Record};
 
 /// Saves an event and shows progress. The event joins the record only once it is saved, so the
@@ -41,11 +42,13 @@ pub struct Bench<'a> {
     pub host: &'a mut dyn Host,
     pub shapes: Vec<Shape>,
     pub secrets: &'a Secrets,
+    /// Whether the cells that differ are profiled at the end.
+    pub profiles: bool,
 }
 
 /// Takes `record`, new or resumed, to its end. Everything that happens goes to `sink`, without secrets.
 pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
-    let Bench { host, shapes, secrets } = bench;
+    let Bench { host, shapes, secrets, profiles } = bench;
     let allowance = budget::allowance(&record.plan, &shapes);
     let courses: Vec<Course> =
         shapes.into_iter().enumerate().map(|(point, shape)| Course::new(&record, point, shape)).collect();
@@ -59,6 +62,7 @@ pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
         allowance,
         courses,
         is_extended,
+        mirrored: None,
         record,
         secrets,
         host,
@@ -66,7 +70,8 @@ pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
     };
     let measured = runner.measure();
     // A profile that runs out of time leaves the verdicts as they were.
-    let profiled = if matches!(measured, Ok(()) | Err(Halt::OutOfTime)) { runner.profile() } else { Ok(()) };
+    let profiled =
+        if profiles && matches!(measured, Ok(()) | Err(Halt::OutOfTime)) { runner.profile() } else { Ok(()) };
     let ending = match if profiled == Err(Halt::OutOfTime) { measured } else { profiled.and(measured) } {
         Ok(()) => Ending::Finished,
         Err(Halt::OutOfTime) => Ending::OutOfTime,
@@ -121,6 +126,8 @@ struct Runner<'a, 's> {
     earlier: Duration,
     began: Duration,
     is_extended: bool,
+    /// The order of the next block, if that is to mirror the last.
+    mirrored: Option<Vec<usize>>,
     secrets: &'a Secrets,
     host: &'a mut dyn Host,
     sink: &'a mut Sink<'s>,
@@ -134,14 +141,19 @@ impl Runner<'_, '_> {
                     let style = self.choose_style(point)?;
                     self.adopt(point, style)?;
                 }
+                Some(_) if self.host.reboots() => self.block()?,
                 Some(style) => self.verdict_round(point, style)?,
             }
-            if self.record.plan.rounds.is_none() {
-                self.courses[point].standing = analysis::standing(&self.record, point);
-                self.courses[point].reserve = self.reserve(point);
-            }
+            self.reassess(point);
         }
         Ok(())
+    }
+
+    fn reassess(&mut self, point: usize) {
+        if self.record.plan.rounds.is_none() {
+            self.courses[point].standing = analysis::standing(&self.record, point);
+            self.courses[point].reserve = self.reserve(point);
+        }
     }
 
     /// The time that the experiment has taken.
@@ -157,6 +169,13 @@ impl Runner<'_, '_> {
     /// Every point gets its first rounds in turn, so that stopping early leaves something for each.
     /// After that the time is shared equally among the points that are not done.
     fn next_point(&self) -> Result<Option<usize>, Halt> {
+        let first_rounds = self.record.plan.rounds.unwrap_or(LEAST_ROUNDS);
+        let turn = |point: &usize| (self.record.points[*point].rounds.min(first_rounds), self.courses[*point].spent);
+        Ok(self.open_points()?.into_iter().min_by_key(turn))
+    }
+
+    /// Those that are not done, and have time for another round.
+    fn open_points(&self) -> Result<Vec<usize>, Halt> {
         let (plan, now) =
             (&self.record.plan, self.now() + self.courses.iter().map(|course| course.reserve).sum::<Duration>());
         let rounds = |point: usize| self.record.points[point].rounds;
@@ -172,28 +191,29 @@ impl Runner<'_, '_> {
             is_owed || self.allowance.is_none_or(|allowance| now + course.last_round < allowance)
         };
         let open: Vec<usize> = (0..self.courses.len()).filter(is_open).collect();
-        let first_rounds = plan.rounds.unwrap_or(LEAST_ROUNDS);
-        let turn = |point: &usize| (rounds(*point).min(first_rounds), self.courses[*point].spent);
-        match open.iter().copied().filter(has_time).min_by_key(turn) {
-            None if !open.is_empty() => Err(Halt::OutOfTime),
-            next => Ok(next),
-        }
+        let timely: Vec<usize> = open.iter().copied().filter(has_time).collect();
+        if timely.is_empty() && !open.is_empty() { Err(Halt::OutOfTime) } else { Ok(timely) }
     }
 
     fn verdict_round(&mut self, point: usize, style: Style) -> Result<(), Halt> {
         let order = self.shuffled(point);
         let method = style.method(&order, &mut self.rng);
         let outcome = self.round(point, Purpose::Verdict, order, method.clone())?;
+        self.follow_up(point, style, method, &outcome)
+    }
+
+    /// Adapts the style to how a verdict round went.
+    fn follow_up(&mut self, point: usize, style: Style, method: Method, outcome: &Outcome) -> Result<(), Halt> {
         let measured = outcome.trials.iter().flat_map(|trial| &trial.phases).map(|phase| phase.seconds);
         let course = &mut self.courses[point];
         course.style = Some(style.after_round(course.last_round, &measured.collect::<Vec<_>>()));
 
         let Method::Sliced { turns } = method else { return Ok(()) };
         if course.shape.counted {
-            course.carry_over.add_sliced_commands(&outcome);
+            course.carry_over.add_sliced_commands(outcome);
             if self.record.points[point].rounds % carry_over::COMMAND_CHECK_EVERY == 1 {
                 let whole = self.pilot(point, style.as_whole())?;
-                self.courses[point].carry_over.add_whole_commands(&outcome, &whole);
+                self.courses[point].carry_over.add_whole_commands(outcome, &whole);
             }
         } else {
             course.carry_over.add_slices(&turns, &outcome.turns);

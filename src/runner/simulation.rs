@@ -79,7 +79,11 @@ impl Machine {
 
     pub fn run_into(&mut self, sink: &mut super::Sink) -> Record {
         let (plan, shapes) = (self.plan.clone(), vec![self.shape.clone(); self.plan.points.len()]);
-        super::run(Record::new(plan), super::Bench { host: self, shapes, secrets: &Secrets::default() }, sink)
+        super::run(
+            Record::new(plan),
+            super::Bench { host: self, shapes, secrets: &Secrets::default(), profiles: false },
+            sink,
+        )
     }
 
     /// Works for `seconds` at `share` of the variant's speed.

@@ -160,7 +160,7 @@ impl Setting for Knobs {
         let differs = differs(self, variants);
         let machine = variants.iter().any(|keys| ordered(keys).iter().any(|(key, _)| !is_on_own_loop(key, keys)));
         let exclusive = differs.then_some("the variants' kernel settings cannot be in force side by side");
-        Demands { exclusive, own_data: differs, holds: Holds { machine, mounts: false }, ..Demands::default() }
+        Demands { exclusive, own_data: differs, holds: Holds { machine, ..Holds::default() }, ..Demands::default() }
     }
 
     fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {

@@ -1,6 +1,7 @@
 //! Keys that change the system: a file or folder for each kind, behind one trait. Each is applied,
 //! proved from what the kernel says is in force, and undone.
 
+mod boot;
 mod cgroup;
 mod environment;
 mod filesystem;
@@ -13,7 +14,8 @@ mod values;
 
 use anyhow::{Result, bail};
 
-pub use filesystem::{Images, capacity, foresee};
+pub use boot::{flags, unproved_flags};
+pub use filesystem::{Images, capacity, foresee, programs};
 pub use launch::Launch;
 pub use placement::cpus_for;
 pub use stage::{Shop, Stage};
@@ -25,6 +27,7 @@ use crate::record::Facts;
 
 /// In the order that they are applied. The user's `setup` comes last, so that it sees the rest.
 static ALL: &[&dyn Setting] = &[
+    &boot::Boot,
     &filesystem::Filesystem,
     &knob::Knobs,
     &cgroup::Cgroup,

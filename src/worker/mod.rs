@@ -4,6 +4,7 @@
 //! member runs a phase as a crew of lanes.
 
 mod attempt;
+mod baggage;
 mod crew;
 mod gauges;
 mod member;
@@ -25,10 +26,11 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use anyhow::{Context, Result};
 
+pub use baggage::{carried, files};
 pub use member::serve as serve_as_member;
 
 use self::survey::Surveyed;
@@ -57,6 +59,8 @@ struct Worker {
     shop: Shop,
     witness: Witness,
     symbols: Rc<RefCell<Symbols>>,
+    /// Those that came with the survey.
+    files: Vec<File>,
 }
 
 /// Every workload and setting that a worker can run.
@@ -90,9 +94,15 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
         shop,
         witness,
         symbols: Rc::default(),
+        files: Vec::new(),
     };
+    let leased = holds.lease.then(listen).transpose()?;
     loop {
-        let answer = match protocol::receive(&mut io::stdin().lock()) {
+        let request = match &leased {
+            Some(requests) => Ok(requests.recv()?),
+            None => protocol::receive(&mut io::stdin().lock()),
+        };
+        let answer = match request {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
             request => worker.answer(request?),
         };
@@ -102,10 +112,21 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
     }
 }
 
+/// Reads requests even during a round, and exits if the runner goes silent, which has the guardian clean up.
+fn listen() -> Result<mpsc::Receiver<Request>> {
+    let (mut input, (sender, requests)) = (protocol::Leased::open()?, mpsc::channel());
+    std::thread::spawn(move || {
+        while protocol::receive(&mut input).is_ok_and(|request| sender.send(request).is_ok()) {}
+        std::process::exit(0)
+    });
+    Ok(requests)
+}
+
 impl Worker {
     fn answer(&mut self, request: Request) -> Result<Reply> {
         Ok(match request {
-            Request::Survey { points, destroy } => {
+            Request::Survey { mut points, destroy, files } => {
+                self.files = baggage::unpack(&mut points, files)?;
                 self.points = survey::survey(points, &destroy, self.holds)?.into();
                 self.shop.destroy = destroy;
                 Reply::Surveyed(self.points.iter().map(|point| point.shape.clone()).collect())

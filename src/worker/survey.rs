@@ -120,17 +120,13 @@ fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site>
 
 /// A point is scheduled for the most demanding of its variants.
 fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
-    let shapes = || sites.iter().map(|site| &site.needs.shape);
+    let all = sites.iter().map(|site| site.needs.shape.clone()).reduce(Shape::with).unwrap_or_default();
     let template = |site: &Site| site.needs.template.as_ref().map(|template| template.name.clone());
     let crowded =
         sites.iter().any(|site| site.needs.lanes > site.cpus.len()).then_some("it has more threads than CPUs");
     Shape {
-        unsafe_to_slice: shapes().find_map(|shape| shape.unsafe_to_slice.clone()).or(demands.hazard.map(Into::into)),
-        cannot_slice: shapes()
-            .find_map(|shape| shape.cannot_slice.clone())
-            .or(demands.exclusive.or(crowded).map(Into::into)),
-        writes: shapes().any(|shape| shape.writes),
-        syncs_at_end: shapes().any(|shape| shape.syncs_at_end),
+        unsafe_to_slice: all.unsafe_to_slice.or(demands.hazard.map(Into::into)),
+        cannot_slice: all.cannot_slice.or(demands.exclusive.or(crowded).map(Into::into)),
         data: match sites[0].needs.scratch {
             false => Data::None,
             true if shared
@@ -141,15 +137,8 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
             true => Data::Own,
         },
         parallel: sites.iter().any(|site| site.needs.lanes > 1),
-        counted: shapes().any(|shape| shape.counted),
-        fixed: shapes().any(|shape| shape.fixed),
-        serves: shapes().any(|shape| shape.serves),
-        server_share: shapes().find_map(|shape| shape.server_share),
-        trial: shapes().filter_map(|shape| shape.trial).max(),
-        patience: shapes().map(|shape| shape.patience).max().unwrap_or_default(),
-        reports: shapes().any(|shape| shape.reports),
-        needs_inspection: demands.inspection || shapes().any(|shape| shape.needs_inspection),
+        needs_inspection: demands.inspection || all.needs_inspection,
         looks: super::profiler::Profiler::looks(),
-        notes: shapes().flat_map(|shape| shape.notes.clone()).collect(),
+        ..all
     }
 }

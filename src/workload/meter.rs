@@ -139,6 +139,14 @@ impl Meter {
         }
     }
 
+    /// Counts operations that another machine did and timed.
+    pub fn absorb(&mut self, operations: u64, latencies: &[(String, Latency)]) {
+        self.operations += operations;
+        for (own, kind) in self.latencies.iter_mut().zip(self.kinds) {
+            latencies.iter().filter(|(name, _)| name == kind).for_each(|(_, more)| own.merge(more));
+        }
+    }
+
     pub fn into_latencies(self) -> Vec<(String, Latency)> {
         let named = self.kinds.iter().map(|kind| (*kind).to_owned()).zip(self.latencies);
         named.filter(|(_, latency)| latency.count() > 0).collect()

@@ -21,7 +21,7 @@ use anyhow::{Context, Result};
 
 pub use clock::Clock;
 pub use meter::{Meter, Stretch};
-pub use oltp::{DROP_ROLE, drop_schema};
+pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 
 use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
@@ -62,6 +62,11 @@ pub trait Workload: Entry {
 
     /// What one trial takes, given the storage under its `dir`.
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs>;
+
+    /// The installed programs and data that it runs on, for a guest. Their libraries are found from them.
+    fn carried(&self, _keys: &Keys) -> Result<Vec<PathBuf>> {
+        Ok(Vec::new())
+    }
 
     /// What loading `template` will make outside that directory.
     fn remains(&self, _keys: &Keys, _template: &Path) -> Option<Change> {

@@ -1,5 +1,6 @@
 //! The binary, used as people use it. No test asserts how fast anything is.
 
+mod bisect;
 mod commands;
 mod compare;
 mod environment;
@@ -8,6 +9,8 @@ mod facts;
 mod faults;
 mod filesystems;
 mod fio;
+mod guests;
+mod hosts;
 mod html;
 mod io500;
 mod kills;

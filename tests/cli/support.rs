@@ -36,6 +36,16 @@ pub fn has_postgres() -> bool {
     can(Path::new(&postgres_programs()).join("initdb").exists(), "PostgreSQL")
 }
 
+/// Debian's cloud kernel, which `.ci/run` unpacks. Where there is none, an installed one that can be read.
+pub fn guest_kernel() -> Option<String> {
+    let places = [concat!(env!("CARGO_MANIFEST_DIR"), "/target/guest/boot"), "/boot"];
+    let files =
+        places.into_iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path().display().to_string());
+    let kernel = files.into_iter().find(|path| path.contains("/vmlinuz-") && fs::File::open(path).is_ok());
+    let is_there = has("qemu-system-x86_64") && can(kernel.is_some(), "a kernel image");
+    kernel.filter(|_| is_there)
+}
+
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {

@@ -79,6 +79,45 @@ impl Install {
         Ok(Self { product, server, initialiser, base })
     }
 
+    /// What it takes to make and run a server on a machine that has nothing.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let prefix = self.base.as_deref().or(self.server.ancestors().nth(2)).unwrap_or("/".as_ref());
+        let within = |parts: &[&str]| Vec::from_iter(parts.iter().map(|part| prefix.join(part)));
+        let mut files = vec![self.server.clone(), self.initialiser.clone()];
+        files.extend(["cp", "locale"].into_iter().filter_map(facts::find_program));
+        if self.product == Product::Postgres {
+            // The compiler for queries would bring all of LLVM, and the server does without it.
+            let modules = within(&["lib", "lib/postgresql", "lib64/pgsql"])
+                .into_iter()
+                .filter(|dir| dir.join("plpgsql.so").exists())
+                .flat_map(facts::entries);
+            files.extend(
+                modules
+                    .filter(|(name, _)| ["plpgsql.so", "dict_snowball.so"].contains(&name.as_str()))
+                    .map(|(_, path)| path),
+            );
+            let shared = within(&["share", "share/postgresql", "share/pgsql"])
+                .into_iter()
+                .chain([Path::new("/usr/share/postgresql").join(prefix.file_name().unwrap_or_default())]);
+            files.extend(
+                shared.filter(|dir| dir.join("postgres.bki").exists()).chain(["/usr/share/zoneinfo/UTC".into()]),
+            );
+        } else {
+            files.extend(within(&[
+                "share/mysql",
+                "share/mariadb",
+                "bin/my_print_defaults",
+                "bin/resolveip",
+                "lib/plugin",
+            ]));
+            files.extend(within(&["lib/mysql/plugin", "lib64/mysql/plugin", "lib64/mariadb/plugin"]));
+            files.extend(self.base.iter().flat_map(|base| [base.join("share/english"), base.join("share/charsets")]));
+            let scripts = self.base.iter().flat_map(|base| facts::entries(base.join("share")));
+            files.extend(scripts.filter(|(name, _)| name.ends_with(".sql")).map(|(_, path)| path));
+        }
+        files
+    }
+
     pub fn dialect(&self) -> Dialect {
         if self.product == Product::Postgres { Dialect::Postgres } else { Dialect::Mysql }
     }

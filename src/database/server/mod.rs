@@ -2,6 +2,7 @@
 
 mod install;
 mod launch;
+mod network;
 mod usage;
 
 use std::fs::{self, File};
@@ -18,6 +19,7 @@ use nix::unistd::Pid;
 
 pub use install::Install;
 pub use launch::Launch;
+pub use network::Network;
 pub use usage::Usage;
 
 use super::{Address, Dialect};

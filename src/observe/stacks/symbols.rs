@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use blazesym::symbolize::source::{Elf, Kernel, Source};
 use blazesym::symbolize::{Input, Symbolizer};
+use object::{Object, ObjectSegment};
 
 use super::rings::{Batch, Happened, Mapping, Moment};
 use super::timeline::{Change, What};
@@ -43,10 +44,37 @@ const IO: &[&str] = &[
 const WAITING: &[&str] =
     &["schedule", "perf_", "wait_for_comp", "wait_for_common", "bit_wait", "wait_on_bit", "_raw_spin", "finish_task"];
 
+/// The symbols of a stripped file, from its package of debugging information.
+struct Apart {
+    path: String,
+    /// Each segment's place in the stripped file, and its address.
+    segments: Vec<(std::ops::Range<u64>, u64)>,
+}
+
+impl Apart {
+    fn of(file: &str) -> Option<Self> {
+        let cache = object::ReadCache::new(std::fs::File::open(file).ok()?);
+        let file = object::File::parse(&cache).ok()?;
+        let id: String = file.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect();
+        let path = format!("/usr/lib/debug/.build-id/{}/{}.debug", id.get(..2)?, id.get(2..)?);
+        let segments =
+            file.segments().map(|own| (own.file_range().0..own.file_range().0 + own.file_range().1, own.address()));
+        std::fs::exists(&path).ok()?.then(|| Self { path, segments: segments.collect() })
+    }
+
+    fn address(&self, offset: u64) -> Option<u64> {
+        self.segments
+            .iter()
+            .find(|(range, _)| range.contains(&offset))
+            .map(|(range, address)| offset - range.start + address)
+    }
+}
+
 /// It lasts for an experiment, because reading the kernel's symbols takes a while.
 pub struct Symbols {
     symbolizer: Symbolizer,
     known: HashMap<(Arc<str>, u64), String>,
+    apart: HashMap<Arc<str>, Option<Apart>>,
     kernel: Arc<str>,
 }
 
@@ -54,7 +82,7 @@ impl Default for Symbols {
     fn default() -> Self {
         let symbolizer =
             Symbolizer::builder().enable_code_info(false).enable_inlined_fns(false).enable_auto_reload(false).build();
-        Self { symbolizer, known: HashMap::new(), kernel: Stack::KERNEL.into() }
+        Self { symbolizer, known: HashMap::new(), apart: HashMap::new(), kernel: Stack::KERNEL.into() }
     }
 }
 
@@ -62,7 +90,15 @@ impl Symbols {
     fn frame(&mut self, file: Option<&Arc<str>>, place: u64) -> String {
         let look_up = || {
             let (source, input) = match file {
-                Some(file) => (Source::Elf(Elf { debug_syms: false, ..Elf::new(&**file) }), Input::FileOffset(place)),
+                Some(file) => {
+                    let apart = self.apart.entry(Arc::clone(file)).or_insert_with(|| Apart::of(file));
+                    let (path, input) =
+                        match apart.as_ref().and_then(|apart| Some((&apart.path, apart.address(place)?))) {
+                            Some((path, address)) => (path.as_str(), Input::VirtOffset(address)),
+                            None => (&**file, Input::FileOffset(place)),
+                        };
+                    (Source::Elf(Elf { debug_syms: false, ..Elf::new(path) }), input)
+                }
                 None => {
                     let kernel =
                         Kernel { vmlinux: blazesym::MaybeDefault::None, kaslr_offset: Some(0), ..Kernel::default() };

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use rusqlite::{Connection, OpenFlags, Transaction, params};
 use serde::Serialize;
 
@@ -39,7 +39,11 @@ impl Store {
             let connection = initialise(&path, plan, id).inspect_err(|_| drop(fs::remove_file(&path)));
             return Ok(Self { connection: connection.with_context(context)?, path });
         }
-        bail!("{} exists, and abperf never overwrites a results file; choose another name", taken.display())
+        Err(Self::refuse(&taken))
+    }
+
+    pub fn refuse(taken: &Path) -> anyhow::Error {
+        anyhow!("{} exists, and abperf never overwrites a results file; choose another name", taken.display())
     }
 
     /// Opens a file that [`Self::load`] has accepted, to add to it. Returns its experiment's id too.

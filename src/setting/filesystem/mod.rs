@@ -96,7 +96,11 @@ impl Setting for Filesystem {
         Demands {
             exclusive: on_device.then_some("the variants' filesystems take turns on one device"),
             own_data: used,
-            holds: Holds { mounts: used, machine: variants.iter().any(|keys| keys.get("device").is_some()) },
+            holds: Holds {
+                mounts: used,
+                machine: variants.iter().any(|keys| keys.get("device").is_some()),
+                lease: false,
+            },
             ..Demands::default()
         }
     }
@@ -170,4 +174,16 @@ impl Setting for Filesystem {
         proved.extend(format::prove(fs, keys.text("mkfs"), stage.known.get("format").map_or("", String::as_str))?);
         Ok(proved)
     }
+}
+
+/// The installed programs that `fs` runs.
+pub fn programs(keys: &Keys) -> Vec<std::path::PathBuf> {
+    let names: &[&str] = match keys.text("fs") {
+        "ext4" => &["mkfs.ext4", "dumpe2fs", "/etc/mke2fs.conf"],
+        "xfs" => &["mkfs.xfs", "xfs_spaceman"],
+        "btrfs" => &["mkfs.btrfs", "btrfs"],
+        "" => return Vec::new(),
+        _ => &[],
+    };
+    names.iter().chain(&["mount", "losetup", "wipefs"]).filter_map(|name| crate::facts::find_program(name)).collect()
 }

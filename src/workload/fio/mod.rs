@@ -144,6 +144,10 @@ impl Workload for Fio {
         Ok(Needs { shape, processes: 1, lanes: 1, scratch: true, elsewhere, bytes, ..Needs::default() })
     }
 
+    fn carried(&self, _keys: &Keys) -> Result<Vec<std::path::PathBuf>> {
+        Ok(vec![facts::find_program("fio").context("fio is not installed")?])
+    }
+
     fn steps(&self, _phases: &[Phase]) -> Vec<String> {
         vec![String::new()]
     }

@@ -11,7 +11,7 @@ use crate::database::{Argument, Connection, Dialect, Prepared, Refusal};
 const MOST_TRIES: u32 = 200;
 
 /// What a lane's events have come to, warm-up included.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Counts {
     pub events: u64,
     pub retries: u64,
@@ -21,6 +21,11 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// Returns them, and starts again from nothing.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self { rows: vec![0; self.rows.len()], ..Self::default() })
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.events += other.events;
         self.retries += other.retries;
@@ -37,6 +42,13 @@ pub struct Work<'a> {
     pub has_rivals: bool,
     pub counts: Counts,
     pub arguments: Vec<Argument>,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(script: &'a Script, keys: &crate::plan::Keys) -> Self {
+        let counts = Counts { rows: vec![0; script.steps.len()], ..Counts::default() };
+        Self { script, has_rivals: keys.number("clients") > 1, counts, arguments: Vec::new() }
+    }
 }
 
 pub struct Client {

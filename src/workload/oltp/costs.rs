@@ -67,7 +67,7 @@ impl Costs<'_> {
             let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
             values.extend(memory.into_iter().zip(Usage::memory(pid).into_iter().flatten()));
         }
-        if self.server() != Some(std::process::id() as i32) {
+        if self.server() != Some(std::process::id() as i32) && self.instance.keys.get("drivers").is_none() {
             values.push((Metric::time(&format!("client CPU/{what}")), end.client.since(start.client).0 / count));
         }
         if let Some((start, end)) = start.own.zip(end.own) {

@@ -23,7 +23,7 @@ const LEAST_GRACE: Duration = Duration::from_secs(2);
 const LATE_SECONDS: f64 = 1e-3;
 
 /// How a stretch at a fixed rate went.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Pace {
     pub is_behind: bool,
     /// Events finished a second.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::table::Table;
 use super::variables;
-use crate::database::{Address, Connection, Dialect, Install, Launch, Server};
+use crate::database::{Address, Connection, Dialect, Install, Launch, Network, Server};
 use crate::facts;
 use crate::plan::Keys;
 
@@ -24,7 +25,9 @@ pub struct Instance {
     /// Absent for SQLite.
     schema: Option<String>,
     /// What each new connection is told.
-    greeting: Vec<String>,
+    pub greeting: Vec<String>,
+    /// For clients on other machines.
+    pub url: String,
 }
 
 pub fn dialect(keys: &Keys) -> Result<Dialect> {
@@ -39,6 +42,12 @@ pub fn dialect(keys: &Keys) -> Result<Dialect> {
 pub fn install(keys: &Keys) -> Result<Option<Install>> {
     let is_private = keys.get("url").is_none() && dialect(keys)? != Dialect::Sqlite;
     is_private.then(|| Install::find(keys.text("server"), keys.text("basedir"))).transpose()
+}
+
+pub fn connect(address: &Address, greeting: &[String]) -> Result<Box<dyn Connection>> {
+    let mut connection = address.connect()?;
+    greeting.iter().try_for_each(|sql| connection.query(sql).map(drop))?;
+    Ok(connection)
 }
 
 /// A name that no other run has, from the scratch directory that stands for the schema.
@@ -70,10 +79,11 @@ impl Instance {
         dir: &Path,
         template: &Path,
         environment: &[(String, String)],
+        listen: Option<IpAddr>,
         progress: &mut dyn FnMut(),
     ) -> Result<Self> {
         let (table, is_new) = (Table { keys, dialect: dialect(keys)? }, dir == template);
-        let options = variables::options(&table, is_new);
+        let (mut options, mut url) = (variables::options(&table, is_new), keys.text("url").to_owned());
         let (mut server, mut schema, mut greeting) = (None, None, Vec::new());
         let address = if let Some(install) = install(keys)? {
             let preloaded =
@@ -85,7 +95,14 @@ impl Instance {
             let launch = Launch::new(dir, needed, environment)?;
             if is_new { install.initialise(&launch, &variables::of_format(keys)) } else { launch.copy_from(template) }?;
             schema = Some("sbtest".into());
-            server.insert(Server::start(&install, &launch, &options, progress)?).address.clone()
+            let (network, more) =
+                listen.map(|address| Network::prepare(address, table.dialect, &launch)).transpose()?.unzip();
+            options.extend(more.into_iter().flatten());
+            let address = server.insert(Server::start(&install, &launch, &options, progress)?).address.clone();
+            if let Some(network) = network {
+                url = network.admit(address.connect()?.as_mut())?;
+            }
+            address
         } else if keys.get("url").is_some() {
             schema = Some(schema_for(template));
             Address::parse(keys.text("url"))?
@@ -106,7 +123,7 @@ impl Instance {
             Dialect::Postgres => format!("SET search_path = {schema}"),
             _ => format!("USE {schema}"),
         }));
-        Ok(Self { keys: keys.clone(), dir: dir.into(), server, address, schema, greeting })
+        Ok(Self { keys: keys.clone(), dir: dir.into(), server, address, schema, greeting, url })
     }
 
     pub fn table(&self) -> Table<'_> {
@@ -118,9 +135,7 @@ impl Instance {
     }
 
     pub fn connect(&self) -> Result<Box<dyn Connection>> {
-        let mut connection = self.address.connect()?;
-        self.greeting.iter().try_for_each(|sql| connection.query(sql).map(drop))?;
-        Ok(connection)
+        connect(&self.address, &self.greeting)
     }
 
     /// Leaves the schema there and empty.

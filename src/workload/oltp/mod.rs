@@ -3,6 +3,7 @@
 mod client;
 mod costs;
 mod driver;
+mod drivers;
 mod instance;
 mod script;
 mod sql;
@@ -17,6 +18,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::drivers::{ROLE as DRIVER_ROLE, serve as serve_as_driver};
+
+use self::drivers::Remote;
 use self::instance::Instance;
 use self::trial::Trial;
 use super::{DIR, Needs, Prepared, Seat, Template, Workload};
@@ -26,6 +30,7 @@ use crate::journal::Change;
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
 use crate::protocol::Shape;
 use crate::record::Measured;
+use crate::remote;
 use crate::units::{self, Metric};
 
 /// The hidden command that drops a schema from somebody's server, and the variable that tells it where.
@@ -66,6 +71,12 @@ const KEYS: &[Key] = &[
     ),
     Key::new("sql", Kind::Text, "Your own statements, which make one event of the test `sql`"),
     Key::new("schema", Kind::Text, "Statements to run once the table is loaded"),
+    Key::new("drivers", Kind::Text, "Machines to run the clients on, as ssh names them, between commas"),
+    Key::new(
+        "listen",
+        Kind::Text,
+        "The address that drivers reach a private server at; by default, the one that ssh comes from",
+    ),
 ];
 /// What a row takes on disk with its index and the log of its load, and what a server takes with no rows.
 const STORED_ROW: u64 = 700;
@@ -108,6 +119,7 @@ fn loads(keys: &Keys) -> bool {
 fn lanes(keys: &Keys) -> Result<usize> {
     let (clients, cpus) = (keys.number("clients") as usize, facts::allowed_cpus(0)?.len());
     Ok(match (instance::dialect(keys)?, keys.get("rate")) {
+        _ if keys.get("drivers").is_some() => clients.min(remote::hosts(keys.text("drivers")).count()),
         (Dialect::Sqlite, None) => clients,
         // A timer's wake-up is dearer than a query, so few threads leave more of the machine to the server.
         (Dialect::Mysql | Dialect::Postgres, Some(_)) => clients.min(cpus.div_ceil(4)),
@@ -148,7 +160,20 @@ impl Entry for Oltp {
         at("sql", has("sql").then(|| sql::parse(keys.text("sql"))).transpose())?;
         let is_named_alike = !has("server") || instance::dialect(&keys.without("url")).is_ok_and(|own| own == dialect);
         let is_engine = keys.text("engine").chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let drivers = || remote::hosts(keys.text("drivers"));
         let rules = [
+            (
+                !has("drivers") || drivers().count() > 0 && drivers().all(remote::is_host),
+                "drivers",
+                "that is not the name of a machine",
+            ),
+            (!has("drivers") || dialect != Dialect::Sqlite, "drivers", "SQLite has no clients; give server or url"),
+            (!has("drivers") || has("host") || !has("kernel"), "drivers", "a guest has no network"),
+            (
+                !has("listen") || has("drivers") && keys.text("listen").parse::<std::net::IpAddr>().is_ok(),
+                "listen",
+                "listen is an IP address, for drivers",
+            ),
             (is_named_alike, "server", "the url is of another kind of server"),
             (
                 !has("engine") || dialect == Dialect::Mysql && is_engine,
@@ -226,6 +251,7 @@ impl Workload for Oltp {
             (writes, "it writes to a database"),
         ];
         let obstacles = [
+            (keys.get("drivers").is_some(), "its clients are on other machines"),
             (rate.is_some(), "a fixed rate cannot take turns"),
             (loads(keys), "the load is a fixed amount of work"),
             (is_shared && writes, "the variants would change each other's rows"),
@@ -266,6 +292,10 @@ impl Workload for Oltp {
         })
     }
 
+    fn carried(&self, keys: &Keys) -> Result<Vec<std::path::PathBuf>> {
+        Ok(instance::install(keys)?.map(|install| install.files()).unwrap_or_default())
+    }
+
     fn remains(&self, keys: &Keys, template: &Path) -> Option<Change> {
         let schema = keys.get("url").map(|_| instance::schema_for(template))?;
         let passwords =
@@ -279,7 +309,7 @@ impl Workload for Oltp {
     }
 
     fn load(&self, keys: &Keys, dir: &Path, progress: &mut dyn FnMut()) -> Result<()> {
-        let instance = Instance::start(keys, dir, dir, &[], progress)?;
+        let instance = Instance::start(keys, dir, dir, &[], None, progress)?;
         let is_empty = loads(keys) || instance.is_shared() && writes(keys);
         let filled = instance
             .clear()
@@ -291,11 +321,15 @@ impl Workload for Oltp {
     fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         // The server inherits the limit, and has descriptors of its own to add.
         facts::allow_open_files(seat.keys.number("clients") * 3 + 512)?;
+        let mut remotes = Remote::start_all(seat.keys)?;
+        let listen = remotes.first_mut().filter(|_| seat.keys.get("url").is_none());
+        let listen = listen.map(|remote| seat.keys.text("listen").parse().or_else(|_| remote.peer())).transpose()?;
         let instance = Instance::start(
             seat.keys,
             seat.dir,
             seat.template.context("there is no data to copy")?,
             seat.environment,
+            listen,
             progress,
         )?;
         if instance.is_shared() && writes(seat.keys) {
@@ -304,7 +338,7 @@ impl Workload for Oltp {
                 instance.load(progress)?;
             }
         }
-        Ok(Box::new(Trial::prepare(seat, instance, lanes(seat.keys)?, progress)?))
+        Ok(Box::new(Trial::prepare(seat, instance, remotes, lanes(seat.keys)?, progress)?))
     }
 
     /// The meter counted operations, which here have names.

@@ -1,12 +1,14 @@
 //! One trial of `oltp`: its connections, which last through all its tests, and each test's lanes.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::client::{self, Client, Counts, Work};
 use super::costs::{Costs, Reading};
 use super::driver::{Driver, Pace};
+use super::drivers::{Order, Remote};
 use super::instance::Instance;
 use super::script::{Action, Script};
 use super::suite::{self, Test};
@@ -25,6 +27,8 @@ const SATURATED_BUSY: f64 = 0.9;
 const SATURATED_LATE: f64 = 0.5;
 
 pub struct Trial {
+    /// One for each lane, if the clients are on other machines.
+    remotes: Vec<Mutex<Remote>>,
     instance: Instance,
     storage: Storage,
     tests: Vec<(Test, Script)>,
@@ -52,10 +56,17 @@ struct State {
 }
 
 impl Trial {
-    pub fn prepare(seat: &Seat, instance: Instance, lanes: usize, progress: &mut dyn FnMut()) -> Result<Self> {
+    pub fn prepare(
+        seat: &Seat,
+        instance: Instance,
+        mut remotes: Vec<Remote>,
+        lanes: usize,
+        progress: &mut dyn FnMut(),
+    ) -> Result<Self> {
         let keys = seat.keys;
         let tests =
             suite::tests(keys).into_iter().map(|test| Ok((test, test.script(keys)?))).collect::<Result<Vec<_>>>()?;
+        let here = if remotes.is_empty() { keys.number("clients") } else { 0 };
         let mut connect = || {
             let (mut admin, table) = (instance.connect()?, instance.table());
             let found = variables::read(admin.as_mut(), &table)?;
@@ -68,7 +79,7 @@ impl Trial {
                 instance.connect().with_context(|| format!("with client {number}"))
             };
             let (spare, (counts, paces, readings)) =
-                ((1..=keys.number("clients")).map(connection).collect::<Result<_>>()?, Default::default());
+                ((1..=here).map(connection).collect::<Result<_>>()?, Default::default());
             anyhow::Ok(State {
                 admin,
                 spare,
@@ -81,13 +92,18 @@ impl Trial {
             })
         };
         let state = Mutex::new(connect().map_err(|error| instance.explain(error))?);
+        for remote in &mut remotes {
+            let (url, greeting) = (instance.url.clone(), instance.greeting.clone());
+            remote.ask(&Order::Connect { keys: keys.clone(), url, greeting, clients: remote.clients })?;
+        }
+        let remotes = remotes.into_iter().map(Mutex::new).collect();
         let rate = match (Rate::of(keys)?, seat.load) {
             (Some(Rate::Fixed(rate)), _) | (_, Load::Seeking(Some(rate)) | Load::Found(rate)) => Some(rate),
             _ => None,
         };
         let (storage, cpus, is_seeking) =
             (Storage::of(seat.dir)?, facts::allowed_cpus(0)?, matches!(seat.load, Load::Seeking(_)));
-        Ok(Self { instance, storage, tests, cpus, lanes, rate, is_seeking, seed: seat.seed, state })
+        Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: seat.seed, state })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -144,6 +160,8 @@ impl Trial {
             found
                 .facts
                 .extend(variables.into_iter().map(|(name, value)| (format!("db.{name}"), value.replace(&dir, "$DIR"))));
+            // For drivers, each start takes any port that is free.
+            found.facts.retain(|name, _| self.remotes.is_empty() || !name.ends_with("port"));
         }
         if let Some(server) = &self.instance.server {
             if state.is_sliced {
@@ -198,16 +216,22 @@ impl Prepared for Trial {
             return Ok(Box::new(Loader(self)));
         }
         let share = (index..clients).step_by(self.lanes).count();
+        let place = self.tests.iter().position(|(own, _)| own == test).unwrap_or(0);
+        let seed = self.seed.wrapping_add((place << 16 | index) as u64);
+        let rate = self.rate.map(|rate| rate * share as f64 / clients as f64);
+        if let Some(remote) = self.remotes.get(index) {
+            let mut remote = remote.lock().unwrap_or_else(PoisonError::into_inner);
+            remote.ask(&Order::Begin { phase: phase.into(), rate, seed })?;
+            return Ok(Box::new(Relay { trial: self, remote }));
+        }
         let connections: Vec<_> = self.state().spare.drain(..share).collect();
         let own =
             connections.into_iter().map(|connection| Client::new(connection, script, self.instance.table().dialect));
         let own = own.collect::<Result<_>>().map_err(|error| self.instance.explain(error))?;
-        let counts = Counts { rows: vec![0; script.steps.len()], ..Counts::default() };
-        let work = Work { script, has_rivals: clients > 1, counts, arguments: Vec::new() };
-        let place = self.tests.iter().position(|(own, _)| own == test).unwrap_or(0);
-        let seed = self.seed.wrapping_add((place << 16 | index) as u64);
-        let rate = self.rate.map(|rate| rate * share as f64 / clients as f64);
-        Ok(Box::new(Tester { trial: self, driver: Driver::new(own, work, rate, seed)? }))
+        Ok(Box::new(Tester {
+            trial: self,
+            driver: Driver::new(own, Work::new(script, &self.instance.keys), rate, seed)?,
+        }))
     }
 
     fn server(&self) -> Vec<i32> {
@@ -260,9 +284,8 @@ impl Lane for Tester<'_> {
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
         self.driver.run(meter).map_err(|error| self.trial.instance.explain(error))?;
-        let (mut state, counts) = (self.trial.state(), &mut self.driver.work.counts);
-        state.counts.add(counts);
-        *counts = Counts { rows: vec![0; counts.rows.len()], ..Counts::default() };
+        let mut state = self.trial.state();
+        state.counts.add(&self.driver.work.counts.take());
         state.paces.extend(meter.limit().map(|_| self.driver.pace));
         Ok(())
     }
@@ -271,6 +294,36 @@ impl Lane for Tester<'_> {
 impl Drop for Tester<'_> {
     fn drop(&mut self) {
         self.trial.state().spare.extend(self.driver.clients.drain(..).map(|client| client.connection));
+    }
+}
+
+/// The clients on one other machine.
+struct Relay<'a> {
+    trial: &'a Trial,
+    remote: MutexGuard<'a, Remote>,
+}
+
+impl Lane for Relay<'_> {
+    fn kinds(&self) -> &'static [&'static str] {
+        &["event"]
+    }
+
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        let turn =
+            Order::Turn { time: meter.time_left().max(Duration::from_micros(1)), is_measured: meter.limit().is_some() };
+        let answer = self.remote.ask(&turn).map_err(|error| self.trial.instance.explain(error))?;
+        meter.skip();
+        meter.absorb(answer.operations, &answer.latencies);
+        let mut state = self.trial.state();
+        state.counts.add(&answer.counts);
+        state.paces.extend(answer.paces.into_iter().filter(|_| meter.limit().is_some()));
+        Ok(())
+    }
+}
+
+impl Drop for Relay<'_> {
+    fn drop(&mut self) {
+        let _ = self.remote.ask(&Order::End);
     }
 }
 

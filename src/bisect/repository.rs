@@ -1,0 +1,144 @@
+//! A private clone of the user's repository, and its worktrees. The user's own is only read.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::host::is_interrupted;
+use crate::journal::{Workshop, shell};
+
+const BUILD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+/// Inside a hook or a rebase, these would point every command back at the user's checkout.
+const GIT_PLACES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+impl Commit {
+    pub fn short(&self) -> &str {
+        &self.id[..self.id.len().min(10)]
+    }
+}
+
+pub struct Repository {
+    origin: PathBuf,
+    build: Option<String>,
+    workshop: Workshop,
+    /// Each commit's worktree, or why it does not build.
+    built: HashMap<String, Result<PathBuf, String>>,
+}
+
+fn unplaced(mut command: Command) -> Command {
+    GIT_PLACES.iter().for_each(|name| _ = command.env_remove(name));
+    command
+}
+
+impl Repository {
+    pub fn open(origin: &Path, build: Option<&str>) -> Result<Self> {
+        let own = Self {
+            origin: origin.into(),
+            build: build.map(Into::into),
+            workshop: Workshop::open()?,
+            built: HashMap::new(),
+        };
+        let store = own
+            .git(origin, &["rev-parse", "--absolute-git-dir"])
+            .with_context(|| format!("cannot use --repo {}", origin.display()))?;
+        own.git(
+            own.workshop.path(),
+            &["clone", "--quiet", "--shared", "--bare", "--", store.trim_end_matches('\n'), "clone"],
+        )?;
+        Ok(own)
+    }
+
+    fn git(&self, dir: &Path, arguments: &[&str]) -> Result<String> {
+        let mut git = unplaced(self.workshop.command("git"));
+        let output = git.arg("-C").arg(dir).args(arguments).stdin(Stdio::null()).output().context("cannot run git")?;
+        ensure!(
+            output.status.success(),
+            shell::last_lines(&output.stderr, false).unwrap_or(format!("git {} failed", arguments[0]))
+        );
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn list(&self, arguments: &[&str]) -> Result<Vec<Commit>> {
+        let text = self.git(&self.origin, &[&["rev-list", "--format=%H %s"], arguments, &["--"]].concat())?;
+        let each = text.lines().filter(|line| !line.starts_with("commit ")).filter_map(|line| line.split_once(' '));
+        Ok(each.map(|(id, subject)| Commit { id: id.into(), subject: subject.into() }).collect())
+    }
+
+    pub fn commit(&self, revision: &str) -> Result<Commit> {
+        let id = self
+            .git(
+                &self.origin,
+                &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")],
+            )
+            .ok();
+        let found = id.and_then(|id| self.list(&["-1", id.trim()]).ok()?.pop());
+        found.with_context(|| format!("there is no commit `{revision}` in {}", self.origin.display()))
+    }
+
+    pub fn check_leads(&self, from: &Commit, to: &Commit) -> Result<()> {
+        ensure!(from != to, "both ends are the commit {}", from.short());
+        let leads = self.git(&self.origin, &["merge-base", "--is-ancestor", &from.id, &to.id]).is_ok();
+        ensure!(leads, "{} is not an ancestor of {}; name the older commit first", from.short(), to.short());
+        Ok(())
+    }
+
+    /// The commits after `from`, oldest first, with each merge as one step.
+    pub fn series(&self, from: &Commit, to: &Commit) -> Result<Vec<Commit>> {
+        self.check_leads(from, to)?;
+        self.list(&["--first-parent", "--reverse", &to.id, "--not", &from.id])
+    }
+
+    /// The commits that `bad` has and no good one does: newest first, or `by_use`, the one that halves them best first.
+    pub fn suspects(&self, bad: &Commit, goods: &[&Commit], by_use: bool) -> Result<Vec<String>> {
+        let order = ["rev-list", if by_use { "--bisect-all" } else { "--topo-order" }, &bad.id, "--not"];
+        let text = self.git(
+            &self.origin,
+            &Vec::from_iter(order.into_iter().chain(goods.iter().map(|good| good.id.as_str())).chain(["--"])),
+        )?;
+        Ok(text.lines().filter_map(|line| line.split(' ').next()).map(Into::into).collect())
+    }
+
+    /// A new worktree for each commit, so that nothing of another's build can be measured by mistake.
+    pub fn tree(&mut self, commit: &Commit, say: &dyn Fn(String)) -> Result<Result<PathBuf, String>> {
+        if !self.built.contains_key(&commit.id) {
+            let tree = self.workshop.path().join(commit.short());
+            let add = ["worktree", "add", "--quiet", "--force", "--detach", &tree.to_string_lossy(), &commit.id];
+            self.git(&self.workshop.path().join("clone"), &add)?;
+            let built = self.build.iter().try_for_each(|build| {
+                say(format!("building {} {}", commit.short(), commit.subject));
+                let mut command = unplaced(self.workshop.command("/bin/sh"));
+                command.args(["-c", build]).current_dir(&tree).env("ABPERF_REVISION", &commit.id);
+                shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
+            });
+            self.workshop.quieten();
+            let is_full = nix::sys::statvfs::statvfs(&tree)
+                .is_ok_and(|space| space.blocks_available() * space.fragment_size() < 1 << 20);
+            match built {
+                _ if is_interrupted() => bail!("interrupted"),
+                Err(error) if is_full => bail!("{} is full, and {error:#}; set TMPDIR", self.workshop.path().display()),
+                // Its writeback would land in the trials.
+                Ok(()) => nix::unistd::syncfs(std::fs::File::open(&tree)?)?,
+                Err(_) => {}
+            }
+            self.built.insert(commit.id.clone(), built.map(|()| tree).map_err(|error| format!("{error:#}")));
+        }
+        Ok(self.built[&commit.id].clone())
+    }
+
+    /// Removes every other worktree, since a kernel's takes gigabytes.
+    pub fn keep_only(&mut self, kept: &[&Commit]) {
+        for (id, _) in self.built.extract_if(|id, _| kept.iter().all(|commit| commit.id != *id)) {
+            let _ = std::fs::remove_dir_all(self.workshop.path().join(Commit { id, subject: String::new() }.short()));
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Makes a variant of each revision.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Commit, Repository};
+use crate::plan::{Keys, MOST_VARIANTS, Plan, Point, Value, Variant};
+
+const LONGEST_NAME: usize = 28;
+/// The keys whose relative paths lead into the worktree, and those whose commands run in it.
+const PATHS: [&str; 3] = ["kernel", "modules", "basedir"];
+const HOOKS: [&str; 3] = ["setup", "check", "teardown"];
+
+fn in_tree(keys: &Keys, workload: &str, commit: &Commit, tree: &Path) -> Keys {
+    let inside = |path: &str| tree.join(path).components().collect::<PathBuf>().display().to_string();
+    let moved = |(name, value): (&str, &Value)| match (name, keys.text(name)) {
+        _ if keys.get("host").is_some() => value.clone(),
+        (_, path) if PATHS.contains(&name) || (name, workload) == ("dir", "command") => Value::Path(inside(path)),
+        (_, text) if HOOKS.contains(&name) => {
+            Value::Text(format!("cd {} || exit\n{text}", shlex::try_quote(&inside(".")).unwrap_or_default()))
+        }
+        ("preload", list) => Value::Text(
+            Vec::from_iter(list.split([':', ' ']).map(|own| if own.contains('/') { inside(own) } else { own.into() }))
+                .join(":"),
+        ),
+        ("carry", list) => Value::Text(Vec::from_iter(list.split(',').map(|path| inside(path.trim()))).join(",")),
+        _ => value.clone(),
+    };
+    keys.iter().map(|pair| (pair.0, moved(pair))).chain([("revision", Value::Text(commit.short().into()))]).collect()
+}
+
+/// `base`, which has no variants, with one for each worktree. Each is compared with the one before.
+pub fn plan_for(base: &Plan, trees: &[(Commit, PathBuf)]) -> Result<Plan> {
+    ensure!(base.variants.len() == 1, "the revisions are the variants, so there can be no others; use --set");
+    let is_elsewhere = |point: &Point| point.keys[0].get("host").is_some() && point.keys[0].get("reboot").is_none();
+    ensure!(
+        !base.points.iter().any(is_elsewhere),
+        "a revision is built on this machine, so it reaches a host only through reboot"
+    );
+    let variant = |(commit, _): &(Commit, PathBuf)| Variant {
+        name: format!("{} {}", &commit.id[..7], commit.subject)
+            .chars()
+            .take(LONGEST_NAME)
+            .collect::<String>()
+            .trim_end()
+            .into(),
+        keys: [("revision", Value::Text(commit.short().into()))].into_iter().collect(),
+    };
+    let point = |point: &Point| Point {
+        keys: trees.iter().map(|(commit, tree)| in_tree(&point.keys[0], &point.workload, commit, tree)).collect(),
+        ..point.clone()
+    };
+    Ok(Plan {
+        variants: trees.iter().map(variant).collect(),
+        points: base.points.iter().map(point).collect(),
+        chain: true,
+        ..base.clone()
+    })
+}
+
+/// Builds each commit of `A..B`, and `A`. Returns the plan, and a note for each that was left out. Without `builds` it only lists them.
+pub fn series(
+    base: &Plan,
+    repository: &mut Repository,
+    range: &mut String,
+    builds: bool,
+    say: &dyn Fn(String),
+) -> Result<(Plan, Vec<String>)> {
+    let Some((from, to)) = range.split_once("..").filter(|(from, to)| !from.is_empty() && !to.starts_with('.')) else {
+        bail!("--revisions {range}: write it as A..B");
+    };
+    let (from, to) = (repository.commit(from)?, repository.commit(if to.is_empty() { "HEAD" } else { to })?);
+    *range = format!("{}..{}", from.id, to.id);
+    let commits = [vec![from.clone()], repository.series(&from, &to)?].concat();
+    ensure!(
+        commits.len() <= MOST_VARIANTS,
+        "{} revisions are more than the limit of {MOST_VARIANTS}; `abperf bisect` takes any number",
+        commits.len()
+    );
+    plan_for(base, &[])?;
+    let (mut trees, mut notes) = (Vec::new(), Vec::new());
+    for commit in commits {
+        match if builds { repository.tree(&commit, say)? } else { Ok(PathBuf::new()) } {
+            Ok(tree) => trees.push((commit, tree)),
+            Err(why) => notes.push(format!(
+                "{} {} is left out, so the next ratio holds its change too: {why}",
+                commit.short(),
+                commit.subject
+            )),
+        }
+    }
+    ensure!(trees.len() > 1, "fewer than two revisions build. {}", notes.join(". "));
+    Ok((plan_for(base, &trees)?, notes))
+}

@@ -1,0 +1,136 @@
+//! The arguments that describe an experiment, which `run` and `bisect` share.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{output, session};
+use crate::bisect::{self, Repository};
+use crate::journal::started::Series;
+use crate::plan::{Draft, Flags, Origin, Plan};
+use crate::record::Store;
+use crate::report::Format;
+use crate::worker;
+
+#[derive(clap::Args)]
+pub struct Experiment {
+    /// A workload (fileio, metadata, syscall, command, fio, io500, oltp) or an experiment file
+    #[arg(value_name = "WORKLOAD|FILE.toml", value_hint = clap::ValueHint::FilePath)]
+    what: PathBuf,
+    /// A key of the baseline; repeat it for more, and use name=... to name the variant
+    #[arg(short, value_name = "KEY=VALUE")]
+    a: Vec<String>,
+    /// A key of the candidate, likewise
+    #[arg(short, value_name = "KEY=VALUE")]
+    b: Vec<String>,
+    /// Make a variant of each value; the first is the baseline
+    #[arg(long, value_name = "KEY=X,Y,Z")]
+    vary: Vec<String>,
+    /// A key for all variants
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Compare the variants at each of these values
+    #[arg(long, value_name = "KEY=X,Y,Z")]
+    sweep: Vec<String>,
+    /// The most time for the whole experiment [default: a minute a cell, three for writes]
+    #[arg(long, value_name = "DURATION")]
+    time: Option<String>,
+    /// Run exactly this many rounds, with no default time limit
+    #[arg(long, value_name = "N")]
+    rounds: Option<String>,
+    /// Differences smaller than this count as the same [default: 2%]
+    #[arg(long, value_name = "PERCENT")]
+    margin: Option<String>,
+    /// Exit with 1 if an interval lies wholly beyond this loss, and with 4 if one reaches across it
+    #[arg(long, value_name = "PERCENT")]
+    fail_if_worse: Option<String>,
+    /// The seed of the random order [default: a new one, which is recorded]
+    #[arg(long, value_name = "N")]
+    seed: Option<String>,
+    /// Give up this block device or file, so that it may be formatted or overwritten and its write cache set
+    #[arg(long, value_name = "PATH")]
+    destroy: Vec<String>,
+    /// Check the plan, print its cells and the expected time, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The results file, which must not exist [default: WORKLOAD-DATE-TIME.abperf]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// The git repository of the revisions, which is only read
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub repo: PathBuf,
+    /// A command that builds a revision in its worktree; one that fails is skipped
+    #[arg(long, value_name = "COMMAND")]
+    pub build: Option<String>,
+}
+
+impl Experiment {
+    pub fn plan_with(&self, has_revisions: bool) -> Result<Plan> {
+        let catalogue = worker::catalogue();
+        let word = self.what.to_string_lossy();
+        let is_file = catalogue.workload(&word).is_none() && (word.contains(['/', '.']) || self.what.is_file());
+        let mut draft = if is_file { Draft::read(&self.what)? } else { Draft::of_workload(&word) };
+        draft.has_revisions = has_revisions;
+        let options = [
+            ("time", &self.time),
+            ("rounds", &self.rounds),
+            ("margin", &self.margin),
+            ("seed", &self.seed),
+            ("fail-if-worse", &self.fail_if_worse),
+        ];
+        draft.apply(&Flags {
+            a: self.a.clone(),
+            b: self.b.clone(),
+            vary: self.vary.clone(),
+            set: self.set.clone(),
+            sweep: self.sweep.clone(),
+            destroy: self.destroy.clone(),
+            options: options.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect(),
+        })?;
+        let (plan, text) = (draft.resolve(&catalogue)?, is_file.then_some(draft.text.as_str()));
+        Ok(Plan { origin: Some(Origin::of_this_process(text, Some(plan.seed))), ..plan })
+    }
+
+    /// Asked before builds and boots, which may take long.
+    pub fn check_output(&self) -> Result<()> {
+        let taken = self.output.as_ref().filter(|path| !self.dry_run && path.symlink_metadata().is_ok());
+        taken.map_or(Ok(()), |path| Err(Store::refuse(path)))
+    }
+
+    /// The names to try for the results file, in order.
+    pub fn results_paths(&self) -> Box<dyn Iterator<Item = PathBuf>> {
+        if let Some(path) = &self.output {
+            return Box::new([path.clone()].into_iter());
+        }
+        let stem = Path::new(self.what.file_stem().unwrap_or_default()).display();
+        let name = format!("{stem}-{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M"));
+        Box::new(
+            (1..).map(move |copy| {
+                if copy == 1 { format!("{name}.abperf") } else { format!("{name}-{copy}.abperf") }.into()
+            }),
+        )
+    }
+}
+
+/// The plan with a variant for each revision, notes on those that were left out, and what holds their worktrees.
+/// The series' range is pinned to its commits, since branches move.
+pub fn build_series(
+    asked: &Plan,
+    series: Option<&mut Series>,
+    builds: bool,
+) -> Result<(Plan, Vec<String>, Option<Repository>)> {
+    let Some(series) = series else { return Ok((asked.clone(), Vec::new(), None)) };
+    let secrets = session::prepare(asked)?;
+    let mut repository = Repository::open(&series.repository, series.build.as_deref())?;
+    let built = bisect::series(asked, &mut repository, &mut series.range, builds, &|message| output::say(&message));
+    let (mut plan, notes) = built.map_err(|error| anyhow::anyhow!(secrets.scrub(&format!("{error:#}"))))?;
+    plan.set_gate(plan.gate)?;
+    Ok((plan, notes, Some(repository)))
+}

@@ -1,0 +1,303 @@
+//! All the places that an experiment runs in, as one host.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+
+use super::connection::Connection;
+use super::guest::Image;
+use super::place::Place;
+use super::{Halt, Host, reboot};
+use crate::journal::guardian::Holds;
+use crate::plan::{Plan, Point};
+use crate::protocol::{Limit, Method, Outcome, RoundPlan, Shape};
+use crate::record::{Facts, OwnFacts, Purpose, Trial};
+use crate::{facts, setting, worker};
+
+/// One place, and its worker while it has one.
+struct Station {
+    place: Place,
+    points: Vec<(usize, Point)>,
+    holds: Holds,
+    image: Option<Image>,
+    up: Option<Up>,
+    /// Why its guest does not boot.
+    fault: Option<String>,
+}
+
+struct Up {
+    connection: Connection,
+    /// The plan's points that the worker knows, in its order.
+    surveyed: Vec<usize>,
+    /// The points and variants that it has run.
+    warm: BTreeSet<(usize, usize)>,
+    has_given_sample: bool,
+    /// Whether it has the facts that the record starts from, and so tells only how a trial's differ.
+    has_baseline: bool,
+}
+
+pub struct Fleet {
+    plan: Plan,
+    stations: Vec<Station>,
+    pub shapes: Vec<Shape>,
+    started: Instant,
+    baseline: Facts,
+    told: HashMap<(usize, usize), OwnFacts>,
+    /// Each point's verdict rounds, by which it takes its machines in turn.
+    turns: Vec<usize>,
+}
+
+impl Station {
+    fn connect(&mut self, deadline: Option<Instant>) -> Result<&mut Up, Halt> {
+        let connection = match (&mut self.image, self.place.host()) {
+            (Some(image), _) => image.boot(deadline)?,
+            (_, Some(host)) => {
+                let mut connection = Connection::ssh(host, self.holds)?;
+                connection.greeted(deadline).map(|()| connection)?
+            }
+            _ => Connection::local(self.holds)?,
+        };
+        let (surveyed, warm, has_given_sample, has_baseline) = Default::default();
+        Ok(self.up.insert(Up { connection, surveyed, warm, has_given_sample, has_baseline }))
+    }
+
+    /// Of all its points, or `only` one: a guest's line is slow.
+    fn survey(&mut self, only: Option<usize>, destroy: &[String]) -> Result<Vec<Shape>, Halt> {
+        let (indices, points): (Vec<usize>, Vec<Point>) =
+            self.points.iter().filter(|(own, _)| only.is_none_or(|only| only == *own)).cloned().unzip();
+        let files = if self.place == Place::Local { Vec::new() } else { worker::files(&points)? };
+        let Some(up) = &mut self.up else { return Ok(Vec::new()) };
+        up.surveyed = indices;
+        up.connection.survey(points, destroy, files).map_err(|halt| match (halt, self.place.host()) {
+            (Halt::Failed(reason), Some(host)) if !up.connection.is_lost => {
+                Halt::Failed(format!("on {host}: {reason}"))
+            }
+            (halt, _) => halt,
+        })
+    }
+
+    /// A guest that crashes is a finding about its variant, and no reason to stop the others.
+    fn crash(&mut self, halt: Halt) -> Result<String, Halt> {
+        let is_lost = self.up.as_ref().is_none_or(|up| up.connection.is_lost);
+        match halt {
+            Halt::Failed(reason) if self.image.is_some() && is_lost => {
+                self.up = None;
+                Ok(reason)
+            }
+            halt => Err(halt),
+        }
+    }
+}
+
+impl Fleet {
+    /// Has a worker in each place check that its part of `plan` can run. With `is_dry`, no machine is held.
+    pub fn open(plan: &Plan, is_dry: bool) -> Result<Self, Halt> {
+        let mut stations: Vec<Station> = Vec::new();
+        for place in plan.points.iter().flat_map(|point| &point.keys).flat_map(Place::all_of) {
+            if stations.iter().all(|station| station.place != place) {
+                let points = place.points(plan);
+                let own: Vec<Point> = points.iter().map(|(_, point)| point.clone()).collect();
+                let holds = Holds { machine: setting::holds(&own).machine && !is_dry, ..setting::holds(&own) };
+                let image = if let Place::Guest(keys) = &place { Some(Image::build(keys, &own, holds)?) } else { None };
+                stations.push(Station { place, points, holds, image, up: None, fault: None });
+            }
+        }
+        check_reboots(&stations)?;
+        let (shapes, baseline, told) = Default::default();
+        let turns = vec![0; plan.points.len()];
+        let mut fleet = Self { plan: plan.clone(), stations, shapes, started: Instant::now(), baseline, told, turns };
+        fleet.survey()?;
+        Ok(fleet)
+    }
+
+    fn survey(&mut self) -> Result<(), Halt> {
+        let mut shapes: Vec<Option<Shape>> = vec![None; self.plan.points.len()];
+        for index in 0..self.stations.len() {
+            self.clear_for(index);
+            let station = &mut self.stations[index];
+            match station.connect(None).map(drop).and_then(|()| station.survey(None, &self.plan.destroy)) {
+                Ok(found) => {
+                    for ((point, _), mut shape) in station.points.iter().zip(found) {
+                        shape.notes.extend(station.image.as_ref().map(Image::note));
+                        shapes[*point] = Some(shapes[*point].take().map_or(shape.clone(), |other| other.with(shape)));
+                    }
+                }
+                Err(halt) => station.fault = Some(station.crash(halt)?),
+            }
+            // It is in whatever boot it was found in.
+            station.up.take_if(|_| matches!(station.place, Place::Boot(..)));
+        }
+        self.shapes = shapes
+            .into_iter()
+            .zip(&self.plan.points)
+            .map(|(shape, point)| across_places(shape.unwrap_or_default(), point))
+            .collect();
+        Ok(())
+    }
+
+    /// The machine's before anything is changed. One that is booted again and again has no such facts, so then they are this one's.
+    pub fn facts(&mut self) -> Result<Facts, Halt> {
+        self.baseline = match &mut self.stations[0] {
+            Station { place, up: Some(up), .. } if !place.boots() => {
+                up.has_baseline = true;
+                up.connection.facts()?
+            }
+            _ => facts::machine(),
+        };
+        Ok(self.baseline.clone())
+    }
+
+    fn clear_for(&mut self, index: usize) {
+        let place = self.stations[index].place.clone();
+        self.stations.iter_mut().filter(|station| station.place.excludes(&place)).for_each(|station| station.up = None);
+    }
+
+    fn station_of(&self, point: usize, variant: usize) -> usize {
+        let places = Place::all_of(&self.plan.points[point].keys[variant]);
+        self.stations.iter().position(|station| station.place == places[self.turns[point] % places.len()]).unwrap_or(0)
+    }
+
+    /// Runs each of `plans` at one station, in one boot.
+    fn visit(&mut self, index: usize, plans: &[RoundPlan], deadline: Option<Instant>) -> Result<Vec<Outcome>, Halt> {
+        let is_sample = plans.iter().any(|plan| plan.purpose == Purpose::Verdict);
+        let station = &self.stations[index];
+        if station.up.as_ref().is_none_or(|up| station.place.boots() && is_sample && up.has_given_sample) {
+            self.clear_for(index);
+            if let Place::Boot(host, keys) = &self.stations[index].place {
+                reboot::reboot(host, keys)?;
+            }
+            self.stations[index].connect(deadline)?;
+        }
+        plans.iter().map(|plan| self.run_at(index, plan, deadline)).collect()
+    }
+
+    fn run_at(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
+        let (station, shape) = (&mut self.stations[index], &self.shapes[plan.point]);
+        if station.up.as_ref().is_some_and(|up| !up.surveyed.contains(&plan.point)) {
+            station.survey(station.image.as_ref().map(|_| plan.point), &self.plan.destroy)?;
+        }
+        let up = station.up.as_mut().context("there is no worker")?;
+        let own =
+            RoundPlan { point: up.surveyed.iter().position(|own| *own == plan.point).unwrap_or(0), ..plan.clone() };
+        // A command's pilot warmed another machine or boot, and what it showed of the programs stayed there.
+        let cold: Vec<usize> =
+            plan.order.iter().copied().filter(|variant| up.warm.insert((plan.point, *variant))).collect();
+        let is_wanted =
+            shape.needs_inspection || self.plan.points[plan.point].keys[0].time("warmup") != Some(Duration::ZERO);
+        let mut outcome = Outcome::default();
+        if station.place != Place::Local && shape.counted && is_wanted && !plan.inspect && !cold.is_empty() {
+            let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1) };
+            outcome = up
+                .connection
+                .round(RoundPlan { order: cold, method, inspect: true, look: None, ..own.clone() }, deadline)?;
+        }
+        if outcome.trials.iter().all(|trial| trial.invalid.is_none()) {
+            let warm_up = std::mem::replace(&mut outcome, up.connection.round(own, deadline)?);
+            outcome.proofs.extend(warm_up.proofs);
+            for trial in outcome.trials.iter_mut().filter(|trial| trial.facts.is_none()) {
+                trial.facts =
+                    warm_up.trials.iter().find(|own| own.variant == trial.variant).and_then(|own| own.facts.clone());
+            }
+        }
+        up.has_given_sample |= plan.purpose == Purpose::Verdict;
+        for trial in outcome.trials.iter_mut().filter(|_| !up.has_baseline) {
+            let Some(mut own) = trial.facts.take() else { continue };
+            own.extend(station.image.iter().flat_map(Image::facts).map(|(name, value)| (name, Some(value))));
+            self.baseline.keys().for_each(|name| _ = own.entry(name.clone()).or_insert(None));
+            own.retain(|name, value| self.baseline.get(name) != value.as_ref());
+            trial.facts =
+                (self.told.insert((plan.point, trial.variant), own.clone()).as_ref() != Some(&own)).then_some(own);
+        }
+        Ok(outcome)
+    }
+}
+
+fn check_reboots(stations: &[Station]) -> anyhow::Result<()> {
+    for host in stations.iter().filter(|station| station.place.boots()).filter_map(|station| station.place.host()) {
+        let is_left = stations.iter().any(|station| station.place == Place::Host(host.into()));
+        ensure!(!is_left, "reboot: every variant on {host} needs one, or it would run in another's boot");
+    }
+    Ok(())
+}
+
+/// Adds what follows from where a point's variants run.
+fn across_places(mut shape: Shape, point: &Point) -> Shape {
+    let places: Vec<Vec<Place>> = point.keys.iter().map(Place::all_of).collect();
+    if places.iter().any(|own| *own != places[0]) {
+        shape.cannot_slice = Some("its variants are in different machines or boots".into());
+    }
+    let hosts: Vec<Vec<_>> = places.iter().map(|own| own.iter().map(Place::host).collect()).collect();
+    if hosts.iter().any(|own| *own != hosts[0]) {
+        shape.notes.push("the variants ran on different machines, so the ratio holds their difference too; --set host=A,B crosses them".into());
+    } else if hosts[0].len() > 1 {
+        shape
+            .notes
+            .push(format!("every variant ran on each of {} machines, which took the rounds in turn", hosts[0].len()));
+    }
+    if point.keys.iter().any(|keys| keys.get("reboot").is_some()) {
+        shape.notes.push("each sample is a boot of its own; the machine is left in the last of them".into());
+    }
+    let unproved: BTreeSet<String> = point.keys.iter().flat_map(setting::unproved_flags).collect();
+    shape.notes.extend(
+        unproved.iter().map(|flag| format!("{flag} was only seen on the command line: abperf knows no proof of it")),
+    );
+    shape
+}
+
+impl Host for Fleet {
+    fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
+        Ok(self.block(&[plan], deadline)?.remove(0))
+    }
+
+    fn reboots(&self) -> bool {
+        self.stations.iter().any(|station| matches!(station.place, Place::Boot(..)))
+    }
+
+    fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {
+        let mut route: Vec<usize> = Vec::new();
+        for station in
+            plans.iter().flat_map(|plan| plan.order.iter().map(|variant| self.station_of(plan.point, *variant)))
+        {
+            route.extend((!route.contains(&station)).then_some(station));
+        }
+        if plans.iter().all(|plan| plan.purpose == Purpose::Pilot) {
+            route.sort_by_key(|station| self.stations[*station].up.is_none());
+        }
+        let mut outcomes = vec![Outcome::default(); plans.len()];
+        for station in route {
+            let part = |plan: &RoundPlan| {
+                let order = plan
+                    .order
+                    .iter()
+                    .copied()
+                    .filter(|variant| self.station_of(plan.point, *variant) == station)
+                    .collect();
+                RoundPlan { order, ..plan.clone() }
+            };
+            let (indices, parts): (Vec<usize>, Vec<RoundPlan>) =
+                plans.iter().map(part).enumerate().filter(|(_, own)| !own.order.is_empty()).unzip();
+            let visited = match self.stations[station].fault.clone() {
+                Some(fault) => Err(Halt::Failed(fault)),
+                None => self.visit(station, &parts, deadline.map(|deadline| self.started + deadline)),
+            };
+            let visited = visited.or_else(|halt| {
+                let invalid = Some(self.stations[station].crash(halt)?);
+                let trials = |part: &RoundPlan| {
+                    part.order
+                        .iter()
+                        .map(|&variant| Trial { variant, invalid: invalid.clone(), ..Trial::default() })
+                        .collect()
+                };
+                Ok::<_, Halt>(parts.iter().map(|part| Outcome { trials: trials(part), ..Outcome::default() }).collect())
+            });
+            indices.into_iter().zip(visited?).for_each(|(index, outcome)| outcomes[index].add(outcome));
+        }
+        plans.iter().filter(|plan| plan.purpose == Purpose::Verdict).for_each(|plan| self.turns[plan.point] += 1);
+        Ok(outcomes)
+    }
+}

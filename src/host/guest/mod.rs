@@ -1,0 +1,198 @@
+//! Boots a kernel under QEMU, with abperf as its first process and a scratch disk.
+#![allow(unsafe_code)]
+
+mod archive;
+mod contents;
+mod init;
+mod modules;
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+pub use self::init::{NAME as INIT, run as init};
+
+use super::Halt;
+use super::connection::{Carrier, Connection};
+use crate::facts::{self, Hashes};
+use crate::journal::guardian::Holds;
+use crate::journal::shell;
+use crate::plan::{Keys, Point};
+use crate::record::Facts;
+use crate::setting;
+
+const QEMU: &str = "qemu-system-x86_64";
+/// With these, a panic ends QEMU and its last words are in the log.
+const FLAGS: &str = "console=ttyS0 quiet panic=-1";
+/// An Intel model, so that the mitigations which are for those are there to compare.
+const EMULATED_CPU: &str = "Nehalem";
+const BOOT_PATIENCE: Duration = Duration::from_secs(120);
+const MEMORY: u64 = 2 << 30;
+const DISK: u64 = 16 << 30;
+const MOST_CPUS: usize = 4;
+const LOG_LINES: usize = 12;
+/// The features of ext4 that Linux 4.4 has.
+const FEATURES: &str = "none,has_journal,ext_attr,dir_index,filetype,extent,64bit,flex_bg,sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum";
+
+/// All that a guest boots from. It has no name on any disk, so nothing can be left of it.
+pub struct Image {
+    keys: Keys,
+    programs: [PathBuf; 2],
+    archive: File,
+    kernel_hash: String,
+    has_kvm: bool,
+}
+
+/// A running guest's logs.
+pub struct Guest {
+    console: File,
+    errors: File,
+    _disk: File,
+    pub patience: Duration,
+}
+
+fn path_of(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+fn in_memory(name: &str) -> Result<File> {
+    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+fn or(value: u64, usual: u64) -> u64 {
+    if value > 0 { value } else { usual }
+}
+
+/// The device may be there in a guest whose own CPUs cannot run another.
+fn kvm_works() -> bool {
+    let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    File::options().read(true).write(true).open("/dev/kvm").is_ok()
+        && flags.split_whitespace().any(|flag| ["vmx", "svm"].contains(&flag))
+}
+
+impl Image {
+    pub fn build(keys: &Keys, points: &[Point], holds: Holds) -> Result<Self> {
+        ensure!(cfg!(target_arch = "x86_64"), "kernel: guests need an x86-64 machine");
+        let kernel = keys.text("kernel");
+        let kernel_hash = File::open(kernel)
+            .map(|_| Hashes::default().of(kernel.as_ref()))
+            .with_context(|| format!("cannot read kernel={kernel}"))?;
+        let qemu = facts::find_program(QEMU).with_context(|| format!("kernel: {QEMU} is not installed"))?;
+        let mkfs =
+            facts::find_program("mkfs.ext4").context("kernel: a guest's disk needs mkfs.ext4, from e2fsprogs")?;
+        let mut archive = in_memory("abperf-initramfs")?;
+        contents::gather(keys, points, holds)?.write(&mut archive, or(keys.number("memory"), MEMORY) / 3)?;
+        let has_kvm = keys.text("accel") == "kvm" || keys.get("accel").is_none() && kvm_works();
+        let kernel_hash = kernel_hash.with_context(|| format!("kernel={kernel} is not a file"))?;
+        Ok(Self { keys: keys.clone(), programs: [qemu, mkfs], archive, kernel_hash, has_kvm })
+    }
+
+    pub fn note(&self) -> String {
+        match self.has_kvm {
+            true => "the guests ran under QEMU with KVM".into(),
+            false => {
+                "the guests ran under emulation, without KVM, so their speeds say little about real hardware".into()
+            }
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        let how = if self.has_kvm { "KVM" } else { "emulation" };
+        [("guest".into(), how.into()), ("kernel image".into(), self.kernel_hash.clone())].into()
+    }
+
+    /// It is sparse, in the current directory, and as large as is asked for or there is room for.
+    fn disk(&self) -> Result<File> {
+        let disk = tempfile::tempfile_in(".").context("cannot make the guest's disk in the current directory")?;
+        let free = facts::Storage::of(".".as_ref())?.free_bytes.unwrap_or(DISK);
+        disk.set_len(or(self.keys.number("disk"), DISK.min((free / 2).max(1 << 28).next_power_of_two() / 2)))?;
+        let mut format = Command::new(&self.programs[1]);
+        format.args([
+            "-q",
+            "-F",
+            "-T",
+            "default",
+            "-O",
+            FEATURES,
+            "-E",
+            "nodiscard,lazy_itable_init=1,lazy_journal_init=1",
+        ]);
+        shell::run("mkfs.ext4", format.arg(path_of(&disk)), BOOT_PATIENCE).map(|_| disk)
+    }
+
+    fn start(&self) -> Result<Connection> {
+        let (keys, disk) = (&self.keys, self.disk()?);
+        let (console, errors, mut qemu) =
+            (in_memory("abperf-console")?, in_memory("abperf-qemu")?, Command::new(&self.programs[0]));
+        let cpus = or(keys.number("vcpus"), facts::allowed_cpus(0)?.len().min(MOST_CPUS) as u64);
+        let (accel, cpu) = if self.has_kvm { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
+        let machine = format!("-accel {accel} -cpu {cpu} -smp {cpus} -m {}M", or(keys.number("memory"), MEMORY) >> 20);
+        let lines =
+            format!("-serial file:{} -chardev stdio,id=worker,signal=off -serial chardev:worker", path_of(&console));
+        // A kernel is likely to have a driver for one of the two, and mounts only the first that it finds.
+        let cache = if facts::opens_direct(&path_of(&disk)) { "none" } else { "writeback" };
+        let drives = ["nvme,serial=abperf", "virtio-blk-pci"].into_iter().enumerate().map(|(number, device)| {
+            format!("-drive if=none,id=d{number},format=raw,cache={cache},file.locking=off,file.filename={} -device {device},drive=d{number}", path_of(&disk))
+        });
+        let fixed = "-nodefaults -no-user-config -nic none -display none -no-reboot".to_owned();
+        for words in [fixed, machine, lines].into_iter().chain(drives) {
+            qemu.args(words.split(' '));
+        }
+        let flags = format!("{FLAGS} rdinit={INIT} {}", setting::flags(keys).join(" "));
+        qemu.arg("-kernel").arg(std::path::absolute(keys.text("kernel"))?).args([
+            "-initrd",
+            &path_of(&self.archive),
+            "-append",
+            flags.trim_end(),
+        ]);
+        qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).process_group(0);
+        // SAFETY: the hook only makes a system call.
+        unsafe { qemu.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?)) };
+        let patience = keys.time("timeout").unwrap_or(BOOT_PATIENCE);
+        Connection::over(
+            qemu.spawn().with_context(|| format!("cannot start {QEMU}"))?,
+            Carrier::Qemu(Guest { console, errors, _disk: disk, patience }),
+        )
+    }
+
+    pub(super) fn boot(&mut self, deadline: Option<Instant>) -> Result<Connection, Halt> {
+        let mut connection = self.start()?;
+        match connection.greeted(deadline) {
+            Err(Halt::Failed(why))
+                if self.has_kvm
+                    && self.keys.get("accel").is_none()
+                    && why.contains("QEMU said")
+                    && why.to_lowercase().contains("kvm") =>
+            {
+                self.has_kvm = false;
+                self.boot(deadline)
+            }
+            greeted => greeted.map(|()| connection),
+        }
+    }
+}
+
+impl Guest {
+    pub fn last_words(&self) -> String {
+        let read = |log: &File| String::from_utf8_lossy(&std::fs::read(path_of(log)).unwrap_or_default()).into_owned();
+        let (console, errors) = (read(&self.console), read(&self.errors));
+        let lines: Vec<&str> = console.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        // A panic's reason comes before its long trace.
+        let (before, tail) = lines.split_at(lines.len().saturating_sub(LOG_LINES));
+        let causes = before
+            .iter()
+            .filter(|line| ["abperf:", "Kernel panic", "BUG:", "Oops"].iter().any(|mark| line.contains(mark)))
+            .take(3);
+        match Vec::from_iter(causes.chain(tail).copied()) {
+            shown if shown.is_empty() => shell::last_lines(errors.as_bytes(), false)
+                .map_or("its console is empty".into(), |said| format!("QEMU said: {said}")),
+            shown => format!("its console ends: {}", shown.join(" / ")),
+        }
+    }
+}

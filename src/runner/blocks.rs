@@ -1,0 +1,49 @@
+//! Rounds on a machine that is rebooted for each variant. One boot serves a round of every point.
+
+use rand::seq::SliceRandom;
+
+use super::Runner;
+use crate::host::Halt;
+use crate::record::Purpose;
+
+impl Runner<'_, '_> {
+    /// Blocks come in mirrored pairs, as in ABBA, so that a steady drift hits every variant alike.
+    pub(super) fn block(&mut self) -> Result<(), Halt> {
+        let points = self.open_points()?;
+        for &point in &points {
+            if self.courses[point].style.is_none() {
+                let style = self.choose_style(point)?;
+                self.adopt(point, style)?;
+            }
+        }
+        let order = self.mirrored.take().unwrap_or_else(|| {
+            let mut order: Vec<usize> = (0..self.record.plan.variants.len()).collect();
+            order.shuffle(&mut self.rng);
+            self.mirrored = Some(order.iter().rev().copied().collect());
+            order
+        });
+        let (mut plans, mut styles) = (Vec::new(), Vec::new());
+        for point in points {
+            let live = self.record.points[point].live_variants();
+            let order: Vec<usize> = order.iter().copied().filter(|variant| live.contains(variant)).collect();
+            if let Some(style) = self.courses[point].style.filter(|_| !order.is_empty()) {
+                let method = style.method(&order, &mut self.rng);
+                plans.push(self.plan_round(point, Purpose::Verdict, order, method));
+                styles.push(style);
+            }
+        }
+        let (started, deadline) = (self.host.elapsed(), self.deadline());
+        let outcomes = self.host.block(&plans, deadline)?;
+        let each = (self.host.elapsed() - started) / plans.len().max(1) as u32;
+        let outcomes = plans
+            .iter()
+            .zip(outcomes)
+            .map(|(plan, outcome)| self.record_round(plan, outcome, each))
+            .collect::<Result<Vec<_>, _>>()?;
+        for ((plan, style), outcome) in plans.into_iter().zip(styles).zip(outcomes) {
+            self.follow_up(plan.point, style, plan.method, &outcome)?;
+            self.reassess(plan.point);
+        }
+        Ok(())
+    }
+}

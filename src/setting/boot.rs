@@ -1,0 +1,212 @@
+//! `kernel`, `cmdline`, `host` and their kin. The runner acts on them, and the worker proves that it is in the boot asked for.
+
+use anyhow::Result;
+
+use super::values::same_word;
+use super::{Demands, Setting, Shop, Stage, in_force};
+use crate::plan::{Conflict, Key, Keys, Kind};
+use crate::{facts, remote, units};
+
+const KEYS: &[Key] = &[
+    Key::new("kernel", Kind::File, "A kernel image to boot under QEMU; with host, the release that must be running"),
+    Key::new("cmdline", Kind::Any, "Boot flags, each proved from what the kernel has in force"),
+    Key::new("modules", Kind::Path, "The guest kernel's modules, if they are not where a distribution puts them"),
+    Key::new("memory", Kind::Size(128 << 20, 1 << 42), "A guest's memory; 2g by default"),
+    Key::new("vcpus", Kind::Count(1, 255), "A guest's CPUs; by default this machine's, up to 4"),
+    Key::new("disk", Kind::Size(64 << 20, 1 << 44), "The size of a guest's sparse disk; up to 16g by default"),
+    Key::new("carry", Kind::Text, "More files and directories for a guest, between commas"),
+    Key::new("accel", Kind::Choice(&["kvm", "tcg"]), "How guests run; by default KVM where it works").same_for_all(),
+    Key::new("host", Kind::Text, "Another machine, as ssh names it; several, between commas, take the rounds in turn"),
+    Key::new("reboot", Kind::Text, "A command that, run on the host, boots it into this variant"),
+];
+const OF_GUESTS: [&str; 6] = ["modules", "memory", "vcpus", "disk", "carry", "accel"];
+const CPU: &str = "/sys/devices/system/cpu";
+/// Flags that switch off the CPU feature of the same name.
+const FEATURES: &[&str] = &["nopti", "nopcid", "noinvpcid", "nosmap", "nosmep", "nofsgsbase", "noxsave", "nopku"];
+/// The flags that choose a mitigation, and the file that says whether there is one.
+const MITIGATIONS: &[(&str, &str)] = &[
+    ("spectre_v2", "spectre_v2"),
+    ("spec_store_bypass_disable", "spec_store_bypass"),
+    ("mds", "mds"),
+    ("retbleed", "retbleed"),
+    ("tsx_async_abort", "tsx_async_abort"),
+    ("mmio_stale_data", "mmio_stale_data"),
+    ("gather_data_sampling", "gather_data_sampling"),
+    ("spec_rstack_overflow", "spec_rstack_overflow"),
+];
+/// The flags whose value a file repeats.
+const REPEATED: &[(&str, &str)] = &[
+    ("transparent_hugepage", "/sys/kernel/mm/transparent_hugepage/enabled"),
+    ("clocksource", "/sys/devices/system/clocksource/clocksource0/current_clocksource"),
+    ("pcie_aspm.policy", "/sys/module/pcie_aspm/parameters/policy"),
+];
+
+pub struct Boot;
+
+/// How a flag is proved, which can be told on any machine.
+enum Proof {
+    Feature(String, bool),
+    Unmitigated(&'static str),
+    /// A file, and what it must hold.
+    Holds(String, String),
+    CpusIn(&'static str, String),
+    MostCpus(String),
+    /// The kernel passes over a value that it does not know, and these are the ones that it does.
+    Misspelt(&'static str),
+}
+
+/// The words of `cmdline`. As for the kernel, double quotes keep a value together.
+pub fn flags(keys: &Keys) -> Vec<String> {
+    let mut is_quoted = false;
+    let is_gap = |c: char| {
+        is_quoted ^= c == '"';
+        c.is_whitespace() && !is_quoted
+    };
+    keys.text("cmdline").split(is_gap).filter(|flag| !flag.is_empty()).map(Into::into).collect()
+}
+
+fn proofs(flag: &str) -> Vec<Proof> {
+    let (name, value) = flag.split_once('=').map_or((flag, ""), |(name, value)| (name, value.trim_matches('"')));
+    let (name, holds) = (name.replace('-', "_"), |path: &str, value: &str| Proof::Holds(path.into(), value.into()));
+    let mitigation = MITIGATIONS.iter().find(|(own, _)| *own == name || name.strip_prefix("no") == Some(own));
+    vec![match (name.as_str(), value) {
+        ("pti", "on" | "off") => Proof::Feature("pti".into(), value == "on"),
+        ("pti" | "mitigations", "auto") => return Vec::new(),
+        ("pti", _) => Proof::Misspelt("on, off or auto"),
+        ("mitigations", "off") => {
+            return vec![
+                Proof::Unmitigated("spectre_v2"),
+                Proof::Unmitigated("mds"),
+                Proof::Unmitigated("spec_store_bypass"),
+            ];
+        }
+        ("mitigations", _) if value.starts_with("auto,") => return Vec::new(),
+        ("mitigations", _) => Proof::Misspelt("off, auto or auto,nosmt"),
+        (name, "") if FEATURES.contains(&name) => Proof::Feature(name[2..].into(), false),
+        (_, "" | "off") if mitigation.is_some() => Proof::Unmitigated(mitigation.map_or("", |(_, file)| file)),
+        ("nosmt", _) => holds(&format!("{CPU}/smt/active"), "0"),
+        ("maxcpus" | "nr_cpus", _) => Proof::MostCpus(value.into()),
+        ("nohz_full", _) => Proof::CpusIn("nohz_full", value.into()),
+        ("isolcpus", _) if !value.contains(char::is_alphabetic) => Proof::CpusIn("isolated", value.into()),
+        ("numa_balancing", "enable" | "disable") => {
+            holds("/proc/sys/kernel/numa_balancing", if value == "enable" { "1" } else { "0" })
+        }
+        ("norandmaps", _) => holds("/proc/sys/kernel/randomize_va_space", "0"),
+        (name, _) => match (REPEATED.iter().find(|(own, _)| *own == name), name.strip_prefix("sysctl.")) {
+            (Some((_, path)), _) => holds(path, value),
+            (_, Some(rest)) => holds(&format!("/proc/sys/{}", rest.replace('.', "/")), value),
+            _ => return Vec::new(),
+        },
+    }]
+}
+
+pub fn unproved_flags(keys: &Keys) -> Vec<String> {
+    flags(keys).into_iter().filter(|flag| proofs(flag).is_empty()).collect()
+}
+
+impl Proof {
+    /// Whether it holds, and what was found.
+    fn check(&self) -> (bool, String) {
+        let has_feature = |name: &str| {
+            let text = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+            // Kernels that had page-table isolation before it had this name call it kaiser.
+            text.lines()
+                .filter(|line| line.starts_with("flags"))
+                .flat_map(str::split_whitespace)
+                .any(|own| own == name || (name, own) == ("pti", "kaiser"))
+        };
+        let cpus = |file: &str| {
+            units::parse_cpus(&facts::value(format!("{CPU}/{file}")).unwrap_or_default()).unwrap_or_default()
+        };
+        match self {
+            Self::Feature(name, wanted) => {
+                (has_feature(name) == *wanted, format!("{name} {}", if *wanted { "off" } else { "on" }))
+            }
+            Self::Unmitigated(file) => {
+                let found = facts::value(format!("{CPU}/vulnerabilities/{file}")).unwrap_or_default();
+                (!found.starts_with("Mitigation"), format!("{file}: {found}"))
+            }
+            Self::Holds(path, wanted) => facts::value(path)
+                .map_or((false, format!("no {path}")), |found| (same_word(wanted, &found), format!("`{found}`"))),
+            Self::CpusIn(file, wanted) => (
+                units::parse_cpus(wanted).is_ok_and(|wanted| wanted == cpus(file)),
+                format!("CPUs `{}`", units::spell_cpus(&cpus(file))),
+            ),
+            Self::MostCpus(most) => (
+                most.parse().is_ok_and(|most: usize| cpus("online").len() <= most.max(1)),
+                format!("{} CPUs online", cpus("online").len()),
+            ),
+            Self::Misspelt(choices) => (
+                false,
+                format!("that it takes only {choices}, and PTI {}", if has_feature("pti") { "on" } else { "off" }),
+            ),
+        }
+    }
+}
+
+impl Setting for Boot {
+    fn keys(&self) -> &'static [Key] {
+        KEYS
+    }
+
+    fn check(&self, keys: &Keys) -> Result<(), Conflict> {
+        let (has, hosts) = (|key: &str| keys.get(key).is_some(), || remote::hosts(keys.text("host")));
+        Conflict::unless(
+            !has("host") || hosts().count() > 0 && hosts().all(remote::is_host),
+            "host",
+            "that is not the name of a machine",
+        )?;
+        Conflict::unless(
+            !has("reboot") || has("host"),
+            "reboot",
+            "abperf cannot reboot the machine that it runs on; give host too",
+        )?;
+        Conflict::unless(
+            !has("cmdline") || has("kernel") || has("host"),
+            "cmdline",
+            "boot flags need a kernel to boot, or a host",
+        )?;
+        let is_ours = |flag: &String| flag == "--" || flag.starts_with("rdinit=") || flag.starts_with("console=ttyS1");
+        Conflict::unless(
+            has("host") || !flags(keys).iter().any(is_ours),
+            "cmdline",
+            "abperf is the guest's first process, and speaks on ttyS1",
+        )?;
+        OF_GUESTS.iter().try_for_each(|key| {
+            Conflict::unless(
+                !has(key) || has("kernel") && !has("host"),
+                key,
+                format!("{key} is for a guest: give kernel, and no host"),
+            )
+        })
+    }
+
+    fn demands(&self, _variants: &[Keys]) -> Demands {
+        Demands::default()
+    }
+
+    fn apply(&self, _stage: &mut Stage, _shop: &mut Shop) -> Result<()> {
+        Ok(())
+    }
+
+    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
+        let (keys, mut proved) = (stage.keys, Vec::new());
+        if keys.get("host").is_some() && keys.get("kernel").is_some() {
+            let release = nix::sys::utsname::uname()?.release().display().to_string();
+            proved.push(in_force(
+                release == keys.text("kernel"),
+                "kernel",
+                keys.text("kernel"),
+                format!("`{release}`"),
+            )?);
+        }
+        for flag in flags(keys) {
+            let line = format!(" {} ", std::fs::read_to_string("/proc/cmdline")?.trim());
+            in_force(line.contains(&format!(" {flag} ")), "cmdline", &flag, "a command line without it")?;
+            for (holds, found) in proofs(&flag).iter().map(Proof::check) {
+                proved.push(in_force(holds, "cmdline", &flag, found)?);
+            }
+        }
+        Ok(proved)
+    }
+}

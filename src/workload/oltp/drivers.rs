@@ -1,0 +1,202 @@
+//! `drivers`: clients on other machines. Here each machine is one lane, and there it is abperf in a hidden role.
+
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::process::{Child, ChildStdout};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+
+use super::client::{Client, Counts, Work};
+use super::driver::{Driver, Pace};
+use super::script::Script;
+use super::suite;
+use crate::database::{Address, Connection};
+use crate::plan::Keys;
+use crate::protocol::{self, Leased, Limit};
+use crate::record::Latency;
+use crate::workload::{Clock, Lane, Meter};
+use crate::{facts, remote};
+
+pub const ROLE: &str = "__driver";
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Asks for the address that this side's connection comes from.
+    Peer,
+    Connect {
+        keys: Keys,
+        url: String,
+        greeting: Vec<String>,
+        clients: usize,
+    },
+    Begin {
+        phase: String,
+        rate: Option<f64>,
+        seed: u64,
+    },
+    Turn {
+        time: Duration,
+        is_measured: bool,
+    },
+    End,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Answer {
+    peer: Option<IpAddr>,
+    pub operations: u64,
+    pub latencies: Vec<(String, Latency)>,
+    pub counts: Counts,
+    pub paces: Vec<Pace>,
+}
+
+pub struct Remote {
+    host: String,
+    ssh: Child,
+    input: remote::Input,
+    output: ChildStdout,
+    pub clients: usize,
+}
+
+impl Remote {
+    /// Shares the clients out among the machines.
+    pub fn start_all(keys: &Keys) -> Result<Vec<Self>> {
+        let (hosts, clients) = (Vec::from_iter(remote::hosts(keys.text("drivers"))), keys.number("clients") as usize);
+        let start = |(index, host): (usize, &&str)| {
+            let (mut ssh, input, mut output) = remote::start(host, [ROLE])?;
+            if protocol::expect_greeting(&mut output).is_err() {
+                drop(input);
+                bail!("drivers: {}", remote::explain(host, ssh.wait()?));
+            }
+            Ok(Self {
+                host: (*host).into(),
+                ssh,
+                input,
+                output,
+                clients: (index..clients).step_by(hosts.len()).count(),
+            })
+        };
+        hosts.iter().enumerate().take(clients).map(start).collect()
+    }
+
+    pub fn ask(&mut self, order: &Order) -> Result<Answer> {
+        let answer = protocol::send(&mut self.input, order)
+            .and_then(|()| protocol::receive::<Result<Answer, String>>(&mut self.output));
+        answer
+            .with_context(|| format!("the connection to {} was lost", self.host))?
+            .map_err(|why| anyhow!("on {}: {why}", self.host))
+    }
+
+    pub fn peer(&mut self) -> Result<IpAddr> {
+        self.ask(&Order::Peer)?
+            .peer
+            .with_context(|| format!("{} cannot tell this machine's address; give it with listen", self.host))
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        let _ = self.ssh.kill().and_then(|()| self.ssh.wait());
+    }
+}
+
+impl Lane for Driver<'_> {
+    fn kinds(&self) -> &'static [&'static str] {
+        &["event"]
+    }
+
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        Driver::run(self, meter)
+    }
+}
+
+/// Runs every thread's turn, and merges what they measured.
+fn turn(drivers: &mut [Driver], clock: Clock, time: Duration, is_measured: bool) -> Result<Answer> {
+    let (start, (head, limit)) =
+        (clock.now(), if is_measured { (Duration::ZERO, time) } else { (time, Duration::ZERO) });
+    let work = |driver: &mut Driver| {
+        let mut meter = Meter::new(clock, driver.kinds());
+        let stretch = meter.turn(driver, start, head, Limit::Time(limit))?;
+        anyhow::Ok((
+            stretch.operations + stretch.dropped,
+            meter.into_latencies(),
+            driver.work.counts.take(),
+            driver.pace,
+        ))
+    };
+    std::thread::scope(|scope| {
+        let (threads, mut answer) =
+            (Vec::from_iter(drivers.iter_mut().map(|driver| scope.spawn(|| work(driver)))), Answer::default());
+        for thread in threads {
+            let (operations, latencies, counts, pace) = thread.join().map_err(|_| anyhow!("a thread crashed"))??;
+            answer.operations += operations;
+            answer.counts.add(&counts);
+            answer.paces.push(pace);
+            Latency::merge_by_kind(&mut answer.latencies, &latencies);
+        }
+        Ok(answer)
+    })
+}
+
+fn reply(answer: Result<Answer>) -> Result<()> {
+    let mut output = io::stdout();
+    Ok(protocol::send(&mut output, &answer.map_err(|error| format!("{error:#}"))).and_then(|()| output.flush())?)
+}
+
+/// One test, from its beginning to its end.
+fn serve_test(
+    input: &mut Leased,
+    keys: &Keys,
+    script: &Script,
+    spare: &mut Vec<Box<dyn Connection>>,
+    (rate, seed): (Option<f64>, u64),
+) -> Result<()> {
+    let (clients, dialect, clock) = (spare.len(), super::instance::dialect(keys)?, Clock::calibrate());
+    let threads = clients.min(facts::allowed_cpus(0)?.len());
+    let driver = |index: usize| {
+        let share = (index..clients).step_by(threads).count();
+        let own =
+            spare.drain(..share).map(|connection| Client::new(connection, script, dialect)).collect::<Result<_>>()?;
+        let rate = rate.map(|rate| rate * share as f64 / clients as f64);
+        Driver::new(own, Work::new(script, keys), rate, seed.wrapping_add((index as u64) << 8))
+    };
+    let mut drivers = (0..threads).map(driver).collect::<Result<Vec<_>>>()?;
+    reply(Ok(Answer::default()))?;
+    while let Order::Turn { time, is_measured } = protocol::receive(input)? {
+        reply(turn(&mut drivers, clock, time, is_measured))?;
+    }
+    spare.extend(drivers.iter_mut().flat_map(|driver| driver.clients.drain(..)).map(|client| client.connection));
+    Ok(())
+}
+
+pub fn serve() -> Result<()> {
+    protocol::greet(&mut io::stdout()).and_then(|()| io::stdout().flush())?;
+    let (mut input, mut own, mut spare) = (Leased::open()?, Keys::default(), Vec::new());
+    while let Ok(order) = protocol::receive(&mut input) {
+        let obey = || {
+            match order {
+                Order::Connect { keys, url, greeting, clients } => {
+                    facts::allow_open_files(clients as u64 + 1024)?;
+                    let address = Address::parse(&url)?;
+                    spare =
+                        (0..clients).map(|_| super::instance::connect(&address, &greeting)).collect::<Result<_>>()?;
+                    own = keys;
+                }
+                Order::Begin { phase, rate, seed } => {
+                    let test = suite::tests(&own)
+                        .into_iter()
+                        .find(|test| test.phase() == phase)
+                        .context("there is no such test")?;
+                    serve_test(&mut input, &own, &test.script(&own)?, &mut spare, (rate, seed))?;
+                }
+                _ => {}
+            }
+            let peer = std::env::var("SSH_CONNECTION").ok().and_then(|text| text.split(' ').next()?.parse().ok());
+            Ok(Answer { peer, ..Answer::default() })
+        };
+        reply(obey())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Kernels booted under QEMU.
+
+use crate::support::{
+    ABPERF, AS_NOBODY, BRIEF, Place, assert_holds, assert_invalid, difference, guest_kernel, has, is_root, primaries,
+    proved,
+};
+
+#[test]
+fn boot_flags_are_proved_in_the_guest_without_root() {
+    let Some(kernel) = guest_kernel().filter(|_| is_root()) else { return };
+    let place = Place::new();
+    let variants = "--vary 'cmdline=pti=off,pti=on loglevel=2,pti=of,rootwait init_on_free=1 mem=1M'";
+    let run = format!(
+        "./abperf run syscall {BRIEF} --set tests=null --set kernel=kernel --set timeout=20s {variants} --rounds 2 --set profile=false"
+    );
+    let ran = place
+        .sh(&format!("cp {ABPERF} .; cp {kernel} kernel; chown nobody .; {AS_NOBODY} {run} --format json -o results"));
+    let report = ran.expect(3).json();
+    assert!(report["comparisons"][0]["ratio"].is_f64(), "{}", report["comparisons"][0]);
+    assert_holds(proved(&report, 0), "cmdline=pti=off");
+    assert_holds(proved(&report, 1), "cmdline=pti=on");
+    assert_holds(
+        &report["comparisons"][1]["reasons"],
+        "asked for `pti=of`, found that it takes only on, off or auto, and PTI on",
+    );
+    assert_holds(&report["comparisons"][2]["reasons"], "the guest");
+    assert_holds(&report["cells"][0]["notes"], "loglevel=2 was only seen on the command line");
+    assert_holds(&report["cells"][0]["notes"], "the guests ran under");
+    assert_eq!(difference(&report, "cpu flags")["intended"], true);
+    let results = rusqlite::Connection::open(place.path("results")).unwrap();
+    let boots =
+        "SELECT count(DISTINCT boot) FROM trial JOIN round ON number = round WHERE variant < 2 AND purpose = 'verdict'";
+    assert_eq!(results.query_row(boots, [], |row| row.get::<_, i64>(0)), Ok(4));
+    place.assert_clean();
+}
+
+#[test]
+fn programs_files_and_settings_are_carried_in() {
+    let Some(kernel) = guest_kernel().filter(|_| has("fio") && has("mkfs.xfs")) else { return };
+    let place = Place::new();
+    place.write("job.fio", "[job]\nsize=1m\nrw=randread\ndirect=1\n");
+    place.write("input", "some text\n");
+    place.write("script.sh", "set -e\ngzip <input | gunzip | grep -q 'some text'\ntest $(uname -n) = guest\n");
+    place.write(
+        "study.toml",
+        "[[workload]]\nuse = 'fio'\njob = 'job.fio'\nfs = 'xfs'\nwarmup = '0s'\n\
+        [[workload]]\nuse = 'command'\ncmd = 'sh script.sh'\npreload = 'libjemalloc.so.2'\nsysctl.vm.swappiness = 7\n",
+    );
+    let report = place.run(0, &format!("study.toml --set kernel={kernel} --rounds 1"));
+    assert_holds(proved(&report, 0), "fs=xfs");
+    for proof in ["preload=libjemalloc.so.2", "sysctl.vm.swappiness=7"] {
+        assert_holds(&report["cells"][1]["variants"][0]["proved"], proof);
+    }
+}
+
+#[test]
+fn a_panic_gives_the_end_of_the_console() {
+    let Some(kernel) = guest_kernel() else { return };
+    let place = Place::new();
+    let report = place
+        .run(3, &format!("command --set kernel={kernel} -a cmd=true -b 'cmd=echo c >/proc/sysrq-trigger' --rounds 1"));
+    assert_invalid(&report, "Kernel panic - not syncing: sysrq triggered crash");
+    assert!(primaries(&report).all(|own| own["ratio"].is_null()));
+
+    place.write("text", "not a kernel");
+    assert_invalid(&place.run(3, "syscall --set kernel=text -b threads=2"), "QEMU said");
+    place.sh("abperf run syscall --set kernel=absent").expect(2).says("cannot read kernel=absent");
+    place.sh("abperf run syscall -b cmdline=pti=off").expect(2).says("boot flags need a kernel");
+}
+
+/// No kernel that old can be installed here, so the calls that came after it are made to fail as they would there.
+#[test]
+fn the_worker_needs_no_system_call_newer_than_linux_4_4() {
+    if !has("strace") {
+        return;
+    }
+    let newer = "copy_file_range,preadv2,pwritev2,pkey_mprotect,pkey_alloc,statx,io_pgetevents,rseq,pidfd_send_signal,io_uring_setup,\
+        open_tree,move_mount,fsopen,pidfd_open,clone3,close_range,openat2,pidfd_getfd,faccessat2,process_madvise,epoll_pwait2,futex_waitv";
+    let place = Place::new();
+    for workload in [
+        "fileio --set size=1m",
+        "metadata",
+        "syscall",
+        "command --set cmd=true",
+        "oltp --set rows=100 --set tests=insert",
+    ] {
+        let strace = format!("strace -f --seccomp-bpf -o /dev/null -e trace={newer} -e inject={newer}:error=ENOSYS");
+        place.sh(&format!("{strace} abperf run {workload} {BRIEF} -b name=other --rounds 2")).expect(0);
+    }
+}
