@@ -11,6 +11,7 @@ import causes
 import databases
 import honesty
 import imports
+import machines
 import observers
 import speed
 
@@ -37,6 +38,8 @@ BENCHMARKS: list[Callable[..., None]] = [
     causes.planted,
     causes.recording,
     causes.page,
+    machines.guest,
+    machines.bisect,
 ]
 
 

@@ -23,6 +23,9 @@ const SKIPPED: &[&str] = &[
     "kernel.shm_next_id",
     "fs.binfmt_misc",
     "dev.cdrom",
+    // Reading these has the kernel log that they are deprecated.
+    "net.ipv6.neigh.default.base_reachable_time",
+    "net.ipv6.neigh.default.retrans_time",
 ];
 
 /// Sized from the free memory at boot, so their last digits differ from one boot to the next.

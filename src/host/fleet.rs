@@ -32,7 +32,7 @@ struct Up {
     surveyed: Vec<usize>,
     /// The points and variants that it has run.
     warm: BTreeSet<(usize, usize)>,
-    has_given_sample: bool,
+    sampled: BTreeSet<usize>,
     /// Whether it has the facts that the record starts from, and so tells only how a trial's differ.
     has_baseline: bool,
 }
@@ -58,14 +58,12 @@ impl Station {
             }
             _ => Connection::local(self.holds)?,
         };
-        let (surveyed, warm, has_given_sample, has_baseline) = Default::default();
-        Ok(self.up.insert(Up { connection, surveyed, warm, has_given_sample, has_baseline }))
+        let (surveyed, warm, sampled, has_baseline) = Default::default();
+        Ok(self.up.insert(Up { connection, surveyed, warm, sampled, has_baseline }))
     }
 
-    /// Of all its points, or `only` one: a guest's line is slow.
-    fn survey(&mut self, only: Option<usize>, destroy: &[String]) -> Result<Vec<Shape>, Halt> {
-        let (indices, points): (Vec<usize>, Vec<Point>) =
-            self.points.iter().filter(|(own, _)| only.is_none_or(|only| only == *own)).cloned().unzip();
+    fn survey(&mut self, destroy: &[String]) -> Result<Vec<Shape>, Halt> {
+        let (indices, points): (Vec<usize>, Vec<Point>) = self.points.iter().cloned().unzip();
         let files = if self.place == Place::Local { Vec::new() } else { worker::files(&points)? };
         let Some(up) = &mut self.up else { return Ok(Vec::new()) };
         up.surveyed = indices;
@@ -116,7 +114,7 @@ impl Fleet {
         for index in 0..self.stations.len() {
             self.clear_for(index);
             let station = &mut self.stations[index];
-            match station.connect(None).map(drop).and_then(|()| station.survey(None, &self.plan.destroy)) {
+            match station.connect(None).map(drop).and_then(|()| station.survey(&self.plan.destroy)) {
                 Ok(found) => {
                     for ((point, _), mut shape) in station.points.iter().zip(found) {
                         shape.notes.extend(station.image.as_ref().map(Image::note));
@@ -158,24 +156,26 @@ impl Fleet {
         self.stations.iter().position(|station| station.place == places[self.turns[point] % places.len()]).unwrap_or(0)
     }
 
-    /// Runs each of `plans` at one station, in one boot.
-    fn visit(&mut self, index: usize, plans: &[RoundPlan], deadline: Option<Instant>) -> Result<Vec<Outcome>, Halt> {
-        let is_sample = plans.iter().any(|plan| plan.purpose == Purpose::Verdict);
+    /// Runs a part of a round. A point's sample needs a boot that has not given it one.
+    fn visit(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
         let station = &self.stations[index];
-        if station.up.as_ref().is_none_or(|up| station.place.boots() && is_sample && up.has_given_sample) {
+        station.fault.clone().map_or(Ok(()), |fault| Err(Halt::Failed(fault)))?;
+        let is_spent =
+            |up: &Up| station.place.boots() && plan.purpose == Purpose::Verdict && up.sampled.contains(&plan.point);
+        if station.up.as_ref().is_none_or(is_spent) {
             self.clear_for(index);
             if let Place::Boot(host, keys) = &self.stations[index].place {
                 reboot::reboot(host, keys)?;
             }
             self.stations[index].connect(deadline)?;
         }
-        plans.iter().map(|plan| self.run_at(index, plan, deadline)).collect()
+        self.run_at(index, plan, deadline)
     }
 
     fn run_at(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
         let (station, shape) = (&mut self.stations[index], &self.shapes[plan.point]);
         if station.up.as_ref().is_some_and(|up| !up.surveyed.contains(&plan.point)) {
-            station.survey(station.image.as_ref().map(|_| plan.point), &self.plan.destroy)?;
+            station.survey(&self.plan.destroy)?;
         }
         let up = station.up.as_mut().context("there is no worker")?;
         let own =
@@ -200,7 +200,7 @@ impl Fleet {
                     warm_up.trials.iter().find(|own| own.variant == trial.variant).and_then(|own| own.facts.clone());
             }
         }
-        up.has_given_sample |= plan.purpose == Purpose::Verdict;
+        up.sampled.extend((plan.purpose == Purpose::Verdict).then_some(plan.point));
         for trial in outcome.trials.iter_mut().filter(|_| !up.has_baseline) {
             let Some(mut own) = trial.facts.take() else { continue };
             own.extend(station.image.iter().flat_map(Image::facts).map(|(name, value)| (name, Some(value))));
@@ -254,8 +254,8 @@ impl Host for Fleet {
         Ok(self.block(&[plan], deadline)?.remove(0))
     }
 
-    fn reboots(&self) -> bool {
-        self.stations.iter().any(|station| matches!(station.place, Place::Boot(..)))
+    fn boots(&self) -> bool {
+        self.stations.iter().any(|station| station.place.boots())
     }
 
     fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {
@@ -269,33 +269,24 @@ impl Host for Fleet {
             route.sort_by_key(|station| self.stations[*station].up.is_none());
         }
         let mut outcomes = vec![Outcome::default(); plans.len()];
-        for station in route {
-            let part = |plan: &RoundPlan| {
-                let order = plan
-                    .order
-                    .iter()
-                    .copied()
-                    .filter(|variant| self.station_of(plan.point, *variant) == station)
-                    .collect();
-                RoundPlan { order, ..plan.clone() }
-            };
-            let (indices, parts): (Vec<usize>, Vec<RoundPlan>) =
-                plans.iter().map(part).enumerate().filter(|(_, own)| !own.order.is_empty()).unzip();
-            let visited = match self.stations[station].fault.clone() {
-                Some(fault) => Err(Halt::Failed(fault)),
-                None => self.visit(station, &parts, deadline.map(|deadline| self.started + deadline)),
-            };
-            let visited = visited.or_else(|halt| {
-                let invalid = Some(self.stations[station].crash(halt)?);
-                let trials = |part: &RoundPlan| {
-                    part.order
-                        .iter()
-                        .map(|&variant| Trial { variant, invalid: invalid.clone(), ..Trial::default() })
-                        .collect()
-                };
-                Ok::<_, Halt>(parts.iter().map(|part| Outcome { trials: trials(part), ..Outcome::default() }).collect())
-            });
-            indices.into_iter().zip(visited?).for_each(|(index, outcome)| outcomes[index].add(outcome));
+        for (station, index) in
+            route.into_iter().flat_map(|station| (0..plans.len()).map(move |index| (station, index)))
+        {
+            let mut part = plans[index].clone();
+            part.order.retain(|variant| self.station_of(part.point, *variant) == station);
+            if !part.order.is_empty() {
+                let visited =
+                    self.visit(station, &part, deadline.map(|deadline| self.started + deadline)).or_else(|halt| {
+                        let invalid = Some(self.stations[station].crash(halt)?);
+                        let trials = part.order.iter().map(|&variant| Trial {
+                            variant,
+                            invalid: invalid.clone(),
+                            ..Trial::default()
+                        });
+                        Ok::<_, Halt>(Outcome { trials: trials.collect(), ..Outcome::default() })
+                    });
+                outcomes[index].add(visited?);
+            }
         }
         plans.iter().filter(|plan| plan.purpose == Purpose::Verdict).for_each(|plan| self.turns[plan.point] += 1);
         Ok(outcomes)

@@ -45,8 +45,8 @@ pub trait Host {
     /// Runs a round, giving up on it when [`Self::elapsed`] reaches `deadline`.
     fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt>;
 
-    /// Whether a real machine is rebooted for each variant, so that one boot had better serve every point.
-    fn reboots(&self) -> bool {
+    /// Whether each sample needs a boot, so that one had better serve every point.
+    fn boots(&self) -> bool {
         false
     }
 

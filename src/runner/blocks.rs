@@ -1,4 +1,4 @@
-//! Rounds on a machine that is rebooted for each variant. One boot serves a round of every point.
+//! Rounds that need a boot for each variant. One boot serves a round of every point.
 
 use rand::seq::SliceRandom;
 

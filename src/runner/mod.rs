@@ -141,7 +141,7 @@ impl Runner<'_, '_> {
                     let style = self.choose_style(point)?;
                     self.adopt(point, style)?;
                 }
-                Some(_) if self.host.reboots() => self.block()?,
+                Some(_) if self.host.boots() => self.block()?,
                 Some(style) => self.verdict_round(point, style)?,
             }
             self.reassess(point);

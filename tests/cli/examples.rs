@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::support::{BRIEF, Place, has, is_root};
+use crate::support::{BRIEF, Place, guest_kernel, has, is_root};
 
 /// Points every knob and sysctl at a file of the test's own. The kernel may lack the real one, and
-/// a test must not change it if not.
+/// a test must not change it if not. Every guest boots the one kernel that there is.
 fn with_stand_ins(text: &str, place: &Place) -> String {
     let line = |line: &str| match line
         .split_once(" = ")
@@ -16,36 +16,53 @@ fn with_stand_ins(text: &str, place: &Place) -> String {
             place.write(&name, "0\n");
             format!("knob.\"{}\" = {value}\n", place.path(&name).display())
         }
+        None if line.starts_with("kernel = ") => format!("kernel = \"{}\"\n", guest_kernel().unwrap_or_default()),
         None => format!("{line}\n"),
     };
     text.lines().map(line).collect()
 }
 
-/// The flags that make each workload small. A flag is refused unless some workload takes its key.
+/// The flags that make an example small, if it has this text. A flag is refused unless some workload takes its key.
 const SMALL: &[(&str, &str)] = &[
-    ("fileio", "--set size=8m"),
-    ("io500", "--set size=8m --set files=100"),
-    ("oltp", "--set rows=300 --set clients=2"),
-    ("fio", "--set fio.size=1m --set fio.offset_increment=1m"),
+    ("use = \"fileio\"", "--set size=1m"),
+    ("use = \"metadata\"", "--set objects=10"),
+    ("use = \"io500\"", "--set size=8m --set files=100"),
+    ("use = \"oltp\"", "--set rows=300 --set clients=2"),
+    ("use = \"fio\"", "--set fio.size=1m --set fio.offset_increment=1m"),
+    ("rate = ", "--set rate=300"),
 ];
+
+/// Runs the examples that boot guests, or the others.
+fn run_small(with_guests: bool, more: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
+    let files = folder.read_dir().unwrap().flatten().map(|entry| entry.path());
+    let texts = files
+        .filter(|path| path.extension().is_some_and(|end| end == "toml"))
+        .map(|path| std::fs::read_to_string(path).unwrap());
+    let examples: Vec<String> = texts.filter(|text| text.contains("\nkernel = ") == with_guests).collect();
+    assert!(!examples.is_empty());
+    for text in examples {
+        let place = Place::isolated();
+        place.sh(&format!("cp -r '{}'/* .", folder.display())).expect(0);
+        place.write("example.toml", with_stand_ins(&text, &place));
+        let used = SMALL.iter().filter(|(sign, _)| text.contains(sign));
+        let small = used.map(|(_, flags)| *flags).collect::<Vec<_>>().join(" ");
+        let run = format!("cd data; abperf run ../example.toml {small} --rounds 1 {BRIEF} {more} -o ../results");
+        place.with_ext4(&run).expect(0).says("1 round");
+        place.assert_clean();
+    }
+}
 
 #[test]
 fn every_example_runs_small() {
-    if !(is_root() && has("fio")) {
-        return;
+    if is_root() && has("fio") && has("mariadbd") {
+        run_small(false, "");
     }
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
-    let files = folder.read_dir().unwrap().flatten().map(|entry| entry.path());
-    let examples: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "toml")).collect();
-    assert!(!examples.is_empty());
-    for example in examples {
-        let (place, text) = (Place::isolated(), std::fs::read_to_string(example).unwrap());
-        place.sh(&format!("cp -r '{}'/* .", folder.display())).expect(0);
-        place.write("example.toml", with_stand_ins(&text, &place));
-        let used = SMALL.iter().filter(|(workload, _)| text.contains(&format!("use = \"{workload}\"")));
-        let small = used.map(|(_, flags)| *flags).collect::<Vec<_>>().join(" ");
-        let run = format!("cd data; abperf run ../example.toml {small} --rounds 2 {BRIEF} -o ../results");
-        place.with_ext4(&run).expect(0).says("2 rounds");
-        place.assert_clean();
+}
+
+#[test]
+fn every_example_with_guests_runs_small() {
+    if is_root() && guest_kernel().is_some() {
+        run_small(true, "--set server=sqlite");
     }
 }

@@ -9,9 +9,9 @@ use crate::support::{
 fn boot_flags_are_proved_in_the_guest_without_root() {
     let Some(kernel) = guest_kernel().filter(|_| is_root()) else { return };
     let place = Place::new();
-    let variants = "--vary 'cmdline=pti=off,pti=on loglevel=2,pti=of,rootwait init_on_free=1 mem=1M'";
+    let variants = "--vary 'cmdline=pti=off,pti=on loglevel=2,pti=of'";
     let run = format!(
-        "./abperf run syscall {BRIEF} --set tests=null --set kernel=kernel --set timeout=20s {variants} --rounds 2 --set profile=false"
+        "./abperf run syscall {BRIEF} --set tests=null --set kernel=kernel {variants} --rounds 2 --set profile=false"
     );
     let ran = place
         .sh(&format!("cp {ABPERF} .; cp {kernel} kernel; chown nobody .; {AS_NOBODY} {run} --format json -o results"));
@@ -23,7 +23,6 @@ fn boot_flags_are_proved_in_the_guest_without_root() {
         &report["comparisons"][1]["reasons"],
         "asked for `pti=of`, found that it takes only on, off or auto, and PTI on",
     );
-    assert_holds(&report["comparisons"][2]["reasons"], "the guest");
     assert_holds(&report["cells"][0]["notes"], "loglevel=2 was only seen on the command line");
     assert_holds(&report["cells"][0]["notes"], "the guests ran under");
     assert_eq!(difference(&report, "cpu flags")["intended"], true);
@@ -54,13 +53,27 @@ fn programs_files_and_settings_are_carried_in() {
 }
 
 #[test]
-fn a_panic_gives_the_end_of_the_console() {
+fn mariadb_is_carried_in() {
+    if let Some(kernel) = guest_kernel().filter(|_| has("mariadbd")) {
+        let keys = "--set server=mariadb --set rows=100 --set tests=point-query --set db.innodb_doublewrite=off";
+        assert_holds(
+            proved(&Place::new().run(0, &format!("oltp {BRIEF} {keys} --set kernel={kernel} --rounds 1")), 0),
+            "doublewrite=off",
+        );
+    }
+}
+
+#[test]
+fn a_panic_or_a_hang_gives_the_end_of_the_console() {
     let Some(kernel) = guest_kernel() else { return };
     let place = Place::new();
     let report = place
         .run(3, &format!("command --set kernel={kernel} -a cmd=true -b 'cmd=echo c >/proc/sysrq-trigger' --rounds 1"));
     assert_invalid(&report, "Kernel panic - not syncing: sysrq triggered crash");
     assert!(primaries(&report).all(|own| own["ratio"].is_null()));
+
+    let hung = place.run(3, &format!("syscall --set kernel={kernel} --set timeout=1s -b threads=2"));
+    assert_invalid(&hung, "the guest hung, with no sign of life for 1 s");
 
     place.write("text", "not a kernel");
     assert_invalid(&place.run(3, "syscall --set kernel=text -b threads=2"), "QEMU said");

@@ -26,7 +26,7 @@ END
 echo \"#!/bin/sh\nexec $(command -v ssh) -F $PWD/config \\\"\\$@\\\"\" >bin/ssh; chmod +x bin/ssh";
 const SERVER: &str = "mount -t tmpfs none /run; mkdir /run/sshd /run/lock
 echo \"#!/bin/sh\ncd $PWD/far; echo a login script speaks; eval \\\"\\$SSH_ORIGINAL_COMMAND\\\"\" >login; chmod +x login
-/usr/sbin/sshd -D -f /dev/null -h $PWD/host_key -o ListenAddress=127.0.0.1 -o PidFile=none -o StrictModes=no -o UsePAM=yes \
+/usr/sbin/sshd -D -f /dev/null -h $PWD/host_key -o ListenAddress=127.0.0.1 -o PidFile=none -o StrictModes=no -o UsePAM=yes -o ClientAliveInterval=20 \
     -o AuthorizedKeysFile=$PWD/key.pub -o ForceCommand=$PWD/login -o \"SetEnv TMPDIR=$PWD/far ABPERF_STATE_DIR=$PWD/far/state\" >log 2>&1 &";
 
 fn sh(place: &Place, script: &str) -> Ran {
@@ -117,7 +117,7 @@ const MACHINE: &str = "mkdir -p root/bin root/etc root/dev root/proc root/sys ro
 cp /bin/busybox /usr/sbin/dropbear root/bin; cp key.pub root/root/.ssh/authorized_keys; echo root:x:0:0::/root:/bin/sh >root/etc/passwd
 dropbearconvert openssh dropbear host_key root/etc/key
 cp --parents $(ldd $ABPERF /usr/sbin/dropbear | grep -v :$ | grep -o '/[^ ]*') root
-modules='virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci failover net_failover virtio_net'
+modules='virtio_ring virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci failover net_failover virtio_net'
 for name in $modules; do find ${KERNEL%/boot/*}/lib/modules/${KERNEL#*vmlinuz-} -name $name.ko -exec cp {} root ';'; done
 cat >root/init <<END
 #!/bin/busybox sh

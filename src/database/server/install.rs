@@ -122,8 +122,9 @@ impl Install {
         if self.product == Product::Postgres { Dialect::Postgres } else { Dialect::Mysql }
     }
 
-    pub(super) fn socket(&self) -> &'static str {
-        if self.product == Product::Postgres { ".s.PGSQL.5432" } else { "socket" }
+    pub(super) fn socket(&self, options: &[(String, String)]) -> String {
+        let port = options.iter().find(|(name, _)| name == "port").map_or("5432", |(_, port)| port);
+        if self.product == Product::Postgres { format!(".s.PGSQL.{port}") } else { "socket".into() }
     }
 
     fn common(&self, data: &Path) -> Vec<String> {
@@ -141,6 +142,8 @@ impl Install {
                 "--auth-root-authentication-method=normal",
                 "--skip-test-db",
                 "--skip-name-resolve",
+                // It would look the machine's name up, which fails without a network.
+                "--force",
                 "--innodb-flush-log-at-trx-commit=0",
                 "--debug-no-sync",
             ]),

@@ -106,7 +106,8 @@ impl Launch {
             // A change of user clears this, so it comes last.
             Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)
         };
-        // SAFETY: the hook allocates, which is safe because a member has one thread until its phases begin.
+        // SAFETY: the hook allocates, which the C library makes safe after a fork. Until its phases begin, a
+        // member's other threads only write to pipes.
         unsafe { command.stdin(Stdio::null()).pre_exec(enter) };
         Ok(command)
     }

@@ -47,7 +47,7 @@ impl Server {
         progress: &mut dyn FnMut(),
     ) -> Result<Self> {
         let (data, log) = (File::open(launch.data())?, launch.dir.join("server.log"));
-        let socket = Path::new("/proc/self/fd").join(data.as_raw_fd().to_string()).join(install.socket());
+        let socket = Path::new("/proc/self/fd").join(data.as_raw_fd().to_string()).join(install.socket(options));
         let mut command = launch.command(&install.server)?;
         command.args(install.arguments(&launch.data(), options)).envs(launch.environment.iter().cloned());
         let output = File::create(&log)?;

@@ -58,6 +58,7 @@ pub struct Remote {
     input: remote::Input,
     output: ChildStdout,
     pub clients: usize,
+    peer: Option<IpAddr>,
 }
 
 impl Remote {
@@ -70,13 +71,10 @@ impl Remote {
                 drop(input);
                 bail!("drivers: {}", remote::explain(host, ssh.wait()?));
             }
-            Ok(Self {
-                host: (*host).into(),
-                ssh,
-                input,
-                output,
-                clients: (index..clients).step_by(hosts.len()).count(),
-            })
+            let clients = (index..clients).step_by(hosts.len()).count();
+            let mut remote = Self { host: (*host).into(), ssh, input, output, clients, peer: None };
+            remote.peer = remote.ask(&Order::Peer)?.peer;
+            Ok(remote)
         };
         hosts.iter().enumerate().take(clients).map(start).collect()
     }
@@ -89,10 +87,8 @@ impl Remote {
             .map_err(|why| anyhow!("on {}: {why}", self.host))
     }
 
-    pub fn peer(&mut self) -> Result<IpAddr> {
-        self.ask(&Order::Peer)?
-            .peer
-            .with_context(|| format!("{} cannot tell this machine's address; give it with listen", self.host))
+    pub fn peer(&self) -> Result<IpAddr> {
+        self.peer.with_context(|| format!("{} cannot tell this machine's address; give it with listen", self.host))
     }
 }
 

@@ -321,8 +321,8 @@ impl Workload for Oltp {
     fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         // The server inherits the limit, and has descriptors of its own to add.
         facts::allow_open_files(seat.keys.number("clients") * 3 + 512)?;
-        let mut remotes = Remote::start_all(seat.keys)?;
-        let listen = remotes.first_mut().filter(|_| seat.keys.get("url").is_none());
+        let remotes = Remote::start_all(seat.keys)?;
+        let listen = remotes.first().filter(|_| seat.keys.get("url").is_none());
         let listen = listen.map(|remote| seat.keys.text("listen").parse().or_else(|_| remote.peer())).transpose()?;
         let instance = Instance::start(
             seat.keys,
