@@ -22,8 +22,14 @@ QUEUED = r"time off the CPU"
 CASES = {
     "added fsync": Case(f"fileio {DEVICE} --set mode=randwrite -b fsync=5", r"flush|fsync|sync_file", WRITING),
     "smaller block": Case(f"fileio --set dir={MEMORY} --vary block=64k,1k", r"^operations$|read calls", r"CPU$"),
-    "slow function": Case("command -a 'cmd={0} function 0' -b 'cmd={0} function 5000000'", r"slow_function", r"^(user )?CPU$"),
-    "contended lock": Case("command -a 'cmd={0} lock 0' -b 'cmd={0} lock 1'", r"futex|mutex|lll_lock", r"^voluntary|time off|^(system )?CPU$"),
+    "slow function": Case(
+        "command -a 'cmd={0} function 0' -b 'cmd={0} function 5000000'", r"slow_function", r"^(user )?CPU$"
+    ),
+    "contended lock": Case(
+        "command -a 'cmd={0} lock 0' -b 'cmd={0} lock 1'",
+        r"futex|mutex|lll_lock",
+        r"^voluntary|time off|^(system )?CPU$",
+    ),
     "CPU hog": Case(
         "command --set 'cmd={0} none 0' --set cpus=0 -b 'setup=taskset -c 0 sha1sum /dev/zero &'",
         r"run-queue wait|other tasks' CPU|CPU pressure|involuntary",
@@ -40,8 +46,10 @@ CASES = {
     ),
     "page faults": Case("command -a 'cmd={0} faults 0' -b 'cmd={0} faults 8000'", r"fault", r"^(system )?CPU$"),
     "throttled cgroup": Case("syscall --set tests=null -b 'cgroup.cpu.max=5000 10000'", r"throttl", QUEUED),
-    "past the page cache": Case("fileio --set fs=ext4 --set size=16m --set mode=randread -b direct=true", r"device (bytes )?read", READING),
-}  # fmt: skip
+    "past the page cache": Case(
+        "fileio --set fs=ext4 --set size=16m --set mode=randread -b direct=true", r"device (bytes )?read", READING
+    ),
+}
 
 
 def planted() -> None:
@@ -59,7 +67,9 @@ def planted() -> None:
             wrong = [clue for clue in others if not re.search(case.effects, clue)]
             found, false, indirect = found + is_found, false + len(wrong), indirect + len(others) - len(wrong)
             share = result.cell["profile_seconds"] / result.seconds
-            print(f"{name}: {first['verdict']} {first['ratio']:.2f}, {'found' if is_found else 'MISSED'}; false: {wrong}")
+            print(
+                f"{name}: {first['verdict']} {first['ratio']:.2f}, {'found' if is_found else 'MISSED'}; false: {wrong}"
+            )
             print(f"  {clues} {functions[:3]}; {share:.0%} of {result.seconds:.1f} s in the profile")
     print(f"found {found} of {len(CASES)}; {false} false clues, and {indirect} that are effects of the cause")
 
@@ -72,7 +82,9 @@ def recording(repeats: int = 40) -> None:
         (f"fileio --set dir={MEMORY} --set size=1m --set slice=false --set trial=10ms --set warmup=2ms", repeats * 20),
         ("oltp --set server=mariadb --set tests=point-query --set rows=10000", repeats // 2),
     ]:
-        result = abperf(*arguments.split(), "-a", "counters=false", "-b", "name=on", "--set=profile=false", f"--rounds={rounds}")
+        result = abperf(
+            *arguments.split(), "-a", "counters=false", "-b", "name=on", "--set=profile=false", f"--rounds={rounds}"
+        )
         print(f"{arguments}: {result.ratio}")
 
 
@@ -82,7 +94,9 @@ def page() -> None:
         sizes = ",".join(f"{size}k" for size in range(100, 600, 4))
         sweeps = f"--sweep=size={sizes} --sweep=mode=read,write,randread,randwrite --vary=block=4k,1k --rounds=10"
         brief = f"--set=dir={MEMORY} --set=trial=1ms --set=warmup=0s --set=slice=false --set=profile=false"
-        report = output([ABPERF, "run", "fileio", *f"{sweeps} {brief} --format=html".split(), "-o", directory / "results"])
+        report = output(
+            [ABPERF, "run", "fileio", *f"{sweeps} {brief} --format=html".split(), "-o", directory / "results"]
+        )
         (directory / "report.html").write_text(report)
         (directory / "empty.html").write_text("")
 

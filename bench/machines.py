@@ -27,7 +27,9 @@ def guest(repeats: int = 6) -> None:
         output(["sh", "-c", 'cd "$0"; echo init | cpio -o -H newc >initramfs; truncate -s 1g disk', directory])
         machine = "-accel tcg -cpu Nehalem -smp 2 -m 2048 -nodefaults -nic none -display none -no-reboot"
         lines = "-serial null -serial null -device nvme,serial=1,drive=disk"
-        files = f"-drive if=none,id=disk,format=raw,file={directory}/disk -kernel {kernel} -initrd {directory}/initramfs"
+        files = (
+            f"-drive if=none,id=disk,format=raw,file={directory}/disk -kernel {kernel} -initrd {directory}/initramfs"
+        )
 
         def bare() -> float:
             started = time.monotonic()

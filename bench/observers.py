@@ -86,7 +86,7 @@ def samples(repeats: int = 30) -> None:
             time.sleep(1)
             readings.append([int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e3 for pid in pids])
     costs = [(last - first) / repeats for first, last in zip(readings[2], readings[-1], strict=True)]
-    for name, theirs, ours in [("nicstat", *costs[:2]), ("pidstat", *costs[2:])]:
+    for name, theirs, ours in zip(["nicstat", "pidstat"], costs[::2], costs[1::2], strict=True):
         print(f"{ours / theirs:.2f} x {name} ({ours:.0f} and {theirs:.0f} µs a sample)")
 
 
@@ -132,7 +132,9 @@ def probes(repeats: int = 5) -> None:
             in_tracefs = 'mount -t tracefs none /sys/kernel/tracing; exec bpftrace --no-warnings -B line -e "$0"'
             theirs = ["unshare", "--mount", "sh", "-c", in_tracefs, script]
             ours = ["sh", "-c", f'(sleep 1; echo ready) & exec "$0" watch {name} 1000 >/dev/null', ABPERF]
-            costs = interleave({"a": partial(cost, theirs, load, events), "b": partial(cost, ours, load, events)}, repeats)
+            costs = interleave(
+                {"a": partial(cost, theirs, load, events), "b": partial(cost, ours, load, events)}, repeats
+            )
             means = " and ".join(f"{statistics.fmean(costs[side]):.0f}" for side in "ba")
             print(f"{name}: {paired(costs['a'], costs['b'])} x bpftrace ({means} ns an event)")
 

@@ -111,7 +111,7 @@ fn hide_arguments(secrets: &Secrets) -> Option<()> {
         bytes.resize(shown.len(), 0);
         *bytes.last_mut()? = 0;
         let start = procfs::process::Process::myself().and_then(|me| me.stat()).ok()?.arg_start?;
-        std::fs::File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&bytes, start as u64).ok()?;
+        std::fs::File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&bytes, start).ok()?;
     }
     Some(())
 }

@@ -72,8 +72,11 @@ pub fn ratios(record: &Record, cells: &[Cell]) -> Markup {
     html! { @if !rows.is_empty() { div.ratios { (plot::figure(&title, [WIDTH, bottom + 6.0], body)) } } }
 }
 
-/// A cell's place in a sweep: all but the last key of its label, that key, and its value.
-fn place<'a>(cell: &Cell<'a>) -> Option<((&'a str, Option<&'a str>, &'a str, &'a str), &'a str)> {
+/// A workload, a phase, all but the last key of a label, and that key.
+type Sweep<'a> = (&'a str, Option<&'a str>, &'a str, &'a str);
+
+/// The sweep that a cell is in, and its value there.
+fn place<'a>(cell: &Cell<'a>) -> Option<(Sweep<'a>, &'a str)> {
     let (before, value) = cell.point().label.rsplit_once('=')?;
     let (rest, key) = before.rsplit_once(' ').unwrap_or(("", before));
     Some(((&cell.point().workload, cell.phase(), rest, key), value))
@@ -87,7 +90,7 @@ pub fn sweeps(record: &Record, cells: &[Cell]) -> Vec<Markup> {
             None => groups.push((sweep, vec![(cell, value)])),
         }
     }
-    let draw = |((workload, phase, rest, key), members): &((&str, Option<&str>, &str, &str), Vec<(&Cell, &str)>)| {
+    let draw = |((workload, phase, rest, key), members): &(Sweep, Vec<(&Cell, &str)>)| {
         let (metric, variants) = (members[0].0.primary(), 0..record.plan.variants.len());
         let means = |variant| {
             Vec::from_iter(
