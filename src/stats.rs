@@ -170,8 +170,8 @@ mod tests {
         baseline: Vec<f64>,
         candidate: Vec<f64>,
         alpha: f64,
-        /// Ratio, low, high, p, then the baseline's deviation, median and upper limit of the mean.
-        expected: [f64; 7],
+        /// Ratio, low, high, p, then the baseline's deviation, median, upper limit of the mean and trimmed mean.
+        expected: [f64; 8],
     }
 
     fn assert_close(found: f64, expected: f64) {
@@ -195,6 +195,7 @@ mod tests {
                 summarize(&baseline).stddev.unwrap(),
                 median(&baseline).unwrap(),
                 mean_interval(&baseline, alpha).unwrap().high(),
+                trimmed_interval(&baseline, 0.2, alpha).unwrap().centre,
             ];
             found.into_iter().zip(expected).for_each(|(found, expected)| assert_close(found, expected));
         }

@@ -12,16 +12,15 @@ use crate::units::Direction;
 
 /// Each decision is looked at several times, so each look is strict.
 const ALPHA: f64 = 0.01;
-const TRIM: f64 = 0.2;
+const TRIMS: [f64; 3] = [0.0, 0.2, 0.35];
 /// The share of the loss that other commits may have before it counts as spread.
 const SPREAD: f64 = 0.25;
 
-/// The cell that is followed, and how its rounds are averaged.
+/// The cell that is followed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     pub point: usize,
     pub phase: Option<String>,
-    trim: f64,
 }
 
 /// For each round, each variant's logarithm of the primary metric, turned so that more is worse.
@@ -52,7 +51,21 @@ pub enum Confirmation {
 }
 
 impl Rounds {
-    fn of_cell(cell: &Cell, trim: f64) -> Self {
+    /// They are trimmed by as much as shows the ends' difference most clearly, unless that hides most of it.
+    fn new(values: Vec<Vec<f64>>) -> Self {
+        let ends: Vec<f64> = values.iter().map(|own| own[own.len() - 1] - own[0]).collect();
+        let least = stats::trimmed_interval(&ends, 0.0, ALPHA).map_or(0.0, |plain| plain.low() / 2.0);
+        let clarity = |trim: &f64| {
+            let loss = stats::trimmed_interval(&ends, *trim, ALPHA).filter(|loss| loss.centre > least);
+            loss.map_or(f64::MIN, |loss| loss.centre / loss.half_width)
+        };
+        Self {
+            trim: TRIMS.into_iter().rev().max_by(|a, b| clarity(a).total_cmp(&clarity(b))).unwrap_or_default(),
+            values,
+        }
+    }
+
+    fn of_cell(cell: &Cell) -> Self {
         let sign = if cell.primary().better == Direction::Higher { -1.0 } else { 1.0 };
         let value = |variant: usize, round: &u32| {
             Some(cell.shown(variant).series(cell.primary())?.values.get(round)?.ln() * sign)
@@ -61,13 +74,13 @@ impl Rounds {
         let rounds = cell.recorded().noise.iter().filter_map(|(round, _)| {
             (0..cell.recorded().variants.len()).map(|variant| value(variant, round)).collect()
         });
-        Self { values: rounds.collect(), trim }
+        Self::new(rounds.collect())
     }
 
     /// Of an experiment that has only the target's point.
     pub fn of(record: &Record, target: &Target) -> Self {
         let cell = Cell::all(record).find(|cell| cell.phase() == target.phase.as_deref());
-        cell.map_or(Self { values: Vec::new(), trim: 0.0 }, |cell| Self::of_cell(&cell, target.trim))
+        cell.map_or(Self::new(Vec::new()), |cell| Self::of_cell(&cell))
     }
 
     /// The interval of a weighted sum of variants. The good end is the first, and the bad end the last.
@@ -99,7 +112,7 @@ impl Rounds {
             return (false, false);
         };
         let is_midway = lean.centre.abs() + lean.half_width < loss.centre * SPREAD;
-        (lean.centre > 0.0 || is_midway, lean.excludes_zero() && loss.centre > 0.0 || is_midway)
+        (lean.centre > 0.0 || is_midway, (lean.excludes_zero() || is_midway) && loss.low() > 0.0)
     }
 
     /// What holds so far, and whether that is settled.
@@ -128,17 +141,12 @@ impl Rounds {
 
 /// Of an experiment with only the two ends, the cell that is most clearly worse by more than the margin.
 pub fn target(record: &Record) -> Option<Target> {
-    let alpha = ALPHA / 5.0 / record.plan.cells() as f64;
+    let alpha = ALPHA / 10.0 / record.plan.cells() as f64;
     let judge = |cell: Cell| {
-        let [trimmed, plain] = [TRIM, 0.0].map(|trim| Rounds::of_cell(&cell, trim).contrast(&[], [-1.0, 1.0], alpha));
-        let is_loss = |own: &Interval| own.low() > 0.0 && own.centre > record.plan.margin.ln_1p();
-        let is_typical =
-            |own: &Interval| plain.is_some_and(|plain| own.centre < plain.high() && own.centre > plain.low() / 2.0);
-        let (trim, loss) = trimmed
-            .filter(|own| is_loss(own) && is_typical(own))
-            .map(|own| (TRIM, own))
-            .or(plain.filter(is_loss).map(|own| (0.0, own)))?;
-        Some((loss.centre / loss.half_width, Target { point: cell.index, phase: cell.phase().map(Into::into), trim }))
+        let loss = Rounds::of_cell(&cell).contrast(&[], [-1.0, 1.0], alpha)?;
+        let target = Target { point: cell.index, phase: cell.phase().map(Into::into) };
+        (loss.low() > 0.0 && loss.centre > record.plan.margin.ln_1p())
+            .then_some((loss.centre / loss.half_width, target))
     };
     Cell::all(record).filter_map(judge).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, target)| target)
 }
@@ -155,7 +163,15 @@ mod tests {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut trial =
             |share: &f64| share * 0.05 + rng.random_range(-0.02..0.02) + if rng.random_bool(0.125) { 1.0 } else { 0.0 };
-        Rounds { values: (0..400).map(|_| shares.iter().map(&mut trial).collect()).collect(), trim: TRIM }
+        Rounds::new((0..400).map(|_| shares.iter().map(&mut trial).collect()).collect())
+    }
+
+    #[test]
+    fn a_loss_that_is_in_rare_stalls_is_not_trimmed_away() {
+        let round = |number: u32| {
+            vec![0.0, 0.001 + f64::from(number % 7) * 1e-4 + if number.is_multiple_of(10) { 1.0 } else { 0.0 }]
+        };
+        assert_eq!(Rounds::new((0..200).map(round).collect()).trim, 0.0);
     }
 
     #[test]

@@ -18,7 +18,8 @@ def case(rng: np.random.Generator, n: int, effect: float, alpha: float) -> dict[
     low, high = np.exp(stats.t.interval(1 - alpha, n - 1, np.log(ratio), error))
     p = 2 * stats.t.sf(abs(np.log(ratio)) / error, n - 1)
     upper = stats.ttest_1samp(x, 0).confidence_interval(1 - alpha).high
-    expected = [ratio, low, high, p, stats.tstd(x), np.median(x), upper]
+    trimmed = stats.trim_mean(x, 0.2)
+    expected = [ratio, low, high, p, stats.tstd(x), np.median(x), upper, trimmed]
     return {"baseline": x.tolist(), "candidate": y.tolist(), "alpha": alpha, "expected": [float(e) for e in expected]}
 
 

@@ -4,7 +4,7 @@
 
 struct gendisk { char disk_name[32]; } KERNEL;
 struct request_queue { struct gendisk *disk; } KERNEL;
-struct request { struct request_queue *q; u32 cmd_flags, __data_len; } KERNEL;
+struct request { struct request_queue *q; u32 cmd_flags, __data_len; enum mq_rq_state { IDLE } state; } KERNEL;
 
 enum { LATENCY, SIZE, DEPTH };
 /* The kernel numbers read, write, flush and discard from zero. */
@@ -12,19 +12,29 @@ enum { OPERATION_MASK = 0xff, OTHER = 4 };
 
 struct issued { u64 at, disk; u32 bytes, depth; };
 MAP(in_flight, HASH, u64, struct issued, 65536, 0);
-MAP(depths, HASH, u64, s64, 4096, 0);
+struct queue { s64 depth; u64 last; };
+MAP(queues, HASH, u64, struct queue, 4096, 0);
 
-INLINE s64 deepen(u64 disk, s64 by)
+/* A request is marked as in flight a moment after it is traced. */
+enum { MOMENT = 10000 };
+
+INLINE struct queue *queue_of(u64 disk)
 {
-	s64 *depth = lookup(&depths, &disk), none = 0;
-	if (!depth) {
-		update(&depths, &disk, &none, IF_NEW);
-		depth = lookup(&depths, &disk);
-	}
-	if (!depth)
+	struct queue *queue = lookup(&queues, &disk), none = {};
+	if (queue)
+		return queue;
+	update(&queues, &disk, &none, IF_NEW);
+	return lookup(&queues, &disk);
+}
+
+/* Says whether it was this call that took the request off its queue. */
+INLINE int retire(u64 id, u64 disk)
+{
+	struct queue *queue = queue_of(disk);
+	if (!queue || erase(&in_flight, &id))
 		return 0;
-	__sync_fetch_and_add(depth, by);
-	return *depth;
+	__sync_fetch_and_add(&queue->depth, -1);
+	return 1;
 }
 
 HOOK(block_rq_issue)
@@ -32,16 +42,24 @@ HOOK(block_rq_issue)
 	struct request *request = (void *)arguments[0];
 	u64 id = arguments[0];
 	struct issued own = { now(), (u64)request->q->disk, request->__data_len }, *before = lookup(&in_flight, &id);
-	if (!own.disk)
+	struct queue *queue = own.disk ? queue_of(own.disk) : 0;
+	if (!queue)
 		return 0;
 	/* It was requeued, or its last completion was missed. */
 	if (before)
-		deepen(before->disk, -1);
-	own.depth = deepen(own.disk, 1);
-	if (update(&in_flight, &id, &own, ANYWAY)) {
-		deepen(own.disk, -1);
+		retire(id, before->disk);
+	/* A shallow queue may not use that request again for long, and would look deeper until it did. */
+	u64 last = queue->last;
+	before = queue->depth ? lookup(&in_flight, &last) : 0;
+	if (before && before->at + MOMENT < own.at && READ(((struct request *)last)->state) == IDLE && retire(last, own.disk))
 		lose(1);
-	}
+
+	queue->last = id;
+	own.depth = queue->depth + 1;
+	if (update(&in_flight, &id, &own, ANYWAY))
+		lose(1);
+	else
+		__sync_fetch_and_add(&queue->depth, 1);
 	return 0;
 }
 
@@ -54,8 +72,7 @@ HOOK(block_rq_complete)
 	if (!found || (u32)arguments[2] < request->__data_len)
 		return 0;
 	struct issued own = *found;
-	erase(&in_flight, &id);
-	deepen(own.disk, -1);
+	retire(id, own.disk);
 
 	u32 operation = request->cmd_flags & OPERATION_MASK;
 	struct key key = { .a = operation < OTHER ? operation : OTHER };
