@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::output::{self, Status};
+use super::output::Status;
 use super::read::TableArgs;
+use super::report::Showing;
 use crate::import::{self, Pairing};
 use crate::plan::{DEFAULT_MARGIN, Origin, parse_margin};
-use crate::report::{self, Format};
 
 const EXAMPLES: &str = "\
 It takes whatever `abperf read` does.
@@ -42,15 +42,8 @@ pub struct Args {
     /// Differences smaller than this count as the same [default: 2%]
     #[arg(long, value_name = "PERCENT", value_parser = parse_margin)]
     margin: Option<f64>,
-    /// Exit with 1 if an interval lies wholly beyond this loss, and with 4 if one reaches across it
-    #[arg(long, value_name = "PERCENT", value_parser = parse_margin)]
-    fail_if_worse: Option<f64>,
-    /// Show the tables of latencies and other metrics however long they are
-    #[arg(long)]
-    all: bool,
-    /// How to print the report
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    showing: Showing,
     #[command(flatten)]
     table: TableArgs,
 }
@@ -60,7 +53,5 @@ pub fn run(args: &Args) -> Result<Status> {
     let margin = args.margin.unwrap_or(DEFAULT_MARGIN);
     let mut record = import::gather(&args.sides, &args.table.columns(), &pairing, margin)?;
     record.plan.origin = Some(Origin::of_this_process(None, None));
-    record.plan.set_gate(args.fail_if_worse)?;
-    let status = if record.points.is_empty() { Status::BadInput } else { Status::of(&record) };
-    Ok(output::print(report::render_with(&record, args.format, None, args.all)?, status))
+    args.showing.show(record)
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::output::{self, Status};
 use crate::plan::parse_margin;
-use crate::record::Store;
+use crate::record::{Record, Store};
 use crate::report::{self, Format};
 
 const EXAMPLES: &str = "\
@@ -24,10 +24,23 @@ pub struct Args {
     /// Judge against another margin than the run's
     #[arg(long, value_name = "PERCENT", value_parser = parse_margin)]
     margin: Option<f64>,
+    #[command(flatten)]
+    showing: Showing,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let mut record = Store::load(&args.file)?;
+    record.plan.margin = args.margin.unwrap_or(record.plan.margin);
+    args.showing.show(record)
+}
+
+/// How results that are already there are judged and printed.
+#[derive(clap::Args)]
+pub struct Showing {
     /// Exit with 1 if an interval lies wholly beyond this loss, and with 4 if one reaches across it
     #[arg(long, value_name = "PERCENT", value_parser = parse_margin)]
     fail_if_worse: Option<f64>,
-    /// Show the tables of latencies and other metrics however long they are
+    /// Show every table and explanation, however long they are
     #[arg(long)]
     all: bool,
     /// How to print the report
@@ -35,9 +48,10 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
-    let mut record = Store::load(&args.file)?;
-    record.plan.margin = args.margin.unwrap_or(record.plan.margin);
-    record.plan.set_gate(args.fail_if_worse)?;
-    Ok(output::print(report::render_with(&record, args.format, None, args.all)?, Status::of(&record)))
+impl Showing {
+    pub fn show(&self, mut record: Record) -> Result<Status> {
+        record.plan.set_gate(self.fail_if_worse)?;
+        let status = if record.points.is_empty() { Status::BadInput } else { Status::of(&record) };
+        Ok(output::print(report::render_with(&record, self.format, None, self.all)?, status))
+    }
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
@@ -14,12 +15,21 @@ use sha2::{Digest, Sha256};
 #[derive(Default)]
 pub struct Hashes(HashMap<(u64, u64, i64, i64), String>);
 
+static FORETOLD: OnceLock<HashMap<PathBuf, String>> = OnceLock::new();
+
 impl Hashes {
+    /// Takes the hashes of a guest's files. Each holds while its file has the archive's time, which is zero.
+    pub fn foretell(hashes: HashMap<PathBuf, String>) {
+        let _ = FORETOLD.set(hashes);
+    }
+
     /// The start of the SHA-256 that `sha256sum` prints, for a regular file.
     pub fn of(&mut self, path: &Path) -> Option<String> {
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
         let identity = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
-        if let Some(known) = self.0.get(&identity) {
+        if let Some(known) =
+            self.0.get(&identity).or_else(|| FORETOLD.get()?.get(path).filter(|_| metadata.mtime() == 0))
+        {
             return Some(known.clone());
         }
         let (mut file, mut hasher, mut buffer) = (File::open(path).ok()?, Sha256::new(), vec![0; 1 << 17]);

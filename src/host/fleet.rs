@@ -5,37 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
-use super::connection::Connection;
 use super::guest::Image;
 use super::place::Place;
+use super::station::{Station, Up};
 use super::{Halt, Host, reboot};
 use crate::journal::guardian::Holds;
 use crate::plan::{Plan, Point};
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Shape};
 use crate::record::{Facts, OwnFacts, Purpose, Trial};
-use crate::{facts, setting, worker};
-
-/// One place, and its worker while it has one.
-struct Station {
-    place: Place,
-    points: Vec<(usize, Point)>,
-    holds: Holds,
-    image: Option<Image>,
-    up: Option<Up>,
-    /// Why its guest does not boot.
-    fault: Option<String>,
-}
-
-struct Up {
-    connection: Connection,
-    /// The plan's points that the worker knows, in its order.
-    surveyed: Vec<usize>,
-    /// The points and variants that it has run.
-    warm: BTreeSet<(usize, usize)>,
-    sampled: BTreeSet<usize>,
-    /// Whether it has the facts that the record starts from, and so tells only how a trial's differ.
-    has_baseline: bool,
-}
+use crate::{facts, setting};
 
 pub struct Fleet {
     plan: Plan,
@@ -48,46 +26,6 @@ pub struct Fleet {
     turns: Vec<usize>,
 }
 
-impl Station {
-    fn connect(&mut self, deadline: Option<Instant>) -> Result<&mut Up, Halt> {
-        let connection = match (&mut self.image, self.place.host()) {
-            (Some(image), _) => image.boot(deadline)?,
-            (_, Some(host)) => {
-                let mut connection = Connection::ssh(host, self.holds)?;
-                connection.greeted(deadline).map(|()| connection)?
-            }
-            _ => Connection::local(self.holds)?,
-        };
-        let (surveyed, warm, sampled, has_baseline) = Default::default();
-        Ok(self.up.insert(Up { connection, surveyed, warm, sampled, has_baseline }))
-    }
-
-    fn survey(&mut self, destroy: &[String]) -> Result<Vec<Shape>, Halt> {
-        let (indices, points): (Vec<usize>, Vec<Point>) = self.points.iter().cloned().unzip();
-        let files = if self.place == Place::Local { Vec::new() } else { worker::files(&points)? };
-        let Some(up) = &mut self.up else { return Ok(Vec::new()) };
-        up.surveyed = indices;
-        up.connection.survey(points, destroy, files).map_err(|halt| match (halt, self.place.host()) {
-            (Halt::Failed(reason), Some(host)) if !up.connection.is_lost => {
-                Halt::Failed(format!("on {host}: {reason}"))
-            }
-            (halt, _) => halt,
-        })
-    }
-
-    /// A guest that crashes is a finding about its variant, and no reason to stop the others.
-    fn crash(&mut self, halt: Halt) -> Result<String, Halt> {
-        let is_lost = self.up.as_ref().is_none_or(|up| up.connection.is_lost);
-        match halt {
-            Halt::Failed(reason) if self.image.is_some() && is_lost => {
-                self.up = None;
-                Ok(reason)
-            }
-            halt => Err(halt),
-        }
-    }
-}
-
 impl Fleet {
     /// Has a worker in each place check that its part of `plan` can run. With `is_dry`, no machine is held.
     pub fn open(plan: &Plan, is_dry: bool) -> Result<Self, Halt> {
@@ -97,7 +35,7 @@ impl Fleet {
                 let points = place.points(plan);
                 let own: Vec<Point> = points.iter().map(|(_, point)| point.clone()).collect();
                 let holds = Holds { machine: setting::holds(&own).machine && !is_dry, ..setting::holds(&own) };
-                let image = if let Place::Guest(keys) = &place { Some(Image::build(keys, &own, holds)?) } else { None };
+                let image = if let Place::Guest(keys) = &place { Some(Image::build(keys, &own)?) } else { None };
                 stations.push(Station { place, points, holds, image, up: None, fault: None });
             }
         }
@@ -106,7 +44,10 @@ impl Fleet {
         let turns = vec![0; plan.points.len()];
         let mut fleet = Self { plan: plan.clone(), stations, shapes, started: Instant::now(), baseline, told, turns };
         fleet.survey()?;
-        Ok(fleet)
+        match fleet.stations.iter().find_map(|station| station.fault.clone()).filter(|_| is_dry) {
+            Some(fault) => Err(Halt::Failed(fault)),
+            None => Ok(fleet),
+        }
     }
 
     fn survey(&mut self) -> Result<(), Halt> {

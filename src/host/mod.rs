@@ -5,6 +5,7 @@ mod fleet;
 pub mod guest;
 mod place;
 mod reboot;
+mod station;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};

@@ -165,6 +165,10 @@ impl Reading {
 
 /// Everything that any reader finds in some text.
 pub fn recognise(source: &Source) -> Result<Reading> {
+    // A CI log has colours, and text that was copied from a page has spaces that do not break.
+    let is_dressed = source.text.contains('\x1B') || source.text.contains('\u{A0}');
+    let plain = is_dressed.then(|| console::strip_ansi_codes(source.text).replace('\u{A0}', " "));
+    let source = &Source { text: plain.as_deref().unwrap_or(source.text), ..*source };
     let mut all = Reading::default();
     for reader in READERS {
         let mut reading = reader(source)?;

@@ -55,6 +55,15 @@ fn recorded_output_reads_however_it_was_saved() {
 }
 
 #[test]
+fn colours_and_unbreakable_spaces_change_nothing() {
+    let text = recorded("ior.txt");
+    let dressed = text.replace("write", "\x1B[32mwrite\x1B[0m").replace(' ', "\u{A0}");
+    let all =
+        |text: &str| Vec::from_iter(reading(text).runs.into_iter().map(|run| (run.phase, run.params, run.values)));
+    assert_eq!(all(&dressed), all(&text));
+}
+
+#[test]
 fn runs_appended_to_one_file_are_each_a_run() {
     for (name, phase, metric, expected) in RECORDED.iter().filter(|(name, ..)| *name != "io500.txt") {
         assert_values(&recorded(name).repeat(2), phase, metric, &expected.repeat(2));

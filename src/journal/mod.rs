@@ -57,7 +57,7 @@ pub struct Restored {
 }
 
 impl Journal {
-    fn create() -> Result<Self> {
+    pub fn create() -> Result<Self> {
         let state = State::lock()?;
         let path = state.path().join(format!("{:016x}.{EXTENSION}", rand::random::<u64>()));
         let created = File::options().append(true).create_new(true).mode(0o600).open(&path);
@@ -69,6 +69,10 @@ impl Journal {
         let file = File::options().append(true).open(path).and_then(|file| file.lock_shared().map(|()| file));
         let file = file.with_context(|| format!("cannot open the journal {}", path.display()))?;
         Ok(Self { file: Rc::new(file), path: path.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Writes down a change that the caller is about to make.

@@ -2,6 +2,9 @@
 
 use std::io::{self, Read, Write};
 
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,6 +14,9 @@ const GREETING: &[u8] = b"abperf protocol 1\n";
 pub const PING: &[u8] = &[0; 4];
 /// A login script may print this much ahead of the greeting.
 const MOST_AHEAD: u64 = 64 << 10;
+/// A guest's serial line is slow, so a larger frame is compressed, and has this bit in its length.
+const LARGEST_PLAIN: usize = 8 << 10;
+const DEFLATED: u32 = 1 << 31;
 const LARGEST: usize = 256 << 20;
 
 pub fn greet(stream: &mut impl Write) -> io::Result<()> {
@@ -32,22 +38,30 @@ pub fn expect_greeting(stream: &mut impl Read) -> io::Result<()> {
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let is_deflated = frame.len() > LARGEST_PLAIN;
+    if is_deflated {
+        let mut encoder = DeflateEncoder::new(vec![0; 4], Compression::fast());
+        frame = encoder.write_all(&frame[4..]).and_then(|()| encoder.finish())?;
+    }
     let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
-    frame[..4].copy_from_slice(&length.to_le_bytes());
+    frame[..4].copy_from_slice(&(length | if is_deflated { DEFLATED } else { 0 }).to_le_bytes());
     stream.write_all(&frame)
 }
 
 pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
-    let mut length = [0; 4];
-    while length == PING {
-        stream.read_exact(&mut length)?;
+    let mut header = [0; 4];
+    while header == PING {
+        stream.read_exact(&mut header)?;
     }
-    let length = u32::from_le_bytes(length) as usize;
+    let (header, length) = (u32::from_le_bytes(header), (u32::from_le_bytes(header) & !DEFLATED) as usize);
     if length > LARGEST {
         return Err(io::Error::other(format!("a frame of {length} bytes is past the limit")));
     }
     let mut frame = vec![0; length];
     stream.read_exact(&mut frame)?;
+    if header & DEFLATED != 0 {
+        DeflateDecoder::new(&std::mem::take(&mut frame)[..]).take(LARGEST as u64).read_to_end(&mut frame)?;
+    }
     postcard::from_bytes(&frame).map_err(io::Error::other)
 }
 
@@ -68,7 +82,8 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_frame_arrives_whole_or_not_at_all(message: Vec<String>, cut: prop::sample::Index) {
+        fn a_frame_arrives_whole_or_not_at_all(words: Vec<String>, copies in 1..20usize, cut: prop::sample::Index) {
+            let message = vec![words; copies].concat();
             let mut stream = Vec::new();
             send(&mut stream, &message).unwrap();
             prop_assert_eq!(receive::<Vec<String>>(&mut &stream[..]).unwrap(), message);

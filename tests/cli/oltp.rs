@@ -32,6 +32,15 @@ fn runs_the_whole_suite(keys: &str) {
     assert!(mean(&report, 0, "space amplification") > 0.4);
 }
 
+/// A lone client that sleeps cannot keep every CPU busy, however fast the machine is.
+#[test]
+fn a_share_of_the_cpus_is_searched_for_and_refused_if_no_rate_takes_it() {
+    let keys = "--set 'sql=SELECT SLEEP(0.002)' --set server=mariadb --set rate=90%";
+    if has("mariadbd") {
+        assert_holds(&run(&Place::new(), 3, keys)["error"], "no rate takes 90% of the server's CPUs");
+    }
+}
+
 #[test]
 fn the_suite_runs_on_sqlite() {
     runs_the_whole_suite("--set db.journal_mode=wal");

@@ -89,6 +89,10 @@ impl Archive {
         }
     }
 
+    pub fn copies(&self) -> impl Iterator<Item = &Path> {
+        self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Copy)).map(|(path, _)| path.as_path())
+    }
+
     pub fn write(self, file: &mut File, most_bytes: u64) -> Result<()> {
         ensure!(self.entries.len() <= MOST_ENTRIES, "a guest can be given at most {MOST_ENTRIES} files");
         let (mut output, mut total) = (BufWriter::new(file), 0);

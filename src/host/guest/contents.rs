@@ -10,8 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::archive::Archive;
 use super::init::{self, Setup};
 use super::modules;
-use crate::facts::{self, Storage};
-use crate::journal::guardian::Holds;
+use crate::facts::{self, Hashes, Storage};
 use crate::plan::{Keys, Point};
 use crate::{remote, worker};
 
@@ -73,13 +72,13 @@ fn add_needed(archive: &mut Archive, keys: &Keys, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn gather(guest: &Keys, points: &[Point], holds: Holds) -> Result<Archive> {
+pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
     let (mut archive, home, own) =
         (Archive::default(), std::env::current_dir()?, format!("/proc/{}/exe", std::process::id()));
     archive.give(init::NAME, remote::lean(std::fs::read(&own)?));
     archive.give("/etc/passwd", USERS.into());
     archive.give("/etc/group", GROUPS.into());
-    libraries(&[own.into()], &Keys::default())?.iter().for_each(|library| archive.add(library));
+    libraries(&[PathBuf::from(&own)], &Keys::default())?.iter().for_each(|library| archive.add(library));
     ["/bin/sh", "/etc/ld.so.cache"].iter().for_each(|path| archive.add(path.as_ref()));
 
     let (mut dirs, mut filesystems, mut seen) = (BTreeSet::from([home.clone()]), BTreeSet::new(), BTreeSet::new());
@@ -109,8 +108,10 @@ pub fn gather(guest: &Keys, points: &[Point], holds: Holds) -> Result<Archive> {
     }
     let is_in_memory = |dir: &Path| Storage::of(dir).is_ok_and(|storage| storage.in_memory());
     let dirs = dirs.into_iter().filter(|dir| dir.parent().is_some()).map(|dir| (is_in_memory(&dir), dir)).collect();
-    let arguments = holds.to_arguments().map(Into::into).collect();
-    let setup = Setup { home, path: std::env::var("PATH").unwrap_or_default(), dirs, modules: loaded, arguments };
+    let mut known = Hashes::default();
+    let files = archive.copies().map(|path| (path, path)).chain([(Path::new("/proc/self/exe"), Path::new(&own))]);
+    let hashes = files.filter_map(|(there, here)| Some((there.to_str()?.into(), known.of(here)?))).collect();
+    let setup = Setup { home, path: std::env::var("PATH").unwrap_or_default(), dirs, modules: loaded, hashes };
     archive.give(init::SETUP, serde_json::to_vec(&setup)?);
     Ok(archive)
 }

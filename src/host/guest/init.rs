@@ -1,5 +1,7 @@
-//! A guest's first process: it mounts what a machine has, and starts a guardian on the second serial port.
+//! A guest's first process: it mounts what a machine has, and becomes the worker on the second serial port.
+//! It needs no guardian, since the whole guest is thrown away.
 
+use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -10,9 +12,9 @@ use nix::mount::{MsFlags, mount};
 use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
 use serde::{Deserialize, Serialize};
 
-use crate::facts;
-use crate::host::GUARDIAN_ROLE;
-use crate::journal::processes;
+use crate::journal::Journal;
+use crate::journal::guardian::Holds;
+use crate::{facts, protocol, worker};
 
 pub const NAME: &str = "/abperf-init";
 pub const SETUP: &str = "/.setup";
@@ -33,8 +35,8 @@ pub struct Setup {
     /// The directories that trials work in, the outer ones first, and whether each is in memory on the host.
     pub dirs: Vec<(bool, PathBuf)>,
     pub modules: Vec<PathBuf>,
-    /// For the guardian.
-    pub arguments: Vec<String>,
+    /// Of the files in the archive, which would be slow to work out again in every boot.
+    pub hashes: HashMap<PathBuf, String>,
 }
 
 fn attach(source: &Path, point: &Path, kind: &str, flags: MsFlags, options: &str) -> Result<()> {
@@ -55,11 +57,14 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
+fn has_nvme() -> bool {
+    Path::new("/sys/bus/pci/drivers/nvme").exists()
+}
+
 fn mount_disk() -> Result<()> {
     let began = Instant::now();
-    // A driver that is still probing would otherwise lose to the other by chance.
-    let has_nvme = Path::new("/sys/bus/pci/drivers/nvme").exists();
-    let device = Path::new(DEVICES[usize::from(!has_nvme)]);
+    // Going by the driver, a disk that is still being probed cannot lose to the other by chance.
+    let device = Path::new(DEVICES[usize::from(!has_nvme())]);
     while !device.exists() {
         if began.elapsed() > DISK_PATIENCE {
             bail!("the kernel found no disk: it needs NVMe or virtio-blk, built in or among its modules");
@@ -82,7 +87,7 @@ pub fn run() -> Result<()> {
     for (dir, mode) in [("/", 0o755), ("/tmp", 0o1777), ("/var/tmp", 0o1777), ("/run/lock", 0o1777)] {
         fs::create_dir_all(dir).and_then(|()| fs::set_permissions(dir, Permissions::from_mode(mode)))?;
     }
-    for module in &setup.modules {
+    for module in setup.modules.iter().filter(|module| !(has_nvme() && module.to_string_lossy().contains("virtio"))) {
         if let Err(errno) = nix::kmod::init_module(&fs::read(module)?, c"") {
             eprintln!("abperf: cannot load {}: {}", module.display(), errno.desc());
         }
@@ -115,15 +120,16 @@ pub fn run() -> Result<()> {
     mode.control_flags |= ControlFlags::CLOCAL;
     termios::cfsetspeed(&mut mode, BaudRate::B115200)
         .and_then(|()| termios::tcsetattr(&line, SetArg::TCSANOW, &mode))?;
-    let mut guardian = processes::helper(GUARDIAN_ROLE);
+    nix::unistd::dup2_stdin(&line).and_then(|()| nix::unistd::dup2_stdout(&line))?;
+    std::env::set_current_dir(&setup.home)?;
     // The kernel makes variables of the flags that it does not know.
-    guardian
-        .args(&setup.arguments)
-        .env_clear()
-        .env("PATH", &setup.path)
-        .env("HOME", &setup.home)
-        .current_dir(&setup.home);
-    let status = guardian.stdin(line.try_clone()?).stdout(line.try_clone()?).status()?;
-    termios::tcdrain(&line)?;
-    bail!("its guardian {}", processes::describe_exit(status))
+    // SAFETY: there is no other thread yet.
+    unsafe {
+        std::env::vars_os().for_each(|(name, _)| std::env::remove_var(name));
+        std::env::set_var("PATH", &setup.path);
+        std::env::set_var("HOME", &setup.home);
+    }
+    facts::Hashes::foretell(setup.hashes);
+    protocol::greet(&mut &line)?;
+    worker::serve(Journal::create()?.path(), Holds { machine: true, mounts: true, lease: false })
 }

@@ -21,7 +21,6 @@ pub use self::init::{NAME as INIT, run as init};
 use super::Halt;
 use super::connection::{Carrier, Connection};
 use crate::facts::{self, Hashes};
-use crate::journal::guardian::Holds;
 use crate::journal::shell;
 use crate::plan::{Keys, Point};
 use crate::record::Facts;
@@ -77,7 +76,7 @@ fn kvm_works() -> bool {
 }
 
 impl Image {
-    pub fn build(keys: &Keys, points: &[Point], holds: Holds) -> Result<Self> {
+    pub fn build(keys: &Keys, points: &[Point]) -> Result<Self> {
         ensure!(cfg!(target_arch = "x86_64"), "kernel: guests need an x86-64 machine");
         let kernel = keys.text("kernel");
         let kernel_hash = File::open(kernel)
@@ -87,7 +86,7 @@ impl Image {
         let mkfs =
             facts::find_program("mkfs.ext4").context("kernel: a guest's disk needs mkfs.ext4, from e2fsprogs")?;
         let mut archive = in_memory("abperf-initramfs")?;
-        contents::gather(keys, points, holds)?.write(&mut archive, or(keys.number("memory"), MEMORY) / 3)?;
+        contents::gather(keys, points)?.write(&mut archive, or(keys.number("memory"), MEMORY) / 3)?;
         let has_kvm = keys.text("accel") == "kvm" || keys.get("accel").is_none() && kvm_works();
         let kernel_hash = kernel_hash.with_context(|| format!("kernel={kernel} is not a file"))?;
         Ok(Self { keys: keys.clone(), programs: [qemu, mkfs], archive, kernel_hash, has_kvm })

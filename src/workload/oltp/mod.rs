@@ -5,6 +5,7 @@ mod costs;
 mod driver;
 mod drivers;
 mod instance;
+mod lanes;
 mod script;
 mod sql;
 mod status;

@@ -1,7 +1,6 @@
-//! One trial of `oltp`: its connections, which last through all its tests, and each test's lanes.
+//! One trial of `oltp`: its connections, which last through all its tests, and what each test came to.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,9 +9,9 @@ use super::costs::{Costs, Reading};
 use super::driver::{Driver, Pace};
 use super::drivers::{Order, Remote};
 use super::instance::Instance;
+use super::lanes::{Loader, Relay, Tester};
 use super::script::{Action, Script};
 use super::suite::{self, Test};
-use super::table::ROW_BYTES;
 use super::{Rate, status, variables};
 use crate::database::{Connection, Dialect};
 use crate::facts::{self, Inspection, ProcessView, Storage};
@@ -20,7 +19,7 @@ use crate::observe::edges;
 use crate::protocol::Load;
 use crate::record::Counters;
 use crate::units::Metric;
-use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
+use crate::workload::{Findings, Lane, Prepared, Seat};
 
 /// A generator that is busier than this, or is late for more of its requests, is what is being measured.
 const SATURATED_BUSY: f64 = 0.9;
@@ -29,7 +28,7 @@ const SATURATED_LATE: f64 = 0.5;
 pub struct Trial {
     /// One for each lane, if the clients are on other machines.
     remotes: Vec<Mutex<Remote>>,
-    instance: Instance,
+    pub(super) instance: Instance,
     storage: Storage,
     tests: Vec<(Test, Script)>,
     cpus: Vec<usize>,
@@ -41,14 +40,14 @@ pub struct Trial {
     state: Mutex<State>,
 }
 
-struct State {
+pub(super) struct State {
     /// For everything but the measured statements.
-    admin: Box<dyn Connection>,
-    spare: Vec<Box<dyn Connection>>,
+    pub admin: Box<dyn Connection>,
+    pub spare: Vec<Box<dyn Connection>>,
     proofs: Vec<String>,
     /// Of the test in hand.
-    counts: Counts,
-    paces: Vec<Pace>,
+    pub counts: Counts,
+    pub paces: Vec<Pace>,
     /// At the start of the test, at the start of its measured part, and at the end of that.
     readings: Vec<Reading>,
     is_sliced: bool,
@@ -106,7 +105,7 @@ impl Trial {
         Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: seat.seed, state })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -269,85 +268,5 @@ impl Prepared for Trial {
             proved.push("the rate was met".into());
         }
         Ok(proved)
-    }
-}
-
-struct Tester<'a> {
-    trial: &'a Trial,
-    driver: Driver<'a>,
-}
-
-impl Lane for Tester<'_> {
-    fn kinds(&self) -> &'static [&'static str] {
-        &["event"]
-    }
-
-    fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        self.driver.run(meter).map_err(|error| self.trial.instance.explain(error))?;
-        let mut state = self.trial.state();
-        state.counts.add(&self.driver.work.counts.take());
-        state.paces.extend(meter.limit().map(|_| self.driver.pace));
-        Ok(())
-    }
-}
-
-impl Drop for Tester<'_> {
-    fn drop(&mut self) {
-        self.trial.state().spare.extend(self.driver.clients.drain(..).map(|client| client.connection));
-    }
-}
-
-/// The clients on one other machine.
-struct Relay<'a> {
-    trial: &'a Trial,
-    remote: MutexGuard<'a, Remote>,
-}
-
-impl Lane for Relay<'_> {
-    fn kinds(&self) -> &'static [&'static str] {
-        &["event"]
-    }
-
-    fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        let turn =
-            Order::Turn { time: meter.time_left().max(Duration::from_micros(1)), is_measured: meter.limit().is_some() };
-        let answer = self.remote.ask(&turn).map_err(|error| self.trial.instance.explain(error))?;
-        meter.skip();
-        meter.absorb(answer.operations, &answer.latencies);
-        let mut state = self.trial.state();
-        state.counts.add(&answer.counts);
-        state.paces.extend(answer.paces.into_iter().filter(|_| meter.limit().is_some()));
-        Ok(())
-    }
-}
-
-impl Drop for Relay<'_> {
-    fn drop(&mut self) {
-        let _ = self.remote.ask(&Order::End);
-    }
-}
-
-/// The `load` test, which takes as long as it takes.
-struct Loader<'a>(&'a Trial);
-
-impl Lane for Loader<'_> {
-    fn kinds(&self) -> &'static [&'static str] {
-        &["batch", "index"]
-    }
-
-    fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        if meter.limit().is_none() {
-            return Ok(());
-        }
-        let (instance, mut state) = (&self.0.instance, self.0.state());
-        let mut loaded = |rows| {
-            meter.lap(0, 0);
-            meter.add_operations(rows - 1);
-        };
-        instance.table().load(state.admin.as_mut(), &mut loaded).map_err(|error| instance.explain(error))?;
-        meter.lap_overhead(1);
-        let rows = instance.keys.number("rows");
-        (state.counts.events, state.counts.bytes_changed) = (rows, rows * ROW_BYTES);
-        Ok(())
     }
 }

@@ -1,0 +1,74 @@
+//! One place, and its worker while it has one.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use super::Halt;
+use super::connection::Connection;
+use super::guest::Image;
+use super::place::Place;
+use crate::journal::guardian::Holds;
+use crate::plan::Point;
+use crate::protocol::Shape;
+use crate::worker;
+
+pub struct Station {
+    pub place: Place,
+    pub points: Vec<(usize, Point)>,
+    pub holds: Holds,
+    pub image: Option<Image>,
+    pub up: Option<Up>,
+    /// Why its guest does not boot.
+    pub fault: Option<String>,
+}
+
+pub struct Up {
+    pub connection: Connection,
+    /// The plan's points that the worker knows, in its order.
+    pub surveyed: Vec<usize>,
+    /// The points and variants that it has run.
+    pub warm: BTreeSet<(usize, usize)>,
+    pub sampled: BTreeSet<usize>,
+    /// Whether it has the facts that the record starts from, and so tells only how a trial's differ.
+    pub has_baseline: bool,
+}
+
+impl Station {
+    pub fn connect(&mut self, deadline: Option<Instant>) -> Result<&mut Up, Halt> {
+        let connection = match (&mut self.image, self.place.host()) {
+            (Some(image), _) => image.boot(deadline)?,
+            (_, Some(host)) => {
+                let mut connection = Connection::ssh(host, self.holds)?;
+                connection.greeted(deadline).map(|()| connection)?
+            }
+            _ => Connection::local(self.holds)?,
+        };
+        let (surveyed, warm, sampled, has_baseline) = Default::default();
+        Ok(self.up.insert(Up { connection, surveyed, warm, sampled, has_baseline }))
+    }
+
+    pub fn survey(&mut self, destroy: &[String]) -> Result<Vec<Shape>, Halt> {
+        let (indices, points): (Vec<usize>, Vec<Point>) = self.points.iter().cloned().unzip();
+        let files = if self.place == Place::Local { Vec::new() } else { worker::files(&points)? };
+        let Some(up) = &mut self.up else { return Ok(Vec::new()) };
+        up.surveyed = indices;
+        up.connection.survey(points, destroy, files).map_err(|halt| match (halt, self.place.host()) {
+            (Halt::Failed(reason), Some(host)) if !up.connection.is_lost => {
+                Halt::Failed(format!("on {host}: {reason}"))
+            }
+            (halt, _) => halt,
+        })
+    }
+
+    /// A guest that crashes is a finding about its variant, and no reason to stop the others.
+    pub fn crash(&mut self, halt: Halt) -> Result<String, Halt> {
+        let is_lost = self.up.as_ref().is_none_or(|up| up.connection.is_lost);
+        match halt {
+            Halt::Failed(reason) if self.image.is_some() && is_lost => {
+                self.up = None;
+                Ok(reason)
+            }
+            halt => Err(halt),
+        }
+    }
+}
