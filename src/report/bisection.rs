@@ -12,8 +12,10 @@ fn name(commit: &Commit) -> String {
     format!("{} {}", commit.short(), commit.subject)
 }
 
+/// Noise can take an estimate past nothing or everything.
 fn percent(position: &Position) -> String {
-    let [share, low, high] = [position.share, position.low, position.high].map(|share| (share * 100.0).round() + 0.0);
+    let [share, low, high] =
+        [position.share, position.low, position.high].map(|share| (share.clamp(0.0, 1.0) * 100.0).round() + 0.0);
     format!("{share}% [{low}%, {high}%]")
 }
 
