@@ -14,8 +14,9 @@ from tools import ABPERF, ROOT, hog, interleave, output, scratch
 COMMITS = 64
 # `planted function N` does 20,000,000 steps and then N more.
 LOSS = 1_000_000
-BY_THRESHOLD = """start=$(date +%s%N); for run in $(seq {runs}); do {program} function $(cat amount); done
-test $((($(date +%s%N) - start) / {runs})) -lt {nanoseconds}"""
+# The mean nanoseconds of so many runs that a search takes about as long as abperf's.
+TIMED = """runs=150; start=$(date +%s%N); for run in $(seq $runs); do {program} function $(cat amount); done
+mean=$((($(date +%s%N) - start) / runs))"""
 
 
 def guest(repeats: int = 6) -> None:
@@ -59,17 +60,13 @@ def history(repository: Path, culprit: int) -> list[str]:
     return output([*git, "rev-list", "--reverse", "HEAD"]).split()
 
 
-def by_threshold(repository: Path, ids: list[str], program: Path, runs: int) -> str:
-    """`git bisect run` with the mean of some runs, against a threshold halfway between the two ends' means."""
-
-    def mean(amount: int) -> float:
-        started = time.monotonic()
-        output(["sh", "-c", f"for run in $(seq {runs}); do {program} function {amount}; done"])
-        return (time.monotonic() - started) / runs
-
-    script = BY_THRESHOLD.format(runs=runs, program=program, nanoseconds=round((mean(0) + mean(LOSS)) / 2 * 1e9))
+def by_threshold(repository: Path, ids: list[str], program: Path) -> str:
+    """`git bisect run` against a threshold halfway between the two ends, which are timed in the same way."""
+    timed = TIMED.format(program=program)
+    at = f'cd "$0"; git checkout --quiet "$1"; {timed}; echo $mean'
+    threshold = sum(int(output(["sh", "-c", at, repository, end])) for end in (ids[0], ids[-1])) // 2
     output(["git", "-C", repository, "bisect", "start", ids[-1], ids[0]])
-    output(["git", "-C", repository, "bisect", "run", "sh", "-c", script])
+    output(["git", "-C", repository, "bisect", "run", "sh", "-c", f"{timed}; test $mean -lt {threshold}"])
     return output(["git", "-C", repository, "rev-parse", "refs/bisect/bad"]).strip()
 
 
@@ -86,7 +83,7 @@ def bisect(repeats: int = 20) -> None:
             command = [ABPERF, "bisect", "command", f"--set=cmd={program} function $(cat amount)", "--format=json"]
             report = json.loads(subprocess.run(command + flags, capture_output=True, check=False).stdout)
             middle = time.monotonic()
-            answers = {"abperf": report["first_bad"], "git": by_threshold(repository, ids, program, 30)}
+            answers = {"abperf": report["first_bad"], "git": by_threshold(repository, ids, program)}
             for name, took in [("abperf", middle - started), ("git", time.monotonic() - middle)]:
                 found[name] += answers[name] == ids[culprit]
                 seconds[name] += took

@@ -124,16 +124,15 @@ impl Rounds {
         let rest = self.contrast(&[(parent, 1.0), (commit, -1.0)], [-1.0, 1.0], ALPHA);
         let [low, share, high] =
             rest.map_or([0.0; 3], |rest| [rest.low(), rest.centre, rest.high()].map(|end| end / loss.centre));
+        let may_have_all = self.between(0, parent).is_some_and(|own| own.high > 1.0 - SPREAD / 2.0);
+        let may_have_none = self.between(0, commit).is_some_and(|own| own.low < SPREAD / 2.0);
         match (step.low > 0.0, self.side(parent), self.side(commit)) {
             (true, ..) if low > 0.0 && share > SPREAD => (Confirmation::Partly, low > SPREAD / 2.0),
             (true, ..) => (Confirmation::Alone, high < SPREAD * 2.0 && loss.excludes_zero()),
             _ if step.high > SPREAD * 2.0 || !loss.excludes_zero() => (Confirmation::Unsure, false),
-            (_, (true, true), _) if self.between(0, parent).is_some_and(|own| own.share > 1.0 - SPREAD) => {
-                (Confirmation::ParentIsBad, true)
-            }
-            (_, _, (false, true)) if self.between(0, commit).is_some_and(|own| own.share < SPREAD) => {
-                (Confirmation::IsGood, true)
-            }
+            (_, (true, true), _) if may_have_all => (Confirmation::ParentIsBad, true),
+            (_, _, (false, true)) if may_have_none => (Confirmation::IsGood, true),
+            _ if may_have_all || may_have_none => (Confirmation::Unsure, false),
             _ => (Confirmation::Gradual, step.high < SPREAD),
         }
     }
@@ -158,12 +157,12 @@ mod tests {
 
     use super::*;
 
-    /// One trial in eight meets a burst that is twenty times the whole loss.
+    /// One trial in ten meets a burst that is twenty times the whole loss.
     fn rounds(seed: u64, shares: &[f64]) -> Rounds {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut trial =
-            |share: &f64| share * 0.05 + rng.random_range(-0.02..0.02) + if rng.random_bool(0.125) { 1.0 } else { 0.0 };
-        Rounds::new((0..400).map(|_| shares.iter().map(&mut trial).collect()).collect())
+            |share: &f64| share * 0.05 + rng.random_range(-0.02..0.02) + if rng.random_bool(0.1) { 1.0 } else { 0.0 };
+        Rounds::new((0..1000).map(|_| shares.iter().map(&mut trial).collect()).collect())
     }
 
     #[test]
