@@ -18,6 +18,8 @@ const MOST_CLUES: usize = 4;
 const NEARLY: f64 = 0.6;
 /// Of a counter's change for each operation, at least this much must show in its rate for each second.
 const OWN_PART: f64 = 0.25;
+/// A device is busy with the work, journal and all, if this much of its bytes are the work's own.
+const LEAST_OF_DEVICE: f64 = 0.05;
 const MIB: f64 = 1_048_576.0;
 
 /// One counter on both sides.
@@ -151,6 +153,10 @@ impl Cell<'_> {
         let (times, widths) = (self.times(comparison), self.widths(sides));
         let share_of = |[before, after]: [f64; 2]| (after / widths[1] - before / widths[0]) / (times[1] - times[0]);
         let share_by = |name: &str| all.get(name).map_or(0.0, |pairs| share_of(means(pairs)));
+        let bytes = |end: &str, side: usize| {
+            all.iter().filter(|(name, _)| name.contains(end)).map(|(_, pairs)| means(pairs)[side]).sum::<f64>()
+        };
+        let has_device = [0, 1].map(|side| bytes(" storage", side) >= bytes("device bytes", side) * LEAST_OF_DEVICE);
 
         let movement = |(name, pairs): (&&str, &Pairs)| {
             let Meaning { unit, cost, within, family, .. } = meanings::of(name).1;
@@ -173,8 +179,9 @@ impl Cell<'_> {
                 Cost::Nothing => 0.0,
             };
             let bound = within.iter().map(|name| share_by(name)).reduce(f64::max).unwrap_or(1.0);
-            let is_own =
-                matches!(cost, Cost::Own | Cost::TimedBy(_) | Cost::Any) || self.moves_by_itself(sides, name, means);
+            let is_neighbours = ["flushes", "reads", "writes"].contains(&family) && !has_device[slower];
+            let is_own = matches!(cost, Cost::Own | Cost::TimedBy(_) | Cost::Any) && !is_neighbours
+                || self.moves_by_itself(sides, name, means);
             let is_real = share > 0.0 && has_moved(pairs) && is_own && (means[slower] > means[1 - slower]);
             let (share, interval) = (
                 if is_real { share.min(bound).clamp(0.0, 1.0) } else { 0.0 },
@@ -249,6 +256,17 @@ mod tests {
             found.sort();
             assert_eq!(found, ["CPU", "minor page faults"], "{seed}");
         }
+    }
+
+    #[test]
+    fn a_device_that_neighbours_keep_busy_is_no_clue() {
+        let counters = [
+            ("device writes", 500.0),
+            ("device bytes written", 2e6),
+            ("device write time", 0.9),
+            ("bytes written to storage", 0.0),
+        ];
+        assert_eq!(clues(1, |_, _| counters.into()), [""; 0]);
     }
 
     #[test]

@@ -111,7 +111,7 @@ impl Rounds {
         let Some((lean, loss)) = self.contrast(&[(variant, 1.0)], [-0.5; 2], ALPHA).zip(self.loss()) else {
             return (false, false);
         };
-        let is_midway = lean.centre.abs() + lean.half_width < loss.centre * SPREAD;
+        let is_midway = !lean.excludes_zero() && lean.centre.abs() + lean.half_width < loss.centre * SPREAD;
         (lean.centre > 0.0 || is_midway, (lean.excludes_zero() || is_midway) && loss.low() > 0.0)
     }
 

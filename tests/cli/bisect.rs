@@ -46,13 +46,9 @@ fn the_first_bad_commit_is_found_past_those_that_do_not_build() {
 
 #[test]
 fn a_spread_loss_or_a_hidden_culprit_is_said_to_be_so() {
-    let Some(place) = history("0.01 0.01 0.02 0.02 0.04 0.04 0.08 0.08") else { return };
+    let Some(place) = history("0.02 0.02 0.03 0.03 0.08 0.08 0.13 0.13") else { return };
     let found = bisect(&place, 0);
-    assert!(
-        found["spread"] == true && [id(&place, 2), id(&place, 4)].contains(&found["first_bad"]),
-        "{}",
-        found["answer"]
-    );
+    assert!(found["spread"] == true && found["first_bad"] == id(&place, 4), "{}", found["answer"]);
 
     let place = history("0.01 0.01 broken 0.05 0.05").unwrap();
     let found = bisect(&place, 3);

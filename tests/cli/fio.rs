@@ -78,5 +78,5 @@ fn direct_reads_of_a_file_that_was_never_written_are_invalid() {
     };
     let run = "abperf run fio --set job=job.fio --rounds 1";
     place.with_ext4(&format!("fallocate -l 8m data/f; {run}")).expect(3).says("% of the direct reads did");
-    place.sh(&format!("{run} --set fs=ext4")).expect(2).says("works elsewhere");
+    place.sh(&format!("{run} --set fs=ext4 --set dir=.")).expect(2).says("works elsewhere");
 }

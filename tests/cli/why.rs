@@ -42,7 +42,11 @@ fn a_sleep_is_left_unexplained_and_a_lock_is_not() {
     if is_root() {
         let place = Place::new();
         let asleep = first(&place, "command -a cmd=true -b 'cmd=sleep 0.2'");
-        assert!(share(&asleep, "unexplained") > 0.7 && asleep["clues"][0]["counter"] == "time off the CPU", "{asleep}");
+        assert!(
+            share(&asleep, "unexplained") > 0.7
+                && named(&asleep["counters"], "counter", "time off the CPU")["share"].as_f64() > Some(0.7),
+            "{asleep}"
+        );
         let locked = first(&place, "command -a cmd=true -b 'cmd=flock lock flock -w 0.2 lock true || true'");
         assert!(share(&locked, "waiting_for_locks") > 0.7, "{locked}");
     }
