@@ -53,6 +53,13 @@ fn programs_files_and_settings_are_carried_in() {
 }
 
 #[test]
+fn a_guest_has_entropy_before_its_disk_is_mounted() {
+    let Some(kernel) = guest_kernel().filter(|_| has("dmesg")) else { return };
+    let first = "dmesg | grep -m1 -e crng.init.done -e EXT4-fs | grep crng";
+    Place::new().run(0, &format!("command --set kernel={kernel} --set 'cmd={first}' --set warmup=0s --rounds 1"));
+}
+
+#[test]
 fn mariadb_is_carried_in() {
     if let Some(kernel) = guest_kernel().filter(|_| has("mariadbd")) {
         let keys = "--set server=mariadb --set rows=100 --set tests=point-query --set db.innodb_doublewrite=off";

@@ -111,7 +111,8 @@ pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
     let mut known = Hashes::default();
     let files = archive.copies().map(|path| (path, path)).chain([(Path::new("/proc/self/exe"), Path::new(&own))]);
     let hashes = files.filter_map(|(there, here)| Some((there.to_str()?.into(), known.of(here)?))).collect();
-    let setup = Setup { home, path: std::env::var("PATH").unwrap_or_default(), dirs, modules: loaded, hashes };
+    let (path, entropy) = (std::env::var("PATH").unwrap_or_default(), rand::random::<[u32; 128]>().into());
+    let setup = Setup { home, path, dirs, modules: loaded, hashes, entropy };
     archive.give(init::SETUP, serde_json::to_vec(&setup)?);
     Ok(archive)
 }

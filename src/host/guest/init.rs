@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -37,6 +38,18 @@ pub struct Setup {
     pub modules: Vec<PathBuf>,
     /// Of the files in the archive, which would be slow to work out again in every boot.
     pub hashes: HashMap<PathBuf, String>,
+    /// Random words from the host.
+    pub entropy: Vec<u32>,
+}
+
+/// A new guest has so few interrupts that `getrandom` would stall whoever calls it first, for a second or far more.
+fn seed_the_kernel(entropy: &[u32]) -> Result<()> {
+    const RNDADDENTROPY: u32 = 0x4008_5203;
+    let (device, bytes) = (File::open("/dev/urandom")?, size_of_val(entropy) as u32);
+    let request = [&[bytes * 8, bytes], entropy].concat();
+    // SAFETY: the request is a `rand_pool_info`: the bits to credit, the length, and so many bytes.
+    let status = unsafe { nix::libc::ioctl(device.as_raw_fd(), RNDADDENTROPY as _, request.as_ptr()) };
+    nix::errno::Errno::result(status).map(drop).context("cannot seed the kernel's random numbers")
 }
 
 fn attach(source: &Path, point: &Path, kind: &str, flags: MsFlags, options: &str) -> Result<()> {
@@ -78,6 +91,7 @@ pub fn run() -> Result<()> {
     let setup: Setup = serde_json::from_slice(&fs::read(SETUP)?)?;
     ESSENTIAL.iter().try_for_each(|(kind, point)| attach(kind.as_ref(), point.as_ref(), kind, MsFlags::empty(), ""))?;
     USUAL.iter().for_each(|(kind, point)| drop(attach(kind.as_ref(), point.as_ref(), kind, MsFlags::empty(), "")));
+    seed_the_kernel(&setup.entropy)?;
     copy(ASIDE.as_ref(), "/dev".as_ref())?;
     std::os::unix::fs::symlink("/proc/self/fd", "/dev/fd")?;
     ["stdin", "stdout", "stderr"]
