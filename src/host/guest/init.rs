@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use nix::mount::{MsFlags, mount};
-use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
+use nix::sys::termios::{self, ControlFlags, SetArg};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Journal;
@@ -131,9 +131,10 @@ pub fn run() -> Result<()> {
         .context("cannot open the second serial port")?;
     let mut mode = termios::tcgetattr(&line)?;
     termios::cfmakeraw(&mut mode);
-    mode.control_flags |= ControlFlags::CLOCAL;
-    termios::cfsetspeed(&mut mode, BaudRate::B115200)
-        .and_then(|()| termios::tcsetattr(&line, SetArg::TCSANOW, &mode))?;
+    // The speed is set by its bits, because `cfsetspeed` does not link into a static binary.
+    mode.control_flags -= ControlFlags::CBAUD;
+    mode.control_flags |= ControlFlags::CLOCAL | ControlFlags::from_bits_retain(nix::libc::B115200);
+    termios::tcsetattr(&line, SetArg::TCSANOW, &mode)?;
     nix::unistd::dup2_stdin(&line).and_then(|()| nix::unistd::dup2_stdout(&line))?;
     std::env::set_current_dir(&setup.home)?;
     // The kernel makes variables of the flags that it does not know.
