@@ -4,6 +4,9 @@ use crate::stats::Interval;
 use crate::units::{Unit, rough_size};
 
 pub const MISSING: &str = "-";
+/// Two rounds can give an interval that reaches to 1e300. Past this factor, its limits tell a reader nothing.
+pub const WIDEST: f64 = 1e4;
+pub const TOO_WIDE: &str = "[too wide]";
 
 /// The decimals that give `value` so many significant digits.
 fn decimals(value: f64, digits: i32) -> usize {
@@ -51,12 +54,12 @@ pub fn ratio(ratio: Option<f64>, interval: Option<Interval>) -> (String, String)
     let scale = 10f64.powi(places as i32);
     // Rounded outwards, so that the printed interval is never narrower than the real one.
     let (low, high) = ((interval.low().exp() * scale).floor() / scale, (interval.high().exp() * scale).ceil() / scale);
-    let high = match high / ratio {
-        ..10.0 => format!("{high:.places$}"),
-        ..1e4 => three_digits(high),
-        _ => format!("{high:.0e}"),
+    let limits = match high / ratio {
+        ..10.0 => format!("[{low:.places$}, {high:.places$}]"),
+        ..WIDEST => format!("[{low:.places$}, {}]", three_digits(high)),
+        _ => TOO_WIDE.into(),
     };
-    (format!("{ratio:.places$}"), format!("[{low:.places$}, {high}]"))
+    (format!("{ratio:.places$}"), limits)
 }
 
 pub fn p_value(p: f64) -> String {
@@ -104,5 +107,6 @@ mod tests {
         assert_eq!(spell(1.4, 0.07), "1.40 [1.30, 1.51]");
         assert_eq!(spell(0.9984, 0.004), "0.998 [0.994, 1.003]");
         assert_eq!(spell(0.0123, 0.1), "0.0123 [0.0111, 0.0136]");
+        assert_eq!(spell(1.4, 800.0), "1.40 [too wide]");
     }
 }

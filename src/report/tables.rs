@@ -77,8 +77,10 @@ impl<'a> Group<'a> {
         };
         if variant == 0 {
             let limit = |log: f64| quantity(Some(log.exp()), metric.unit);
-            let interval =
-                cell.mean_interval(0, metric).map(|mean| format!("[{}, {}]", limit(mean.low()), limit(mean.high())));
+            let interval = cell.mean_interval(0, metric).map(|mean| match mean.half_width.exp() {
+                ..number::WIDEST => format!("[{}, {}]", limit(mean.low()), limit(mean.high())),
+                _ => number::TOO_WIDE.into(),
+            });
             let invalid = if cell.recorded().variants[0].faults.is_empty() { "" } else { "invalid" };
             let rest = ["", "", "", &interval.unwrap_or_default(), "", invalid].map(String::from);
             return [label].into_iter().chain(side(0)).chain(rest).collect();
