@@ -146,15 +146,12 @@ fn cache_option(table: &Table) -> (String, String) {
     (name.into(), value)
 }
 
-/// abperf's own options, and then the user's, which win. A load gets only those that decide the format.
+/// abperf's own options, and then the user's, which win. A load gets only those that decide the format, and the
+/// size of the cache, which may be all that its memory limit or its machine has room for.
 pub fn options(table: &Table, is_for_load: bool) -> Options {
     let (keys, clients) = (table.keys, table.keys.number("clients"));
-    let asked = if is_for_load { of_format(keys) } else { asked(keys) };
-    let mut own = vec![if is_for_load {
-        cache_option(&Table { keys: &keys.without("cache"), ..*table })
-    } else {
-        cache_option(table)
-    }];
+    let (mut own, mut asked) = (vec![cache_option(table)], asked(keys));
+    asked.retain(|option| !is_for_load || option.0 == own[0].0 || of_format(keys).contains(option));
     let mut add = |name: &str, value: String| own.push((name.into(), value));
     if table.is_rocksdb()
         && !asked.iter().any(|(name, value)| name.starts_with("plugin_load") && value.contains("rocksdb"))
@@ -282,7 +279,20 @@ pub fn prove(
 
 #[cfg(test)]
 mod tests {
-    use super::is_same;
+    use super::*;
+    use crate::plan::Value;
+
+    #[test]
+    fn a_load_has_no_more_cache_than_its_trial_and_none_of_its_tuning() {
+        let mut keys = Keys::default();
+        keys.insert("rows", Value::Count(1_000_000_000));
+        keys.insert("cache", Value::Size(40 << 20));
+        keys.insert("db.fsync", Value::Text("off".into()));
+        let for_load = |keys: &Keys| options(&Table { keys, dialect: Dialect::Postgres }, true);
+        assert_eq!(for_load(&keys), [("shared_buffers".into(), "40960kB".into())]);
+        keys.insert("db.shared_buffers", Value::Text("16MB".into()));
+        assert_eq!(for_load(&keys), [("shared_buffers".into(), "16MB".into())]);
+    }
 
     #[test]
     fn spellings_differ_and_values_do_not() {
