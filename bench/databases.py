@@ -41,7 +41,9 @@ def server() -> Iterator[Path]:
         common, socket = ["--no-defaults", f"--datadir={directory}"], directory / "socket"
         output(["mariadb-install-db", *common, "--auth-root-authentication-method=normal", "--skip-test-db"])
         options = ["--user=root", "--skip-networking", f"--socket={socket}", "--innodb-buffer-pool-size=1g"]
-        with subprocess.Popen(["mariadbd", *common, *options], stderr=subprocess.DEVNULL) as process:
+        # The scheduler groups processes by session, and a real server shares one with no client.
+        command = ["mariadbd", *common, *options]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True) as process:
             try:
                 while not socket.exists():
                     time.sleep(0.1)

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import random
 import re
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -132,6 +133,10 @@ def paired(baseline: Sequence[float], candidate: Sequence[float]) -> Ratio:
 
 
 def burn_in_bursts() -> None:
+    os.setsid()
+    for _ in range(len(os.sched_getaffinity(0)) - 1):
+        if os.fork() == 0:
+            break
     while True:
         until = time.monotonic() + random.expovariate(1 / 0.2)
         while time.monotonic() < until:
@@ -141,14 +146,18 @@ def burn_in_bursts() -> None:
 
 @contextlib.contextmanager
 def hog(wanted: bool) -> Iterator[None]:
-    """A process for each CPU, busy for 0.2 s and idle for 0.3 s on average."""
-    count = len(os.sched_getaffinity(0)) if wanted else 0
-    processes = [multiprocessing.Process(target=burn_in_bursts, daemon=True) for _ in range(count)]
-    for process in processes:
-        process.start()
+    """A process for each CPU, busy for 0.2 s and idle for 0.3 s on average.
+
+    The scheduler groups processes by session, so they have one that neither abperf nor its peer shares.
+    """
+    if not wanted:
+        yield
+        return
+    leader = multiprocessing.Process(target=burn_in_bursts)
+    leader.start()
     try:
         yield
     finally:
-        for process in processes:
-            process.kill()
-            process.join()
+        assert leader.pid
+        os.killpg(leader.pid, signal.SIGKILL)
+        leader.join()
