@@ -91,8 +91,12 @@ impl Cell<'_> {
             let values = counters.get(name)?;
             values.binary_search_by_key(&round, |(own, _)| *own).ok().map(|index| values[index].1)
         };
-        // A server has hundreds, and those that stood still are not saved.
-        let is_still = || name.starts_with("db.") && counters.keys().any(|own| own.starts_with("db."));
+        // A server has hundreds, and those that stood still are not saved. Another kind of server has none of them.
+        let is_kin = |other: usize| {
+            let others = &self.counted(other).counters;
+            others.contains_key(name) && counters.keys().any(|own| own.starts_with("db.") && others.contains_key(own))
+        };
+        let is_still = || name.starts_with("db.") && (0..self.recorded().variants.len()).any(is_kin);
         find(name).or_else(|| (is_still() && find(SECONDS).is_some()).then_some(0.0))
     }
 
@@ -267,6 +271,18 @@ mod tests {
             ("bytes written to storage", 0.0),
         ];
         assert_eq!(clues(1, |_, _| counters.into()), [""; 0]);
+    }
+
+    #[test]
+    fn a_counter_that_only_one_kind_of_server_has_is_no_clue() {
+        let beside = |other: &'static str| {
+            clues(1, |variant, rate| match variant {
+                0 => vec![(other, rate)],
+                _ => vec![("db.xact_commit", rate), ("db.wal_fpi", rate)],
+            })
+        };
+        assert_eq!(beside("db.xact_commit"), ["db.wal_fpi"]);
+        assert_eq!(beside("db.Com_commit"), [""; 0]);
     }
 
     #[test]
