@@ -115,12 +115,12 @@ impl Fleet {
 
     fn run_at(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
         let (station, shape) = (&mut self.stations[index], &self.shapes[plan.point]);
-        if station.up.as_ref().is_some_and(|up| !up.surveyed.contains(&plan.point)) {
+        if station.up.as_ref().is_some_and(|up| !up.is_surveyed) {
             station.survey(&self.plan.destroy)?;
         }
         let up = station.up.as_mut().context("there is no worker")?;
-        let own =
-            RoundPlan { point: up.surveyed.iter().position(|own| *own == plan.point).unwrap_or(0), ..plan.clone() };
+        let point = station.points.iter().position(|(own, _)| *own == plan.point).unwrap_or(0);
+        let own = RoundPlan { point, ..plan.clone() };
         // A command's pilot warmed another machine or boot, and what it showed of the programs stayed there.
         let cold: Vec<usize> =
             plan.order.iter().copied().filter(|variant| up.warm.insert((plan.point, *variant))).collect();

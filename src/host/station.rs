@@ -24,8 +24,8 @@ pub struct Station {
 
 pub struct Up {
     pub connection: Connection,
-    /// The plan's points that the worker knows, in its order.
-    pub surveyed: Vec<usize>,
+    /// Whether the worker knows the station's points, which it numbers in their order.
+    pub is_surveyed: bool,
     /// The points and variants that it has run.
     pub warm: BTreeSet<(usize, usize)>,
     pub sampled: BTreeSet<usize>,
@@ -43,15 +43,15 @@ impl Station {
             }
             _ => Connection::local(self.holds)?,
         };
-        let (surveyed, warm, sampled, has_baseline) = Default::default();
-        Ok(self.up.insert(Up { connection, surveyed, warm, sampled, has_baseline }))
+        let (is_surveyed, warm, sampled, has_baseline) = Default::default();
+        Ok(self.up.insert(Up { connection, is_surveyed, warm, sampled, has_baseline }))
     }
 
     pub fn survey(&mut self, destroy: &[String]) -> Result<Vec<Shape>, Halt> {
-        let (indices, points): (Vec<usize>, Vec<Point>) = self.points.iter().cloned().unzip();
+        let points: Vec<Point> = self.points.iter().map(|(_, point)| point.clone()).collect();
         let files = if self.place == Place::Local { Vec::new() } else { worker::files(&points)? };
         let Some(up) = &mut self.up else { return Ok(Vec::new()) };
-        up.surveyed = indices;
+        up.is_surveyed = true;
         up.connection.survey(points, destroy, files).map_err(|halt| match (halt, self.place.host()) {
             (Halt::Failed(reason), Some(host)) if !up.connection.is_lost => {
                 Halt::Failed(format!("on {host}: {reason}"))

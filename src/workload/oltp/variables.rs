@@ -122,8 +122,12 @@ pub fn check(keys: &Keys) -> Result<(), Conflict> {
     Ok(())
 }
 
+fn is_of_format(name: &str) -> bool {
+    FORMAT.iter().any(|part| name.contains(part))
+}
+
 pub fn of_format(keys: &Keys) -> Options {
-    asked(keys).into_iter().filter(|(name, _)| FORMAT.iter().any(|part| name.contains(part))).collect()
+    asked(keys).into_iter().filter(|(name, _)| is_of_format(name)).collect()
 }
 
 /// The bytes of the server's own cache: as asked, or enough for the whole table.
@@ -151,7 +155,7 @@ fn cache_option(table: &Table) -> (String, String) {
 pub fn options(table: &Table, is_for_load: bool) -> Options {
     let (keys, clients) = (table.keys, table.keys.number("clients"));
     let (mut own, mut asked) = (vec![cache_option(table)], asked(keys));
-    asked.retain(|option| !is_for_load || option.0 == own[0].0 || of_format(keys).contains(option));
+    asked.retain(|(name, _)| !is_for_load || *name == own[0].0 || is_of_format(name));
     let mut add = |name: &str, value: String| own.push((name.into(), value));
     if table.is_rocksdb()
         && !asked.iter().any(|(name, value)| name.starts_with("plugin_load") && value.contains("rocksdb"))
