@@ -8,7 +8,7 @@ fn every_round_runs_each_variant_once_in_the_order_of_the_seed() {
         let place = Place::new();
         place.run(
             0,
-            &format!("command --vary 'cmd=printf a >>log,printf b >>log' --set warmup=0 --rounds 12 --seed {seed}"),
+            &format!("command --vary 'cmd=printf a >>log,printf b >>log' --set warmup=0 --set profile=false --rounds 12 --seed {seed}"),
         );
         place.read("log")
     };

@@ -133,8 +133,10 @@ fn a_cgroup_limit_is_applied_proved_and_removed() {
 fn hooks_run_around_every_trial() {
     let place = Place::new();
     let hooks = "-b 'setup=printf \"(\" >>log' -b 'check=printf c >>log' -b 'teardown=printf \")\" >>log'";
-    let report =
-        place.run(0, &format!("command -a cmd=true -b 'cmd=printf w >>log' {hooks} --set warmup=0 --rounds 2"));
+    let report = place.run(
+        0,
+        &format!("command -a cmd=true -b 'cmd=printf w >>log' {hooks} --set warmup=0 --set profile=false --rounds 2"),
+    );
     assert_eq!(place.read("log"), "(cwc)(cwc)");
     assert_holds(proved(&report, 1), "check passed");
 }
@@ -143,7 +145,7 @@ fn hooks_run_around_every_trial() {
 fn a_server_from_setup_lives_until_teardown() {
     let hooks =
         "--set 'setup=sleep 600 & echo $! >pid' --set 'check=kill -0 $(cat pid)' --set 'teardown=kill $(cat pid)'";
-    Place::new().run(0, &format!("command --set cmd=true {hooks} --set warmup=0 --rounds 2"));
+    Place::new().run(0, &format!("command --set cmd=true {hooks} --set warmup=0 --set profile=false --rounds 2"));
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn each_trial_sees_its_own_value_and_the_old_one_comes_back() {
     place.write("switch", "7");
     let read = "cat /proc/sys/net/core/somaxconn";
     let before = place.sh(read).stdout;
-    let keys = "-b sysctl.net.core.somaxconn=1k -b knob.switch=9 --set warmup=0 --rounds 3";
+    let keys = "-b sysctl.net.core.somaxconn=1k -b knob.switch=9 --set warmup=0 --set profile=false --rounds 3";
     let report = place.run(0, &format!("command --set 'cmd=echo $({read} switch) >>log' {keys}"));
     let mut seen: Vec<String> = place.read("log").lines().map(str::to_owned).collect();
     seen.sort();
