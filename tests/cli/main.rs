@@ -9,6 +9,7 @@ mod facts;
 mod faults;
 mod filesystems;
 mod fio;
+mod formats;
 mod guests;
 mod hosts;
 mod html;
