@@ -76,6 +76,16 @@ impl Metric {
         Self::time(&format!("{operation} latency {statistic}"))
     }
 
+    /// The mean latency of all kinds of operation together, as another tool reports it.
+    pub fn mean_latency() -> Self {
+        Self::time("latency mean")
+    }
+
+    /// The metric that decides a cell. A fixed rate cannot move, so the latency decides if any variant has one.
+    pub fn primary(rate: Self, latency: Self, paced: impl IntoIterator<Item = bool>) -> Self {
+        if paced.into_iter().any(|is_paced| is_paced) { latency } else { rate }
+    }
+
     pub fn rate(name: &str) -> Self {
         Self::new(name, Unit::PerSecond, Direction::Higher)
     }

@@ -18,7 +18,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -76,11 +76,17 @@ pub struct Run {
     pub variant: Option<String>,
     /// What it did. Runs that differ in these are never pooled.
     pub params: BTreeMap<String, String>,
+    /// The parameters that say how much work it was asked for: a size, a rate or a length.
+    pub amounts: BTreeSet<String>,
+    /// Whether it was held to a fixed rate. Its reader then also gives [`Metric::mean_latency`].
+    pub is_paced: bool,
+    /// Whether it wrote to storage or to a database.
+    pub wrote: bool,
     /// Where and with what it ran.
     pub facts: Facts,
     /// Which run of the file it belongs to, from 1.
     pub number: u32,
-    /// The first is the primary metric.
+    /// The first is the primary metric, unless the run is paced.
     pub values: Vec<(Metric, f64)>,
     /// Intervals, single jobs and the tool's own summaries: shown, and never samples.
     pub extras: Vec<(Metric, f64)>,
@@ -107,6 +113,26 @@ impl Run {
 
     fn param(&mut self, name: &str, value: Option<impl ToString>) {
         self.params.extend(value.map(|value| (name.to_owned(), value.to_string())));
+    }
+
+    /// Adds a parameter that says how much work was asked for.
+    fn amount(&mut self, name: &str, value: Option<impl ToString>) {
+        if value.is_some() {
+            self.amounts.insert(name.to_owned());
+        }
+        self.param(name, value);
+    }
+
+    /// Moves the metric that decides the run to the front of its values.
+    fn put_primary_first(&mut self) {
+        let Some((rate, _)) = self.values.first() else { return };
+        let primary = Metric::primary(rate.clone(), Metric::mean_latency(), [self.is_paced]);
+        match self.values.iter().position(|(metric, _)| *metric == primary) {
+            Some(place) => self.values[..=place].rotate_right(1),
+            None => {
+                self.invalid.get_or_insert_with(|| "only latency can move at a fixed rate, and it gives none".into());
+            }
+        }
     }
 
     fn fact(&mut self, name: &str, value: Option<impl ToString>) {
@@ -181,6 +207,7 @@ pub fn recognise(source: &Source) -> Result<Reading> {
                 run.invalid.get_or_insert_with(|| "it did no work".into());
             }
         }
+        reading.runs.iter_mut().for_each(Run::put_primary_first);
         all.tool = if all.tool.is_empty() { reading.tool } else { format!("{}, {}", all.tool, reading.tool) };
         all.runs.append(&mut reading.runs);
         all.failures.append(&mut reading.failures);

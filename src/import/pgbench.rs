@@ -72,10 +72,9 @@ fn summary(block: &Block, number: usize) -> Run {
             Metric::time("latency mean"),
             block.number("latency average").map(|ms| ms / 1e3).filter(|mean| *mean > 0.0),
         );
-        // At a fixed rate, only the latency can move.
         if block.field("rate limit schedule lag").is_some() {
-            run.values.reverse();
-            run.param("rate", Some("limited"));
+            run.is_paced = true;
+            run.amount("rate", Some("limited"));
         }
         run.add(Metric::rate("transactions/s with connecting"), tps("(including connections"));
     }

@@ -86,9 +86,7 @@ fn summary(block: &Block, number: usize) -> Run {
         if reached < asked * 0.9 {
             run.invalid = Some(format!("it was asked for {asked} events a second, and delivered {reached:.0}"));
         }
-        // At a fixed rate, only the latency can move.
-        let mean = run.values.iter().position(|(metric, _)| metric.name == "latency mean").unwrap_or(0);
-        run.values.get_mut(..=mean).into_iter().for_each(|values| values.rotate_right(1));
+        run.is_paced = true;
     }
     run
 }

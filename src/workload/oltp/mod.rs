@@ -214,10 +214,10 @@ impl Entry for Oltp {
 
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
         let phase = |test: suite::Test| {
-            let primary = match variants[0].get("rate") {
-                _ if test.is_load() => Metric::rate("rows/s"),
-                Some(_) => Metric::latency("event", "mean"),
-                None => Metric::rate("queries/s"),
+            let paced = variants.iter().map(|keys| keys.get("rate").is_some());
+            let primary = match test.is_load() {
+                true => Metric::rate("rows/s"),
+                false => Metric::primary(Metric::rate("queries/s"), Metric::latency("event", "mean"), paced),
             };
             Phase {
                 params: test.range.map(|range| ("range".into(), range.to_string())).into_iter().collect(),
