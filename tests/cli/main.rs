@@ -18,6 +18,7 @@ mod kills;
 mod knobs;
 mod oltp;
 mod proof_of_work;
+mod readers;
 mod results;
 mod resume;
 mod signals;
