@@ -25,7 +25,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use fio::{Job as FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, total as fio_values};
+#[allow(unused_imports)]
+pub use fio::{
+    Job as FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as fio_is_paced, total as fio_values,
+};
 pub use sides::{Pairing, gather};
 pub use table::Columns;
 

@@ -2,11 +2,14 @@
 
 mod json;
 mod normal;
+mod pace;
 mod terse;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+
+pub use pace::is_paced;
 
 use super::{Reading, Run, Source};
 use crate::units::{Metric, parse_size};
@@ -180,6 +183,7 @@ fn add_runs(report: &Report, number: usize, reading: &mut Reading) {
         run.seconds = Some(first.seconds());
         let error = jobs.iter().find(|job| job.error != 0).map(|job| format!("fio reports error {}", job.error));
         run.invalid = report.fault.clone().or(error);
+        run.is_paced = is_paced(&first.options);
         describe(&mut run, jobs, reading);
         run.fact("fio version", report.version.as_ref());
         reading.runs.push(run);
@@ -233,6 +237,9 @@ fn values(jobs: &[&Job], prefix: &str) -> Vec<(Metric, f64)> {
     let mut run = Run::default();
     run.add(Metric::rate(&format!("{prefix}operations/s")), Some(all().fold(0.0, |sum, own| sum + own.rate)));
     run.add(Metric::byte_rate(&format!("{prefix}bytes/s")), Some(all().fold(0.0, |sum, own| sum + own.bandwidth)));
+    let waiting = all().map(|own| Some(own.total.mean.filter(|mean| *mean > 0.0)? * own.rate)).sum::<Option<f64>>();
+    let mean = waiting.map(|waiting| waiting / all().map(|own| own.rate).sum::<f64>());
+    run.add(Metric::time(&format!("{prefix}{}", Metric::mean_latency().name)), mean);
     for name in ["read", "write", "trim", "mixed"] {
         let own: Vec<&Direction> = all().filter(|direction| direction.name == name).collect();
         let Some(first) = own.first() else { continue };
