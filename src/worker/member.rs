@@ -61,6 +61,7 @@ fn obey(link: &Link) -> Result<()> {
             (Order::Prepare, _) => {
                 let seat = Seat {
                     keys,
+                    destroy: &brief.destroy,
                     dir,
                     elsewhere: &brief.elsewhere,
                     template,

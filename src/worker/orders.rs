@@ -16,6 +16,7 @@ use crate::workload::{Clock, Findings, Stretch};
 pub struct Brief {
     pub workload: String,
     pub keys: Keys,
+    pub destroy: Vec<String>,
     pub dir: OsString,
     pub elsewhere: Vec<(PathBuf, PathBuf)>,
     pub template: Option<OsString>,

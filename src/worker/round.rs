@@ -20,6 +20,7 @@ use crate::workload::Clock;
 pub struct Context<'a> {
     pub surveyed: &'a Surveyed,
     pub plan: &'a RoundPlan,
+    pub destroy: Vec<String>,
     pub clock: Clock,
     pub profiler: Option<RefCell<Profiler>>,
 }
@@ -28,7 +29,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
     let with_io =
         surveyed.shape.writes || surveyed.sites.iter().any(|site| site.needs.scratch && !site.storage.in_memory());
     let profiler = plan.look.map(|look| RefCell::new(Profiler::open(look, with_io, Rc::clone(&worker.symbols))));
-    let context = Context { surveyed, plan, clock: worker.clock, profiler };
+    let context = Context { surveyed, plan, destroy: worker.shop.destroy.clone(), clock: worker.clock, profiler };
     let (before, mut outcome) = (Activity::now(with_io), Outcome::default());
     // The scheduler has just found this process a CPU, which makes it a good guess at an idle one.
     let here = nix::sched::sched_getcpu()?;

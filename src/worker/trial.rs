@@ -68,6 +68,7 @@ impl<'a> Running<'a> {
         let brief = Brief {
             workload: point.workload.clone(),
             keys: point.keys[variant].clone(),
+            destroy: context.destroy.clone(),
             dir: dir.into(),
             elsewhere,
             template: template.map(Into::into),

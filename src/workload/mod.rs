@@ -8,7 +8,7 @@ mod clock;
 mod command;
 mod content;
 mod fileio;
-mod fio;
+pub mod fio;
 mod io500;
 mod metadata;
 mod meter;
@@ -119,6 +119,9 @@ pub struct Template {
 /// One process's place in a trial.
 pub struct Seat<'a> {
     pub keys: &'a Keys,
+    /// What was given up with `--destroy`.
+    #[allow(dead_code)]
+    pub destroy: &'a [String],
     /// The scratch directory, or `dir` itself for a workload that has none.
     pub dir: &'a Path,
     /// Each of [`Needs::elsewhere`], with the scratch directory in it.
