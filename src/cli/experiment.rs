@@ -129,8 +129,10 @@ pub fn build_series(
     let Some(series) = series else { return Ok((asked.clone(), Vec::new(), None)) };
     let secrets = session::prepare(asked)?;
     let mut repository = Repository::open(&series.repository, series.build.as_deref())?;
-    let built = bisect::series(asked, &mut repository, &mut series.range, builds, &|message| output::say(&message));
-    let (mut plan, notes) = built.map_err(|error| anyhow::anyhow!(secrets.scrub(&format!("{error:#}"))))?;
+    let say = |message: String| output::say(&secrets.scrub_error(&message));
+    let built = bisect::series(asked, &mut repository, &mut series.range, builds, &say);
+    let (mut plan, notes) = built.map_err(|error| anyhow::anyhow!(secrets.scrub_error(&format!("{error:#}"))))?;
     plan.set_gate(plan.gate)?;
+    let notes = notes.iter().map(|note| secrets.scrub_error(note)).collect();
     Ok((plan, notes, Some(repository)))
 }

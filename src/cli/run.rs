@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let (plan, notes, _repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
     if experiment.dry_run {
         let (shapes, secrets) = match series {
-            Some(_) => (vec![Shape::default(); plan.points.len()], Secrets::of(&plan, std::iter::empty())),
+            Some(_) => (vec![Shape::default(); plan.points.len()], Secrets::of(&plan)),
             None => Session::open(&plan, true).map(|session| (session.shapes, session.secrets))?,
         };
         let text =

@@ -33,16 +33,14 @@ pub fn prepare(plan: &Plan) -> Result<Secrets> {
             signal_hook::flag::register(signal, Arc::clone(&host::INTERRUPTED))?;
         }
     }
-    let environment =
-        std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-    let secrets = Secrets::of(plan, environment);
+    let secrets = Secrets::of(plan);
     hide_arguments(&secrets);
     Ok(secrets)
 }
 
 pub fn explain(halt: Halt, secrets: &Secrets) -> anyhow::Error {
     match halt {
-        Halt::Failed(reason) => anyhow!(secrets.scrub(&reason)),
+        Halt::Failed(reason) => anyhow!(secrets.scrub_error(&reason)),
         _ => anyhow!(Interrupted),
     }
 }

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Draft;
 use super::draft::{DraftVariant, Given};
 use super::resolve::{MOST_VARIANTS, combinations};
+use super::{Draft, Secrets};
 
 /// The flags of `run` that describe the experiment, as typed.
 #[derive(Clone, Debug, Default)]
@@ -71,7 +71,7 @@ fn variants(flags: &Flags) -> Result<Vec<DraftVariant>> {
 fn pairs(flag: &str, arguments: &[String]) -> Result<Vec<Given>> {
     let mut pairs: Vec<Given> = Vec::new();
     for argument in arguments {
-        let place = format!("{flag} {argument}");
+        let place = format!("{flag} {}", Secrets::default().scrub_setting(argument));
         let (name, value) = argument.split_once('=').with_context(|| format!("{place}: write it as KEY=VALUE"))?;
         let name = name.trim();
         ensure!(pairs.iter().all(|given| given.name != name), "{place}: `{name}` is given twice with {flag}");

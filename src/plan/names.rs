@@ -5,22 +5,26 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::draft::DraftVariant;
-use super::{Keys, Point, Value, Variant};
+use super::{Keys, Point, Secrets, Value, Variant};
 
 /// A longer name would crowd the report's columns.
 const LONGEST_NAME: usize = 24;
 
 /// Names each variant after what sets it apart, or with a letter where that is long or nothing.
-pub(super) fn variants(drafts: &[DraftVariant], first: &Point) -> Result<Vec<Variant>> {
+pub(super) fn variants(drafts: &[DraftVariant], first: &Point, secrets: &Secrets) -> Result<Vec<Variant>> {
     if drafts.is_empty() {
         return Ok(vec![Variant { name: "as is".into(), keys: Keys::default() }]);
     }
     let given: BTreeSet<&str> = drafts.iter().flat_map(|draft| &draft.keys).map(|key| key.name.as_str()).collect();
     let common = first.common_keys();
     let differing: Vec<&str> = given.into_iter().filter(|name| common.get(name).is_none()).collect();
-    let described: Vec<String> = first.keys.iter().map(|keys| describe(keys, &differing)).collect();
-    let distinct = described.iter().collect::<BTreeSet<_>>().len() == described.len();
-    let usable = distinct && described.iter().all(|name| reads_as_a_name(name));
+    let plain: BTreeSet<String> = first.keys.iter().map(|keys| describe(keys, &differing)).collect();
+    let mut described: Vec<String> = Vec::new();
+    for (index, keys) in first.keys.iter().enumerate() {
+        let name = describe(&secrets.scrub_keys(keys), &differing);
+        described.push(if described.contains(&name) { format!("{name} #{}", index + 1) } else { name });
+    }
+    let usable = plain.len() == described.len() && described.iter().all(|name| reads_as_a_name(name));
 
     let mut variants: Vec<Variant> = Vec::new();
     for (index, (draft, keys)) in drafts.iter().zip(&first.keys).enumerate() {
@@ -42,8 +46,12 @@ pub(super) fn variants(drafts: &[DraftVariant], first: &Point) -> Result<Vec<Var
 }
 
 fn reads_as_a_name(text: &str) -> bool {
-    (1..=LONGEST_NAME).contains(&text.chars().count())
-        && text.chars().all(|c| c.is_alphanumeric() || " ._-=/,%+".contains(c))
+    // The stars of a hidden credential, and the number that tells such names apart, do not count against it.
+    let text = text.rsplit_once(" #").filter(|_| Secrets::has_hidden(text)).map_or(text, |(name, _)| name);
+    let is_hidden = |c: char| c == '*' && Secrets::has_hidden(text);
+    let longest = if Secrets::has_hidden(text) { LONGEST_NAME * 2 } else { LONGEST_NAME };
+    (1..=longest).contains(&text.chars().count())
+        && text.chars().all(|c| c.is_alphanumeric() || " ._-=/,%+".contains(c) || is_hidden(c))
 }
 
 fn describe(keys: &Keys, names: &[&str]) -> String {
@@ -75,28 +83,26 @@ fn letter(index: usize) -> String {
 
 /// Labels each point with its own name, the keys that it sweeps, and any other key that sets it
 /// apart from the like-named points of its workload.
-pub(super) fn label(points: Vec<(Point, Vec<String>)>) -> Vec<Point> {
-    let common: Vec<Keys> = points.iter().map(|(point, _)| point.common_keys()).collect();
-    let mut groups: HashMap<(String, String), Vec<&Keys>> = HashMap::new();
-    for ((point, _), keys) in points.iter().zip(&common) {
-        groups.entry((point.workload.clone(), point.label.clone())).or_default().push(keys);
+pub(super) fn label(points: &mut [Point], swept: &[Vec<String>], secrets: &Secrets) {
+    let common: Vec<Keys> = points.iter().map(Point::common_keys).collect();
+    let group = |point: &Point| (point.workload.clone(), point.label.clone());
+    let mut groups: HashMap<_, (&Keys, BTreeSet<&str>)> = HashMap::new();
+    for (point, keys) in points.iter().zip(&common) {
+        let (first, apart) = groups.entry(group(point)).or_insert((keys, BTreeSet::new()));
+        let names = keys.iter().chain(first.iter()).map(|(name, _)| name);
+        apart.extend(names.filter(|name| keys.get(name) != first.get(name)));
     }
     let mut seen: HashMap<String, usize> = HashMap::new();
-    let label = |((mut point, swept), keys): ((Point, Vec<String>), &Keys)| {
-        let group = &groups[&(point.workload.clone(), point.label.clone())];
-        let apart = keys.iter().filter(|(name, value)| {
-            !swept.iter().any(|swept| swept == name) && group.iter().any(|other| other.get(name) != Some(value))
-        });
-        let names = apart.map(|(name, _)| name).chain(swept.iter().map(String::as_str));
-        for name in names {
-            point.label = format!("{} {}", point.label, pick(keys, [name].into_iter())).trim().to_owned();
+    for ((point, swept), keys) in points.iter_mut().zip(swept).zip(&common) {
+        let apart = groups[&group(point)].1.iter().copied().filter(|name| swept.iter().all(|swept| swept != name));
+        for name in apart.chain(swept.iter().map(String::as_str)) {
+            let shown = secrets.scrub_keys(&pick(keys, [name].into_iter()));
+            point.label = format!("{} {shown}", point.label).trim().to_owned();
         }
         let copies = seen.entry(point.title()).or_default();
         *copies += 1;
         if *copies > 1 {
             point.label = format!("{} #{copies}", point.label).trim().to_owned();
         }
-        point
-    };
-    points.into_iter().zip(&common).map(label).collect()
+    }
 }

@@ -1,6 +1,8 @@
 //! How an experiment was asked for, so that a reader can repeat it.
 
 use serde::{Deserialize, Serialize};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 use super::Secrets;
 
@@ -33,9 +35,15 @@ impl Origin {
         Self { arguments, file: file.map(|text| bare(text).trim().to_owned()) }
     }
 
+    /// The command that builds revisions, which is in no key.
+    pub(super) fn build(&self) -> Option<&str> {
+        let joined = self.arguments.iter().find_map(|word| word.strip_prefix("--build="));
+        joined.or_else(|| self.arguments.iter().skip_while(|word| *word != "--build").nth(1).map(String::as_str))
+    }
+
     pub(super) fn scrub(&mut self, secrets: &Secrets) {
         self.arguments.iter_mut().for_each(|word| *word = secrets.scrub_setting(word));
-        self.file = self.file.as_deref().map(|text| secrets.scrub(text));
+        self.file = self.file.as_deref().and_then(|text| scrub_file(text, secrets));
     }
 
     /// As a shell takes it.
@@ -48,4 +56,48 @@ impl Origin {
         };
         ["abperf".to_owned()].into_iter().chain(self.arguments.iter().map(quote)).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// Hides each value of an experiment file as the plan hides it, however TOML spells it. Comments may hold credentials
+/// too.
+fn scrub_file(text: &str, secrets: &Secrets) -> Option<String> {
+    let root = DeTable::parse(text).ok()?;
+    let mut values = Vec::new();
+    for (name, value) in root.get_ref() {
+        leaves(name.get_ref(), value, &mut values);
+    }
+    values.sort_by_key(|(_, value)| value.span().start);
+
+    let (mut shown, mut end) = (String::new(), 0);
+    for (path, value) in values {
+        let name = ["set.", "variant.", "workload.", "sweep."]
+            .iter()
+            .fold(path.as_str(), |name, section| name.strip_prefix(section).unwrap_or(name));
+        let written = &text[value.span()];
+        let meant = value.get_ref().as_str().unwrap_or(written);
+        let scrubbed = secrets.scrub_value(name, meant);
+        shown += &scrub_comments(&text[end..value.span().start], secrets);
+        shown += &if scrubbed == meant { written.to_owned() } else { serde_json::Value::from(scrubbed).to_string() };
+        end = value.span().end;
+    }
+    Some(shown + &scrub_comments(&text[end..], secrets))
+}
+
+/// Every single value under `value`, with the dotted name of its key.
+fn leaves<'a>(name: &str, value: &'a Spanned<DeValue>, found: &mut Vec<(String, &'a Spanned<DeValue<'a>>)>) {
+    match value.get_ref() {
+        DeValue::Table(table) => {
+            table.iter().for_each(|(key, inner)| leaves(&format!("{name}.{}", key.get_ref()), inner, found));
+        }
+        DeValue::Array(items) => items.iter().for_each(|item| leaves(name, item, found)),
+        _ => found.push((name.to_owned(), value)),
+    }
+}
+
+fn scrub_comments(between_values: &str, secrets: &Secrets) -> String {
+    let scrub = |line: &str| match line.split_once('#') {
+        Some((code, comment)) => format!("{code}#{}", secrets.scrub(comment)),
+        None => line.to_owned(),
+    };
+    between_values.split('\n').map(scrub).collect::<Vec<_>>().join("\n")
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::catalogue::suggest;
 use super::draft::{DraftWorkload, Given};
-use super::{Catalogue, DEFAULT_MARGIN, Design, Draft, Entry, Key, Keys, Kind, Plan, Point, Value, names};
+use super::{Catalogue, DEFAULT_MARGIN, Design, Draft, Entry, Key, Keys, Kind, Plan, Point, Secrets, Value, names};
 
 pub const MOST_VARIANTS: usize = 100;
 const MOST_CELLS: usize = 2_000;
@@ -21,18 +21,21 @@ impl Draft {
         self.sweep.iter().try_for_each(|given| resolver.check_shared(given))?;
 
         let mut points = Vec::new();
+        let mut swept_names = Vec::new();
         let mut cells = 0;
         for (workload, entry) in self.workloads.iter().zip(&entries) {
             for swept in combinations(&resolver.sweep(workload, *entry)?, MOST_CELLS, "cells")? {
                 let point = resolver.point(workload, *entry, &swept)?;
                 cells += point.phases.len();
                 ensure!(cells <= MOST_CELLS, "the plan has more than the limit of {MOST_CELLS} cells");
-                points.push((point, swept.into_iter().map(|given| given.name).collect()));
+                points.push(point);
+                swept_names.push(swept.into_iter().map(|given| given.name).collect());
             }
         }
-        let points = names::label(points);
+        let secrets = Secrets::of_points(&points);
+        names::label(&mut points, &swept_names, &secrets);
         let mut plan = Plan {
-            variants: names::variants(&self.variants, &points[0])?,
+            variants: names::variants(&self.variants, &points[0], &secrets)?,
             points,
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
             gate: None,

@@ -163,14 +163,12 @@ fn bad_files_are_refused_with_line_and_column() {
 }
 
 #[test]
-fn secrets_leave_the_plan_and_whatever_repeats_them() {
-    let plan = plan("command", "--sweep cmd=PGPASSWORD=hunter2;psql,true -a name=a -b name=b");
-    let secrets = Secrets::of(
-        &plan,
-        [("API_TOKEN", "t0ps3cret"), ("HOME", "bacon")].map(|(k, v)| (k.into(), v.into())).into_iter(),
-    );
-    assert!(!serde_json::to_string(&secrets.scrub_plan(&plan)).unwrap().contains("hunter2"));
-    assert_eq!(secrets.scrub("hunter2, t0ps3cret, bacon"), "***, ***, bacon");
+fn a_name_made_from_a_secret_has_stars_in_its_place() {
+    let varied = plan("command", "--set cmd=true --vary env.API_TOKEN=abc,x/Hunter2+ --sweep env.DB_PASSWORD=ab,cd");
+    assert_eq!(names(&varied), ["API_TOKEN=***", "API_TOKEN=*** #2"]);
+    assert_eq!(varied.points[1].label, "env.DB_PASSWORD=*** #2");
+    let named = plan("command", "--set cmd=true -a name=s3cret-1 -b name=latest -b env.TOKEN=s3cret-1");
+    assert_eq!(names(&named), ["s3cret-1", "latest"]);
 }
 
 proptest! {

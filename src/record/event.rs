@@ -145,9 +145,9 @@ pub struct Measured {
 
 impl Trial {
     pub fn scrub(&mut self, secrets: &Secrets) {
-        self.invalid = self.invalid.as_deref().map(|reason| secrets.scrub(reason));
-        self.output = self.output.as_deref().map(|output| secrets.scrub(output));
-        self.phases.iter_mut().for_each(|measured| measured.name = secrets.scrub(&measured.name));
+        self.invalid = self.invalid.as_deref().map(|reason| secrets.scrub_error(reason));
+        self.output = self.output.as_deref().map(|output| secrets.scrub_output(output));
+        self.phases.iter_mut().for_each(|measured| measured.name = secrets.scrub_phase(&measured.name));
         self.messages.iter_mut().for_each(|message| message.text = secrets.scrub(&message.text));
         let scrub = |(name, value): (String, Option<String>)| {
             (secrets.scrub(&name), value.map(|value| secrets.scrub_value(&name, &value)))

@@ -21,6 +21,7 @@ mod proof_of_work;
 mod readers;
 mod results;
 mod resume;
+mod secrets;
 mod signals;
 mod skip;
 mod support;
