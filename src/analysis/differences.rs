@@ -1,6 +1,6 @@
 //! What set the variants apart, whether it was meant to or not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::plan::{Keys, Secrets};
 use crate::record::{self, Record};
@@ -54,7 +54,7 @@ const BOOTED: &[&str] = &["kernel", "kernel image", "sysctl.kernel.osrelease", "
 const PROGRAMS: &[&str] = &["cmd", "server", "basedir", "engine"];
 const CONTENTS: &[&str] = &["program ", "library ", "file ", "libc", "allocator", "db."];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Difference {
     pub fact: String,
     /// For each variant; absent where it has no such fact.
@@ -137,7 +137,8 @@ impl<'a> Seen<'a> {
         let mut differences: Vec<Difference> = keys.iter().map(asked).collect();
 
         for name in self.steady_facts().into_iter().filter(|name| !keys.contains(name)) {
-            if witnessed.iter().any(|one| witnessed.iter().any(|other| self.differ(*one, *other, name))) {
+            let varies = witnessed.iter().any(|variant| self.fact(*variant, name) != self.fact(witnessed[0], name));
+            if varies && witnessed.iter().any(|one| witnessed.iter().any(|other| self.differ(*one, *other, name))) {
                 let values: Vec<_> = all.iter().map(|variant| self.fact(*variant, name).map(str::to_owned)).collect();
                 let effects = EFFECTS
                     .iter()
@@ -167,7 +168,7 @@ impl<'a> Seen<'a> {
     }
 
     /// The keys in which two variants were asked to differ, if nothing differs in force.
-    fn identical(&self, one: usize, other: usize) -> Option<Vec<&'a str>> {
+    fn identical(&self, one: usize, other: usize, steady: &BTreeSet<&'a str>) -> Option<Vec<&'a str>> {
         let keys = self.differing_keys(&[one, other]);
         let is_visible = |key: &&str| {
             let shown = |name: &str| {
@@ -187,41 +188,46 @@ impl<'a> Seen<'a> {
             |name: &str| keys.contains("cmd") && (name.starts_with("program ") || name.starts_with("file "));
         let contents = |variant| {
             BTreeSet::from_iter(
-                self.steady_facts()
-                    .into_iter()
-                    .filter(|name| is_renamed(name))
-                    .filter_map(|name| self.fact(variant, name)),
+                steady.iter().filter(|name| is_renamed(name)).filter_map(|name| self.fact(variant, name)),
             )
         };
-        let alike = self
-            .steady_facts()
-            .into_iter()
-            .all(|name| is_renamed(name) || self.fact(one, name) == self.fact(other, name));
+        let alike = || steady.iter().all(|name| is_renamed(name) || self.fact(one, name) == self.fact(other, name));
         // What a setup changes may be beyond the facts, and then its check is the proof.
         let is_checked = keys.contains("setup") && [one, other].iter().any(|v| self.keys(*v).get("check").is_some());
         let changes_something = !is_checked && keys.iter().any(|key| !["teardown", "check"].contains(key));
-        (changes_something && keys.iter().all(is_visible) && alike && contents(one) == contents(other))
+        (changes_something && keys.iter().all(is_visible) && alike() && contents(one) == contents(other))
             .then(|| keys.into_iter().collect())
     }
 }
 
 /// The intended differences, and then the others.
 pub fn differences(record: &Record) -> Vec<Difference> {
-    let mut differences: Vec<Difference> = Vec::new();
-    for difference in (0..record.points.len()).flat_map(|point| Seen { record, point }.differences()) {
-        if !differences.contains(&difference) {
-            differences.push(difference);
-        }
-    }
+    let mut seen = HashSet::new();
+    let each = (0..record.points.len()).flat_map(|point| Seen { record, point }.differences());
+    let mut differences: Vec<Difference> = each.filter(|difference| seen.insert(difference.clone())).collect();
     differences.sort_by_key(|difference| !difference.intended);
     differences
 }
 
-/// The first earlier variant that `variant` was asked to differ from and did not, and the keys that
-/// were to set them apart.
-pub fn twin(record: &Record, point: usize, variant: usize) -> Option<(usize, Vec<&str>)> {
+/// A variant that was asked to differ from an earlier one, and did not.
+pub struct Twin<'a> {
+    pub variant: usize,
+    pub earlier: usize,
+    /// The keys that were to set them apart.
+    pub keys: Vec<&'a str>,
+}
+
+/// For each variant of a point, the first earlier one that it is identical to.
+pub fn twins(record: &Record, point: usize) -> Vec<Option<Twin<'_>>> {
+    let mut twins: Vec<_> = record.plan.variants.iter().map(|_| None).collect();
+    if record.plan.is_imported() {
+        return twins;
+    }
     let seen = Seen { record, point };
-    let witnessed = if record.plan.is_imported() { Vec::new() } else { seen.witnessed() };
-    let mut earlier = witnessed.iter().filter(|earlier| **earlier < variant && witnessed.contains(&variant));
-    earlier.find_map(|&earlier| Some((earlier, seen.identical(earlier, variant)?)))
+    let (witnessed, steady) = (seen.witnessed(), seen.steady_facts());
+    for (place, &variant) in witnessed.iter().enumerate() {
+        let twin = |&earlier: &usize| Some(Twin { variant, earlier, keys: seen.identical(earlier, variant, &steady)? });
+        twins[variant] = witnessed[..place].iter().find_map(twin);
+    }
+    twins
 }

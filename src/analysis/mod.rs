@@ -10,10 +10,12 @@ mod verdict;
 
 pub use amplification::Model;
 pub use clues::Movement;
-pub use differences::{Difference, differences, twin};
+pub use differences::{Difference, Twin, differences, twins};
 pub use profile::{Breakdown, Function, change};
 pub use stopping::{LEAST_ROUNDS, Standing, standing};
-pub use verdict::{Comparison, Gate, Verdict};
+pub use verdict::{Comparison, Gate, Verdict, seconds_for_same};
+
+use std::collections::BTreeMap;
 
 use crate::plan::{Phase, Point};
 use crate::record::{Ending, PointRecord, Record, Remark, Samples};
@@ -70,11 +72,15 @@ impl<'a> Cell<'a> {
         &self.planned().primary
     }
 
+    pub fn baseline_of(&self, candidate: usize) -> usize {
+        self.record.baseline_of(self.index, candidate)
+    }
+
     /// Whether a candidate and its baseline are both here. Imported results may lack either.
     pub fn has(&self, candidate: usize) -> bool {
         let is_here =
             |variant| self.counted(variant).trials > 0 || !self.recorded().variants[variant].faults.is_empty();
-        !self.record.plan.is_imported() || is_here(candidate) && is_here(self.record.plan.baseline_of(candidate))
+        !self.record.plan.is_imported() || is_here(candidate) && is_here(self.baseline_of(candidate))
     }
 
     fn counted(&self, variant: usize) -> &'a Samples {
@@ -130,12 +136,9 @@ impl<'a> Cell<'a> {
     fn pairs(&self, candidate: usize, metric: &Metric) -> (Vec<f64>, Vec<f64>) {
         if self.record.plan.is_imported() {
             let values = |variant| Self::values(self.counted(variant), metric);
-            return (values(self.record.plan.baseline_of(candidate)), values(candidate));
+            return (values(self.baseline_of(candidate)), values(candidate));
         }
-        let both = self
-            .counted(self.record.plan.baseline_of(candidate))
-            .series(metric)
-            .zip(self.counted(candidate).series(metric));
+        let both = self.counted(self.baseline_of(candidate)).series(metric).zip(self.counted(candidate).series(metric));
         let pairs = both.into_iter().flat_map(|(baseline, candidate)| {
             baseline.values.iter().filter_map(|(round, value)| Some((*value, *candidate.values.get(round)?)))
         });
@@ -153,14 +156,46 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// The geometric mean of a candidate's primary ratios, each turned so that more is better, and how many there are.
-pub fn overall(record: &Record, candidate: usize) -> Option<(f64, usize)> {
-    let gain = |cell: Cell| {
-        let ratio = cell.compare(candidate, cell.primary()).ratio.filter(|ratio| *ratio > 0.0)?;
-        Some(if cell.primary().better == Direction::Higher { ratio } else { ratio.recip() })
-    };
-    let gains: Vec<f64> = Cell::all(record).filter_map(gain).collect();
-    Some((stats::geometric_mean(&gains)?, gains.len()))
+/// A candidate's primary comparisons with one baseline. A chain may give it another in some cells.
+pub struct Contest {
+    pub baseline: usize,
+    pub candidate: usize,
+    pub comparisons: Vec<Comparison>,
+}
+
+impl Contest {
+    /// At least one for each candidate, in their order.
+    pub fn all(record: &Record) -> Vec<Self> {
+        let mut contests: Vec<Self> = Vec::new();
+        for candidate in 1..record.plan.variants.len() {
+            let mut by_baseline: BTreeMap<usize, Vec<Comparison>> = BTreeMap::new();
+            for cell in Cell::all(record).filter(|cell| cell.has(candidate)) {
+                by_baseline
+                    .entry(cell.baseline_of(candidate))
+                    .or_default()
+                    .push(cell.compare(candidate, cell.primary()));
+            }
+            if by_baseline.is_empty() {
+                by_baseline.insert(if record.plan.chain { candidate - 1 } else { 0 }, Vec::new());
+            }
+            contests.extend(by_baseline.into_iter().rev().map(|(baseline, comparisons)| Self {
+                baseline,
+                candidate,
+                comparisons,
+            }));
+        }
+        contests
+    }
+
+    /// The geometric mean of its ratios, each turned so that more is better, and how many there are.
+    pub fn overall(&self) -> Option<(f64, usize)> {
+        let gain = |comparison: &Comparison| {
+            let ratio = comparison.ratio.filter(|ratio| *ratio > 0.0)?;
+            Some(if comparison.metric.better == Direction::Higher { ratio } else { ratio.recip() })
+        };
+        let gains: Vec<f64> = self.comparisons.iter().filter_map(gain).collect();
+        Some((stats::geometric_mean(&gains)?, gains.len()))
+    }
 }
 
 /// Whether the experiment, or any trial in it, failed.

@@ -22,9 +22,9 @@ pub enum Standing {
 
 /// The standing of the least finished comparison of a point.
 pub fn standing(record: &Record, point: usize) -> Standing {
-    let live = record.points[point].live_variants();
-    let alone = record.plan.variants.len() == 1;
-    let compared = live.into_iter().filter(|variant| alone || *variant > 0);
+    let live = record.live_variants(point);
+    // The first of them is a baseline and nothing else, unless it is alone.
+    let compared = live.into_iter().skip(usize::from(record.plan.variants.len() > 1));
     let each = compared.flat_map(|variant| Cell::of_point(record, point).map(move |cell| cell.standing(variant)));
     each.max().unwrap_or(Standing::Done)
 }

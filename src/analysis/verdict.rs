@@ -50,8 +50,15 @@ pub struct Comparison {
     pub seconds_more: Option<f64>,
     /// Whether only the time measured keeps it from being `same`.
     pub lacks_time: bool,
+    /// Whether the two sides were asked for different work, so that their ratio answers no question yet.
+    pub is_unlike: bool,
     /// For `same`: a stall that comes less often than once in this many seconds may have gone unseen.
     pub unseen_stall: Option<f64>,
+}
+
+/// How long each variant must be measured before it can be called the same as another.
+pub fn seconds_for_same(writes: bool) -> f64 {
+    if writes { SECONDS_FOR_SAME_WRITING } else { SECONDS_FOR_SAME }
 }
 
 pub(super) fn is_inside(interval: &Interval, margin: f64) -> bool {
@@ -74,15 +81,21 @@ pub(super) fn log_of_loss(loss: f64, better: Direction) -> f64 {
 impl Cell<'_> {
     /// The seconds measured for the side that has fewer, and the seconds that `same` needs.
     pub(super) fn exposure(&self, candidate: usize) -> (f64, f64) {
-        let sides = [self.counted(self.record.plan.baseline_of(candidate)), self.counted(candidate)];
-        // Nearly any command writes once in a while, if only an access time.
-        let writes = sides.iter().any(|side| side.writing * 2 > side.trials);
-        (sides[0].seconds.min(sides[1].seconds), if writes { SECONDS_FOR_SAME_WRITING } else { SECONDS_FOR_SAME })
+        let sides = [self.counted(self.baseline_of(candidate)), self.counted(candidate)];
+        let writes = sides.iter().any(|side| side.mostly_wrote());
+        (sides[0].seconds.min(sides[1].seconds), seconds_for_same(writes))
+    }
+
+    /// The amounts of work in which two sides differ.
+    fn unlike_amounts(&self, one: usize, other: usize) -> Vec<&str> {
+        let [one, other] = [one, other].map(|variant| &self.recorded().variants[variant].amounts);
+        let names = one.keys().chain(other.keys().filter(|name| !one.contains_key(*name)));
+        names.filter(|name| one.get(*name) != other.get(*name)).map(String::as_str).collect()
     }
 
     pub fn compare(&self, candidate: usize, metric: &Metric) -> Comparison {
         let plan = &self.record.plan;
-        let (first, is_imported) = (plan.baseline_of(candidate), plan.is_imported());
+        let (first, is_imported) = (self.baseline_of(candidate), plan.is_imported());
         let faults = |variant: usize| {
             let name = &plan.variants[variant].name;
             self.recorded().variants[variant].faults.iter().map(move |fault| format!("{name}: {fault}"))
@@ -99,6 +112,7 @@ impl Cell<'_> {
             reasons: faults(first).chain(faults(candidate)).collect(),
             seconds_more: None,
             lacks_time: false,
+            is_unlike: false,
             unseen_stall: None,
         };
         if !comparison.reasons.is_empty() {
@@ -114,8 +128,15 @@ impl Cell<'_> {
             false => stats::log_ratio_interval(&baseline, &other, self.alpha),
         };
         let inside = comparison.interval.is_some_and(|interval| is_inside(&interval, plan.margin));
-        comparison.lacks_time = inside && measured < needed;
+        let amounts = self.unlike_amounts(first, candidate);
+        comparison.is_unlike = !amounts.is_empty();
+        comparison.lacks_time = inside && measured < needed && !comparison.is_unlike;
         let judged = match &comparison.interval {
+            _ if comparison.is_unlike => Err(format!(
+                "the sides differ in {}, which changes the work itself; if that is the change to be judged, add --ignore '{}'",
+                amounts.join(" and "),
+                amounts.join(",")
+            )),
             None if is_imported && baseline.len().min(other.len()) < 2 => {
                 Err("an interval needs at least two runs a side".to_owned())
             }
@@ -153,7 +174,7 @@ impl Cell<'_> {
 impl Comparison {
     pub(super) fn gate(&self, loss: f64) -> Gate {
         let limit = log_of_loss(loss, self.metric.better);
-        match self.interval {
+        match self.interval.filter(|_| !self.is_unlike) {
             Some(interval) if (interval.centre - limit).abs() > interval.half_width => {
                 let is_above = interval.centre > limit;
                 if is_above == (self.metric.better == Direction::Higher) { Gate::Clear } else { Gate::Beyond }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::output::Status;
 use super::read::TableArgs;
 use super::report::Showing;
-use crate::import::{self, Pairing};
-use crate::plan::{DEFAULT_MARGIN, Origin, parse_margin};
+use crate::import;
+use crate::plan::{Origin, Secrets};
 
 const EXAMPLES: &str = "\
 It takes whatever `abperf read` does.
@@ -30,18 +30,9 @@ pub struct Args {
     /// A file or folder for each side, or one file that names its variants
     #[arg(value_name = "SIDE", required = true)]
     sides: Vec<PathBuf>,
-    /// The side that the others are compared with [default: the first]
-    #[arg(long, value_name = "NAME")]
-    baseline: Option<String>,
-    /// Compare each side with the one before it
-    #[arg(long, conflicts_with = "baseline")]
-    chain: bool,
-    /// Parameters that may differ between the sides, because they are the change
+    /// Parameters that are the change to be judged, though they alter the work itself
     #[arg(long, value_name = "PARAMETERS", value_delimiter = ',')]
     ignore: Vec<String>,
-    /// Differences smaller than this count as the same [default: 2%]
-    #[arg(long, value_name = "PERCENT", value_parser = parse_margin)]
-    margin: Option<f64>,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -49,9 +40,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let pairing = Pairing { baseline: args.baseline.clone(), chain: args.chain, ignored: args.ignore.clone() };
-    let margin = args.margin.unwrap_or(DEFAULT_MARGIN);
-    let mut record = import::gather(&args.sides, &args.table.columns(), &pairing, margin)?;
-    record.plan.origin = Some(Origin::of_this_process(None, None));
+    let mut record = import::gather(&args.sides, &args.table.columns(), &args.ignore)?;
+    if record.plan.is_imported() {
+        let origin = Origin::of_this_process(None, None);
+        record.plan.origin = Some(origin.scrubbed(&Secrets::default()));
+    }
     args.showing.show(record)
 }

@@ -47,7 +47,7 @@ pub struct Experiment {
     /// The seed of the random order [default: a new one, which is recorded]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
-    /// Give up this block device or file, so that it may be formatted or overwritten and its write cache set
+    /// Give up this block device, file or directory, so that it may be formatted or overwritten and its write cache set
     #[arg(long, value_name = "PATH")]
     destroy: Vec<String>,
     /// Check the plan, print its cells and the expected time, and run nothing

@@ -1,15 +1,42 @@
 //! abperf's own results files, to compare before and after a change made by hand.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::{Reading, Run};
-use crate::plan::SCHEDULING;
-use crate::record::{self, Record, Store};
+use crate::plan::{Keys, SCHEDULING};
+use crate::record::{self, Record, Samples, Store};
+use crate::units::Direction;
 
 /// Keys that may well be the change itself, and so are reported and not matched.
 const FACTS: &[&str] = &["dir", "cmd", "job"];
+/// Keys that change the work itself: its size, its kind, its rate or its length.
+const AMOUNTS: &[&str] = &[
+    "block",
+    "files",
+    "mode",
+    "objects",
+    "range",
+    "rate",
+    "reads",
+    "rows",
+    "schema",
+    "size",
+    "sql",
+    "stonewall",
+    "trial",
+    "warmup",
+];
+
+/// Whether it is an SQLite database. A pipe is not looked into, since that would take its first bytes.
+pub fn is_results_file(path: &Path) -> bool {
+    let mut header = [0; 16];
+    let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    is_read && header == *b"SQLite format 3\0"
+}
 
 pub fn read(path: &Path) -> Result<Reading> {
     let (record, mut reading) = (Store::load(path)?, Reading::of("abperf"));
@@ -27,11 +54,17 @@ fn add_runs(record: &Record, point: usize, variant: usize, reading: &mut Reading
         (&record.plan.points[point], &record.points[point].variants[variant], &record.plan.variants[variant]);
     let mut shape = Run::new(&planned.workload, None, 0);
     shape.variant = (record.plan.variants.len() > 1).then(|| named.name.clone());
-    for (name, value) in planned.common_keys().iter().filter(|(name, _)| SCHEDULING.iter().all(|key| key.name != *name))
-    {
+    for (name, value) in planned.common_keys().iter() {
         let is_swept = planned.label.contains(&format!("{name}="));
-        if FACTS.contains(&name) && !is_swept { shape.fact(name, Some(value)) } else { shape.param(name, Some(value)) }
+        if AMOUNTS.contains(&name) {
+            shape.amount(name, Some(value));
+        } else if FACTS.contains(&name) && !is_swept {
+            shape.fact(name, Some(value));
+        } else if is_swept || SCHEDULING.iter().all(|key| key.name != name) {
+            shape.param(name, Some(value));
+        }
     }
+    shape.is_paced = planned.keys[variant].get("rate").is_some();
     let own = recorded.facts.clone().unwrap_or_default();
     let names = record.facts.keys().chain(own.keys()).filter(|name| !recorded.changed.contains_key(*name));
     let mut facts: record::Facts =
@@ -49,12 +82,15 @@ fn add_runs(record: &Record, point: usize, variant: usize, reading: &mut Reading
             let mut run = Run {
                 number: index as u32 + 1,
                 seconds: Some(samples.seconds / f64::from(samples.trials)),
+                wrote: samples.mostly_wrote(),
+                is_paced: shape.is_paced && phase.primary.better == Direction::Lower,
                 ..shape.clone()
             };
             run.phase = Some(phase.name.clone()).filter(|name| !name.is_empty());
             // A thousand sysctls are the same in every round.
             if index == 0 {
                 run.facts.clone_from(&facts);
+                run.fact("trial", default_length(&planned.keys[variant], samples));
             }
             [primary]
                 .into_iter()
@@ -63,4 +99,13 @@ fn add_runs(record: &Record, point: usize, variant: usize, reading: &mut Reading
             reading.runs.push(run);
         }
     }
+}
+
+/// How long the trials were, to one digit, where abperf chose that. A command takes as long as it takes.
+fn default_length(keys: &Keys, samples: &Samples) -> Option<String> {
+    if ["trial", "cmd", "job"].iter().any(|name| keys.get(name).is_some()) || samples.latencies.is_empty() {
+        return None;
+    }
+    let rounded: f64 = format!("{:.0e}", samples.seconds / f64::from(samples.trials)).parse().ok()?;
+    Some(format!("about {rounded} s"))
 }

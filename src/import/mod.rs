@@ -21,6 +21,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,7 +30,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use fio::{
     Job as FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as fio_is_paced, total as fio_values,
 };
-pub use sides::{Pairing, gather};
+pub use sides::gather;
 pub use table::Columns;
 
 use crate::plan::{Keys, Secrets, Value};
@@ -37,6 +38,8 @@ use crate::record::Facts;
 use crate::units::{Metric, rough_size};
 
 const LARGEST: u64 = 128 << 20;
+/// What a table's reading has for its tool.
+const TABLE: &str = "table";
 
 /// A reader returns nothing for text that is not its tool's, and an error for text that is but cannot be read.
 type Reader = fn(&Source) -> Result<Reading>;
@@ -96,8 +99,22 @@ pub struct Run {
     /// How long it measured, if the tool says.
     pub seconds: Option<f64>,
     pub invalid: Option<String>,
+    /// The status, not 0, with which its command ended every time. Such a run is also `invalid`, unless all the sides
+    /// of a comparison end alike.
+    pub exit_status: Option<i64>,
+    pub signs: Vec<Sign>,
     /// Equal where a tool writes one run into several files.
     pub identity: Option<String>,
+}
+
+/// What a run's results show of work that its tool does not name, such as a block size. It is no parameter, and only
+/// keeps runs apart whose ranges do not overlap.
+#[derive(Clone, Debug)]
+pub struct Sign {
+    pub name: &'static str,
+    pub text: String,
+    /// Noise cannot take the true value out of this.
+    pub range: RangeInclusive<f64>,
 }
 
 impl Run {
@@ -221,20 +238,40 @@ pub fn recognise(source: &Source) -> Result<Reading> {
 
 /// Reads a file of any known kind. `columns` says what a table's columns mean.
 pub fn read(path: &Path, columns: &Columns) -> Result<Reading> {
+    let reading = read_any(path, columns)?;
+    if reading.tool != TABLE {
+        refuse_for_tables(columns)?;
+    }
+    Ok(reading)
+}
+
+/// Refuses the flags that only a table heeds, when no table was read.
+fn refuse_for_tables(columns: &Columns) -> Result<()> {
+    for (is_given, flag) in [
+        (!columns.metrics.is_empty(), "--metric"),
+        (columns.by.is_some(), "--by"),
+        (columns.direction.is_some(), "--higher-is-better or --lower-is-better"),
+        (columns.decimal.is_some(), "--decimal"),
+    ] {
+        ensure!(!is_given, "{flag} says how to read a table, and these results are not one; leave it out");
+    }
+    Ok(())
+}
+
+fn read_any(path: &Path, columns: &Columns) -> Result<Reading> {
     read_unnamed(path, columns).with_context(|| path.display().to_string())
 }
 
 fn read_unnamed(path: &Path, columns: &Columns) -> Result<Reading> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    (&mut file).take(16).read_to_end(&mut bytes)?;
-    if bytes == b"SQLite format 3\0" {
+    if abperf::is_results_file(path) {
         return abperf::read(path);
     }
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
     let too_large = || format!("it is larger than the limit of {}", rough_size(LARGEST as f64));
     let length = file.metadata()?.len();
     ensure!(length <= LARGEST, too_large());
     bytes.reserve(length as usize);
-    file.take(LARGEST).read_to_end(&mut bytes)?;
+    file.take(LARGEST + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST, too_large());
 
     let text = encoding_rs::UTF_8.decode(&bytes).0;
@@ -249,7 +286,7 @@ fn read_unnamed(path: &Path, columns: &Columns) -> Result<Reading> {
         None if text.contains('\0') => bail!("it is a binary file, and holds no results that abperf knows"),
         None => bail!(
             "it holds no results that abperf knows: fio, sysbench, IOR, mdtest, IO-500, md-workbench, pgbench, \
-             db_bench, hyperfine, abperf's own, or a CSV table with a `variant` column"
+             db_bench, hyperfine's --export-json, abperf's own, or a CSV table with a `variant` column"
         ),
     }
 }

@@ -96,17 +96,14 @@ impl Phase {
 }
 
 impl Plan {
-    pub fn of_imports(variants: Vec<Variant>, points: Vec<Point>, chain: bool, margin: f64) -> Self {
-        let (gate, destroy, time, rounds, seed, origin) = Default::default();
-        Self { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin, design: Design::Imported }
+    pub fn of_imports(variants: Vec<Variant>, points: Vec<Point>) -> Self {
+        let (gate, destroy, time, rounds, seed, chain, origin) = Default::default();
+        let (margin, design) = (DEFAULT_MARGIN, Design::Imported);
+        Self { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin, design }
     }
 
     pub fn is_imported(&self) -> bool {
         self.design != Design::Interleaved
-    }
-
-    pub fn baseline_of(&self, candidate: usize) -> usize {
-        if self.chain { candidate.saturating_sub(1) } else { 0 }
     }
 
     pub fn cells(&self) -> usize {

@@ -41,9 +41,10 @@ impl Origin {
         joined.or_else(|| self.arguments.iter().skip_while(|word| *word != "--build").nth(1).map(String::as_str))
     }
 
-    pub(super) fn scrub(&mut self, secrets: &Secrets) {
+    pub fn scrubbed(mut self, secrets: &Secrets) -> Self {
         self.arguments.iter_mut().for_each(|word| *word = secrets.scrub_setting(word));
         self.file = self.file.as_deref().and_then(|text| scrub_file(text, secrets));
+        self
     }
 
     /// As a shell takes it.

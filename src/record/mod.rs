@@ -7,6 +7,8 @@ mod store;
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result};
+
 pub use event::{
     Counters, Ending, Event, Facts, LANES, Measured, Message, Noise, OPERATIONS, OwnFacts, Purpose, Round, SECONDS,
     Trial,
@@ -76,6 +78,8 @@ pub struct VariantRecord {
     pub counted: Vec<Samples>,
     /// For each phase, pilots and invalid trials, which are shown only for want of anything better.
     pub uncounted: Vec<Samples>,
+    /// For imported results, the parameters that differ between the sides and change the work itself.
+    pub amounts: BTreeMap<String, String>,
     /// Its profile rounds together, for each phase that has any.
     pub profiles: BTreeMap<usize, Profile>,
 }
@@ -112,6 +116,40 @@ impl Record {
         });
         let points = points.collect();
         Self { plan, facts: Facts::new(), last_round: 0, seconds: 0.0, points, ending: None, remarks: Vec::new() }
+    }
+
+    /// The variant that `candidate` is compared with at a point: the first, or in a chain the one before. A chain
+    /// passes over those that are invalid there or, among imported results, absent.
+    pub fn baseline_of(&self, point: usize, candidate: usize) -> usize {
+        if !self.plan.chain {
+            return 0;
+        }
+        let is_usable = |variant: &usize| {
+            let own = &self.points[point].variants[*variant];
+            own.faults.is_empty() && (!self.plan.is_imported() || own.counted.iter().any(|samples| samples.trials > 0))
+        };
+        (0..candidate).rev().find(is_usable).unwrap_or(candidate.saturating_sub(1))
+    }
+
+    /// The variants still worth running at a point: the valid ones, while they have something to be compared with.
+    pub fn live_variants(&self, point: usize) -> Vec<usize> {
+        let variants = &self.points[point].variants;
+        let valid: Vec<usize> = (0..variants.len()).filter(|variant| variants[*variant].faults.is_empty()).collect();
+        let has_pair = valid.len() > 1 && self.baseline_of(point, valid[1]) == valid[0];
+        if has_pair || variants.len() == 1 { valid } else { Vec::new() }
+    }
+
+    /// Makes the variant called `name` the first, and compares all the others with it.
+    pub fn choose_baseline(&mut self, name: &str) -> Result<()> {
+        let names: Vec<&str> = self.plan.variants.iter().map(|variant| variant.name.as_str()).collect();
+        let exact = names.iter().position(|own| *own == name);
+        let alike = names.iter().position(|own| own.eq_ignore_ascii_case(name.trim_end_matches('/')));
+        let place = exact.or(alike).with_context(|| format!("the variants are {}", names.join(", ")))?;
+        self.plan.chain = false;
+        self.plan.variants[..=place].rotate_right(1);
+        self.plan.points.iter_mut().for_each(|point| point.keys[..=place].rotate_right(1));
+        self.points.iter_mut().for_each(|point| point.variants[..=place].rotate_right(1));
+        Ok(())
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -240,6 +278,11 @@ impl Samples {
             .counters
             .iter()
             .for_each(|(name, value)| self.counters.entry(name.clone()).or_default().push((round, *value)));
+    }
+
+    /// Nearly any command writes once in a while, if only an access time.
+    pub fn mostly_wrote(&self) -> bool {
+        self.writing * 2 > self.trials
     }
 
     pub fn series(&self, metric: &Metric) -> Option<&Series> {

@@ -1,7 +1,7 @@
 //! The sentences that open a report.
 
 use super::number::{self, counted, rough_time};
-use crate::analysis::{self, CONFIDENCE, Cell, Comparison, Verdict};
+use crate::analysis::{CONFIDENCE, Cell, Comparison, Contest, Verdict};
 use crate::record::Record;
 use crate::units::spell_percent;
 
@@ -29,19 +29,15 @@ pub fn headlines(record: &Record) -> Vec<String> {
     if record.points.is_empty() {
         return vec!["The sides have no cell in common, so there is nothing to compare.".into()];
     }
-    let headline = |candidate: usize| {
-        let comparisons: Vec<_> = Cell::all(record)
-            .filter(|cell| cell.has(candidate))
-            .map(|cell| cell.compare(candidate, cell.primary()))
-            .collect();
-        let (name, baseline) = (&variants[candidate].name, &variants[record.plan.baseline_of(candidate)].name);
-        match &comparisons[..] {
+    let headline = |contest: &Contest| {
+        let (name, baseline) = (&variants[contest.candidate].name, &variants[contest.baseline].name);
+        match &contest.comparisons[..] {
             [] => format!("{name} and {baseline} have no cell in common."),
             [only] => one_cell(only, name, baseline, record.plan.margin),
-            _ => many_cells(&comparisons, name, baseline) + &overall(record, candidate).unwrap_or_default(),
+            many => many_cells(many, name, baseline) + &overall(record, contest).unwrap_or_default(),
         }
     };
-    (1..variants.len()).map(headline).collect()
+    Contest::all(record).iter().map(headline).collect()
 }
 
 fn one_cell(comparison: &Comparison, name: &str, baseline: &str, margin: f64) -> String {
@@ -72,8 +68,8 @@ fn many_cells(comparisons: &[Comparison], name: &str, baseline: &str) -> String 
     format!("Against {baseline}, {name} is {}.", parts.join(", "))
 }
 
-fn overall(record: &Record, candidate: usize) -> Option<String> {
-    let (gain, _) = analysis::overall(record, candidate).filter(|_| record.plan.is_imported())?;
+fn overall(record: &Record, contest: &Contest) -> Option<String> {
+    let (gain, _) = contest.overall().filter(|_| record.plan.is_imported())?;
     Some(format!(" Geometric mean gain: {gain:.3}."))
 }
 
@@ -122,7 +118,7 @@ pub fn brief_verdict(comparison: &Comparison) -> String {
 /// One line on how a running point stands. It gives the width and not the ratio, which would tempt
 /// people to stop on a lucky result.
 pub fn progress(record: &Record, point: usize) -> String {
-    let cells = || Cell::all(record).filter(|cell| cell.index == point);
+    let cells = || Cell::of_point(record, point);
     let intervals: Vec<_> = match record.plan.variants.len() {
         1 => cells().filter_map(|cell| cell.mean_interval(0, cell.primary())).collect(),
         _ => cells().flat_map(Cell::verdicts).filter_map(|comparison| comparison.interval).collect(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value as Json, json};
 
 use super::surroundings;
-use crate::analysis::{self, CONFIDENCE, Cell, Comparison, Difference};
+use crate::analysis::{self, CONFIDENCE, Cell, Comparison, Contest, Difference, Twin};
 use crate::import;
 use crate::plan::{Phase, Point, SCHEDULING, Value};
 use crate::record::{Ending, Message, Noise, Record};
@@ -18,15 +18,15 @@ pub fn describe(record: &Record, saved_in: Option<&str>) -> Json {
         Some(Ending::Failed(reason)) => (json!("failed"), Some(reason)),
         ending => (json!(ending), None),
     };
-    let overall = |candidate: usize| {
-        let (mean, cells) = analysis::overall(record, candidate).unzip();
-        let baseline = names[record.plan.baseline_of(candidate)];
-        json!({ "baseline": baseline, "candidate": names[candidate], "geometric_mean": mean, "cells": cells.unwrap_or(0) })
+    let overall = |contest: &Contest| {
+        let (mean, cells) = contest.overall().unzip();
+        let (baseline, candidate) = (names[contest.baseline], names[contest.candidate]);
+        json!({ "baseline": baseline, "candidate": candidate, "geometric_mean": mean, "cells": cells.unwrap_or(0) })
     };
     json!({
         "comparisons": comparisons(record).collect::<Vec<_>>(),
         "differences": differences(&analysis::differences(record), &names),
-        "overall": (1..names.len()).map(overall).collect::<Vec<_>>(),
+        "overall": Contest::all(record).iter().map(overall).collect::<Vec<_>>(),
         "interleaved": !record.plan.is_imported(),
         "remarks": record.remarks.iter().map(|(kind, text)| json!({ "kind": kind, "text": text })).collect::<Vec<_>>(),
         "cells": Cell::all(record).map(|cell| describe_cell(record, &cell)).collect::<Vec<_>>(),
@@ -54,7 +54,9 @@ pub fn comparisons(record: &Record) -> impl Iterator<Item = Json> {
     let of_cell = move |cell: Cell, primary: bool| {
         let metrics = cell.metrics().into_iter().filter(|metric| (**metric == *cell.primary()) == primary);
         let each = metrics.flat_map(|metric| cell.comparisons(metric));
-        each.map(|comparison| describe_comparison(record, &cell, &comparison)).collect::<Vec<_>>()
+        let (identity, twins) = (identify(&cell), analysis::twins(record, cell.index));
+        let describe = |own: Comparison| describe_comparison(record, &cell, &own, twins[own.candidate].as_ref());
+        each.map(|comparison| merge(identity.clone(), describe(comparison))).collect::<Vec<_>>()
     };
     [true, false].into_iter().flat_map(move |primary| Cell::all(record).flat_map(move |cell| of_cell(cell, primary)))
 }
@@ -107,12 +109,10 @@ fn describe_side(record: &Record, variant: usize, summary: Summary) -> Json {
     merge(json!({ "name": record.plan.variants[variant].name }), describe_summary(summary))
 }
 
-fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) -> Json {
+fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison, twin: Option<&Twin>) -> Json {
     let interval = comparison.interval;
-    let is_twin =
-        analysis::twin(record, cell.index, comparison.candidate).is_some_and(|(twin, _)| twin == comparison.baseline);
-    let twins = if is_twin { surroundings::twin(record, cell.index, comparison.candidate) } else { None };
-    let reasons: Vec<String> = comparison.reasons.iter().cloned().chain(twins).collect();
+    let twin = twin.filter(|twin| twin.earlier == comparison.baseline).map(|twin| surroundings::twin(record, twin));
+    let reasons: Vec<String> = comparison.reasons.iter().cloned().chain(twin).collect();
     let judged = json!({
         "baseline": describe_side(record, comparison.baseline, comparison.summaries[0]),
         "candidate": describe_side(record, comparison.candidate, comparison.summaries[1]),
@@ -125,10 +125,7 @@ fn describe_comparison(record: &Record, cell: &Cell, comparison: &Comparison) ->
         "seconds_more": comparison.seconds_more,
         "unseen_stall": comparison.unseen_stall,
     });
-    merge(
-        merge(identify(cell), describe_metric(cell, &comparison.metric)),
-        merge(judged, super::why::fields(cell, comparison)),
-    )
+    merge(describe_metric(cell, &comparison.metric), merge(judged, super::why::fields(cell, comparison)))
 }
 
 /// A lone variant's metrics, in the shape of comparisons that have no candidate.
@@ -143,6 +140,7 @@ pub fn lone_metrics(record: &Record) -> Vec<Json> {
 }
 
 fn describe_cell(record: &Record, cell: &Cell) -> Json {
+    let (twins, metrics) = (analysis::twins(record, cell.index), cell.metrics());
     let variant = |index: usize| {
         let metric = |metric| merge(describe_metric(cell, metric), describe_summary(cell.summary(index, metric)));
         let latencies = cell.shown(index).latencies.iter().map(|(operation, latency)| {
@@ -160,12 +158,12 @@ fn describe_cell(record: &Record, cell: &Cell) -> Json {
             "seconds": cell.shown(index).seconds,
             "invalid": own.faults,
             "proved": own.proofs,
-            "identical_to": analysis::twin(record, cell.index, index).map(|(twin, _)| &record.plan.variants[twin].name),
+            "identical_to": twins[index].as_ref().map(|twin| &record.plan.variants[twin.earlier].name),
             // A server has hundreds, and they are the same for all of a point's phases.
             "facts": own.facts.as_ref().filter(|_| cell.planned() == &cell.point().phases[0]),
             "changed": own.changed,
             "kernel_log": own.messages.iter().map(message).collect::<Vec<_>>(),
-            "metrics": cell.metrics().into_iter().map(metric).collect::<Vec<_>>(),
+            "metrics": metrics.iter().copied().map(metric).collect::<Vec<_>>(),
             "latencies": latencies.collect::<Vec<_>>(),
         })
     };

@@ -1,8 +1,10 @@
 //! The notes that close a report: what went wrong, what differed, and what the verdicts do not say.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::number::rough_time;
 use super::surroundings;
-use crate::analysis::{Cell, Verdict};
+use crate::analysis::{self, Cell, Verdict};
 use crate::record::{Ending, Record, Remark};
 
 /// The same text at more points than this is given once, with their number.
@@ -29,6 +31,7 @@ pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'st
     add("Changed", surroundings::changes(record));
     add("Noise", surroundings::noise(record));
     add("Kernel", surroundings::kernel_log(record));
+    add("Note", placed(record, |point| left_out(record, point)));
     add("Note", placed(record, |point| record.points[point].notes.clone()));
     add("Note", remarks(Remark::Note));
     let how = if record.plan.is_imported() { "--all" } else { "`abperf report --all`" };
@@ -39,9 +42,8 @@ pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'st
 
 /// Variants that turned out identical belong with the answer, since they change what it means.
 pub fn twins(record: &Record) -> Vec<String> {
-    let twins = |point| {
-        (1..record.plan.variants.len()).filter_map(|variant| surroundings::twin(record, point, variant)).collect()
-    };
+    let twins =
+        |point| analysis::twins(record, point).iter().flatten().map(|twin| surroundings::twin(record, twin)).collect();
     placed(record, twins).into_iter().map(|sentence| sentence + ".").collect()
 }
 
@@ -60,15 +62,30 @@ fn faults(record: &Record, point: usize) -> Vec<String> {
     variants.flat_map(|(variant, own)| own.faults.iter().map(|fault| format!("{}: {fault}", variant.name))).collect()
 }
 
+/// The variants that a chain passes over.
+fn left_out(record: &Record, point: usize) -> Vec<String> {
+    let mut passed = BTreeSet::new();
+    for candidate in (1..record.plan.variants.len()).filter(|_| record.plan.chain) {
+        passed.extend(record.baseline_of(point, candidate) + 1..candidate);
+    }
+    let name = |variant: usize| &record.plan.variants[variant].name;
+    passed
+        .into_iter()
+        .map(|variant| format!("{} is left out, so the next ratio holds its change too", name(variant)))
+        .collect()
+}
+
 /// Each text once, after the points that it is about unless that is all of them.
 fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> {
     let mut places: Vec<(String, Vec<String>)> = Vec::new();
+    let mut known: HashMap<String, usize> = HashMap::new();
     for (index, point) in record.plan.points.iter().enumerate() {
         for text in texts(index) {
-            match places.iter_mut().find(|(known, _)| *known == text) {
-                Some((_, titles)) => titles.push(point.title()),
-                None => places.push((text, vec![point.title()])),
+            let place = *known.entry(text.clone()).or_insert(places.len());
+            if place == places.len() {
+                places.push((text, Vec::new()));
             }
+            places[place].1.push(point.title());
         }
     }
     let place = |(text, titles): (String, Vec<String>)| match titles.len() {
@@ -87,8 +104,7 @@ fn unknowns(record: &Record) -> Vec<String> {
         _ if record.plan.is_imported() => {
             let unknown = verdicts.iter().filter(|own| own.verdict == Verdict::Unknown && !own.lacks_time);
             let short = verdicts.iter().find(|own| own.lacks_time);
-            let reasons: std::collections::BTreeSet<_> =
-                unknown.chain(short).flat_map(|own| own.reasons.clone()).collect();
+            let reasons: BTreeSet<_> = unknown.chain(short).flat_map(|own| own.reasons.clone()).collect();
             reasons.into_iter().collect()
         }
         _ if verdicts.iter().any(|comparison| comparison.lacks_time) => {

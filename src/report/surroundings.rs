@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::number::counted;
-use crate::analysis::{self, Difference};
+use crate::analysis::{self, Difference, Twin};
 use crate::record::{self, Message, Noise, Record};
 use crate::stats;
 
@@ -90,15 +90,14 @@ pub fn differences(record: &Record) -> [Vec<String>; 2] {
     [capped(lines(true).collect()), others]
 }
 
-pub fn twin(record: &Record, point: usize, variant: usize) -> Option<String> {
-    let (twin, keys) = analysis::twin(record, point, variant)?;
-    let (one, other) = (&record.plan.variants[variant].name, &record.plan.variants[twin].name);
-    Some(match keys.contains(&"setup") {
+pub fn twin(record: &Record, twin: &Twin) -> String {
+    let (one, other) = (&record.plan.variants[twin.variant].name, &record.plan.variants[twin.earlier].name);
+    match twin.keys.contains(&"setup") {
         true => {
             format!("{one} and {other} are identical in every fact that abperf takes; only a check can prove a setup")
         }
-        false => format!("{one} and {other} are identical in force: {} made no difference", keys.join(" and ")),
-    })
+        false => format!("{one} and {other} are identical in force: {} made no difference", twin.keys.join(" and ")),
+    }
 }
 
 /// The facts that did not stay as they were during the experiment.

@@ -55,16 +55,20 @@ impl<'a> Group<'a> {
         format!("{} {}", self.label(cell), if cell.phase() == Some(what) { "" } else { what }).trim().into()
     }
 
+    /// The baseline that heads a variant's tables. A row that has another says so.
+    fn baseline_of(&self, variant: usize) -> usize {
+        self.cells[0].baseline_of(variant)
+    }
+
     /// A table with the columns of [`Self::row`]. Variant 0 stands for a variant on its own.
     fn table(&self, title: &str, variant: usize) -> Table {
         let name = |variant: usize| self.record.plan.variants[variant].name.as_str();
-        let (first, other) =
-            (name(self.record.plan.baseline_of(variant)), if variant == 0 { "" } else { name(variant) });
+        let (first, other) = (name(self.baseline_of(variant)), if variant == 0 { "" } else { name(variant) });
         let sides = [(title, Left), (first, Right), ("sd", Right), (other, Right), ("sd", Right)];
         Table::new(sides.into_iter().chain([("ratio", Right), ("interval", Left), ("p", Right), ("verdict", Left)]))
     }
 
-    fn row(&self, cell: &Cell, label: String, variant: usize, metric: &Metric) -> Vec<String> {
+    fn row(&self, cell: &Cell, mut label: String, variant: usize, metric: &Metric) -> Vec<String> {
         let is_imported = self.record.plan.is_imported();
         let side = |variant| {
             let summary = cell.summary(variant, metric);
@@ -93,6 +97,9 @@ impl<'a> Group<'a> {
             true => answer::verdict(&comparison),
             false => String::new(),
         };
+        if comparison.baseline != self.baseline_of(variant) {
+            label += &format!(" (against {})", self.record.plan.variants[comparison.baseline].name);
+        }
         let sides = side(comparison.baseline).into_iter().chain(side(variant));
         [label].into_iter().chain(sides).chain([ratio, interval, p.unwrap_or_default(), verdict]).collect()
     }

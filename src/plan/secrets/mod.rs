@@ -191,7 +191,7 @@ impl Secrets {
     /// The plan as it may be saved and shown. Its names and labels were made without credentials.
     pub fn scrub_plan(&self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
-        plan.origin.iter_mut().for_each(|origin| origin.scrub(self));
+        plan.origin = plan.origin.map(|origin| origin.scrubbed(self));
         for variant in &mut plan.variants {
             variant.keys = self.scrub_keys(&variant.keys);
         }

@@ -1,0 +1,175 @@
+//! Gathers existing results into a record, so that they are judged and reported like abperf's own.
+
+mod cells;
+mod files;
+mod pools;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::cells::{Apart, Cell};
+use self::pools::{Pool, Pools};
+use super::{Columns, TABLE, abperf, typed};
+use crate::plan::{Keys, Phase, Plan, Point, Secrets, Value, Variant};
+use crate::record::{Ending, Record, Remark, Store, VariantRecord};
+
+/// One path is a file that names its own variants. Several are the sides, each a file or a folder. The sides may
+/// differ in the `ignored` parameters, even those that change the work.
+pub fn gather(paths: &[PathBuf], columns: &Columns, ignored: &[String]) -> Result<Record> {
+    let (mut record, has_table) = match paths {
+        [only] if abperf::is_results_file(only) => (own_results(only, ignored)?, false),
+        _ => {
+            let mut pools = Pools::default();
+            for path in paths {
+                let side = (paths.len() > 1).then(|| files::side_name(path, paths, &pools.sides));
+                read_side(path, side, columns, &mut pools)?;
+            }
+            let has_table = pools.tools.contains(TABLE);
+            (into_record(pools, ignored)?, has_table)
+        }
+    };
+    ensure!(
+        record.plan.variants.len() > 1,
+        "there is only one side; give another file or folder, or a table with two variants"
+    );
+    if !has_table {
+        super::refuse_for_tables(&Columns { metrics: Vec::new(), ..columns.clone() })?;
+        match &columns.metrics[..] {
+            [] => {}
+            [name] => choose_primary(&mut record, name).with_context(|| format!("--metric {name}"))?,
+            _ => bail!("--metric takes several names only for a table; give the one that is to decide"),
+        }
+    }
+    Ok(record)
+}
+
+/// The variants of one results file ran in the same rounds, which still pair them.
+fn own_results(path: &Path, ignored: &[String]) -> Result<Record> {
+    ensure!(ignored.is_empty(), "--ignore: the variants of one results file are compared whatever their keys");
+    Store::load(path)
+}
+
+fn read_side(path: &Path, side: Option<String>, columns: &Columns, pools: &mut Pools) -> Result<()> {
+    let side = side.map(|name| pools.side(&name)).transpose()?;
+    let mut files = Vec::new();
+    files::list(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
+    let (mut read, mut refusal) = (0, None);
+    for file in &files {
+        match super::read_any(file, columns) {
+            Ok(reading) => read += pools.add(reading, side, file).map(|()| 1)?,
+            Err(error) => {
+                pools.remark(Remark::Unreadable, format!("{error:#}"));
+                refusal.get_or_insert(error);
+            }
+        }
+    }
+    match refusal.filter(|_| read == 0) {
+        Some(error) if path.is_dir() => Err(error.context(format!("no file in {} can be read", path.display()))),
+        Some(error) => Err(error),
+        None if read == 0 => bail!("{} has no files", path.display()),
+        None => Ok(()),
+    }
+}
+
+/// Has the metric called `name` decide every cell.
+fn choose_primary(record: &mut Record, name: &str) -> Result<()> {
+    for (point, recorded) in record.plan.points.iter_mut().zip(&record.points) {
+        let title = point.title();
+        for (index, phase) in point.phases.iter_mut().enumerate() {
+            let samples = recorded.variants.iter().flat_map(|own| [&own.counted[index], &own.uncounted[index]]);
+            let metrics = || samples.clone().flat_map(|samples| &samples.series).map(|series| &series.metric);
+            if let Some(metric) = metrics().find(|metric| metric.name.eq_ignore_ascii_case(name.trim())) {
+                phase.primary = metric.clone();
+            } else if metrics().next().is_some() {
+                let names = Vec::from_iter(BTreeSet::from_iter(metrics().map(|metric| metric.name.as_str())));
+                bail!("{} has no such metric, but {}", format!("{title} {}", phase.name).trim_end(), names.join(", "));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {
+    let (shared, lone): (Vec<Cell>, Vec<Cell>) =
+        cells::line_up(&mut pools, ignored)?.into_iter().partition(|cell| cell.pools.len() > 1);
+    remark_on_lone(&mut pools, &lone, shared.is_empty());
+
+    let (secrets, apart) = (Secrets::default(), Apart::of(&shared));
+    let mut variants: Vec<Variant> = Vec::new();
+    for (index, name) in pools.sides.iter().enumerate() {
+        // Two commands may differ only in a credential.
+        let name = secrets.scrub(name);
+        let is_taken = variants.iter().any(|variant| variant.name == name);
+        variants.push(Variant {
+            name: if is_taken { format!("{name} #{}", index + 1) } else { name },
+            keys: Keys::default(),
+        });
+    }
+    let mut points = Vec::new();
+    for cell in &shared {
+        let (label, shown) = (apart.label(cell, &secrets), secrets.scrub_facts(cell.kind.params.clone()));
+        let mut keys = vec![typed(&shown); variants.len()];
+        for (side, variant) in variants.iter_mut().enumerate() {
+            let Some(pool) = cell.pools.get(&side) else {
+                pools.remark(Remark::OneSide, format!("{} is not in {}", cell.title(&label), variant.name));
+                continue;
+            };
+            for (name, value) in &pool.own {
+                let value = Value::Text(secrets.scrub_value(name, value));
+                keys[side].insert(name, value.clone());
+                variant.keys.insert(name, value);
+            }
+        }
+        let phase = Phase::new(&secrets.scrub(cell.kind.phase.as_deref().unwrap_or_default()), cell.primary());
+        points.push(Point { workload: cell.kind.workload.clone(), label, phases: vec![phase], keys });
+    }
+
+    let mut record = Record::new(Plan::of_imports(variants, points));
+    for (recorded, cell) in record.points.iter_mut().zip(shared) {
+        for (side, pool) in cell.pools {
+            for (name, values) in
+                pool.facts.iter().filter(|(name, values)| name.ends_with("version") && values.len() > 1)
+            {
+                let (side, values) = (&record.plan.variants[side].name, Vec::from_iter(values.clone()).join(", "));
+                pools.remark(Remark::Note, format!("{side} pools runs of more than one {name}: {values}"));
+            }
+            recorded.variants[side] = into_variant(pool, ignored, &secrets);
+        }
+    }
+    record.remarks = pools.remarks.into_iter().map(|(kind, text)| (kind, secrets.scrub(&text))).collect();
+    record.ending = Some(Ending::Finished);
+    Ok(record)
+}
+
+fn into_variant(pool: Pool, ignored: &[String], secrets: &Secrets) -> VariantRecord {
+    let has_samples = pool.samples.trials > 0;
+    let fact = |(name, values): (String, BTreeSet<String>)| {
+        let value = secrets.scrub_value(&name, &Vec::from_iter(values).join(", "));
+        (name, Some(value))
+    };
+    let mut amounts: BTreeMap<String, String> = pool.own;
+    amounts.retain(|name, _| pool.amounts.contains(name) && !ignored.contains(name));
+    VariantRecord {
+        facts: has_samples.then(|| pool.facts.into_iter().map(fact).collect()),
+        faults: pool.fault.iter().filter(|_| !has_samples).map(|fault| secrets.scrub(fault)).collect(),
+        counted: vec![pool.samples],
+        uncounted: vec![Default::default()],
+        amounts,
+        ..VariantRecord::default()
+    }
+}
+
+/// Names each cell that one side alone has, by what sets it apart from its like on another side.
+fn remark_on_lone(pools: &mut Pools, lone: &[Cell], is_all: bool) {
+    let (apart, secrets) = (Apart::of(lone), Secrets::default());
+    for cell in lone {
+        let side = cell.pools.keys().next().map_or("", |side| &pools.sides[*side]);
+        pools.remark(Remark::OneSide, format!("{} is only in {side}", cell.title(&apart.label(cell, &secrets))));
+    }
+    let names = apart.names().join(",");
+    if is_all && !names.is_empty() {
+        pools.remark(Remark::Note, format!("if that difference is the change to be judged, add --ignore '{names}'"));
+    }
+}

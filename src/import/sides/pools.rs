@@ -1,0 +1,174 @@
+//! Pools each side's runs of one thing. Runs are folded in as they are read, so the memory goes with the values and
+//! not with the files.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::import::{Reading, Run, Sign};
+use crate::record::{Measured, Remark, Samples};
+use crate::units::{Direction, Metric};
+
+const MOST_CELLS: usize = 100_000;
+const MOST_SIDES: usize = 100;
+/// A fact that changes from run to run is shown with this many of its values.
+const MOST_VALUES: usize = 3;
+/// Past this many kinds of work in one phase, a sign tells no more apart.
+const MOST_SIGNS: usize = 1_000;
+
+/// What must be equal for runs to be samples of one thing.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Kind {
+    pub workload: String,
+    pub phase: Option<String>,
+    pub params: BTreeMap<String, String>,
+    pub signs: BTreeMap<String, String>,
+    /// The metric that decides when it runs flat out.
+    pub flat_out: Metric,
+}
+
+impl Kind {
+    /// The kinds of one family differ only in their parameters.
+    pub fn family(&self) -> (&str, Option<&str>) {
+        (&self.workload, self.phase.as_deref())
+    }
+}
+
+#[derive(Default)]
+pub struct Pool {
+    pub samples: Samples,
+    pub facts: BTreeMap<String, BTreeSet<String>>,
+    /// Why its first invalid run was.
+    pub fault: Option<String>,
+    /// The runs that are invalid only by their exit status, each with the remark that would exclude it.
+    pub unsuccessful: Vec<(i64, Measured, String)>,
+    /// The latency that decides, if its runs had a fixed rate.
+    pub paced: Option<Metric>,
+    /// Those of its parameters that change the work itself.
+    pub amounts: BTreeSet<String>,
+    /// Its values of the parameters that differ between the sides.
+    pub own: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+pub struct Pools {
+    pub sides: Vec<String>,
+    pub tools: BTreeSet<String>,
+    /// Each with its side, in the order in which they were met.
+    pub all: Vec<(usize, Kind, Pool)>,
+    pub remarks: Vec<(Remark, String)>,
+    /// For each kind, the place of each side's pool.
+    places: HashMap<Kind, BTreeMap<usize, usize>>,
+    /// How many kinds each side has.
+    kinds: HashMap<usize, usize>,
+    /// For each workload, phase and sign, the kinds of work that it has shown.
+    signs: HashMap<(String, Option<String>, &'static str), Vec<Sign>>,
+    identities: HashSet<(usize, String)>,
+    said: HashSet<String>,
+}
+
+pub fn check_cells(count: usize) -> Result<()> {
+    ensure!(count <= MOST_CELLS, "there are more than the limit of {MOST_CELLS} cells");
+    Ok(())
+}
+
+impl Pools {
+    pub fn side(&mut self, name: &str) -> Result<usize> {
+        if let Some(known) = self.sides.iter().position(|known| known == name) {
+            return Ok(known);
+        }
+        ensure!(self.sides.len() < MOST_SIDES, "there are more than the limit of {MOST_SIDES} variants");
+        self.sides.push(name.into());
+        Ok(self.sides.len() - 1)
+    }
+
+    pub fn remark(&mut self, kind: Remark, text: String) {
+        if self.said.insert(text.clone()) {
+            self.remarks.push((kind, text));
+        }
+    }
+
+    /// Without a `side`, each run names its own.
+    pub fn add(&mut self, reading: Reading, side: Option<usize>, file: &Path) -> Result<()> {
+        self.tools.insert(reading.tool);
+        reading.notes.into_iter().for_each(|note| self.remark(Remark::Note, note));
+        reading.failures.iter().for_each(|why| self.remark(Remark::Excluded, format!("{}: {why}", file.display())));
+        for mut run in reading.runs.into_iter().filter(|run| !run.values.is_empty()) {
+            let side = match (side, run.variant.take()) {
+                (Some(side), variant) => {
+                    let variant = variant.filter(|name| run.params.values().all(|value| value != name));
+                    run.param("variant", variant);
+                    side
+                }
+                (None, Some(variant)) => self.side(&variant)?,
+                (None, None) => bail!("{} is one side; give the other too", file.display()),
+            };
+            let identity = run.identity.take().map(|identity| (side, format!("{:?} {identity}", file.parent())));
+            if identity.is_none_or(|identity| self.identities.insert(identity)) {
+                self.add_run(run, side, file)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_run(&mut self, run: Run, side: usize, file: &Path) -> Result<()> {
+        let exclusion = run.invalid.as_ref().map(|why| format!("{}: {why}", file.display()));
+        if let Some(exclusion) = exclusion.clone().filter(|_| run.exit_status.is_none()) {
+            self.remark(Remark::Excluded, exclusion);
+        }
+        let first = run.values[0].0.clone();
+        let rate = run.values.iter().map(|(metric, _)| metric).find(|metric| metric.better == Direction::Higher);
+        let flat_out = rate.filter(|_| run.is_paced).unwrap_or(&first).clone();
+        let signs = run.signs.iter().map(|sign| (sign.name.to_owned(), self.like_sign(&run, sign))).collect();
+        let pool =
+            self.pool(side, Kind { workload: run.workload, phase: run.phase, params: run.params, signs, flat_out })?;
+        pool.amounts.extend(run.amounts);
+        if run.is_paced && first.better == Direction::Lower {
+            pool.paced = Some(first);
+        }
+        // Where a tool does not say how long it ran, the time cannot be held against it.
+        let seconds = run.seconds.unwrap_or(f64::INFINITY);
+        let measured = Measured { seconds, wrote: run.wrote, values: run.values, ..Measured::default() };
+        if let Some(why) = run.invalid {
+            pool.fault.get_or_insert(why);
+            pool.unsuccessful.extend(run.exit_status.zip(exclusion).map(|(status, text)| (status, measured, text)));
+            return Ok(());
+        }
+        pool.samples.add(pool.samples.trials, &measured);
+        for (name, value) in run.facts {
+            let values = pool.facts.entry(name).or_default();
+            if values.len() < MOST_VALUES {
+                values.insert(value);
+            }
+        }
+        Ok(())
+    }
+
+    /// The text of the first sign, on any side, that could show the same work.
+    fn like_sign(&mut self, run: &Run, sign: &Sign) -> String {
+        let known = self.signs.entry((run.workload.clone(), run.phase.clone(), sign.name)).or_default();
+        let overlaps =
+            |other: &&Sign| other.range.start() <= sign.range.end() && sign.range.start() <= other.range.end();
+        if let Some(like) = known.iter().find(overlaps) {
+            return like.text.clone();
+        }
+        if known.len() < MOST_SIGNS {
+            known.push(sign.clone());
+        }
+        sign.text.clone()
+    }
+
+    fn pool(&mut self, side: usize, kind: Kind) -> Result<&mut Pool> {
+        if let Some(place) = self.places.get(&kind).and_then(|places| places.get(&side)) {
+            return Ok(&mut self.all[*place].2);
+        }
+        let kinds = self.kinds.entry(side).or_default();
+        *kinds += 1;
+        check_cells(*kinds)?;
+        let place = self.all.len();
+        self.places.entry(kind.clone()).or_default().insert(side, place);
+        self.all.push((side, kind, Pool::default()));
+        Ok(&mut self.all[place].2)
+    }
+}
