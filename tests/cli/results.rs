@@ -111,3 +111,72 @@ fn a_closed_pipe_is_ordinary_and_a_full_one_is_not() {
     assert!(place.script("abperf report results").stdout(writer).status().unwrap().success());
     place.sh("abperf report results >/dev/full").expect(3).says("No space left on device");
 }
+
+#[test]
+fn files_with_the_names_of_sqlites_own_are_left_alone() {
+    let place = measured();
+    let report = place.sh("abperf report results").stdout;
+    for suffix in ["journal", "wal", "shm"] {
+        let mine = format!("lab-{suffix}");
+        place.write(&mine, "my notes");
+        place.sh("abperf run syscall -o lab").expect(2).says(&format!("{mine} exists"));
+        assert!(!place.path("lab").exists());
+
+        place.sh("cp results lab; ln -s lab link").expect(0);
+        for name in ["lab", "link"] {
+            assert_eq!(place.sh(&format!("abperf report {name}")).stdout, report);
+        }
+        place.sh("abperf read lab && abperf compare lab").expect(0);
+        let resumed = place.sh("abperf resume lab --rounds 4");
+        // SQLite uses -shm only along with a write-ahead log.
+        if suffix != "shm" {
+            resumed.expect(2).says(&format!("{mine} as one of its working files"));
+        }
+        assert_eq!(place.read(&mine), "my notes");
+        place.sh(&format!("rm lab link {mine}")).expect(0);
+    }
+
+    // The file appears while the run is under way.
+    place.sh("abperf run command --set 'cmd=echo notes >lab-wal' --rounds 2 -o lab").says("lab-wal as one of its");
+    assert_eq!(place.read("lab-wal"), "notes\n");
+}
+
+#[test]
+fn the_default_name_passes_over_one_whose_journal_is_taken() {
+    let place = Place::new();
+    let take =
+        "for ahead in 0 1 2 3 4; do echo notes >syscall-$(date -d +${ahead}min +%Y%m%d-%H%M).abperf-journal; done";
+    place.sh(take).expect(0);
+    let report = place.run(0, &format!("syscall --set tests=null --rounds 1 {BRIEF}"));
+    assert!(report["file"].as_str().unwrap().ends_with("-2.abperf"), "{}", report["file"]);
+    assert_eq!(place.sh("cat *-journal").stdout, "notes\n".repeat(5));
+}
+
+/// Copies a database and its journal in the middle of a commit, which is what a kill would leave.
+fn copy_in_mid_commit(place: &Place, from: &str, to: &str, change: &str) {
+    let db = rusqlite::Connection::open(place.path(from)).unwrap();
+    db.execute_batch(&format!("BEGIN; {change}; CREATE TABLE filler AS SELECT zeroblob(100000)")).unwrap();
+    db.cache_flush().unwrap();
+    place.sh(&format!("cp {from} {to}; cp {from}-journal {to}-journal")).expect(0);
+}
+
+#[test]
+fn only_the_results_files_own_journal_is_rolled_back() {
+    let place = measured();
+    let report = place.sh("abperf report results").stdout;
+    copy_in_mid_commit(&place, "results", "killed", "DELETE FROM metric");
+    place.sh("cp killed bare").expect(0);
+    assert_ne!(place.sh("abperf report bare").stdout, report);
+    assert_eq!(place.sh("abperf report killed").stdout, report);
+    assert!(!place.path("killed-journal").exists());
+
+    rusqlite::Connection::open(place.path("other")).unwrap().execute_batch("CREATE TABLE own (x)").unwrap();
+    copy_in_mid_commit(&place, "other", "lab", "INSERT INTO own VALUES (1)");
+    assert_eq!(place.sh("cp results lab; abperf report lab").stdout, report);
+    place.sh("cmp results lab && test -s lab-journal").expect(0);
+
+    // The user has turned the write-ahead log on, and has the file open.
+    let db = rusqlite::Connection::open(place.path("results")).unwrap();
+    db.execute_batch("PRAGMA journal_mode = WAL; INSERT INTO note VALUES (0, 'still in the log')").unwrap();
+    place.sh("abperf report results").says("still in the log");
+}

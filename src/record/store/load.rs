@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, Params, Row};
 use serde::de::DeserializeOwned;
 
-use super::{APPLICATION_ID, FORMAT_VERSION, Store, open};
+use super::{APPLICATION_ID, FORMAT_VERSION, Store, open_to_read};
 use crate::plan::Plan;
 use crate::record::{Event, Latency, Measured, Noise, Record, Round, Trial};
 use crate::units::Metric;
@@ -23,8 +23,7 @@ impl Store {
         let ours = header.starts_with(b"SQLite format 3\0") && header.get(68..) == Some(&APPLICATION_ID.to_be_bytes());
         ensure!(ours, "{name} is not an abperf results file");
 
-        // Opened for writing where that is allowed, so that SQLite can roll back a commit that was killed.
-        let db = open(path).with_context(unreadable)?;
+        let db = open_to_read(path).with_context(unreadable)?;
         let damaged = |error: anyhow::Error| anyhow::anyhow!("{name} is damaged: {error}");
         let version: i32 =
             db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(|e| damaged(e.into()))?;

@@ -1,12 +1,14 @@
 //! Writes the results file: one SQLite database, committed after every event.
 
+mod companions;
 mod load;
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
+use percent_encoding::NON_ALPHANUMERIC;
 use rusqlite::{Connection, OpenFlags, Transaction, params};
 use serde::Serialize;
 
@@ -20,16 +22,22 @@ const FORMAT_VERSION: i32 = 1;
 pub struct Store {
     connection: Connection,
     path: PathBuf,
+    /// The same file, wherever the current directory is by now.
+    whole_path: PathBuf,
 }
 
 impl Store {
-    /// Starts a results file at the first of `paths` that does not exist.
+    /// Starts a results file at the first of `paths` that is free.
     pub fn create(paths: impl IntoIterator<Item = PathBuf>, plan: &Plan, id: &str) -> Result<Self> {
-        let mut taken = PathBuf::new();
+        let mut refusal = anyhow!("the results file has no name");
         for path in paths {
+            if let Err(error) = Self::check_free(&path) {
+                refusal = error;
+                continue;
+            }
             let created = match File::create_new(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    taken = path;
+                    refusal = Self::refuse(&path);
                     continue;
                 }
                 created => created.map(drop),
@@ -37,9 +45,25 @@ impl Store {
             let context = || format!("cannot create the results file {}", path.display());
             created.with_context(context)?;
             let connection = initialise(&path, plan, id).inspect_err(|_| drop(fs::remove_file(&path)));
-            return Ok(Self { connection: connection.with_context(context)?, path });
+            let whole_path = std::path::absolute(&path)?;
+            return Ok(Self { connection: connection.with_context(context)?, path, whole_path });
         }
-        Err(Self::refuse(&taken))
+        Err(refusal)
+    }
+
+    /// Refuses a name for a new results file if it, or one that SQLite would take along with it, is in use.
+    pub fn check_free(path: &Path) -> Result<()> {
+        if path.symlink_metadata().is_ok() {
+            return Err(Self::refuse(path));
+        }
+        match companions::taken(path) {
+            Some(other) => bail!(
+                "{} exists, and SQLite would delete it as a working file of {}; choose another name for the results",
+                other.display(),
+                path.display()
+            ),
+            None => Ok(()),
+        }
     }
 
     pub fn refuse(taken: &Path) -> anyhow::Error {
@@ -51,7 +75,7 @@ impl Store {
         let connection = open(path)?;
         anyhow::ensure!(!connection.is_readonly(rusqlite::MAIN_DB)?, "cannot write to {}", path.display());
         let id = connection.query_row("SELECT id FROM experiment", [], |row| row.get(0))?;
-        Ok((Self { connection, path: path.to_owned() }, id))
+        Ok((Self { connection, path: path.to_owned(), whole_path: std::path::absolute(path)? }, id))
     }
 
     pub fn path(&self) -> &Path {
@@ -62,6 +86,7 @@ impl Store {
     /// kernel crash and none of its writeback lands in the next trial.
     pub fn append(&mut self, event: &Event) -> Result<()> {
         let mut commit = || {
+            check_companions(&self.whole_path)?;
             if matches!(event, Event::Round(_) | Event::End(_)) {
                 self.connection.pragma_update(None, "synchronous", "FULL")?;
             }
@@ -73,8 +98,33 @@ impl Store {
     }
 }
 
+/// SQLite looks for its working files as each transaction begins.
+fn check_companions(path: &Path) -> Result<()> {
+    match companions::of(path).into_iter().find(|companion| !companion.is_own) {
+        Some(other) => bail!(
+            "SQLite would delete {} as one of its working files; rename that file, or the results",
+            other.path.display()
+        ),
+        None => Ok(()),
+    }
+}
+
+/// It is opened for writing where that is allowed, so that SQLite can roll back a commit that was killed.
+/// With nothing to roll back and someone else's file in the way, SQLite is told to look at no other file.
+fn open_to_read(path: &Path) -> Result<Connection> {
+    let companions = companions::of(path);
+    if companions.is_empty() || companions.iter().any(|companion| companion.is_own) {
+        return open(path);
+    }
+    let whole = std::path::absolute(path)?;
+    let name = percent_encoding::percent_encode(whole.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Ok(Connection::open_with_flags(format!("file:{name}?immutable=1"), flags)?)
+}
+
 /// SQLite would take `:memory:` and `file:x` for instructions, so it gets absolute paths.
 fn open(path: &Path) -> Result<Connection> {
+    check_companions(path)?;
     let connection = Connection::open_with_flags(std::path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // `report` may read while a run writes; whichever comes second waits.
     connection.busy_timeout(std::time::Duration::from_secs(120))?;
