@@ -54,7 +54,7 @@ impl Change {
 
     pub(super) fn undo(&self) -> Result<()> {
         match self {
-            Self::Scratch(path) => remove(|| fs::remove_dir_all(path)),
+            Self::Scratch(path) => remove(|| super::remove_tree(path.as_ref())),
             Self::Cgroup(path) => remove(|| fs::remove_dir(path)),
             Self::Mount(path) => remove(|| match umount2(path.as_os_str(), MntFlags::UMOUNT_NOFOLLOW) {
                 // Not a mount point: it was never mounted, or went with its namespace.

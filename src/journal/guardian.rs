@@ -67,6 +67,9 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
     let asked_to_end = signal_pipe(&[SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
 
     let _lock = holds.machine.then(lock_machine).transpose()?;
+    if holds.lease {
+        super::State::begin_visit()?;
+    }
     let earlier = super::restore()?;
     earlier.undone.iter().for_each(|what| say(&format!("cleaned up after an earlier run: {what}")));
     report_failures(&earlier);
@@ -89,7 +92,8 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
     processes::end_descendants();
     report_failures(&restored);
     if holds.lease {
-        super::State::remove_if_empty();
+        // An empty directory that stays is no reason to fail a run.
+        let _ = super::State::end_visit();
     }
     watched
 }

@@ -5,6 +5,7 @@ mod change;
 pub mod guardian;
 pub mod knob;
 pub mod processes;
+mod removal;
 mod scratch;
 pub mod shell;
 pub mod started;
@@ -23,6 +24,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub use change::Change;
+pub use removal::remove_tree;
 pub use scratch::{Directory, Scratch};
 use state::State;
 pub use workshop::{SWEEPER_ROLE, Workshop, sweep};
@@ -155,7 +157,7 @@ pub fn restore() -> Result<Restored> {
     let mut restored = Restored::default();
     for entry in fs::read_dir(state.path())? {
         let path = entry?.path();
-        if path.extension().is_none_or(|extension| extension != EXTENSION) {
+        if !state::is_own(&path, "", 16, EXTENSION) {
             continue;
         }
         // Its guardian may have finished with it just now.

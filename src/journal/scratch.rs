@@ -67,7 +67,7 @@ impl Drop for Directory {
     fn drop(&mut self) {
         if self.journalled.is_none() {
             // Whatever stays goes with the scratch directory, whose removal is reported if it fails.
-            let _ = fs::remove_dir_all(&self.path);
+            let _ = super::remove_tree(&self.path);
         }
     }
 }

@@ -13,10 +13,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::state::State;
+use super::state::{self, State};
 use crate::plan::Plan;
 
 const EXTENSION: &str = "plan";
+/// How the name of a search's record starts.
+const NOTEBOOK: &str = "search-";
 /// A record holds the plan's credentials, so it is not kept for ever.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
@@ -48,7 +50,7 @@ impl Notebook {
     pub fn open(identity: &impl Serialize) -> Result<Self> {
         let digits: String =
             Sha256::digest(serde_json::to_vec(identity)?)[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { path: State::lock()?.path().join(format!("search-{digits}.{EXTENSION}")) })
+        Ok(Self { path: State::lock()?.path().join(format!("{NOTEBOOK}{digits}.{EXTENSION}")) })
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
@@ -82,7 +84,8 @@ impl Started {
         for entry in fs::read_dir(state.path())?.flatten() {
             let age =
                 entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age > Some(KEPT_FOR) && entry.path().extension().is_some_and(|extension| extension == EXTENSION) {
+            let is_own = ["", NOTEBOOK].iter().any(|prefix| state::is_own(&entry.path(), prefix, 32, EXTENSION));
+            if age > Some(KEPT_FOR) && is_own {
                 let _ = fs::remove_file(entry.path());
             }
         }

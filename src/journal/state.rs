@@ -1,6 +1,6 @@
 //! The private directory that holds a user's journals, and the plans that the user started.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,8 @@ use nix::libc::{O_DIRECTORY, O_NOFOLLOW};
 use nix::unistd::geteuid;
 
 const VARIABLE: &str = "ABPERF_STATE_DIR";
+/// Marks a directory that was made for a visit. Several visits may overlap, and the last one removes it.
+const VISIT: &str = "made-for-a-visit";
 
 /// The directory, locked against other runs while this lives.
 pub struct State {
@@ -18,26 +20,50 @@ pub struct State {
 
 impl State {
     pub fn lock() -> Result<Self> {
-        // Not under the home directory, which a cluster's machines share.
-        let path = match std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
-            Some(path) => std::path::absolute(path)?,
-            None if geteuid().is_root() => "/var/lib/abperf".into(),
-            None => format!("/var/tmp/abperf-{}", geteuid()).into(),
-        };
+        let path = location()?;
         let lock = open(&path).with_context(|| {
             format!("cannot keep the journal in {} (set {VARIABLE} to a private directory)", path.display())
         })?;
         Ok(Self { path, _lock: lock })
     }
 
-    /// Leaves nothing behind on a machine that abperf only visited.
-    pub fn remove_if_empty() {
-        let _ = Self::lock().map(|state| std::fs::remove_dir(state.path()));
+    /// Comes first on a machine that abperf only visits.
+    pub fn begin_visit() -> Result<()> {
+        if !location()?.exists() {
+            File::create(Self::lock()?.path.join(VISIT))?;
+        }
+        Ok(())
+    }
+
+    /// Removes the directory if it was made for a visit and nothing else is in it.
+    pub fn end_visit() -> Result<()> {
+        let state = Self::lock()?;
+        if fs::read_dir(&state.path)?.count() == 1 && fs::remove_file(state.path.join(VISIT)).is_ok() {
+            fs::remove_dir(&state.path)?;
+        }
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
+
+/// It is not under the home directory, which a cluster's machines share.
+fn location() -> Result<PathBuf> {
+    Ok(match std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+        Some(path) => std::path::absolute(path)?,
+        None if geteuid().is_root() => "/var/lib/abperf".into(),
+        None => format!("/var/tmp/abperf-{}", geteuid()).into(),
+    })
+}
+
+/// Whether a file has a name that abperf gives: a prefix, so many hexadecimal digits, and an extension.
+/// The user may have chosen a directory that holds other files too.
+pub fn is_own(path: &Path, prefix: &str, digits: usize, extension: &str) -> bool {
+    let id = path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(prefix));
+    id.is_some_and(|id| id.len() == digits && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        && path.extension().is_some_and(|own| own == extension)
 }
 
 fn open(path: &Path) -> Result<File> {

@@ -87,3 +87,37 @@ fn a_journal_that_others_could_write_is_refused() {
     place.sh("mkdir -m 777 state; abperf run syscall").expect(2).says("other users can write to it");
     place.sh("rmdir state; ln -s data state; abperf restore").expect(2).says("cannot keep the journal");
 }
+
+#[test]
+fn other_files_in_the_state_directory_are_left_alone() {
+    let place = Place::new();
+    let old = format!("{}.plan", "0".repeat(32));
+    place.sh(&format!("mkdir state; cd state; touch -d '40 days ago' diary.journal holiday.plan {old}")).expect(0);
+    place.sh("abperf restore && abperf run command --set cmd=true --rounds 1").expect(0);
+    let kept = ["diary.journal", "holiday.plan", &old].map(|name| place.path("state").join(name).exists());
+    assert_eq!(kept, [true, true, false]);
+}
+
+#[test]
+fn a_visit_removes_the_state_directory_only_if_it_made_it() {
+    let place = Place::new();
+    let visit = "abperf __guardian lease >/dev/null; test -e state";
+    place.sh(visit).expect(1);
+    place.sh(&format!("mkdir state; {visit}")).expect(0);
+}
+
+#[test]
+fn what_is_mounted_in_a_scratch_directory_is_not_removed_with_it() {
+    if !crate::support::is_root() {
+        return;
+    }
+    let place = Place::isolated();
+    place.sh("mkdir 'my files' 'da ta'; echo precious >'my files/file'").expect(0);
+    let mount = r#"for top in da?ta/abperf-scratch-*; do mkdir -p "$top/in" && mount --bind my?files "$top/in"; done"#;
+    place.write("mount.sh", mount);
+    let run = "abperf run fileio --set size=1m --set 'dir=da ta' --set 'check=sh mount.sh' --rounds 1";
+    place.sh(&format!("{run} {}", crate::support::BRIEF)).says("something is mounted at");
+    assert_eq!(place.read("my files/file"), "precious\n");
+    place.sh("while umount da?ta/*/in; do :; done; abperf restore").expect(0);
+    assert_eq!(place.list("da ta"), [""; 0]);
+}
