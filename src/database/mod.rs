@@ -61,7 +61,7 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 pub trait Connection: Send {
-    /// `example` has the types that the arguments will have.
+    /// `example` has the types that the arguments will have, and the numbers that are farthest from zero.
     fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<Prepared>;
 
     /// Drops every prepared statement.

@@ -1,5 +1,6 @@
 //! A client for PostgreSQL.
 
+use std::fmt::Write;
 use std::os::fd::BorrowedFd;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -14,13 +15,16 @@ use super::{Address, Argument, Connection, Prepared, Refusal, Reply};
 /// A failure to serialise, a deadlock, and a key that another transaction has just put back.
 const CONFLICTS: [&str; 3] = ["40001", "40P01", "23505"];
 const INT8: u32 = 20;
+const INT4: u32 = 23;
+const NO_SUCH_FUNCTION: &str = "error 42883";
 /// The server works a text's type out, so that it compares with a CHAR column as a literal would.
 const UNSPECIFIED: u32 = 0;
 
 pub struct Postgres {
     stream: Stream,
     output: BytesMut,
-    names: Vec<String>,
+    /// The name of each prepared statement, and the types of its arguments.
+    statements: Vec<(String, Vec<u32>)>,
     is_text: bool,
     reply: Reply,
     refusal: Option<Refusal>,
@@ -62,8 +66,9 @@ fn changed(tag: &[u8]) -> Option<u64> {
 
 impl Postgres {
     pub fn connect(address: &Address) -> Result<Self> {
-        let (output, names, is_text, reply, refusal) = Default::default();
-        let mut this = Self { stream: Stream::connect(&address.endpoint)?, output, names, is_text, reply, refusal };
+        let (output, statements, is_text, reply, refusal) = Default::default();
+        let mut this =
+            Self { stream: Stream::connect(&address.endpoint)?, output, statements, is_text, reply, refusal };
         if address.wants_tls {
             frontend::ssl_request(&mut this.output);
             this.flush()?;
@@ -128,6 +133,16 @@ impl Postgres {
         }
     }
 
+    fn parse(&mut self, sql: &str, types: Vec<u32>) -> Result<Prepared> {
+        let name = format!("s{}", self.statements.len());
+        frontend::parse(&name, sql, types.iter().copied(), &mut self.output)?;
+        frontend::sync(&mut self.output);
+        self.flush()?;
+        self.wait()?;
+        self.statements.push((name, types));
+        Ok(Prepared(self.statements.len() as u32 - 1))
+    }
+
     fn flush(&mut self) -> Result<()> {
         let written = self.stream.write(&self.output);
         self.output.clear();
@@ -137,33 +152,41 @@ impl Postgres {
 
 impl Connection for Postgres {
     fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<Prepared> {
-        let name = format!("s{}", self.names.len());
-        let types = example.iter().map(|argument| if let Argument::Number(_) = argument { INT8 } else { UNSPECIFIED });
-        frontend::parse(&name, sql, types, &mut self.output)?;
-        frontend::sync(&mut self.output);
-        self.flush()?;
-        self.wait()?;
-        self.names.push(name);
-        Ok(Prepared(self.names.len() as u32 - 1))
+        // A number has the type that it would have if it were written out, so the same function is called.
+        let kind = |argument: &Argument| match argument {
+            Argument::Number(number) if i32::try_from(*number).is_ok() => INT4,
+            Argument::Number(_) => INT8,
+            Argument::Text(_) => UNSPECIFIED,
+        };
+        match self.parse(sql, example.iter().map(kind).collect()) {
+            // No number becomes a smallint unless the server is left to choose.
+            Err(error) if error.to_string().starts_with(NO_SUCH_FUNCTION) => {
+                self.parse(sql, vec![UNSPECIFIED; example.len()]).or(Err(error))
+            }
+            prepared => prepared,
+        }
     }
 
     fn forget(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.names).is_empty() {
+        if !std::mem::take(&mut self.statements).is_empty() {
             self.query("DEALLOCATE ALL")?;
         }
         Ok(())
     }
 
     fn send(&mut self, statement: Prepared, arguments: &[Argument]) -> Result<()> {
-        let formats = arguments.iter().map(|argument| matches!(argument, Argument::Number(_)).into());
-        let write = |argument: &Argument, output: &mut BytesMut| {
-            match argument {
-                Argument::Number(number) => output.put_i64(*number),
-                Argument::Text(text) => output.put_slice(text.as_bytes()),
+        let (name, types) = &self.statements[statement.0 as usize];
+        let formats = types.iter().map(|kind| (*kind != UNSPECIFIED).into());
+        let write = |(argument, kind): (&Argument, &u32), output: &mut BytesMut| {
+            match (argument, *kind) {
+                (Argument::Number(number), INT4) => output.put_i32(i32::try_from(*number)?),
+                (Argument::Number(number), INT8) => output.put_i64(*number),
+                (Argument::Number(number), _) => write!(output, "{number}")?,
+                (Argument::Text(text), _) => output.put_slice(text.as_bytes()),
             }
             Ok(IsNull::No)
         };
-        frontend::bind("", &self.names[statement.0 as usize], formats, arguments, write, [], &mut self.output)
+        frontend::bind("", name, formats, arguments.iter().zip(types), write, [], &mut self.output)
             .map_err(|_| anyhow!("a statement's arguments are too long"))?;
         frontend::execute("", 0, &mut self.output)?;
         frontend::sync(&mut self.output);

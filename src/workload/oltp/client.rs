@@ -69,13 +69,12 @@ pub struct Client {
 impl Client {
     pub fn new(mut connection: Box<dyn Connection>, script: &Script, dialect: Dialect) -> Result<Self> {
         connection.forget()?;
-        let (mut statements, mut rng, mut example) = (Vec::new(), SmallRng::seed_from_u64(0), Vec::new());
+        let mut statements = Vec::new();
         for (index, step) in script.steps.iter().enumerate() {
-            script.draw(step, &mut rng, &mut 1, &mut example);
             statements.push(match script.steps[..index].iter().position(|earlier| earlier == step) {
                 Some(earlier) => statements[earlier],
                 None => connection
-                    .prepare(&script.sql(step, dialect), &example)
+                    .prepare(&script.sql(step, dialect), &script.widest(step))
                     .with_context(|| format!("in `{}`", brief(&step.sql)))?,
             });
         }
@@ -84,7 +83,7 @@ impl Client {
             statements,
             began: 0,
             seed: 0,
-            rng,
+            rng: SmallRng::seed_from_u64(0),
             id: 1,
             step: None,
             expected: (0, 0),
@@ -122,7 +121,9 @@ impl Client {
         let refusal = match received {
             Ok(None) => return Ok(false),
             Ok(Some(reply)) => {
-                let ((least, most), rows) = (self.expected, step.rows_in(&reply));
+                let (least, most) = self.expected;
+                // MariaDB counts no change for a statement with RETURNING, and SELECT INTO returns no row.
+                let rows = reply.rows.max(reply.changed);
                 if (least..=most).contains(&rows) {
                     return self.go_on(work, index, rows);
                 }

@@ -158,7 +158,7 @@ impl Entry for Oltp {
         let (dialect, rate, tests) =
             (at("url", instance::dialect(keys))?, at("rate", Rate::of(keys))?, suite::tests(keys));
         let (has, is_share) = (|key| keys.get(key).is_some(), matches!(rate, Some(Rate::Share(_))));
-        at("sql", has("sql").then(|| sql::parse(keys.text("sql"))).transpose())?;
+        at("sql", has("sql").then(|| sql::parse(keys.text("sql"), dialect)).transpose())?;
         let is_named_alike = !has("server") || instance::dialect(&keys.without("url")).is_ok_and(|own| own == dialect);
         let is_engine = keys.text("engine").chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let drivers = || remote::hosts(keys.text("drivers"));

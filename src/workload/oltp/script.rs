@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 
 use super::table;
-use crate::database::{Argument, Dialect, Reply};
+use crate::database::{Argument, Dialect};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Param {
@@ -57,11 +57,13 @@ pub struct Step {
 pub struct Script {
     pub steps: Vec<Step>,
     pub rows: u64,
+    /// Whether a statement that seems only to read calls a function that writes.
+    pub calls_a_writer: bool,
 }
 
 impl Script {
     pub fn writes(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.action, Action::Change { .. }))
+        self.calls_a_writer || self.steps.iter().any(|step| matches!(step.action, Action::Change { .. }))
     }
 
     pub fn sql(&self, step: &Step, dialect: Dialect) -> String {
@@ -70,6 +72,18 @@ impl Script {
             return "BEGIN IMMEDIATE".into();
         }
         super::sql::number_placeholders(&step.sql, dialect)
+    }
+
+    /// Arguments of the types that a step's will have, with each number as far from zero as it can be.
+    pub fn widest(&self, step: &Step) -> Vec<Argument> {
+        let widest = |param: &Param| match *param {
+            Param::Id | Param::SameId => Argument::Number(self.rows as i64),
+            Param::LastOf(length) => Argument::Number((self.rows + length - 1) as i64),
+            Param::Fixed(number) => Argument::Number(number as i64),
+            Param::Between(least, most) => Argument::Number(if -1 - least > most { least } else { most }),
+            Param::C | Param::Pad | Param::Letters(_) => Argument::Text(String::new()),
+        };
+        step.params.iter().map(widest).collect()
     }
 
     /// Draws a step's arguments into `arguments`, whose texts are used again. `id` carries the last id drawn.
@@ -127,11 +141,5 @@ impl Script {
                 (if step.expect == Expect::Range { rows } else { rows.div_ceil(10) }, rows)
             }
         }
-    }
-}
-
-impl Step {
-    pub fn rows_in(&self, reply: &Reply) -> u64 {
-        if let Action::Change { .. } = self.action { reply.changed } else { reply.rows }
     }
 }

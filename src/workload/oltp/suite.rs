@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::script::{Action, Expect, Param, Script, Step};
 use super::table::{C_BYTES, ROW_BYTES};
+use super::{instance, sql};
 use crate::plan::Keys;
 
 /// In the order that they run.
@@ -116,6 +117,7 @@ impl Test {
 
     pub fn script(&self, keys: &Keys) -> Result<Script> {
         let (rows, range) = (keys.number("rows"), self.range.unwrap_or(0));
+        let dialect = instance::dialect(keys)?;
         let points = |params: Vec<Param>| {
             step(&format!("SELECT c FROM sbtest1 WHERE id IN ({})", list(params.len())), params, Expect::Ids)
         };
@@ -142,10 +144,11 @@ impl Test {
                 let insert = "INSERT INTO sbtest1 (k, c, pad) VALUES (?, ?, ?)";
                 vec![change(insert, [Param::Id, Param::C, Param::Pad], Expect::One, ROW_BYTES)]
             }
-            "sql" => super::sql::parse(keys.text("sql"))?,
+            "sql" => sql::parse(keys.text("sql"), dialect)?,
             _ => Vec::new(),
         };
-        Ok(Script { steps, rows })
+        let calls_a_writer = self.name == "sql" && sql::calls_a_writer(keys.text("sql"), keys.text("schema"), dialect);
+        Ok(Script { steps, rows, calls_a_writer })
     }
 }
 

@@ -95,7 +95,7 @@ impl Table<'_> {
         } else if self.dialect == Dialect::Mysql {
             connection.query("ANALYZE TABLE sbtest1")?;
         }
-        sql::statements(self.keys.text("schema"))
+        sql::statements(self.keys.text("schema"), self.dialect)
             .iter()
             .try_for_each(|sql| connection.query(sql).map(drop))
             .context("in schema")

@@ -1,5 +1,7 @@
 //! The `oltp` workload, on SQLite and on private servers.
 
+mod own_sql;
+
 use nix::sys::signal::Signal;
 use serde_json::Value;
 

@@ -1,0 +1,155 @@
+//! The user's own SQL: statements between semicolons, with random parameters in braces.
+
+mod split;
+mod token;
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub use self::split::statements;
+use self::token::{Kind, Token, code, tokens};
+use super::script::{Action, Expect, Param, Step};
+use crate::database::Dialect;
+
+const LONGEST_TEXT: usize = 1 << 20;
+const CHANGES: &[&str] = &["insert", "update", "delete", "replace", "merge"];
+
+fn replace_params(sql: &str, dialect: Dialect, placeholder: impl Fn(usize) -> String) -> String {
+    let mut number = 0;
+    let spell = |token: Token| {
+        if token.kind != Kind::Param {
+            return token.text.into();
+        }
+        number += 1;
+        placeholder(number)
+    };
+    tokens(sql, dialect).into_iter().map(spell).collect()
+}
+
+pub fn number_placeholders(sql: &str, dialect: Dialect) -> String {
+    replace_params(sql, dialect, |number| dialect.placeholder(number))
+}
+
+fn param(token: &str) -> Result<Param> {
+    let inside = token.trim_matches(['{', '}']).trim();
+    let count = |text: &str| text.trim().replace('_', "").parse::<i64>().ok();
+    let letters = inside.strip_prefix("text:").and_then(count).and_then(|length| usize::try_from(length).ok());
+    Ok(match (inside, inside.split_once("..").and_then(|(least, most)| count(least).zip(count(most))), letters) {
+        ("?" | "id", ..) => Param::Id,
+        ("same", ..) => Param::SameId,
+        ("c", ..) => Param::C,
+        ("pad", ..) => Param::Pad,
+        (_, Some((least, most)), _) if least <= most => Param::Between(least, most),
+        (_, _, Some(length @ ..=LONGEST_TEXT)) => Param::Letters(length),
+        _ => {
+            bail!("`{token}` is not a parameter; they are {{id}}, {{same}}, {{c}}, {{pad}}, {{1..100}} and {{text:20}}")
+        }
+    })
+}
+
+/// What a statement does, if it has any words.
+fn action(code: &[Token]) -> Option<Action> {
+    let mut words = code.iter().filter(|token| token.kind == Kind::Word);
+    Some(match words.next()?.text.to_lowercase().as_str() {
+        "with" if words.any(|word| word.is_any(CHANGES)) => Action::Change { bytes: 0 },
+        "select" | "with" | "values" | "table" | "show" | "explain" => Action::Read,
+        "begin" if words.any(|word| word.is("atomic")) => Action::Change { bytes: 0 },
+        "begin" | "start" | "commit" | "end" | "rollback" | "savepoint" | "release" | "set" => Action::Mark,
+        _ => Action::Change { bytes: 0 },
+    })
+}
+
+pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<Step>> {
+    let step = |sql: String| {
+        let code = code(&sql, dialect);
+        let params = code.iter().filter(|token| token.kind == Kind::Param).map(|token| param(token.text));
+        Ok(Step {
+            sql: replace_params(&sql, dialect, |_| "?".into()),
+            params: params.collect::<Result<_>>()?,
+            expect: Expect::Anything,
+            action: action(&code).context("a statement has no words")?,
+        })
+    };
+    let steps = statements(text, dialect).into_iter().map(step).collect::<Result<Vec<_>>>()?;
+    ensure!(!steps.is_empty(), "there is no statement");
+    let first_id = steps.iter().flat_map(|step| &step.params).find(|param| matches!(param, Param::Id | Param::SameId));
+    ensure!(
+        first_id != Some(&Param::SameId),
+        "{{same}} repeats the id drawn last in its event, and there is no {{id}} before it; write {{id}} for the first"
+    );
+    Ok(steps)
+}
+
+/// Whether `sql` calls a function that `schema` makes, and that may change rows even when a SELECT calls it.
+pub fn calls_a_writer(sql: &str, schema: &str, dialect: Dialect) -> bool {
+    let calls = |text: &str, name: &str| words(text).any(|word| word == name);
+    let mut functions = Vec::new();
+    for statement in statements(schema, dialect) {
+        let code = code(&statement, dialect);
+        if let Some(at) = code.iter().position(|token| token.is("function")) {
+            let name = code[at..].iter().take_while(|token| !token.is("(")).last().and_then(Token::name);
+            let body: String = code[at..].iter().flat_map(|token| [token.text, " "]).collect();
+            functions.extend(name.map(|name| (name, body)));
+        }
+    }
+    // One function may call another, so each that is reached brings its body along.
+    let mut reached = vec![sql.to_owned()];
+    while let Some(index) = functions.iter().position(|(name, _)| reached.iter().any(|text| calls(text, name))) {
+        reached.push(functions.swap_remove(index).1);
+    }
+    reached[1..].iter().flat_map(|body| words(body)).any(|word| CHANGES.contains(&word.as_str()) || word == "call")
+}
+
+/// Every word in lower case, those in quotes too, since a routine's body is in quotes.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Vec<Step>> {
+        super::parse(text, Dialect::Postgres)
+    }
+
+    #[test]
+    fn same_needs_an_id_before_it() {
+        assert!(parse("SELECT {id}, {same}").is_ok() && parse("SELECT ?; SELECT {same}").is_ok());
+        for text in ["SELECT {same}", "SELECT {same}, {id}", "SELECT {1..9}, '{id}'; SELECT {same}; SELECT {id}"] {
+            assert!(parse(text).unwrap_err().to_string().contains("no {id} before it"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_select_writes_if_a_function_that_it_reaches_does() {
+        let schema = "CREATE OR REPLACE FUNCTION look(int) RETURNS int AS 'SELECT 1' LANGUAGE sql;
+            CREATE FUNCTION bump(int) RETURNS void AS $$ UPDATE sbtest1 SET k = 1 $$ LANGUAGE sql;
+            CREATE FUNCTION outer_one() RETURNS void AS $$ SELECT bump(1) $$ LANGUAGE sql";
+        let writes = |sql| calls_a_writer(sql, schema, Dialect::Postgres);
+        assert!(writes("SELECT Bump({id})") && writes("SELECT outer_one()") && !writes("SELECT look({id})"));
+    }
+
+    #[test]
+    fn quotes_and_comments_hide_what_would_be_special() {
+        let steps =
+            parse("SELECT ';{id}?', ? -- one; {two}\n FROM t WHERE k = {-5..1_000};\nupdate t set c = {text:3};")
+                .unwrap();
+        assert_eq!(number_placeholders(&steps[0].sql, Dialect::Postgres), "SELECT ';{id}?', $1 \n FROM t WHERE k = $2");
+        assert_eq!(steps[0].params, [Param::Id, Param::Between(-5, 1000)]);
+        assert_eq!((steps.len(), steps[1].action), (2, Action::Change { bytes: 0 }));
+        assert!(parse("SELECT {9..1}").is_err() && parse(" ; ").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_parameter_has_its_placeholder(text in "(select |[;?é -]|\\{id\\}|\\{1..9\\}|'[a;?{]*'){1,30}") {
+            for step in parse(&text).unwrap_or_default() {
+                prop_assert_eq!(number_placeholders(&step.sql, Dialect::Postgres).matches('$').count(), step.params.len());
+            }
+        }
+    }
+}
