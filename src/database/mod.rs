@@ -40,6 +40,8 @@ pub struct Prepared(u32);
 pub struct Reply {
     pub rows: u64,
     pub changed: u64,
+    /// Whether a transaction is open after it.
+    pub in_transaction: bool,
     /// The rows themselves, for a request that was sent as text.
     pub cells: Vec<Vec<String>>,
 }
@@ -76,6 +78,11 @@ pub trait Connection: Send {
 
     /// What becomes readable when there is something to receive. An embedded database has none.
     fn socket(&self) -> Option<BorrowedFd<'_>>;
+
+    /// Whether it leads to a pooler, which lends the server's end of it to other clients.
+    fn is_pooled(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 
     fn wait(&mut self) -> Result<Reply> {
         loop {

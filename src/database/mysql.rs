@@ -293,7 +293,9 @@ impl Connection for Mysql {
                 }
             };
             self.expect = Expect::Start;
-            if status.map_or(0, u16::from_le_bytes) & StatusFlags::SERVER_MORE_RESULTS_EXISTS.bits() == 0 {
+            let status = StatusFlags::from_bits_retain(status.map_or(0, u16::from_le_bytes));
+            if !status.contains(StatusFlags::SERVER_MORE_RESULTS_EXISTS) {
+                self.reply.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
                 return Ok(Some(std::mem::take(&mut self.reply)));
             }
         }

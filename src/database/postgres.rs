@@ -12,8 +12,8 @@ use postgres_protocol::message::{backend, frontend};
 use super::stream::Stream;
 use super::{Address, Argument, Connection, Prepared, Refusal, Reply};
 
-/// A failure to serialise, a deadlock, and a key that another transaction has just put back.
-const CONFLICTS: [&str; 3] = ["40001", "40P01", "23505"];
+/// A failure to serialise, a deadlock, a lock wait that timed out, and a key that another transaction has just put back.
+const CONFLICTS: [&str; 4] = ["40001", "40P01", "55P03", "23505"];
 const INT8: u32 = 20;
 const INT4: u32 = 23;
 const NO_SUCH_FUNCTION: &str = "error 42883";
@@ -25,6 +25,8 @@ pub struct Postgres {
     output: BytesMut,
     /// The name of each prepared statement, and the types of its arguments.
     statements: Vec<(String, Vec<u32>)>,
+    /// The process that the other end said would serve this connection.
+    backend: Option<i32>,
     is_text: bool,
     reply: Reply,
     refusal: Option<Refusal>,
@@ -66,9 +68,9 @@ fn changed(tag: &[u8]) -> Option<u64> {
 
 impl Postgres {
     pub fn connect(address: &Address) -> Result<Self> {
-        let (output, statements, is_text, reply, refusal) = Default::default();
+        let (output, statements, backend, is_text, reply, refusal) = Default::default();
         let mut this =
-            Self { stream: Stream::connect(&address.endpoint)?, output, statements, is_text, reply, refusal };
+            Self { stream: Stream::connect(&address.endpoint)?, output, statements, backend, is_text, reply, refusal };
         if address.wants_tls {
             frontend::ssl_request(&mut this.output);
             this.flush()?;
@@ -85,8 +87,13 @@ impl Postgres {
         ];
         frontend::startup_message(options, &mut this.output)?;
         this.log_in(address)?;
-        while this.message()?.0 != b'Z' {}
-        this.stream.set_timeout(None).map(|()| this)
+        loop {
+            match this.message()? {
+                (b'K', key) => this.backend = key.first_chunk().copied().map(i32::from_be_bytes),
+                (b'Z', _) => return this.stream.set_timeout(None).map(|()| this),
+                _ => {}
+            }
+        }
     }
 
     fn log_in(&mut self, address: &Address) -> Result<()> {
@@ -216,13 +223,18 @@ impl Connection for Postgres {
                 b'C' => self.reply.changed += changed(body).unwrap_or(0),
                 b'E' => self.refusal = Some(refusal(body)),
                 b'Z' => {
-                    let reply = std::mem::take(&mut self.reply);
+                    let reply = Reply { in_transaction: body != b"I", ..std::mem::take(&mut self.reply) };
                     return self.refusal.take().map_or(Ok(Some(reply)), |refusal| Err(refusal.into()));
                 }
                 _ => {}
             }
         }
         Ok(None)
+    }
+
+    /// A pooler has no one process to name at login, so it makes a number up.
+    fn is_pooled(&mut self) -> Result<bool> {
+        Ok(self.value("SELECT pg_backend_pid()")? != self.backend.map(|pid| pid.to_string()))
     }
 
     fn socket(&self) -> Option<BorrowedFd<'_>> {

@@ -49,7 +49,9 @@ impl Sqlite {
 
     fn counting(&self, run: impl FnOnce() -> rusqlite::Result<Reply>) -> rusqlite::Result<Reply> {
         let before = self.connection.total_changes();
-        run().map(|reply| Reply { changed: self.connection.total_changes() - before, ..reply })
+        let reply = run()?;
+        let changed = self.connection.total_changes() - before;
+        Ok(Reply { changed, in_transaction: !self.connection.is_autocommit(), ..reply })
     }
 }
 

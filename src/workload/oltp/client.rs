@@ -1,6 +1,6 @@
 //! One connection, working through the statements of one event after another.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
@@ -64,11 +64,17 @@ pub struct Client {
     expected: (u64, u64),
     bytes_changed: u64,
     tries: u32,
+    /// Whether it sees what other clients have not committed, and so misses a row that one is replacing.
+    reads_dirty: bool,
 }
 
 impl Client {
     pub fn new(mut connection: Box<dyn Connection>, script: &Script, dialect: Dialect) -> Result<Self> {
         connection.forget()?;
+        let isolation = "SHOW VARIABLES WHERE Variable_name IN ('tx_isolation', 'transaction_isolation')";
+        let reads_dirty = dialect == Dialect::Mysql
+            && script.writes()
+            && connection.value(isolation)?.is_some_and(|level| level == "READ-UNCOMMITTED");
         let mut statements = Vec::new();
         for (index, step) in script.steps.iter().enumerate() {
             statements.push(match script.steps[..index].iter().position(|earlier| earlier == step) {
@@ -89,6 +95,7 @@ impl Client {
             expected: (0, 0),
             bytes_changed: 0,
             tries: 0,
+            reads_dirty,
         })
     }
 
@@ -108,6 +115,9 @@ impl Client {
         work.script.draw(step, &mut self.rng, &mut self.id, &mut work.arguments);
         self.connection.send(self.statements[index], &work.arguments)?;
         (self.step, self.expected) = (Some(index), work.script.expected(step, &work.arguments));
+        if self.reads_dirty && work.has_rivals && step.action == Action::Read {
+            self.expected.0 = 0;
+        }
         Ok(())
     }
 
@@ -125,6 +135,11 @@ impl Client {
                 // MariaDB counts no change for a statement with RETURNING, and SELECT INTO returns no row.
                 let rows = reply.rows.max(reply.changed);
                 if (least..=most).contains(&rows) {
+                    ensure!(
+                        !reply.in_transaction || index + 1 < work.script.steps.len(),
+                        "nothing was committed: a transaction is still open after `{}`; end the event with COMMIT",
+                        brief(&step.sql)
+                    );
                     return self.go_on(work, index, rows);
                 }
                 // Under READ COMMITTED, a row that was deleted and put back is missed by a writer that waited for it.

@@ -177,7 +177,7 @@ pub fn serve() -> Result<()> {
                     facts::allow_open_files(clients as u64 + 1024)?;
                     let address = Address::parse(&url)?;
                     spare =
-                        (0..clients).map(|_| super::instance::connect(&address, &greeting)).collect::<Result<_>>()?;
+                        (0..clients).map(|_| super::session::connect(&address, &greeting)).collect::<Result<_>>()?;
                     own = keys;
                 }
                 Order::Begin { phase, rate, seed } => {

@@ -6,11 +6,13 @@ use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
+use super::session::{self, Greeting};
+use super::sql::{self, Lookup, Names};
 use super::table::Table;
-use super::variables;
+use super::{existing, variables};
 use crate::database::{Address, Connection, Dialect, Install, Launch, Network, Server};
 use crate::facts;
 use crate::plan::Keys;
@@ -21,11 +23,13 @@ pub struct Instance {
     pub keys: Keys,
     pub dir: PathBuf,
     pub server: Option<Server>,
-    address: Address,
+    pub address: Address,
     /// Absent for SQLite.
     schema: Option<String>,
-    /// What each new connection is told.
-    pub greeting: Vec<String>,
+    /// What every connection is told: SQLite's pragmas, or to stay out of the binary log.
+    common: Greeting,
+    /// What the user's statements could find in PostgreSQL outside the schema.
+    foreign: Names,
     /// For clients on other machines.
     pub url: String,
 }
@@ -44,10 +48,8 @@ pub fn install(keys: &Keys) -> Result<Option<Install>> {
     is_private.then(|| Install::find(keys.text("server"), keys.text("basedir"))).transpose()
 }
 
-pub fn connect(address: &Address, greeting: &[String]) -> Result<Box<dyn Connection>> {
-    let mut connection = address.connect()?;
-    greeting.iter().try_for_each(|sql| connection.query(sql).map(drop))?;
-    Ok(connection)
+fn has_own_sql(keys: &Keys) -> bool {
+    keys.get("sql").is_some() || keys.get("schema").is_some()
 }
 
 /// A name that no other run has, from the scratch directory that stands for the schema.
@@ -84,7 +86,7 @@ impl Instance {
     ) -> Result<Self> {
         let (table, is_new) = (Table { keys, dialect: dialect(keys)? }, dir == template);
         let (mut options, mut url) = (variables::options(&table, is_new), keys.text("url").to_owned());
-        let (mut server, mut schema, mut greeting) = (None, None, Vec::new());
+        let (mut server, mut schema, mut common, mut foreign) = Default::default();
         let address = if let Some(install) = install(keys)? {
             let preloaded =
                 environment.iter().filter(|(name, _)| name == "LD_PRELOAD").flat_map(|(_, list)| list.split(':'));
@@ -98,14 +100,23 @@ impl Instance {
             let (network, more) =
                 listen.map(|address| Network::prepare(address, table.dialect, &launch)).transpose()?.unzip();
             options.extend(more.into_iter().flatten());
-            let address = server.insert(Server::start(&install, &launch, &options, progress)?).address.clone();
+            let address =
+                Option::insert(&mut server, Server::start(&install, &launch, &options, progress)?).address.clone();
             if let Some(network) = network {
                 url = network.admit(address.connect()?.as_mut())?;
             }
             address
         } else if keys.get("url").is_some() {
             schema = Some(schema_for(template));
-            Address::parse(keys.text("url"))?
+            let address = Address::parse(keys.text("url"))?;
+            let mut admin = existing::connect(&address)?;
+            if !keys.is_on("replicate") {
+                common = existing::unlogged(admin.as_mut(), table.dialect)?;
+            }
+            if table.dialect == Dialect::Postgres && has_own_sql(keys) {
+                foreign = existing::foreign_relations(admin.as_mut())?;
+            }
+            address
         } else {
             if !is_new {
                 // A copy by the kernel could share blocks with the template.
@@ -116,14 +127,10 @@ impl Instance {
                     progress();
                 }
             }
-            greeting.extend(options.iter().map(|(name, value)| format!("PRAGMA {name} = '{value}'")));
+            common = options.iter().map(|(name, value)| format!("PRAGMA {name} = '{value}'")).collect();
             Address::local(Dialect::Sqlite, dir.join(FILE))
         };
-        greeting.extend(schema.iter().map(|schema| match table.dialect {
-            Dialect::Postgres => format!("SET search_path = {schema}"),
-            _ => format!("USE {schema}"),
-        }));
-        Ok(Self { keys: keys.clone(), dir: dir.into(), server, address, schema, greeting, url })
+        Ok(Self { keys: keys.clone(), dir: dir.into(), server, address, schema, common, foreign, url })
     }
 
     pub fn table(&self) -> Table<'_> {
@@ -134,23 +141,93 @@ impl Instance {
         self.keys.get("url").is_some()
     }
 
-    pub fn connect(&self) -> Result<Box<dyn Connection>> {
-        connect(&self.address, &self.greeting)
+    pub fn is_unlogged(&self) -> bool {
+        self.common.iter().any(|sql| sql == session::UNLOGGED)
+    }
+
+    fn connect(&self, greeting: Greeting) -> Result<Box<dyn Connection>> {
+        session::connect(&self.address, &[greeting, self.common.clone()].concat())
+    }
+
+    fn enter(&self, is_wide: bool) -> Greeting {
+        self.schema.iter().map(|schema| session::enter(self.address.dialect, schema, is_wide)).collect()
+    }
+
+    /// A connection for everything but the measured statements.
+    pub fn admin(&self) -> Result<Box<dyn Connection>> {
+        self.connect([session::admin(self.address.dialect), self.enter(false)].concat())
+    }
+
+    /// What the tests and the user's own statements run under. A private server's limits are the user's choice.
+    fn for_user(&self) -> Greeting {
+        let dialect = self.address.dialect;
+        let mut greeting = Vec::new();
+        // An existing server's limit on a statement's time guards it against the user's own SQL, so there it stays.
+        if self.is_shared() && self.keys.get("sql").is_none() {
+            greeting.extend(session::patient(dialect));
+        }
+        greeting.extend(session::basic(dialect));
+        if self.is_shared() {
+            greeting.extend(session::unlimited(dialect));
+        }
+        let has_default = variables::is_asked(&self.keys, "default_storage_engine");
+        if let Some(engine) = self.table().engine().filter(|_| has_own_sql(&self.keys) && !has_default) {
+            greeting.push(format!("SET default_storage_engine = '{engine}'"));
+        }
+        let is_wide = dialect == Dialect::Postgres
+            && self.keys.get("sql").is_some()
+            && Lookup::new(self.foreign.clone()).admits_clients(self.keys.text("sql"), self.keys.text("schema"));
+        [greeting, self.enter(is_wide)].concat()
+    }
+
+    /// What each client is told.
+    pub fn greeting(&self) -> Greeting {
+        [self.for_user(), self.common.clone()].concat()
     }
 
     /// Leaves the schema there and empty.
     pub fn clear(&self) -> Result<()> {
         let Some(schema) = &self.schema else { return Ok(()) };
-        let mut connection = self.address.connect()?;
+        let mut connection = self.connect(session::admin(self.address.dialect))?;
         drop_schema(connection.as_mut(), self.address.dialect, schema)?;
         connection.query(&format!("CREATE SCHEMA {schema}")).map(drop).context("cannot make a schema of its own")
     }
 
     pub fn load(&self, progress: &mut dyn FnMut()) -> Result<()> {
-        let mut connection = self.connect()?;
+        let mut connection = self.admin()?;
         self.table().load(connection.as_mut(), &mut |_| progress()).context("cannot load the table")?;
-        self.table().finish(connection.as_mut())?;
+        self.finish(connection.as_mut())?;
         if self.is_shared() { Ok(()) } else { self.table().checkpoint(connection.as_mut()) }
+    }
+
+    /// What follows a load and is no part of its time.
+    pub fn finish(&self, admin: &mut dyn Connection) -> Result<()> {
+        self.table().finish(admin)?;
+        if self.keys.get("schema").is_some() { self.run_schema().context("in schema") } else { Ok(()) }
+    }
+
+    /// The user's statements have a connection of their own, so that what they set ends with them.
+    fn run_schema(&self) -> Result<()> {
+        let dialect = self.address.dialect;
+        let mut connection = self.connect([session::patient(dialect), self.for_user()].concat())?;
+        let mut lookup = Lookup::new(self.foreign.clone());
+        let mut sets_path = dialect == Dialect::Postgres;
+        let mut is_wide = false;
+        let mut in_transaction = false;
+        for statement in sql::statements(self.keys.text("schema"), dialect) {
+            if let Some(schema) = self.schema.as_ref().filter(|_| sets_path) {
+                let may_be_wide = lookup.admits(&statement);
+                if std::mem::replace(&mut is_wide, may_be_wide) != may_be_wide || !is_wide {
+                    connection.query(&session::enter(dialect, schema, is_wide))?;
+                }
+                // Whoever sets a path of their own keeps it.
+                sets_path = !sql::sets_search_path(&statement);
+            }
+            connection.send_text(&statement)?;
+            in_transaction = connection.wait()?.in_transaction;
+        }
+        ensure!(!in_transaction, "a transaction is still open at its end, and would be undone; end it with COMMIT");
+        Ok(())
     }
 
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {

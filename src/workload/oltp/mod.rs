@@ -4,9 +4,11 @@ mod client;
 mod costs;
 mod driver;
 mod drivers;
+mod existing;
 mod instance;
 mod lanes;
 mod script;
+mod session;
 mod sql;
 mod status;
 mod suite;
@@ -37,6 +39,8 @@ use crate::units::{self, Metric};
 /// The hidden command that drops a schema from somebody's server, and the variable that tells it where.
 pub const DROP_ROLE: &str = "__drop-schema";
 const DROP_URL: &str = "ABPERF_URL";
+/// Set if the schema was kept from the server's replicas, and so its removal must be too.
+const DROP_UNLOGGED: &str = "ABPERF_UNLOGGED";
 
 const KEYS: &[Key] = &[
     DIR,
@@ -47,6 +51,11 @@ const KEYS: &[Key] = &[
     ),
     Key::new("basedir", Kind::Path, "A build of the server, in place of the installed one"),
     Key::new("url", Kind::Text, "An existing server to use instead, as mysql://... or postgres://..."),
+    Key::new(
+        "replicate",
+        Kind::Switch,
+        "Let the writes to an existing MariaDB or MySQL reach its binary log and replicas",
+    ),
     Key::new("engine", Kind::Text, "The storage engine of MariaDB or MySQL, such as rocksdb; innodb if not given"),
     Key::new("db.NAME", Kind::Any, "A server variable or start-up option, or an SQLite pragma"),
     Key::new("rows", Kind::Count(1, 2_000_000_000), "Rows in the table").default("100000"),
@@ -175,6 +184,11 @@ impl Entry for Oltp {
                 "listen",
                 "listen is an IP address, for drivers",
             ),
+            (
+                !keys.is_on("replicate") || has("url") && dialect == Dialect::Mysql,
+                "replicate",
+                "replicate is for the url of a MariaDB or MySQL server",
+            ),
             (is_named_alike, "server", "the url is of another kind of server"),
             (
                 !has("engine") || dialect == Dialect::Mysql && is_engine,
@@ -231,7 +245,7 @@ impl Entry for Oltp {
 impl Workload for Oltp {
     fn permit(&self, keys: &Keys, _destroy: &[String]) -> Result<()> {
         if keys.get("url").is_some() {
-            Address::parse(keys.text("url"))?.connect().context("url")?;
+            existing::check(keys).context("url")?;
         }
         instance::install(keys).map(drop)
     }
@@ -277,7 +291,12 @@ impl Workload for Oltp {
         };
         let engine = table::Table { keys, dialect: instance::dialect(keys)? }.engine();
         let build = install.as_ref().map(|install| &install.server);
-        let name = format!("{build:?} {} {engine:?} {:?} {content}", keys.text("url"), variables::of_format(keys));
+        let replicates = keys.is_on("replicate");
+        let name = format!(
+            "{build:?} {} {replicates} {engine:?} {:?} {content}",
+            keys.text("url"),
+            variables::of_format(keys)
+        );
         let bytes = if is_shared { 0 } else { rows * STORED_ROW + if install.is_some() { EMPTY_SERVER } else { 0 } };
         let (template, memory) = (Some(Template { name, bytes }), if is_shared { 0 } else { variables::cache(keys) });
         Ok(Needs {
@@ -301,20 +320,23 @@ impl Workload for Oltp {
         let schema = keys.get("url").map(|_| instance::schema_for(template))?;
         let passwords =
             ["MYSQL_PWD", "PGPASSWORD"].into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
+        let mut environment: Vec<_> = passwords.chain([(DROP_URL.into(), keys.text("url").into())]).collect();
+        if !keys.is_on("replicate") {
+            environment.push((DROP_UNLOGGED.into(), "1".into()));
+        }
         Some(Change::Elsewhere {
             what: format!("schema {schema}"),
             dir: std::env::current_dir().ok()?.into(),
             arguments: vec![DROP_ROLE.into(), schema],
-            environment: passwords.chain([(DROP_URL.into(), keys.text("url").into())]).collect(),
+            environment,
         })
     }
 
     fn load(&self, keys: &Keys, dir: &Path, progress: &mut dyn FnMut()) -> Result<()> {
         let instance = Instance::start(keys, dir, dir, &[], None, progress)?;
         let is_empty = loads(keys) || instance.is_shared() && writes(keys);
-        let filled = instance
-            .clear()
-            .and_then(|()| if is_empty { instance.connect().map(drop) } else { instance.load(progress) });
+        let filled =
+            instance.clear().and_then(|()| if is_empty { instance.admin().map(drop) } else { instance.load(progress) });
         filled.map_err(|error| instance.explain(error))?;
         instance.server.map_or(Ok(()), |server| server.stop())
     }
@@ -362,5 +384,11 @@ pub fn drop_schema(schema: &str) -> Result<()> {
         schema.starts_with("abperf_") && schema.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
         "{schema} is not abperf's"
     );
-    instance::drop_schema(address.connect()?.as_mut(), address.dialect, schema)
+    let mut admin = existing::connect(&address)?;
+    if std::env::var_os(DROP_UNLOGGED).is_some() {
+        for statement in existing::unlogged(admin.as_mut(), address.dialect)? {
+            admin.query(&statement)?;
+        }
+    }
+    instance::drop_schema(admin.as_mut(), address.dialect, schema)
 }

@@ -66,10 +66,19 @@ impl Script {
         self.calls_a_writer || self.steps.iter().any(|step| matches!(step.action, Action::Change { .. }))
     }
 
+    /// How many statements a client prepares.
+    pub fn distinct_statements(&self) -> u64 {
+        self.steps.iter().enumerate().filter(|(index, step)| !self.steps[..*index].contains(step)).count() as u64
+    }
+
     pub fn sql(&self, step: &Step, dialect: Dialect) -> String {
         // A transaction that starts by reading cannot wait for SQLite's one write lock later.
         if dialect == Dialect::Sqlite && step.sql.eq_ignore_ascii_case("BEGIN") && self.writes() {
             return "BEGIN IMMEDIATE".into();
+        }
+        // Under sql_mode=ORACLE, BEGIN opens a block of statements.
+        if dialect == Dialect::Mysql && step.sql.eq_ignore_ascii_case("BEGIN") {
+            return "START TRANSACTION".into();
         }
         super::sql::number_placeholders(&step.sql, dialect)
     }

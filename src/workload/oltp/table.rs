@@ -3,11 +3,10 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-use super::sql;
 use crate::database::{Connection, Dialect};
 use crate::plan::Keys;
 
@@ -17,6 +16,8 @@ pub const C_BYTES: u64 = 119;
 /// Two integers, `c` and `pad`.
 pub const ROW_BYTES: u64 = 4 + 4 + C_BYTES + 59;
 const BATCH_BYTES: usize = 512 << 10;
+/// A batch is full once it has passed its size, by less than this.
+const LONGEST_ROW_TEXT: usize = 256;
 const LONGEST_COMPACTION: Duration = Duration::from_secs(240);
 
 /// Appends groups of 11 random digits, joined by hyphens.
@@ -59,13 +60,18 @@ impl Table<'_> {
         let columns = "k INTEGER DEFAULT 0 NOT NULL, c CHAR(120) DEFAULT '' NOT NULL, pad CHAR(60) DEFAULT '' NOT NULL";
         connection.query(&format!("CREATE TABLE sbtest1 (id {id} PRIMARY KEY, {columns}){end}"))?;
 
+        let mut batch_bytes = BATCH_BYTES;
+        if self.dialect == Dialect::Mysql {
+            let limit: usize = connection.value("SELECT @@max_allowed_packet")?.unwrap_or_default().parse()?;
+            batch_bytes = batch_bytes.min(limit - LONGEST_ROW_TEXT);
+        }
         let (rows, mut rng, mut next) = (self.keys.number("rows"), SmallRng::seed_from_u64(1), 1);
         let (mut batch, mut sent) = (String::new(), None);
         loop {
             // The next statement is written while the server works on the last.
             batch.replace_range(.., "INSERT INTO sbtest1 (id, k, c, pad) VALUES ");
             let first = next;
-            while next <= rows && batch.len() < BATCH_BYTES {
+            while next <= rows && batch.len() < batch_bytes {
                 write!(batch, "{}({next},{},'", if next == first { "" } else { "," }, rng.random_range(1..=rows))?;
                 push_groups(&mut batch, C_GROUPS, &mut rng);
                 batch += "','";
@@ -95,10 +101,7 @@ impl Table<'_> {
         } else if self.dialect == Dialect::Mysql {
             connection.query("ANALYZE TABLE sbtest1")?;
         }
-        sql::statements(self.keys.text("schema"), self.dialect)
-            .iter()
-            .try_for_each(|sql| connection.query(sql).map(drop))
-            .context("in schema")
+        Ok(())
     }
 
     /// Checks its engine and, by reading it all into the cache unless it is to be cold, its rows.
@@ -121,12 +124,13 @@ impl Table<'_> {
             );
             // A scan of the table alone leaves the indexes cold, and PostgreSQL keeps little of a large one.
             let by_index = if self.dialect == Dialect::Postgres {
-                "SET enable_seqscan = off; SET enable_bitmapscan = off; "
+                // These last only for the transaction that the statements of one request make.
+                "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; "
             } else {
                 ""
             };
             connection.query(&format!("{by_index}SELECT MAX(pad) FROM sbtest1 WHERE id > 0"))?;
-            connection.query("SELECT COUNT(k) FROM sbtest1 WHERE k > 0")?;
+            connection.query(&format!("{by_index}SELECT COUNT(k) FROM sbtest1 WHERE k > 0"))?;
         }
         Ok(proved)
     }

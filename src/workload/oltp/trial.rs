@@ -12,7 +12,7 @@ use super::instance::Instance;
 use super::lanes::{Loader, Relay, Tester};
 use super::script::{Action, Script};
 use super::suite::{self, Test};
-use super::{Rate, status, variables};
+use super::{Rate, session, status, variables};
 use crate::database::{Connection, Dialect};
 use crate::facts::{self, Inspection, ProcessView, Storage};
 use crate::observe::edges;
@@ -24,6 +24,8 @@ use crate::workload::{Findings, Lane, Prepared, Seat};
 /// A generator that is busier than this, or is late for more of its requests, is what is being measured.
 const SATURATED_BUSY: f64 = 0.9;
 const SATURATED_LATE: f64 = 0.5;
+const UNLOGGED_NOTE: &str = "writes were kept out of the server's binary log and from its replicas, so that cost is \
+    not in the result; replicate=true includes it";
 
 pub struct Trial {
     /// One for each lane, if the clients are on other machines.
@@ -66,8 +68,9 @@ impl Trial {
         let tests =
             suite::tests(keys).into_iter().map(|test| Ok((test, test.script(keys)?))).collect::<Result<Vec<_>>>()?;
         let here = if remotes.is_empty() { keys.number("clients") } else { 0 };
+        let greeting = instance.greeting();
         let mut connect = || {
-            let (mut admin, table) = (instance.connect()?, instance.table());
+            let (mut admin, table) = (instance.admin()?, instance.table());
             let found = variables::read(admin.as_mut(), &table)?;
             let mut proofs = variables::prove(admin.as_mut(), &table, &found)?;
             if !tests[0].0.is_load() {
@@ -75,7 +78,7 @@ impl Trial {
             }
             let connection = |number| {
                 progress();
-                instance.connect().with_context(|| format!("with client {number}"))
+                session::connect(&instance.address, &greeting).with_context(|| format!("with client {number}"))
             };
             let (spare, (counts, paces, readings)) =
                 ((1..=here).map(connection).collect::<Result<_>>()?, Default::default());
@@ -92,7 +95,7 @@ impl Trial {
         };
         let state = Mutex::new(connect().map_err(|error| instance.explain(error))?);
         for remote in &mut remotes {
-            let (url, greeting) = (instance.url.clone(), instance.greeting.clone());
+            let (url, greeting) = (instance.url.clone(), greeting.clone());
             remote.ask(&Order::Connect { keys: keys.clone(), url, greeting, clients: remote.clients })?;
         }
         let remotes = remotes.into_iter().map(Mutex::new).collect();
@@ -142,12 +145,15 @@ impl Trial {
         let moved = edges::since(&state.status, status).into_iter().filter(|(_, step)| *step > 0.0);
         found.counters = moved.map(|(name, step)| (name, step * marked)).collect();
         if test.is_load() {
-            table.finish(admin)?;
+            self.instance.finish(admin)?;
         } else if script.writes() {
             found.values.push((Metric::cost("retries/event"), counts.retries as f64 / counts.events as f64));
         }
         if test.is_load() || script.writes() {
             found.values.extend(costs.after_writing(first, counts, admin)?);
+            if self.instance.is_unlogged() {
+                found.notes.push(UNLOGGED_NOTE.into());
+            }
         }
         if test.is_load() {
             state.proofs.extend(table.prove(admin)?);

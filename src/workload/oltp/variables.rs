@@ -93,6 +93,9 @@ const CHOICES: &[(&str, &[&str])] = &[
     ("auto_vacuum", &["none", "full", "incremental"]),
     ("query_cache_type", &["off", "on", "demand"]),
 ];
+/// What abperf has set for its own connection is shown as the server has it, by undoing that for this one query.
+const POSTGRES_SETTINGS: &str = "SELECT name, CASE WHEN source = 'session' AND (name LIKE '%timeout' OR name = 'search_path') \
+    THEN set_config(name, reset_val, true) ELSE current_setting(name) END FROM pg_settings";
 /// What a row takes in a cache, with its index entry, in the roomiest of the engines.
 const CACHED_ROW: u64 = 400;
 /// InnoDB rounds its pool up to whole chunks.
@@ -102,6 +105,10 @@ type Options = Vec<(String, String)>;
 
 fn asked(keys: &Keys) -> Options {
     keys.family("db.").map(|(name, value)| (name.replace('-', "_").to_lowercase(), value.into())).collect()
+}
+
+pub fn is_asked(keys: &Keys, name: &str) -> bool {
+    asked(keys).iter().any(|(own, _)| own.trim_start_matches("loose_") == name)
 }
 
 pub fn check(keys: &Keys) -> Result<(), Conflict> {
@@ -116,6 +123,12 @@ pub fn check(keys: &Keys) -> Result<(), Conflict> {
                 && (name.len() > 3 && own.len() < name.len() + 4 || own == name)
         });
         Conflict::unless(!is_reserved, &key, "abperf sets that itself, to keep the server and its data private")?;
+        let bare = name.trim_start_matches("loose_").trim_start_matches("skip_").trim_start_matches("disable_");
+        Conflict::unless(
+            !["autocommit", "completion_type"].contains(&bare),
+            &key,
+            "abperf sets that for each connection, so that every event commits; put BEGIN and COMMIT in sql instead",
+        )?;
         let is_word = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         Conflict::unless(is_word || keys.text("server") != "sqlite", &key, "a pragma takes a word or a number")?;
     }
@@ -190,7 +203,7 @@ pub fn options(table: &Table, is_for_load: bool) -> Options {
 pub fn read(connection: &mut dyn Connection, table: &Table) -> Result<BTreeMap<String, String>> {
     let rows = match table.dialect {
         Dialect::Mysql => connection.query("SHOW GLOBAL VARIABLES")?,
-        Dialect::Postgres => connection.query("SELECT name, current_setting(name) FROM pg_settings")?,
+        Dialect::Postgres => connection.query(POSTGRES_SETTINGS)?,
         Dialect::Sqlite => {
             let mut rows = vec![vec!["version".into(), rusqlite::version().into()]];
             for name in

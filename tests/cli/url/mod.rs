@@ -1,10 +1,16 @@
 //! `oltp` on servers that abperf did not start. Each test has a network of its own.
 
+mod mariadb;
+mod postgres;
+
 use nix::sys::signal::Signal;
 
 use crate::support::{AS_NOBODY, Place, eventually, has, has_postgres, is_root, postgres_programs, signal};
 
 const PASSWORD: &str = "hunter2-x";
+/// Each kind of statement, from clients that get in each other's way. A write follows a COMMIT.
+const SUITE: &str =
+    "--set tests=load,update-one,delete,read-write,random-points,insert --set range=100 --set clients=4";
 const CERTIFICATES: &str = "set -e; ip link set lo up; mkdir server; cd server
 for name in ca other; do openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=$name -keyout $name.key -out $name.pem; done
 openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem \
@@ -82,8 +88,8 @@ fn an_existing_mariadb() {
     }
     let script = format!(
         "echo \"GRANT ALL ON *.* TO me@localhost IDENTIFIED BY '{PASSWORD}';\" >init.sql
-        {AS_NOBODY} mariadb-install-db --no-defaults --datadir=$PWD/db --skip-test-db --debug-no-sync
-        {AS_NOBODY} mariadbd --no-defaults --datadir=$PWD/db --socket=$PWD/socket --bind-address=127.0.0.1 \
+        {AS_NOBODY} mariadb-install-db --no-defaults --datadir=$PWD/db --tmpdir=$PWD --skip-test-db --debug-no-sync
+        {AS_NOBODY} mariadbd --no-defaults --datadir=$PWD/db --tmpdir=$PWD --socket=$PWD/socket --bind-address=127.0.0.1 \
             --init-file=$PWD/init.sql --ssl-cert=$PWD/cert.pem --ssl-key=$PWD/key.pem >log 2>&1 &"
     );
     let schemas = format!("mariadb --no-defaults -h 127.0.0.1 -u me -p{PASSWORD} -e 'SHOW DATABASES'");

@@ -1,10 +1,12 @@
 //! The user's own SQL: statements between semicolons, with random parameters in braces.
 
+mod reach;
 mod split;
 mod token;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::reach::{Lookup, Names, foreign_database};
 pub use self::split::statements;
 use self::token::{Kind, Token, code, tokens};
 use super::script::{Action, Expect, Param, Step};
@@ -97,6 +99,12 @@ pub fn calls_a_writer(sql: &str, schema: &str, dialect: Dialect) -> bool {
         reached.push(functions.swap_remove(index).1);
     }
     reached[1..].iter().flat_map(|body| words(body)).any(|word| CHANGES.contains(&word.as_str()) || word == "call")
+}
+
+/// Whether a statement chooses where PostgreSQL looks for names from then on.
+pub fn sets_search_path(statement: &str) -> bool {
+    let start: Vec<String> = words(statement).take(4).collect();
+    start.iter().any(|word| word == "search_path") && !start.iter().any(|word| word == "local" || word == "reset")
 }
 
 /// Every word in lower case, those in quotes too, since a routine's body is in quotes.
