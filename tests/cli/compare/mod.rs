@@ -1,5 +1,8 @@
 //! `read` and `compare`, on files as people have them.
 
+mod baselines;
+mod options;
+
 use serde_json::Value;
 
 use crate::support::{BRIEF, Place, assert_holds, difference, has, primaries};
@@ -80,16 +83,6 @@ fn folders_are_sides_and_whatever_is_odd_is_reported() {
     let report = compare(&place, 3, "old new");
     assert_eq!(report["comparisons"][0]["ratio"], 0.8);
     assert_holds(&report["remarks"], "9.json: fio: terminating");
-}
-
-#[test]
-fn runs_with_other_parameters_are_compared_only_on_request() {
-    let place = Place::new();
-    save_fio(&place, "small", "3.33", 4096, &[1000.0, 1010.0]);
-    save_fio(&place, "large", "3.33", 8192, &[800.0, 808.0]);
-    place.sh("abperf compare small large").expect(2).says("no cell in common").says("--ignore 'bs'");
-    let report = compare(&place, 0, "small large --ignore bs");
-    assert!(report["comparisons"][0]["ratio"] == 0.8 && difference(&report, "bs")["intended"] == true);
 }
 
 #[test]
