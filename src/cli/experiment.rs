@@ -26,7 +26,7 @@ pub struct Experiment {
     /// Make a variant of each value; the first is the baseline
     #[arg(long, value_name = "KEY=X,Y,Z")]
     vary: Vec<String>,
-    /// A key for all variants
+    /// A key for all variants; WORKLOAD.KEY gives it to one of a file's workloads
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Compare the variants at each of these values
@@ -85,15 +85,18 @@ impl Experiment {
             ("seed", &self.seed),
             ("fail-if-worse", &self.fail_if_worse),
         ];
-        draft.apply(&Flags {
-            a: self.a.clone(),
-            b: self.b.clone(),
-            vary: self.vary.clone(),
-            set: self.set.clone(),
-            sweep: self.sweep.clone(),
-            destroy: self.destroy.clone(),
-            options: options.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect(),
-        })?;
+        draft.apply(
+            &Flags {
+                a: self.a.clone(),
+                b: self.b.clone(),
+                vary: self.vary.clone(),
+                set: self.set.clone(),
+                sweep: self.sweep.clone(),
+                destroy: self.destroy.clone(),
+                options: options.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect(),
+            },
+            &catalogue,
+        )?;
         let (plan, text) = (draft.resolve(&catalogue)?, is_file.then_some(draft.text.as_str()));
         Ok(Plan { origin: Some(Origin::of_this_process(text, Some(plan.seed))), ..plan })
     }

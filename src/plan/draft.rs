@@ -17,11 +17,27 @@ pub struct Given<T = String> {
     pub place: String,
     /// Whether a file gave the value as an array.
     pub listed: bool,
+    /// The workload that a flag named before its key, as in `oltp.tests`.
+    pub scope: Option<String>,
 }
 
 impl<T> Given<T> {
     pub fn new(name: &str, value: T, place: &str) -> Self {
-        Self { name: name.into(), value, place: place.into(), listed: false }
+        Self { name: name.into(), value, place: place.into(), listed: false, scope: None }
+    }
+
+    /// The same key, from the same place, with another value.
+    pub fn with<U>(&self, value: U) -> Given<U> {
+        Given { scope: self.scope.clone(), ..Given::new(&self.name, value, &self.place) }
+    }
+
+    pub fn is_for(&self, workload: &DraftWorkload) -> bool {
+        self.scope.as_ref().is_none_or(|scope| workload.is_called(scope))
+    }
+
+    /// Its name as it was written.
+    pub fn full_name(&self) -> String {
+        self.scope.as_ref().map_or(self.name.clone(), |scope| format!("{scope}.{}", self.name))
     }
 
     pub fn refuse(&self, problem: impl std::fmt::Display) -> anyhow::Error {
@@ -41,6 +57,18 @@ pub struct DraftWorkload {
     pub name: Option<String>,
     pub keys: Vec<Given>,
     pub sweep: Vec<Given<Vec<String>>>,
+}
+
+impl DraftWorkload {
+    pub fn is_called(&self, name: &str) -> bool {
+        self.kind.value == name || self.name.as_deref() == Some(name)
+    }
+
+    /// Forgets its own value, or sweep, of a key.
+    pub(super) fn forget(&mut self, name: &str) {
+        self.keys.retain(|given| given.name != name);
+        self.sweep.retain(|given| given.name != name);
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::draft::{DraftVariant, Given};
 use super::resolve::{MOST_VARIANTS, combinations};
-use super::{Draft, Secrets};
+use super::{Catalogue, Draft, Entry, Secrets};
 
 /// The flags of `run` that describe the experiment, as typed.
 #[derive(Clone, Debug, Default)]
@@ -22,34 +22,77 @@ pub struct Flags {
 impl Draft {
     /// Lays `flags` over the draft. A flag replaces what a file's `[set]`, workloads and sweeps say
     /// about its key.
-    pub fn apply(&mut self, flags: &Flags) -> Result<()> {
+    pub fn apply(&mut self, flags: &Flags, catalogue: &Catalogue) -> Result<()> {
         for (name, value) in &flags.options {
             self.set_option(&Given::new(name, value.clone(), &format!("--{name} {value}")))?;
         }
 
         self.destroy.clone_from(&flags.destroy);
-        let set = pairs("--set", &flags.set)?;
-        let sweep = lists("--sweep", &flags.sweep)?;
-        if let Some(both) = sweep.iter().find(|swept| set.iter().any(|given| given.name == swept.name)) {
-            return Err(both.refuse(format!("`{}` is given with --set too; keep one", both.name)));
+        let set = self.scoped(pairs("--set", &flags.set)?, catalogue)?;
+        let sweep = self.scoped(lists("--sweep", &flags.sweep)?, catalogue)?;
+        if let Some(both) = sweep.iter().find(|swept| set.iter().any(|given| given.full_name() == swept.full_name())) {
+            return Err(both.refuse(format!("`{}` is given with --set too; keep one", both.full_name())));
         }
-        for name in set.iter().map(|given| &given.name).chain(sweep.iter().map(|given| &given.name)) {
+        let (shared_set, own_set): (Vec<_>, Vec<_>) = set.into_iter().partition(|given| given.scope.is_none());
+        let (shared_sweep, own_sweep): (Vec<_>, Vec<_>) = sweep.into_iter().partition(|given| given.scope.is_none());
+        for name in shared_set.iter().map(|given| &given.name).chain(shared_sweep.iter().map(|given| &given.name)) {
             self.set.retain(|given| given.name != *name);
             self.sweep.retain(|given| given.name != *name);
-            for workload in &mut self.workloads {
-                workload.keys.retain(|given| given.name != *name);
-                workload.sweep.retain(|given| given.name != *name);
+            self.workloads.iter_mut().for_each(|workload| workload.forget(name));
+        }
+        self.set.extend(shared_set);
+        self.sweep.extend(shared_sweep);
+        for workload in &mut self.workloads {
+            for given in &own_set {
+                if given.is_for(workload) {
+                    workload.forget(&given.name);
+                    workload.keys.push(given.clone());
+                }
+            }
+            for given in &own_sweep {
+                if given.is_for(workload) {
+                    workload.forget(&given.name);
+                    workload.sweep.push(given.clone());
+                }
             }
         }
-        self.set.extend(set);
-        self.sweep.extend(sweep);
 
-        let variants = variants(flags)?;
+        let mut variants = variants(flags)?;
+        for variant in &mut variants {
+            variant.keys = self.scoped(std::mem::take(&mut variant.keys), catalogue)?;
+            // A key for one workload overrides the same key for all.
+            variant.keys.sort_by_key(|given| given.scope.is_some());
+        }
         if !variants.is_empty() {
             ensure!(self.variants.is_empty(), "the file has variants, so -a, -b and --vary cannot add more");
             self.variants = variants;
         }
         Ok(())
+    }
+
+    /// Takes the workload's name off each key that starts with one.
+    fn scoped<T>(&self, mut keys: Vec<Given<T>>, catalogue: &Catalogue) -> Result<Vec<Given<T>>> {
+        for given in &mut keys {
+            let Some((scope, name)) = given.name.split_once('.') else { continue };
+            let named = self.workloads.iter().find(|workload| workload.is_called(scope));
+            let entries = || self.workloads.iter().filter_map(|workload| catalogue.workload(&workload.kind.value));
+            let is_key = entries().any(|entry| catalogue.key(entry, &given.name).is_some());
+            // `fio.size` is an option of fio's, and `fio.job` is the key `job` of that workload.
+            let is_own = |entry: &dyn Entry| {
+                entry.keys().iter().any(|key| key.matches(name))
+                    || name.contains('.') && catalogue.key(entry, name).is_some()
+            };
+            match named.and_then(|workload| catalogue.workload(&workload.kind.value)) {
+                Some(entry) if !is_key || is_own(entry) => {
+                    (given.scope, given.name) = (Some(scope.into()), name.into())
+                }
+                None if !is_key && catalogue.workload(scope).is_some() => {
+                    return Err(given.refuse(format!("the experiment has no workload `{scope}`")));
+                }
+                _ => {}
+            }
+        }
+        Ok(keys)
     }
 }
 
@@ -83,7 +126,7 @@ fn pairs(flag: &str, arguments: &[String]) -> Result<Vec<Given>> {
 fn lists(flag: &str, arguments: &[String]) -> Result<Vec<Given<Vec<String>>>> {
     let list = |given: Given| {
         let value = split_list(&given.value).map_err(|error| given.refuse(error))?;
-        Ok(Given::new(&given.name, value, &given.place))
+        Ok(given.with(value))
     };
     pairs(flag, arguments)?.into_iter().map(list).collect()
 }

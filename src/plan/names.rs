@@ -4,30 +4,44 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
-use super::draft::DraftVariant;
+use super::draft::{DraftVariant, DraftWorkload};
 use super::{Keys, Point, Secrets, Value, Variant};
 
 /// A longer name would crowd the report's columns.
 const LONGEST_NAME: usize = 24;
 
+/// For each variant, its value of every key that any variant was given, at the first point that the key is for.
+/// `sources` has each point's workload.
+pub(super) fn given_values(drafts: &[DraftVariant], points: &[Point], sources: &[&DraftWorkload]) -> Vec<Keys> {
+    let mut values = vec![Keys::default(); drafts.len()];
+    let mut seen = BTreeSet::new();
+    for given in drafts.iter().flat_map(|draft| &draft.keys).filter(|given| seen.insert(given.full_name())) {
+        let first = sources.iter().position(|workload| given.is_for(workload)).unwrap_or(0);
+        for (own, keys) in values.iter_mut().zip(&points[first].keys) {
+            keys.get(&given.name).into_iter().for_each(|value| own.insert(&given.name, value.clone()));
+        }
+    }
+    values
+}
+
 /// Names each variant after what sets it apart, or with a letter where that is long or nothing.
-pub(super) fn variants(drafts: &[DraftVariant], first: &Point, secrets: &Secrets) -> Result<Vec<Variant>> {
+pub(super) fn variants(drafts: &[DraftVariant], values: &[Keys], secrets: &Secrets) -> Result<Vec<Variant>> {
     if drafts.is_empty() {
         return Ok(vec![Variant { name: "as is".into(), keys: Keys::default() }]);
     }
     let given: BTreeSet<&str> = drafts.iter().flat_map(|draft| &draft.keys).map(|key| key.name.as_str()).collect();
-    let common = first.common_keys();
-    let differing: Vec<&str> = given.into_iter().filter(|name| common.get(name).is_none()).collect();
-    let plain: BTreeSet<String> = first.keys.iter().map(|keys| describe(keys, &differing)).collect();
+    let differs = |name: &&str| values.iter().any(|keys| keys.get(name) != values[0].get(name));
+    let differing: Vec<&str> = given.into_iter().filter(differs).collect();
+    let plain: BTreeSet<String> = values.iter().map(|keys| describe(keys, &differing)).collect();
     let mut described: Vec<String> = Vec::new();
-    for (index, keys) in first.keys.iter().enumerate() {
+    for (index, keys) in values.iter().enumerate() {
         let name = describe(&secrets.scrub_keys(keys), &differing);
         described.push(if described.contains(&name) { format!("{name} #{}", index + 1) } else { name });
     }
     let usable = plain.len() == described.len() && described.iter().all(|name| reads_as_a_name(name));
 
     let mut variants: Vec<Variant> = Vec::new();
-    for (index, (draft, keys)) in drafts.iter().zip(&first.keys).enumerate() {
+    for (index, (draft, keys)) in drafts.iter().zip(values).enumerate() {
         let name = match &draft.name {
             Some(name) if name.value.trim().is_empty() => return Err(name.refuse("the name is empty")),
             Some(name) => name.value.clone(),

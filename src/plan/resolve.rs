@@ -10,6 +10,8 @@ use super::{Catalogue, DEFAULT_MARGIN, Design, Draft, Entry, Key, Keys, Kind, Pl
 
 pub const MOST_VARIANTS: usize = 100;
 const MOST_CELLS: usize = 2_000;
+/// Of cells times variants. The first rounds of so many take hours.
+const MOST_TRIALS: usize = 20_000;
 
 impl Draft {
     pub fn resolve(&self, catalogue: &Catalogue) -> Result<Plan> {
@@ -21,21 +23,26 @@ impl Draft {
         self.sweep.iter().try_for_each(|given| resolver.check_shared(given))?;
 
         let mut points = Vec::new();
+        let mut sources = Vec::new();
         let mut swept_names = Vec::new();
         let mut cells = 0;
         for (workload, entry) in self.workloads.iter().zip(&entries) {
-            for swept in combinations(&resolver.sweep(workload, *entry)?, MOST_CELLS, "cells")? {
+            let sweep = combinations(&resolver.sweep(workload, *entry)?, MOST_CELLS, "cells")?;
+            check_size(cells + sweep.len(), count)?;
+            for swept in sweep {
                 let point = resolver.point(workload, *entry, &swept)?;
                 cells += point.phases.len();
-                ensure!(cells <= MOST_CELLS, "the plan has more than the limit of {MOST_CELLS} cells");
+                check_size(cells, count)?;
                 points.push(point);
+                sources.push(workload);
                 swept_names.push(swept.into_iter().map(|given| given.name).collect());
             }
         }
+        let given = names::given_values(&self.variants, &points, &sources);
         let secrets = Secrets::of_points(&points);
         names::label(&mut points, &swept_names, &secrets);
         let mut plan = Plan {
-            variants: names::variants(&self.variants, &points[0], &secrets)?,
+            variants: names::variants(&self.variants, &given, &secrets)?,
             points,
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
             gate: None,
@@ -56,6 +63,15 @@ impl Draft {
     }
 }
 
+fn check_size(cells: usize, variants: usize) -> Result<()> {
+    ensure!(cells <= MOST_CELLS, "the plan has more than the limit of {MOST_CELLS} cells");
+    ensure!(
+        cells * variants <= MOST_TRIALS,
+        "{cells} cells times {variants} variants are more than the limit of {MOST_TRIALS}; split the experiment"
+    );
+    Ok(())
+}
+
 fn entry(workload: &DraftWorkload, catalogue: &Catalogue) -> Result<&'static dyn Entry> {
     let name = &workload.kind.value;
     let unknown = || format!("unknown workload `{name}`{}", suggest(name, &catalogue.names()));
@@ -72,9 +88,8 @@ pub(super) fn combinations(lists: &[Given<Vec<String>>], most: usize, of: &str) 
         if combinations.len() * list.value.len() > most {
             return Err(anyhow!("`{}` takes the plan past the limit of {most} {of}", list.name));
         }
-        let extend = |before: &Vec<Given>, value: &String| {
-            before.iter().cloned().chain([Given::new(&list.name, value.clone(), &list.place)]).collect()
-        };
+        let extend =
+            |before: &Vec<Given>, value: &String| before.iter().cloned().chain([list.with(value.clone())]).collect();
         combinations =
             combinations.iter().flat_map(|before| list.value.iter().map(|value| extend(before, value))).collect();
     }
@@ -98,8 +113,8 @@ impl Resolver<'_> {
 
     fn check_not_overridden<T>(&self, given: &Given<T>) -> Result<()> {
         let variants = &self.draft.variants;
-        if !variants.is_empty() && variants.iter().all(|variant| variant.keys.iter().any(|own| own.name == given.name))
-        {
+        let overrides = |own: &Given| own.name == given.name && (own.scope.is_none() || own.scope == given.scope);
+        if !variants.is_empty() && variants.iter().all(|variant| variant.keys.iter().any(overrides)) {
             return Err(given.refuse(format!("every variant has its own `{}`, so this would do nothing", given.name)));
         }
         Ok(())
@@ -138,7 +153,8 @@ impl Resolver<'_> {
         let shared = self.draft.sweep.iter().filter(|given| self.takes(entry, given) && !own(&given.name));
         let sweep: Vec<_> = workload.sweep.iter().chain(shared).cloned().collect();
         for swept in &sweep {
-            let variants = self.draft.variants.iter().flat_map(|variant| &variant.keys);
+            let variants =
+                self.draft.variants.iter().flat_map(|variant| &variant.keys).filter(|given| given.is_for(workload));
             if let Some(fixed) = workload.keys.iter().chain(variants).find(|given| given.name == swept.name) {
                 return Err(
                     swept.refuse(format!("`{}` is swept here and fixed at {}; keep one", swept.name, fixed.place))
@@ -153,9 +169,10 @@ impl Resolver<'_> {
         let common: Vec<&Given> = shared.chain(&workload.keys).chain(swept).collect();
         workload.keys.iter().try_for_each(|given| self.check_not_overridden(given))?;
         let mut keys = Vec::new();
-        for own in self.draft.variants.iter().map(|variant| variant.keys.as_slice()) {
-            for given in own {
-                if !self.key(entry, given)?.varies {
+        for variant in &self.draft.variants {
+            let own = variant.keys.iter().filter(|given| given.is_for(workload));
+            for given in own.clone() {
+                if !self.key(entry, given).map_err(|error| self.advise(error, given))?.varies {
                     return Err(
                         given.refuse(format!("`{}` must be the same for all variants; set it once", given.name))
                     );
@@ -174,6 +191,16 @@ impl Resolver<'_> {
         })
     }
 
+    /// A flag that one of several workloads refuses may have been meant for another.
+    fn advise(&self, error: anyhow::Error, given: &Given) -> anyhow::Error {
+        let accepts =
+            |entry: &&&dyn Entry| self.catalogue.key(**entry, &given.name).is_some_and(|key| value(key, given).is_ok());
+        match self.entries.iter().find(accepts).filter(|_| given.scope.is_none() && given.place.starts_with('-')) {
+            Some(other) => anyhow!("{error}; to give it to one workload, write {}.{}", other.name(), given.name),
+            None => error,
+        }
+    }
+
     /// The defaults, overlaid with each of `layers` in turn.
     fn keys(&self, workload: &DraftWorkload, entry: &'static dyn Entry, layers: Vec<&Given>) -> Result<Keys> {
         let mut keys = Keys::default();
@@ -188,7 +215,11 @@ impl Resolver<'_> {
             let is_beside = matches!(key.kind, Kind::File) && !Path::new(&given.value).exists() && beside.exists();
             keys.insert(
                 &given.name,
-                if is_beside { Value::Path(beside.display().to_string()) } else { value(key, given)? },
+                if is_beside {
+                    Value::Path(beside.display().to_string())
+                } else {
+                    value(key, given).map_err(|error| self.advise(error, given))?
+                },
             );
         }
         entry.complete(&mut keys);

@@ -20,7 +20,7 @@ fn resolve(mut draft: Draft, line: &str) -> anyhow::Result<Plan> {
             option => flags.options.push((Draft::OPTIONS.into_iter().find(|name| *name == option).unwrap(), value)),
         }
     }
-    draft.apply(&flags)?;
+    draft.apply(&flags, &catalogue())?;
     draft.resolve(&catalogue())
 }
 
@@ -84,6 +84,46 @@ fn flags_replace_what_a_file_says() {
     let plan = from_file(STUDY, "--set block=8k --set direct=false --time 5s --fail-if-worse 0.5%").unwrap();
     assert_eq!((plan.points.len(), plan.time, plan.margin), (3, Some(Duration::from_secs(5)), 0.005));
     assert_eq!((plan.points[0].keys[1].number("block"), plan.points[0].keys[1].is_on("direct")), (8192, false));
+}
+
+const SUITE: &str = r#"
+[[workload]]
+use = "syscall"
+
+[[workload]]
+use = "metadata"
+
+[[workload]]
+use = "fileio"
+name = "reads"
+sweep.threads = [1, 4]
+
+[[workload]]
+use = "oltp"
+"#;
+
+#[test]
+fn a_flag_can_name_its_workload() {
+    let plan =
+        from_file(SUITE, "--set fileio.size=8m --set oltp.tests=point-query --set reads.threads=3 --set threads=2")
+            .unwrap();
+    let of = |name| Vec::from_iter(plan.points.iter().map(|point| point.keys[0].number(name)));
+    assert_eq!((of("size"), of("threads")), (vec![0, 3901, 8 << 20, 0], vec![2, 2, 3, 0]));
+    assert_eq!(Vec::from_iter(plan.points.iter().map(|point| point.phases.len())), [4, 1, 1, 1]);
+
+    let plan = from_file(SUITE, "--vary fileio.engine=psync,libaio --sweep metadata.objects=10,20").unwrap();
+    assert_eq!((names(&plan), plan.points.len()), (vec!["psync", "libaio"], 6));
+    assert!(plan.points.iter().all(|point| (point.keys[0] == point.keys[1]) == (point.workload != "fileio")));
+
+    for (line, expected) in [
+        ("--set tests=point-query", "to give it to one workload, write oltp.tests"),
+        ("-b block=8k", "to give it to one workload, write fileio.block"),
+        ("--set io500.size=8m", "the experiment has no workload `io500`"),
+        ("--set syscall.size=8m", "`size` is a key of fileio, which syscall does not take"),
+    ] {
+        let error = from_file(SUITE, line).unwrap_err().to_string();
+        assert!(error.contains(expected), "{line}: {error}");
+    }
 }
 
 #[test]

@@ -24,9 +24,9 @@ fn with_stand_ins(text: &str, place: &Place) -> String {
 
 /// The flags that make an example small, if it has this text. A flag is refused unless some workload takes its key.
 const SMALL: &[(&str, &str)] = &[
-    ("use = \"fileio\"", "--set size=1m"),
+    ("use = \"fileio\"", "--set fileio.size=1m"),
     ("use = \"metadata\"", "--set objects=10"),
-    ("use = \"io500\"", "--set size=8m --set files=100"),
+    ("use = \"io500\"", "--set io500.size=8m --set io500.files=100"),
     ("use = \"oltp\"", "--set rows=300 --set clients=2"),
     ("use = \"fio\"", "--set fio.size=1m --set fio.offset_increment=1m"),
     ("rate = ", "--set rate=300"),
