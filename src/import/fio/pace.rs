@@ -1,6 +1,9 @@
-//! Which of fio's options hold a job to a fixed rate.
+//! Which of fio's options hold a job to a fixed rate, and whether the job kept up with it.
 
 use std::collections::BTreeMap;
+
+use super::options::{directions, size};
+use super::{DIRECTIONS, Job};
 
 /// Whether a job with these options is held to a fixed rate in any direction in which it does I/O.
 pub fn is_paced(options: &BTreeMap<String, String>) -> bool {
@@ -9,17 +12,30 @@ pub fn is_paced(options: &BTreeMap<String, String>) -> bool {
     ["rate", "rate_iops"].into_iter().filter_map(|name| options.get(name)).any(caps)
 }
 
-/// The directions of a job, as places in fio's lists: reads, writes and trims.
-fn directions(options: &BTreeMap<String, String>) -> &'static [usize] {
-    let mode = options.get("rw").or(options.get("readwrite")).and_then(|mode| mode.split(':').next());
-    match mode.map(|mode| mode.trim_start_matches("rand")) {
-        Some("read") => &[0],
-        Some("write") => &[1],
-        Some("trim") => &[2],
-        Some("rw" | "readwrite") => &[0, 1],
-        Some("trimwrite") => &[1, 2],
-        _ => &[0, 1, 2],
+/// How a job failed to keep up with its fixed rate, if it did. A job that reached the cap of any one direction kept
+/// up, since its mix may hold the others back.
+pub(super) fn shortfall(job: &Job) -> Option<String> {
+    let options = job.sure_options();
+    // The entry of a group shows only its last section's options, so the group had at least this many jobs.
+    let is_group = options.get("group_reporting").is_some_and(|on| on != "0");
+    let copies = options.get("numjobs").filter(|_| is_group).and_then(|count| count.parse().ok()).unwrap_or(1.0);
+    let mut shortfall = None;
+    for &place in directions(&options) {
+        let cap = |name: &str| size(of_direction(options.get(name)?, place), &options).filter(|cap| *cap > 0);
+        let done = job.directions.iter().find(|own| own.name == DIRECTIONS[place] || own.name == "mixed");
+        // fio obeys `rate` if it has both.
+        let (cap, reached, unit) = match (done, cap("rate"), cap("rate_iops")) {
+            (Some(done), Some(cap), _) => (cap, done.bandwidth, "bytes"),
+            (Some(done), None, Some(cap)) => (cap, done.rate, "operations"),
+            _ => continue,
+        };
+        let asked = cap as f64 * copies;
+        if reached >= asked * 0.9 {
+            return None;
+        }
+        shortfall = Some(format!("it was asked for {asked} {unit} a second, and delivered {reached:.0}"));
     }
+    shortfall
 }
 
 /// One direction's value in a list such as `1m,500k`, whose last value holds for the directions after it.

@@ -9,9 +9,23 @@ pub struct Damage {
     line: Option<usize>,
 }
 
+/// A document and where it stands.
+pub struct Located<'a> {
+    /// The text since the document before.
+    pub before: &'a str,
+    pub text: &'a str,
+    /// All the rest of the text.
+    pub after: &'a str,
+    pub document: Result<Value, Damage>,
+}
+
 /// Each JSON object that has `key`, which is given with its quotes, and the text since the one before. An object
 /// that is cut short or damaged comes as an error.
 pub fn documents<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = (&'a str, Result<Value, Damage>)> {
+    located_documents(text, key).map(|found| (found.before, found.document))
+}
+
+pub fn located_documents<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = Located<'a>> {
     let mut rest = text;
     let mut lines_passed = 0;
     std::iter::from_fn(move || {
@@ -19,17 +33,18 @@ pub fn documents<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = (&'a s
             let is_key = |at: &usize| rest[at + key.len()..].trim_start().starts_with(':');
             let at = rest.match_indices(key).map(|(at, _)| at).find(is_key)?;
             let (found, end) = match enclosing(rest, at, key.trim_matches('"')) {
-                Some((start, Ok((document, end)))) => (Some((&rest[..start], Ok(document))), end),
+                Some((start, Ok((document, end)))) => (Some((start, Ok(document))), end),
                 Some((start, Err(error))) => {
                     let line = (!error.is_eof()).then(|| lines_passed + newlines(&rest[..start]) + error.line());
-                    (Some((&rest[..start], Err(Damage { line }))), at + key.len())
+                    (Some((start, Err(Damage { line }))), at + key.len())
                 }
                 None => (None, at + key.len()),
             };
-            lines_passed += newlines(&rest[..end]);
-            rest = &rest[end..];
-            if found.is_some() {
-                return found;
+            let (passed, after) = rest.split_at(end);
+            lines_passed += newlines(passed);
+            rest = after;
+            if let Some((start, document)) = found {
+                return Some(Located { before: &passed[..start], text: &passed[start..], after, document });
             }
         }
     })

@@ -5,7 +5,7 @@ mod json;
 mod section;
 mod span;
 
-pub use json::{damage, documents};
+pub use json::{damage, documents, located_documents};
 pub use section::{Section, sections};
 pub use span::Span;
 

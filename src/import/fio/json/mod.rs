@@ -1,0 +1,134 @@
+//! fio's JSON and json+, from 2.x and 3.x, local or client/server.
+
+mod echo;
+
+use serde_json::Value;
+
+use super::{DIRECTIONS, Direction, Faults, Job, Latency, Report, duration, extends, faults, version};
+use crate::import::{Reading, scan};
+
+/// The clock and the runtime advance together within one run, but for ramps and rounding.
+const SLACK_SECONDS: f64 = 1.5;
+
+pub(super) fn reports(text: &str, reading: &mut Reading) -> Vec<Report> {
+    let mut reports: Vec<Report> = Vec::new();
+    let mut then = None;
+    let mut rest = "";
+    for found in scan::located_documents(text, "\"fio version\"") {
+        rest = "";
+        let report = match &found.document {
+            Ok(document) => report(document, found.text, found.before).map(|report| (report, clock(document))),
+            Err(damage) => Err(scan::damage("fio", damage)),
+        };
+        let Ok((mut report, now)) = report.map_err(|why| reading.failures.push(why)) else { continue };
+        let elapsed = now.zip(then).map(|(now, then): (f64, f64)| now - then);
+        if let Some(earlier) = reports.pop_if(|earlier| continues(earlier, &report, elapsed)) {
+            report.faults = earlier.faults.and(report.faults);
+        }
+        reports.push(report);
+        then = now;
+        rest = found.after;
+    }
+    // A script may have put fio's error messages after its results.
+    if let Some(last) = reports.last_mut() {
+        last.faults.notice_all(rest);
+    }
+    reports
+}
+
+fn clock(document: &Value) -> Option<f64> {
+    document["timestamp_ms"].as_f64().map(|ms| ms / 1e3).or(document["timestamp"].as_f64())
+}
+
+/// `--status-interval` prints the run so far, again and again. A new run would not fit in the time between.
+fn continues(earlier: &Report, later: &Report, elapsed: Option<f64>) -> bool {
+    let gained = duration(later) - duration(earlier);
+    let is_soon = elapsed
+        .is_some_and(|elapsed| elapsed > 0.0 && elapsed < duration(later) && (elapsed - gained).abs() < SLACK_SECONDS);
+    let had_not_begun = duration(earlier) == 0.0 && earlier.jobs.iter().all(|job| job.fault.is_none()) && gained > 0.0;
+    extends(earlier, later) && (is_soon || had_not_begun)
+}
+
+fn report(document: &Value, text: &str, before: &str) -> Result<Report, String> {
+    let entries = document["jobs"].as_array().or(document["client_stats"].as_array());
+    let mut jobs: Vec<Job> = entries.into_iter().flatten().map(job).collect();
+    echo::give_options(text, &mut jobs)?;
+    for job in &mut jobs {
+        // A group is named after its first job and shows its last one's options, so an offset is not the group's.
+        if job.options.get("group_reporting").is_some_and(|on| on != "0") {
+            job.options.remove("offset");
+        }
+        // The first versions that had `lat_percentiles` list its results under the completion latency.
+        if job.options.get("lat_percentiles").is_some_and(|on| on != "0") && is_before_3_15(document) {
+            for direction in job.directions.iter_mut().filter(|own| own.total.percentiles.is_empty()) {
+                direction.total.percentiles = std::mem::take(&mut direction.completion.percentiles);
+            }
+        }
+    }
+    let mut faults = Faults::default();
+    faults.notice_all(before);
+    Ok(Report { version: document["fio version"].as_str().and_then(version), jobs, faults })
+}
+
+fn is_before_3_15(document: &Value) -> bool {
+    let minor = document["fio version"].as_str().and_then(|name| name.strip_prefix("fio-3.")?.split(['-', '.']).next());
+    minor.and_then(|minor| minor.parse().ok()).is_some_and(|minor: u32| minor < 15)
+}
+
+fn job(entry: &Value) -> Job {
+    let reached =
+        entry["iodepth_level"].as_object().into_iter().flatten().filter(|(_, share)| share.as_f64() > Some(0.0));
+    let mut job = Job {
+        name: entry["jobname"].as_str().unwrap_or_default().into(),
+        group: entry["groupid"].as_u64().unwrap_or(0),
+        host: entry["hostname"].as_str().map(Into::into),
+        sync: latency(&entry["sync"], "lat"),
+        syncs: entry["sync"]["lat_ns"]["N"].as_f64(),
+        cpu: ["usr_cpu", "sys_cpu", "ctx"].map(|key| entry[key].as_f64()),
+        depth_class: reached.filter_map(|(class, _)| class.trim_start_matches(">=").parse().ok()).max(),
+        ..Job::default()
+    };
+    job.fault = entry.get("error").and_then(|code| match code.as_i64() {
+        Some(code) => faults::of_error(code.unsigned_abs()),
+        None => Some("its `error` is not a whole number".into()),
+    });
+    for name in DIRECTIONS {
+        match entry.get(name).map(|value| direction(name, value)) {
+            Some(Ok(direction)) if direction.rate > 0.0 || direction.bandwidth > 0.0 => job.directions.push(direction),
+            Some(Err(key)) => {
+                job.fault = job.fault.or(Some(format!("its {name} `{key}` is not a number of 0 or more")))
+            }
+            _ => {}
+        }
+    }
+    // `unified_rw_reporting=both` repeats the other directions as their sum.
+    if job.directions.len() > 1 {
+        job.directions.retain(|direction| direction.name != "mixed");
+    }
+    job
+}
+
+/// A direction, or the key that has no number. Without that direction the job would seem to have done less.
+fn direction(name: &str, value: &Value) -> Result<Direction, &'static str> {
+    let number = |key: &'static str| value[key].as_f64().filter(|number| *number >= 0.0).ok_or(key);
+    // The older `bw` is in whole KiB/s.
+    let bandwidth = if value.get("bw_bytes").is_some() { number("bw_bytes")? } else { number("bw")? * 1024.0 };
+    Ok(Direction {
+        name: name.into(),
+        rate: number("iops")?,
+        bandwidth,
+        seconds: if value.get("runtime").is_some() { number("runtime")? / 1e3 } else { 0.0 },
+        count: None,
+        total: latency(value, "lat"),
+        completion: latency(value, "clat"),
+    })
+}
+
+/// Before 3.0, times are in microseconds.
+fn latency(value: &Value, kind: &str) -> Latency {
+    let nanoseconds = value.get(format!("{kind}_ns")).map(|times| (times, 1e9));
+    let (times, scale) = nanoseconds.unwrap_or((&value[kind], 1e6));
+    let percentiles = times["percentile"].as_object().into_iter().flatten();
+    let percentiles = percentiles.filter_map(|(percent, time)| Some((percent.parse().ok()?, time.as_f64()? / scale)));
+    Latency { mean: times["mean"].as_f64().map(|mean| mean / scale), percentiles: percentiles.collect() }
+}

@@ -1,0 +1,108 @@
+//! Turning a report's entries into runs.
+
+use std::collections::HashMap;
+
+use super::{ALL_CLIENTS, Direction, Job, Report, options, pace, totals};
+use crate::import::{Reading, Run, Sign};
+use crate::units::{Metric, rough_size, spell_size};
+
+/// Engines that reach no storage.
+const UNSTORED: &[&str] = &["null", "net", "netsplice", "rdma", "cpuio"];
+/// How far chance may move the mean size of a request, as a share of it, or one direction's share of a mix.
+const CHANCE: f64 = 0.08;
+
+/// Entries of one name in one group ran side by side, as `numjobs` and several clients do, and are one run.
+pub(super) fn add(report: &Report, number: usize, reading: &mut Reading) {
+    let (sums, jobs): (Vec<&Job>, Vec<&Job>) = report.jobs.iter().partition(|job| job.name == ALL_CLIENTS);
+    let mut phases: Vec<Vec<&Job>> = Vec::new();
+    let mut places = HashMap::new();
+    for job in jobs {
+        let place = *places.entry((&job.name, job.group)).or_insert(phases.len());
+        phases.resize(phases.len().max(place + 1), Vec::new());
+        phases[place].push(job);
+    }
+    // A client adds up all that it is sent, even groups that ran one after another.
+    let sum = sums.last().copied().filter(|_| phases.len() == 1);
+    let fault = report.faults.first(&report.jobs);
+    let mut first_groups = HashMap::new();
+    for jobs in &phases {
+        let Job { name, group, .. } = jobs[0];
+        let is_first = *first_groups.entry(name).or_insert(group) == group;
+        let phase = if is_first { name.clone() } else { format!("{name} (group {group})") };
+        let mut run = Run::new("fio", Some(&phase), number);
+        measure(&mut run, jobs, sum);
+        describe(&mut run, jobs, reading);
+        run.fact("fio version", report.version.as_ref());
+        let own_fault = jobs.iter().chain(&sum).find_map(|job| job.fault.clone());
+        run.invalid = fault.clone().or(own_fault).or_else(|| jobs.iter().find_map(|job| pace::shortfall(job)));
+        reading.runs.push(run);
+    }
+}
+
+fn measure(run: &mut Run, jobs: &[&Job], sum: Option<&Job>) {
+    totals::add(run, sum.as_ref().map_or(jobs, std::slice::from_ref));
+    if jobs.len() > 1 {
+        for (job, number) in jobs.iter().zip(1..) {
+            let host = job.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+            for (metric, value) in totals::total(&[job]) {
+                run.add_extra(Metric { name: format!("job {number}{host}: {}", metric.name), ..metric }, Some(value));
+            }
+        }
+    }
+    for direction in &jobs[0].directions {
+        run.add_extra(Metric::time(&format!("{} runtime", direction.name)), Some(direction.seconds));
+    }
+    run.seconds = jobs.iter().map(|job| job.seconds()).reduce(f64::max);
+}
+
+fn describe(run: &mut Run, jobs: &[&Job], reading: &mut Reading) {
+    options::describe(run, jobs, reading);
+    run.is_paced = jobs.iter().any(|job| pace::is_paced(&job.options));
+    run.wrote = jobs.iter().any(|job| wrote(job));
+    let count = jobs.iter().fold(0, |count: u64, job| count.saturating_add(job.members.unwrap_or(1)));
+    let is_news = count > 1 && run.params.get("numjobs") != Some(&count.to_string());
+    if is_news || jobs[0].members.is_some() {
+        run.param("jobs", Some(count));
+    }
+    if jobs[0].options.is_empty() {
+        add_signs(run, &Vec::from_iter(jobs.iter().flat_map(|job| &job.directions)));
+    }
+}
+
+fn wrote(job: &Job) -> bool {
+    let options = job.sure_options();
+    let only_reads =
+        options::directions(&options) == [0] || (!job.options.is_empty() && !job.options.contains_key("rw"));
+    let is_stored = options.get("ioengine").is_none_or(|engine| !UNSTORED.contains(&engine.as_str()));
+    is_stored && job.directions.iter().any(|own| if own.name == "mixed" { !only_reads } else { own.name != "read" })
+}
+
+/// Terse and old output name no options, so only what a job did can tell it from another.
+fn add_signs(run: &mut Run, directions: &[&Direction]) {
+    let (rate, bandwidth) = totals::rates(directions);
+    if rate <= 0.0 {
+        return;
+    }
+    // Each rate was rounded down to whole operations or KiB.
+    let lost = directions.len() as f64;
+    let sizes = bandwidth / (rate + lost) * (1.0 - CHANCE)..=(bandwidth + 1024.0 * lost) / rate * (1.0 + CHANCE);
+    let size = bandwidth / rate;
+    let power_of_two = size.log2().round().exp2();
+    let text = if sizes.contains(&power_of_two) { spell_size(power_of_two as u64) } else { rough_size(size) };
+    run.signs.push(Sign { name: "bs", text, range: sizes });
+
+    let operations: f64 = directions.iter().map(|own| own.operations()).sum();
+    if operations <= 0.0 || directions.iter().any(|own| own.name == "mixed") {
+        return;
+    }
+    let chance = CHANCE + lost / rate;
+    for (sign, name) in [("reads", "read"), ("trims", "trim")] {
+        let done = directions.iter().filter(|own| own.name == name).fold(0.0, |sum, own| sum + own.operations());
+        let share = done / operations;
+        run.signs.push(Sign {
+            name: sign,
+            text: format!("{:.0}%", share * 100.0),
+            range: share - chance..=share + chance,
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! Adding entries together as fio's own `group_reporting` and `unified_rw_reporting` do.
+
+use super::{DIRECTIONS, Direction, Job, Latency};
+use crate::import::Run;
+use crate::units::Metric;
+
+const PERCENTILES: [f64; 6] = [50.0, 90.0, 95.0, 99.0, 99.9, 99.99];
+
+/// What entries that ran side by side come to together.
+pub fn total(jobs: &[&Job]) -> Vec<(Metric, f64)> {
+    let mut run = Run::default();
+    add(&mut run, jobs);
+    run.values
+}
+
+pub(super) fn add(run: &mut Run, jobs: &[&Job]) {
+    let all: Vec<&Direction> = jobs.iter().flat_map(|job| &job.directions).collect();
+    let (rate, bandwidth) = rates(&all);
+    run.add(Metric::operations(), Some(rate));
+    run.add(Metric::bandwidth(), Some(bandwidth));
+    run.add(Metric::mean_latency(), mean(&weighed(&all, |own| &own.total)));
+    for name in DIRECTIONS {
+        let own: Vec<&Direction> = all.iter().copied().filter(|direction| direction.name == name).collect();
+        if own.is_empty() {
+            continue;
+        }
+        let (rate, bandwidth) = rates(&own);
+        run.add(Metric::rate(&format!("{name} operations/s")), Some(rate));
+        run.add(Metric::byte_rate(&format!("{name} bytes/s")), Some(bandwidth));
+        add_latency(run, name, &weighed(&own, |own| &own.total));
+        add_latency(run, &format!("{name} completion"), &weighed(&own, |own| &own.completion));
+    }
+    let syncs = |job: &Job| job.syncs.unwrap_or_else(|| job.directions.iter().map(Direction::operations).sum());
+    let syncing = jobs.iter().filter(|job| job.sync.mean.is_some_and(|mean| mean > 0.0));
+    add_latency(run, "sync", &Vec::from_iter(syncing.map(|job| (&job.sync, syncs(job)))));
+
+    let share = |kind: usize| weighted_mean(jobs.iter().map(|job| Some((job.cpu[kind]?, job.seconds()))));
+    run.add(Metric::time("runtime"), jobs.iter().map(|job| job.seconds()).reduce(f64::max));
+    run.add(Metric::cost("user CPU %"), share(0));
+    run.add(Metric::cost("system CPU %"), share(1));
+    run.add(Metric::cost("context switches"), jobs.iter().map(|job| job.cpu[2]).sum());
+}
+
+/// Operations and bytes a second: all the work over the longest time. A sum of rates would count a job that ended
+/// early as if it had gone on.
+pub(super) fn rates(directions: &[&Direction]) -> (f64, f64) {
+    let longest = directions.iter().map(|own| own.seconds).fold(0.0, f64::max);
+    let sum = |part: fn(&Direction) -> f64| directions.iter().fold(0.0, |sum, own| sum + part(own));
+    if directions.iter().all(|own| own.seconds == longest) {
+        return (sum(|own| own.rate), sum(|own| own.bandwidth));
+    }
+    (sum(Direction::operations) / longest, sum(Direction::bytes) / longest)
+}
+
+/// One latency of each direction, with the number of operations that it is of.
+fn weighed<'a>(directions: &[&'a Direction], latency: fn(&Direction) -> &Latency) -> Vec<(&'a Latency, f64)> {
+    directions.iter().map(|own| (latency(own), own.operations())).collect()
+}
+
+/// With `gtod_reduce`, fio prints zeros for what it did not time.
+fn mean(latencies: &[(&Latency, f64)]) -> Option<f64> {
+    weighted_mean(latencies.iter().map(|(latency, count)| Some((latency.mean.filter(|mean| *mean > 0.0)?, *count))))
+}
+
+/// The mean of values with their weights, if none is missing.
+fn weighted_mean(parts: impl Iterator<Item = Option<(f64, f64)>>) -> Option<f64> {
+    let parts = parts.collect::<Option<Vec<_>>>()?;
+    if let [(value, _)] = parts[..] {
+        return Some(value);
+    }
+    let whole: f64 = parts.iter().map(|(_, weight)| weight).sum();
+    (whole > 0.0).then(|| parts.iter().map(|(value, weight)| value * weight / whole).sum())
+}
+
+/// Percentiles cannot be merged, so only a lone latency has them.
+fn add_latency(run: &mut Run, name: &str, latencies: &[(&Latency, f64)]) {
+    run.add(Metric::latency(name, "mean"), mean(latencies));
+    let [(latency, _)] = latencies else { return };
+    for percent in PERCENTILES {
+        let metric = Metric::latency(name, &format!("p{percent}"));
+        match latency.percentiles.iter().find(|(own, seconds)| *own == percent && *seconds > 0.0) {
+            Some((_, seconds)) if is_capped(*seconds) => run.add_extra(metric, Some(*seconds)),
+            found => run.add(metric, found.map(|(_, seconds)| *seconds)),
+        }
+    }
+}
+
+/// Whether a percentile is the top of fio's histogram, in 2.x or in 3.x, and so only a lower bound.
+fn is_capped(seconds: f64) -> bool {
+    (16.7116..=16.712).contains(&seconds) || (17.1127..=17.113).contains(&seconds)
+}

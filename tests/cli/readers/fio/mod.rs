@@ -1,0 +1,7 @@
+//! The reader of fio's output.
+
+pub mod found;
+mod json;
+mod matrix;
+mod normal;
+mod terse;
