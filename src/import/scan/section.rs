@@ -14,6 +14,10 @@ pub struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
+    pub fn of(lines: &[Span<'a>]) -> Self {
+        Self { lines: lines.to_vec(), heading: None }
+    }
+
     /// The rest of the first line that starts with `prefix`, without a `:` or `=` between them.
     pub fn field(&self, prefix: &str) -> Option<Span<'a>> {
         let rest = self.lines.iter().find_map(|line| line.without_prefix(prefix))?;

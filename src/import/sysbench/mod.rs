@@ -1,0 +1,162 @@
+//! sysbench 0.4 to 1.1: oltp, fileio, cpu, memory, and the event rate of any other test.
+
+mod checkpoints;
+mod header;
+mod summary;
+
+use anyhow::Result;
+
+use header::Header;
+use summary::{Rate, Statements, Summary, Test};
+
+use super::scan::{self, Section, Span};
+use super::{Reading, Run, Sign, Source};
+use crate::units::Metric;
+
+const OPENERS: &[&str] = &["sysbench 0.", "sysbench 1.", "Running the test with following options", "Threads started"];
+const SIGNS: &[&str] = &["Running the test with following options", "total number of events", "fsync: IOPS="];
+/// The top of sysbench's histogram, where its percentiles stick.
+const CAP_SECONDS: f64 = 100.0;
+/// Latencies are printed in steps of 0.01 ms.
+const LATENCY_STEP: f64 = 1e-5;
+/// How far chance may move the number of statements in a script's mean transaction, as a share of it.
+const CHANCE: f64 = 0.1;
+
+pub fn read(source: &Source) -> Result<Reading> {
+    let mut reading = Reading::of("sysbench");
+    if SIGNS.iter().any(|sign| source.text.contains(sign)) {
+        for section in scan::sections(source.text, OPENERS) {
+            read_section(&section, &mut reading)?;
+        }
+    }
+    Ok(reading)
+}
+
+fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
+    let fatal = section.line_with("FATAL").map(Span::excerpt);
+    let mut summaries: Vec<Summary> = summary::find(&section.lines).iter().map(Summary::read).collect::<Result<_>>()?;
+    let checkpoints = section.lines.iter().filter(|line| line.ends_with("Checkpoint report:")).count();
+    if summaries.len() <= checkpoints {
+        if !summaries.is_empty() || section.line_with("Running the test with").is_some() {
+            reading.failures.push(fatal.unwrap_or("sysbench's output ends before its summary does".into()));
+        }
+        return Ok(());
+    }
+    let header = Header::read(section)?;
+    if checkpoints > 0 {
+        let Some(whole) = checkpoints::add_up(&summaries[..=checkpoints], header.is_before_1_0) else {
+            let why = "sysbench does not say how long its checkpoints lasted; run it without --report-checkpoints";
+            reading.failures.push(why.into());
+            return Ok(());
+        };
+        summaries.splice(..=checkpoints, [whole]);
+    }
+    // Where the lines that open a run were trimmed away, summaries follow one another.
+    for (index, summary) in summaries.into_iter().enumerate() {
+        let mut run = Run { number: reading.runs.len() as u32 + 1, ..measure(summary, &header) };
+        if index == 0 {
+            add_intervals(&section.lines, &mut run)?;
+        }
+        run.invalid = fatal.clone().or(run.invalid);
+        reading.runs.push(run);
+    }
+    Ok(())
+}
+
+fn measure(mut summary: Summary, header: &Header) -> Run {
+    summary.set(Rate::Events, summary.events.zip(summary.seconds).map(|(events, seconds)| events / seconds));
+    let mut run = Run { wrote: summary.wrote, ..header.shape.clone() };
+    let (phase, metrics) = metrics(summary.test, header);
+    run.phase = Some(phase.into());
+    metrics.into_iter().for_each(|(metric, rate)| run.add(metric, summary.rate(rate)));
+    if run.values.is_empty() {
+        run.invalid = Some("its summary has no rate and no time".into());
+    }
+    add_latencies(&summary, &mut run);
+    run.add_extra(Metric::rate("fsyncs/s"), summary.rate(Rate::Fsyncs));
+    run.add_extra(Metric::time("total time"), summary.seconds);
+    run.seconds = summary.seconds.or_else(|| least_seconds(&summary, header));
+    if let Some(statements) = summary.statements.filter(|statements| statements.transactions > 0.0) {
+        describe_script(statements, &mut run);
+    }
+    if let Some((asked, reached)) = header.rate.zip(summary.rate(Rate::Events))
+        && reached < asked * 0.9
+    {
+        run.invalid = Some(format!("it was asked for {asked} events a second, and delivered {reached:.0}"));
+    }
+    run
+}
+
+/// A test's name and its rates, of which the first is primary.
+fn metrics(test: Test, header: &Header) -> (&'static str, Vec<(Metric, Rate)>) {
+    let mut moved = vec![(Metric::operations(), Rate::Operations), (Metric::bandwidth(), Rate::Bytes)];
+    match test {
+        Test::Oltp => {
+            ("oltp", vec![(Metric::rate("transactions/s"), Rate::Events), (Metric::rate("queries/s"), Rate::Queries)])
+        }
+        Test::FileIo => {
+            moved.extend([
+                (Metric::rate("read operations/s"), Rate::Reads),
+                (Metric::rate("write operations/s"), Rate::Writes),
+                (Metric::byte_rate("read bytes/s"), Rate::BytesRead),
+                (Metric::byte_rate("write bytes/s"), Rate::BytesWritten),
+            ]);
+            ("fileio", moved)
+        }
+        Test::Memory => ("memory", moved),
+        Test::Other if !header.is_cpu => ("events", vec![(Metric::events(), Rate::Events)]),
+        Test::Cpu | Test::Other => ("cpu", vec![(Metric::events(), Rate::Events)]),
+    }
+}
+
+/// A latency of 0.00 was rounded away, and one at the cap is only a lower bound.
+fn add_latencies(summary: &Summary, run: &mut Run) {
+    let is_known = |seconds: &f64| *seconds > 0.0;
+    // The sum gives back what rounding took from a short mean, which a run at a fixed rate is judged by.
+    let exact = summary.sum.zip(summary.events).map(|(sum, events)| sum / events);
+    let mean = summary.mean.filter(|printed| *printed > 0.0 || run.is_paced).map(|printed| {
+        let matters = |exact: &f64| (exact * 0.005..=LATENCY_STEP).contains(&(exact - printed).abs());
+        exact.filter(matters).unwrap_or(printed)
+    });
+    run.add(Metric::mean_latency(), mean.filter(is_known));
+    if let Some((percent, seconds)) = summary.percentile.filter(|(_, seconds)| *seconds < CAP_SECONDS) {
+        run.add(Metric::time(&format!("latency p{percent}")), Some(seconds).filter(is_known));
+    }
+    run.add(Metric::time("latency max"), summary.max.filter(is_known));
+}
+
+/// A run that prints no time lasted at least as long as its threads were busy, or as its events took at their rate.
+fn least_seconds(summary: &Summary, header: &Header) -> Option<f64> {
+    let sum = summary.sum?;
+    let events = sum / (summary.mean? + LATENCY_STEP / 2.0);
+    let busy = header.threads.filter(|_| header.rate.is_none()).map_or(0.0, |threads| sum / threads);
+    Some(busy.max(events / summary.rate(Rate::Events)?)).filter(|seconds| seconds.is_finite())
+}
+
+/// The script's name is printed nowhere, so only its statements can tell it from another.
+fn describe_script(Statements { reads, writes, others, transactions, retries }: Statements, run: &mut Run) {
+    for (name, count) in [("reads", reads), ("writes", writes)] {
+        // A transaction that was tried again ran some of its statements twice.
+        let least = count / (transactions + retries) * (1.0 - CHANCE);
+        let most = count / transactions * (1.0 + CHANCE) + CHANCE;
+        run.signs.push(Sign { name, text: format!("{:.1} a transaction", count / transactions), range: least..=most });
+    }
+    // A statement that changes no row is counted as `other`.
+    let idle = others / transactions;
+    if (reads + writes + others) / transactions < 1.05 && idle > 0.05 {
+        run.invalid = Some(format!("{:.0}% of its statements changed no row; check --table-size", idle * 100.0));
+    }
+}
+
+/// Reads lines such as `[ 2s ] thds: 16 tps: 1012.86 ...`.
+fn add_intervals(lines: &[Span], run: &mut Run) -> Result<()> {
+    for (at, rest) in lines.iter().filter_map(|line| line.without_prefix("[")?.around("]")) {
+        if rest.starts_with("thds:") || rest.starts_with("threads:") {
+            let at = at.quantity(&[("s", 1.0)])?;
+            for (marker, name) in [(" tps:", "transactions/s"), (" eps:", "events/s")] {
+                run.add_extra(Metric::rate(&format!("at {at} s: {name}")), rest.number_after(marker, "")?);
+            }
+        }
+    }
+    Ok(())
+}
