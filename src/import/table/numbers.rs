@@ -1,18 +1,37 @@
 //! Numbers with a decimal point or a decimal comma, and with or without grouped digits.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+
+use super::Measure;
 
 /// Which character is a table's decimal mark, if its own numbers or the user say.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Notation(Option<char>);
 
+/// How people, C and spreadsheets write that there is no value.
+const MISSING: &[&str] = &[
+    "", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "<na>", "null", "none", "nil", "\\n", "nan", "-nan", "+nan",
+    "#n/a", "#div/0!", "#value!", "#num!", "#ref!",
+];
+
 pub fn is_missing(cell: &str) -> bool {
-    ["", "-", "na", "n/a", "#n/a", "null", "none", "nan"].contains(&cell.to_lowercase().as_str())
+    MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing))
 }
 
-/// Without the spaces and apostrophes that group digits.
+/// A cell such as `12.5 ms` as its number and its unit. A cell without a known unit is left whole.
+pub fn split_unit(cell: &str) -> (&str, Option<&str>) {
+    let digits = cell.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let unit = cell[digits.len()..].trim();
+    if !digits.is_empty() && Measure::parse(unit).is_some() { (digits, Some(unit)) } else { (cell, None) }
+}
+
+/// Without the spaces and apostrophes that group digits, provided that they make groups of three.
 fn compact(cell: &str) -> String {
-    cell.chars().filter(|c| !c.is_whitespace() && !['\'', '’', '_'].contains(c)).collect()
+    let groups: Vec<&str> = cell.split(|c: char| c.is_whitespace() || ['\'', '’', '_'].contains(&c)).collect();
+    let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
+    let first = groups[0].trim_start_matches(['-', '+']);
+    let is_grouped = first.len() <= 3 && digits(first) == first.len() && groups[1..].iter().all(|own| digits(own) == 3);
+    if is_grouped { groups.concat() } else { cell.into() }
 }
 
 pub fn looks_numeric(cell: &str) -> bool {
@@ -41,11 +60,19 @@ fn mark_in(cell: &str) -> Option<char> {
 
 impl Notation {
     pub fn of<'a>(cells: impl Iterator<Item = &'a String>, delimiter: u8, given: Option<char>) -> Self {
-        let marks: Vec<char> = cells.filter(|cell| looks_numeric(cell)).filter_map(|cell| mark_in(cell)).collect();
+        let numbers = cells.map(|cell| split_unit(cell).0).filter(|cell| looks_numeric(cell));
+        let marks: Vec<char> = numbers.filter_map(mark_in).collect();
         // A version such as 4.13 has a point in any country, so a comma is the stronger sign.
         let shown = [',', '.'].into_iter().find(|mark| marks.contains(mark));
         // Semicolons are the sign of a country that writes commas, and there `1.234` is in doubt.
         Self(given.or(shown).or((delimiter == b',').then_some('?')))
+    }
+
+    /// A number of which a ratio can be taken, or nothing for an empty cell.
+    pub fn amount(self, cell: &str) -> Result<Option<f64>> {
+        let number = self.read(cell)?;
+        ensure!(number.is_none_or(|number| number >= 0.0), "`{cell}` is negative, and has no ratio");
+        Ok(number)
     }
 
     /// Nothing for an empty cell.
@@ -62,8 +89,8 @@ impl Notation {
                 "`{cell}` could have a decimal mark or a thousands separator; say --decimal point or --decimal comma"
             ),
         };
-        let (grouping, (whole, fraction)) =
-            (if decimal == '.' { ',' } else { '.' }, text.split_once(decimal).unwrap_or((&text, "")));
+        let grouping = if decimal == '.' { ',' } else { '.' };
+        let (whole, fraction) = text.split_once(decimal).unwrap_or((&text, ""));
         let plain = format!("{}{}{fraction}", whole.replace(grouping, ""), if fraction.is_empty() { "" } else { "." });
         match plain.parse::<f64>() {
             Ok(number) if number.is_finite() && (!whole.contains(grouping) || is_grouped(whole, grouping)) => {
@@ -94,10 +121,11 @@ mod tests {
 
     #[test]
     fn a_doubt_or_a_slip_is_never_guessed() {
-        for (cells, delimiter) in
-            [(&["1,234", "950"][..], b','), (&["1.234", "950"], b';'), (&["1,5", "2.5"], b';'), (&["12x"], b',')]
-        {
-            assert!(read(cells, delimiter).is_err(), "{cells:?}");
+        for (cells, delimiter) in [(["1,234", "950"], b','), (["1.234", "950"], b';'), (["1,5", "2.5"], b';')] {
+            assert!(read(&cells, delimiter).is_err(), "{cells:?}");
+        }
+        for slip in ["12x", "10 20", "1_2", "1234 567", "5'", "1.5 200", "inf"] {
+            assert!(read(&[slip], b',').is_err(), "{slip}");
         }
     }
 }

@@ -1,0 +1,135 @@
+//! The rows and columns of a CSV file, whatever its delimiter and whatever stands above its header.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::numbers::{self, Notation};
+
+/// Title rows may stand above the header.
+const MOST_ROWS_ABOVE: usize = 50;
+const MOST_COLUMNS: usize = 1000;
+/// A row's text is copied into a run for each of its metrics.
+const LONGEST_ROW: usize = 64 << 10;
+
+pub struct Sheet {
+    pub header: Vec<String>,
+    pub rows: Vec<Row>,
+    pub notation: Notation,
+}
+
+pub struct Row {
+    pub line: usize,
+    cells: Vec<String>,
+}
+
+impl Row {
+    /// A row may end before its last empty cells.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+}
+
+/// Spreadsheets change letter case and add spaces, and neither makes another name.
+pub fn fold(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+pub fn fold_header(name: &str) -> String {
+    fold(&name.replace(['_', '-'], " "))
+}
+
+/// The rows that are neither empty nor a remark.
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
+    let reader =
+        csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let rows = reader.into_records().flatten().map(|record| {
+        // The library gives the place at which it began to look, which is before any blank lines.
+        let (line, byte) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
+        let blank = text.as_bytes()[byte..].iter().take_while(|byte| b"\r\n".contains(byte));
+        Row {
+            line: line + blank.filter(|byte| **byte == b'\n').count(),
+            cells: record.iter().map(|cell| unquoted(cell.trim()).to_owned()).collect(),
+        }
+    });
+    rows.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()) && !is_remark(row))
+}
+
+/// A script's comment, or the fence around a table that was copied from Markdown.
+fn is_remark(row: &Row) -> bool {
+    ["#", "```"].iter().any(|start| row.cell(0).starts_with(start)) && row.cells[1..].iter().all(String::is_empty)
+}
+
+/// Quotes stay on a cell if a space stands before them.
+fn unquoted(cell: &str) -> &str {
+    cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell)
+}
+
+impl Sheet {
+    /// The table under the first row whose folded names satisfy `is_header`, if there is such a row.
+    pub fn parse(text: &str, decimal: Option<char>, is_header: impl Fn(&[String]) -> bool) -> Result<Option<Self>> {
+        for delimiter in [b',', b';', b'\t'] {
+            let mut rows = rows(text, delimiter);
+            let names = |row: &Row| row.cells.iter().map(|cell| fold_header(cell)).collect::<Vec<_>>();
+            if let Some(header) = rows.by_ref().take(MOST_ROWS_ABOVE).find(|row| is_header(&names(row))) {
+                ensure!(!text.contains('\u{FFFD}'), "it is not UTF-8; save it as CSV UTF-8");
+                return Self::of(header, rows, delimiter, decimal).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn of(header: Row, below: impl Iterator<Item = Row>, delimiter: u8, decimal: Option<char>) -> Result<Self> {
+        let header = bounded(header)?.cells;
+        ensure!(header.len() <= MOST_COLUMNS, "it has more than the limit of {MOST_COLUMNS} columns");
+        let mut names = HashSet::new();
+        for name in header.iter().filter(|name| !name.is_empty()) {
+            ensure!(names.insert(fold_header(name)), "two columns are named `{}`", fold_header(name));
+        }
+
+        let mut rows = Vec::new();
+        for row in below.filter(|row| row.cells != header) {
+            let row = bounded(row)?;
+            // A first column without a name is the row numbers that pandas and R write.
+            let is_stray =
+                |column: &usize| header.get(*column).is_none_or(String::is_empty) && !row.cell(*column).is_empty();
+            if let Some(stray) = (1..row.cells.len()).find(is_stray) {
+                bail!(
+                    "line {}: `{}` is in a column without a name; if a number has a comma, put it in quotes",
+                    row.line,
+                    row.cell(stray)
+                );
+            }
+            rows.push(row);
+        }
+        ensure!(!rows.is_empty(), "the table has no rows");
+        let notation = Notation::of(rows.iter().flat_map(|row| &row.cells), delimiter, decimal);
+        Ok(Self { header, rows, notation })
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let name = fold_header(name);
+        self.header.iter().position(|own| fold_header(own) == name)
+    }
+
+    /// The cells of a column that hold something.
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.rows.iter().map(move |row| row.cell(column)).filter(|cell| !numbers::is_missing(cell))
+    }
+
+    /// Where a cell is, for a message.
+    pub fn place(&self, row: &Row, column: usize) -> String {
+        format!("line {}, column {}", row.line, self.header[column])
+    }
+
+    /// A cell that is a number and nothing else, unless it is empty.
+    pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>> {
+        self.notation.amount(row.cell(column)).with_context(|| self.place(row, column))
+    }
+}
+
+fn bounded(row: Row) -> Result<Row> {
+    let length: usize = row.cells.iter().map(String::len).sum();
+    ensure!(length <= LONGEST_ROW, "line {}: its row is longer than the limit of 64 KiB; is a quote open?", row.line);
+    Ok(row)
+}
