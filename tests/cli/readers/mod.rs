@@ -1,6 +1,7 @@
 //! The readers of other tools' output, through `abperf read` and `abperf compare`.
 
 mod fio;
+mod hyperfine;
 mod sysbench;
 mod tables;
 
