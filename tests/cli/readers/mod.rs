@@ -2,6 +2,7 @@
 
 mod fio;
 mod hyperfine;
+mod ior;
 mod sysbench;
 mod tables;
 
