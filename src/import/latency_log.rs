@@ -2,35 +2,66 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Reading, Run, Source, scan};
+use super::table::Sheet;
+use super::{Reading, Run, Source};
 use crate::stats;
 use crate::units::Metric;
 
+/// The header is within this many characters of the start.
+const HEAD: usize = 1024;
+/// Each with whether it writes.
+const OPERATIONS: &[(&str, bool)] =
+    &[("precreate", true), ("cleanup", true), ("create", true), ("delete", true), ("read", false), ("stat", false)];
+
 pub fn read(source: &Source) -> Result<Reading> {
-    let (mut reading, mut lines) = (Reading::of("md-workbench"), scan::lines(source.text));
-    if lines.next().is_none_or(|header| !header.replace([' ', '"'], "").eq_ignore_ascii_case("time,runtime")) {
+    let mut reading = Reading::of("md-workbench");
+    if !source.text.chars().take(HEAD).collect::<String>().to_lowercase().contains("runtime") {
         return Ok(reading);
     }
-    let latency = |(index, line): (usize, &str)| {
-        let value = line.split_once(',').and_then(|(_, value)| value.trim().trim_matches('"').parse::<f64>().ok());
-        value
-            .filter(|value| value.is_finite() && *value >= 0.0)
-            .with_context(|| format!("row {} is not a time and a latency", index + 2))
+    let is_header = |names: &[String]| {
+        let names: Vec<&str> = names.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
+        matches!(names[..], ["time", "runtime"] | ["runtime", "time"])
     };
-    let mut latencies = lines.enumerate().map(latency).collect::<Result<Vec<f64>>>()?;
-    ensure!(!latencies.is_empty(), "it has no latencies under its header");
+    let Some(sheet) = Sheet::parse(source.text, None, is_header)? else { return Ok(reading) };
+    let mut latencies = latencies(&sheet, source.text)?;
     latencies.sort_by(f64::total_cmp);
 
-    // Only the file's name says which operation it timed.
-    let kinds = ["precreate", "cleanup", "create", "delete", "read", "stat"];
-    let kind = source.name.split(|c: char| !c.is_ascii_alphabetic()).rfind(|word| kinds.contains(word));
-    let mut run = Run::new("md-workbench latency", kind, 1);
+    // Only the file's name, PREFIX-WAITING-ITERATION-OPERATION.csv, says what it timed.
+    let known = |word: &str| OPERATIONS.iter().find(|(name, _)| *name == word);
+    let operation = source.name.rsplit(|c: char| !c.is_ascii_alphabetic()).find_map(known);
+    let mut run = Run::new("md-workbench latency", operation.map(|(name, _)| *name), 1);
+    run.wrote = operation.is_some_and(|(_, wrote)| *wrote);
+    run.amount("waiting-time", waiting_time(source.name));
     run.seconds = Some(latencies.iter().sum());
-    run.add(Metric::time("latency mean"), stats::summarize(&latencies).mean);
+    run.add(Metric::mean_latency(), stats::summarize(&latencies).mean);
     for (name, share) in [("p50", 0.5), ("p99", 0.99), ("max", 1.0)] {
         let rank = (latencies.len() as f64 * share).ceil() as usize;
         run.add(Metric::time(&format!("latency {name}")), Some(latencies[rank - 1]));
     }
     reading.runs.push(run);
     Ok(reading)
+}
+
+fn latencies(sheet: &Sheet, text: &str) -> Result<Vec<f64>> {
+    let (start, column) = sheet.find("time").zip(sheet.find("runtime")).context("it lacks a column")?;
+    // `4.7684e-06` that is cut short is still a number, and up to a million times too large.
+    if let [.., before, last] = &sheet.rows[..] {
+        let has_exponent = |cell: &str| cell.split_once('e').is_some_and(|(_, exponent)| exponent.len() == 3);
+        let is_cut = !text.ends_with('\n') && has_exponent(before.cell(column)) && !has_exponent(last.cell(column));
+        ensure!(!is_cut, "line {}: the file is cut short within this row; remove it", last.line);
+    }
+    let mut latencies = Vec::new();
+    for row in &sheet.rows {
+        // The time is read only to see that the row is not a total or a note.
+        let time = sheet.number(row, start)?;
+        let latency = sheet.number(row, column)?;
+        latencies
+            .push(time.and(latency).with_context(|| format!("line {}: it is not a time and a latency", row.line))?);
+    }
+    Ok(latencies)
+}
+
+fn waiting_time(name: &str) -> Option<f64> {
+    let factor = name.rsplit('-').nth(2).filter(|part| matches!(part.as_bytes(), [.., b'.', _, _]))?;
+    factor.parse().ok().filter(|factor| *factor > 0.0)
 }

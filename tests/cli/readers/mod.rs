@@ -3,6 +3,7 @@
 mod fio;
 mod hyperfine;
 mod ior;
+mod metadata;
 mod sysbench;
 mod tables;
 
