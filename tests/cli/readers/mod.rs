@@ -4,6 +4,7 @@ mod fio;
 mod hyperfine;
 mod ior;
 mod metadata;
+mod pgbench;
 mod sysbench;
 mod tables;
 
