@@ -1,5 +1,6 @@
 //! The readers of other tools' output, through `abperf read` and `abperf compare`.
 
+mod db_bench;
 mod fio;
 mod hyperfine;
 mod ior;

@@ -1,0 +1,114 @@
+//! db_bench, of RocksDB and LevelDB. A result line is a run of its benchmark.
+
+mod benchmark;
+mod phases;
+
+use anyhow::Result;
+
+use self::benchmark::Limits;
+use self::phases::Step;
+use super::scan::{self, Section, Span};
+use super::{Reading, Run, Source};
+
+/// Parts of the lines in which db_bench says that an operation failed.
+const ERRORS: &[&str] = &["put error:", "get error:", "del error:", "merge error:", "open error:", "returned an error"];
+/// The starts of the lines of benchmarks that change the database and print no result.
+const SILENT_STEPS: &[&str] = &["flush memtable", "waitforcompaction(", "compact0", "compact1"];
+
+pub fn read(source: &Source) -> Result<Reading> {
+    let mut reading = Reading::of("db_bench");
+    if source.text.contains(" micros/op") || source.text.contains("Memtablerep:") {
+        for section in scan::sections(source.text, &["RocksDB:", "LevelDB:", "Keys:"]) {
+            read_section(&section, &mut reading)?;
+        }
+    }
+    Ok(reading)
+}
+
+fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
+    let starts: Vec<usize> = (0..section.lines.len()).filter(|at| benchmark::is_result(section.lines[*at])).collect();
+    let fault = |lines: &[Span]| {
+        lines.iter().find(|line| ERRORS.iter().any(|error| line.contains(error))).map(|line| line.excerpt())
+    };
+    let (header, limits) = header(section)?;
+    let mut steps = Vec::new();
+    let mut warm_ups = 0;
+    let mut previous = 0;
+    for (index, start) in starts.iter().copied().enumerate() {
+        let end = starts.get(index + 1).copied().unwrap_or(section.lines.len());
+        let before = &section.lines[previous..start];
+        previous = start;
+        let mut run = benchmark::read(section.lines[start], &section.lines[start + 1..end], &header, limits, reading)?;
+        run.invalid = fault(before).or(run.invalid);
+        if let Some(count) = before.iter().find_map(|line| line.after("Warming up benchmark by running")) {
+            warm_ups = count.until(" times").count()?;
+        }
+        if warm_ups > 0 {
+            warm_ups -= 1;
+            run.extras.clear();
+            for (mut metric, value) in std::mem::take(&mut run.values) {
+                metric.name.insert_str(0, "warm-up: ");
+                run.add_extra(metric, Some(value));
+            }
+            run.invalid = None;
+        }
+        let follows_change = before.iter().any(|line| SILENT_STEPS.iter().any(|step| line.starts_with(step)));
+        steps.push(Step { run, follows_change });
+    }
+
+    let has_header = section.field("Entries:").is_some();
+    let before = reading.runs.last().map_or(0, |run| run.number);
+    reading.runs.extend(phases::arrange(steps, has_header, before));
+    // RocksDB names its database as each benchmark starts.
+    let rest = &section.lines[previous..];
+    if let Some(why) = fault(rest).filter(|_| has_header) {
+        reading.failures.push(why);
+    } else if rest.iter().any(|line| line.starts_with("DB path:")) {
+        reading.failures.push("db_bench's output ends before the result of its last benchmark".into());
+    }
+    Ok(())
+}
+
+/// The options that db_bench prints. Those that older versions leave out are parameters only where they are set.
+fn header(section: &Section) -> Result<(Run, Limits)> {
+    let mut run = Run::new("db_bench", None, 0);
+    let text = |start: &str| section.field(start).map(Span::excerpt);
+    let number = |start: &str, pattern: &str| {
+        section.field(start).map(|field| field.numbers(pattern).map(|[number]| number)).transpose()
+    };
+    let set = |number: Option<f64>| number.filter(|number| *number > 0.0);
+    let key = number("Keys:", "{} bytes each*")?;
+    let values = section.field("Values:");
+    let value = values.map(|text| text.until("bytes each").until("avg").number()).transpose()?;
+    let compressed = values.map(|text| text.number_before("bytes after compression")).transpose()?.flatten();
+    run.amount("keys", key.map(|bytes| format!("{bytes} bytes")));
+    run.amount("values", value.map(|bytes| format!("{bytes} bytes")));
+    // By default a value compresses to half, so another size is not also another share.
+    let is_default = |(value, compressed): &(f64, f64)| (value / 2.0 - compressed).abs() <= 0.5;
+    let unusual = value.zip(compressed).filter(|sizes| !is_default(sizes));
+    run.amount("compressed values", unusual.map(|(_, bytes)| format!("{bytes} bytes")));
+    run.amount("value distribution", text("Values Distribution:"));
+    let timestamp = section.field("Keys:").map(|text| text.number_before("bytes user-defined timestamp"));
+    run.amount("timestamp", set(timestamp.transpose()?.flatten()).map(|bytes| format!("{bytes} bytes")));
+    run.amount("entries", section.field("Entries:").map(Span::count).transpose()?);
+    run.amount("keys per prefix", set(number("Keys per prefix:", "{}")?));
+    run.param("prefix", set(number("Prefix:", "{} bytes")?).map(|bytes| format!("{bytes} bytes")));
+    run.param("compression", text("Compression:"));
+    run.param("compression manager", text("Compression manager:"));
+    run.param("compression sampling", set(number("Compression sampling rate:", "{}")?));
+    run.param("memtable", text("Memtablerep:"));
+    run.param("perf level", number("Perf Level:", "{}")?.filter(|level| *level > 1.0));
+
+    let limits = Limits {
+        bytes_written: set(number("Write rate:", "{} bytes/second")?),
+        reads: set(number("Read rate:", "{} ops/second")?),
+        entry_bytes: key.unwrap_or_default() + value.unwrap_or_default(),
+    };
+    run.amount("write rate", limits.bytes_written.map(|rate| format!("{rate} bytes/s")));
+    run.amount("read rate", limits.reads.map(|rate| format!("{rate}/s")));
+    let version = section.field("RocksDB:").or(section.field("LevelDB:"));
+    run.fact("db_bench version", version.map(|text| text.without_prefix("version").unwrap_or(text).excerpt()));
+    run.fact("build", section.line_with("benchmarks unnecessarily slow").map(|_| "debug"));
+    section.label(&mut run);
+    Ok((run, limits))
+}

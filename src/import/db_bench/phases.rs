@@ -1,0 +1,52 @@
+//! Which result lines are repeats of one another. A benchmark that comes again after another, as in
+//! `readrandom,compact,readrandom`, finds a different database, and is a phase of its own.
+
+use std::collections::HashMap;
+
+use crate::import::Run;
+
+/// A longer list of benchmarks is not looked for in lines without their header.
+const LONGEST_LIST: usize = 64;
+
+pub struct Step {
+    /// Its phase is the name of its benchmark.
+    pub run: Run,
+    /// Whether a benchmark that prints no result changed the database just before it.
+    pub follows_change: bool,
+}
+
+/// Names and numbers the runs of one section, from after the number `before`. Lines without a header may have been
+/// picked from many starts of db_bench.
+pub fn arrange(steps: Vec<Step>, has_header: bool, before: u32) -> Vec<Run> {
+    let names: Vec<Option<String>> = steps.iter().map(|step| step.run.phase.clone()).collect();
+    let length = if has_header { names.len() } else { period(&names) };
+    let mut places: HashMap<&Option<String>, u32> = HashMap::new();
+    let mut samples: HashMap<Option<String>, u32> = HashMap::new();
+    let mut runs = Vec::new();
+    for (index, Step { mut run, follows_change }) in steps.into_iter().enumerate() {
+        let is_first = index % length == 0;
+        if is_first {
+            places.clear();
+        }
+        let place = places.entry(&names[index]).or_default();
+        if is_first || follows_change || names[index - 1] != names[index] {
+            *place += 1;
+        }
+        if *place > 1 {
+            run.phase = run.phase.map(|name| format!("{name} #{place}"));
+        }
+        let taken = samples.entry(run.phase.clone()).or_default();
+        run.number = before + *taken + 1;
+        *taken += u32::from(!run.values.is_empty());
+        runs.push(run);
+    }
+    // The next section goes on from the last run's number.
+    runs.sort_by_key(|run| run.number);
+    runs
+}
+
+/// The length of the shortest list that the names repeat at least twice, or else their number.
+fn period(names: &[Option<String>]) -> usize {
+    let repeats = |length: &usize| names.iter().zip(&names[*length..]).all(|(earlier, later)| earlier == later);
+    (1..=LONGEST_LIST.min(names.len() / 2)).find(repeats).unwrap_or(names.len())
+}
