@@ -6,6 +6,7 @@ mod hyperfine;
 mod ior;
 mod metadata;
 mod pgbench;
+mod strictness;
 mod sysbench;
 mod tables;
 
