@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Opens the stream from a worker. The number changes whenever a message does.
-const GREETING: &[u8] = b"abperf protocol 1\n";
+const GREETING: &[u8] = b"abperf protocol 2\n";
 /// A frame with nothing in it, which only says that its sender is there.
 pub const PING: &[u8] = &[0; 4];
 /// A login script may print this much ahead of the greeting.

@@ -58,6 +58,8 @@ pub struct Shape {
     pub counted: bool,
     /// Whether a trial is one pass of a fixed amount of work.
     pub fixed: bool,
+    /// Whether a run may use up what was prepared for its trial, so that a trial is exactly one run.
+    pub runs_once: bool,
     /// Whether its output may turn out to be a known tool's.
     pub reports: bool,
     /// Whether a trial starts a server, which is then the program that its settings are for.
@@ -76,6 +78,11 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Whether a trial may repeat its work, to warm up or to fill its length.
+    pub fn repeats(&self) -> bool {
+        !self.fixed && !self.runs_once
+    }
+
     /// For the more demanding of the two, in each respect.
     pub fn with(self, other: Self) -> Self {
         Self {
@@ -87,6 +94,7 @@ impl Shape {
             parallel: self.parallel || other.parallel,
             counted: self.counted || other.counted,
             fixed: self.fixed || other.fixed,
+            runs_once: self.runs_once || other.runs_once,
             reports: self.reports || other.reports,
             serves: self.serves || other.serves,
             server_share: self.server_share.or(other.server_share),

@@ -85,7 +85,7 @@ impl Style {
         let longest = keys.time("trial").unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
         let length = keys.time("trial").unwrap_or(usual.min(longest));
         let style = Self {
-            warmup: keys.time("warmup").filter(|_| !shape.fixed).unwrap_or(warmup.min(length / 4)),
+            warmup: keys.time("warmup").filter(|_| shape.repeats()).unwrap_or(warmup.min(length / 4)),
             // What a write measures depends on how long it runs, so that must not change between rounds.
             longest: if shape.writes { length } else { longest },
             length,
@@ -200,7 +200,8 @@ impl Runner<'_, '_> {
         let style = Style::planned(&self.record.plan, point, &self.courses[point].shape, false);
         let keys = &self.record.plan.points[point].keys[0];
         let Shape { fixed, needs_inspection, .. } = self.courses[point].shape;
-        let needs_pilot = keys.get("trial").is_some() && !fixed || sliced || needs_inspection;
+        let repeats = self.courses[point].shape.repeats();
+        let needs_pilot = keys.get("trial").is_some() && repeats || sliced || needs_inspection;
         if keys.time("warmup") == Some(Duration::ZERO) && !needs_pilot {
             return Ok(style);
         }
@@ -217,12 +218,12 @@ impl Runner<'_, '_> {
             for (variant, phase) in phases(&pilot) {
                 busiest[variant] = busy_share(phase).unwrap_or(0.0).max(busiest[variant]);
             }
-            if !sliced && slowest > style.length.as_secs_f64() {
+            if !sliced && (!repeats || slowest > style.length.as_secs_f64()) {
                 break;
             }
         }
-        let runs = (style.length.as_secs_f64() / slowest.max(1e-4)).round().clamp(1.0, 1e6) as u32;
-        let style = Style { runs: Some(runs), longest: style.length, ..style };
+        let filling = (style.length.as_secs_f64() / slowest.max(1e-4)).round().clamp(1.0, 1e6) as u32;
+        let style = Style { runs: Some(if repeats { filling } else { 1 }), longest: style.length, ..style };
         let mut shares = self.record.points[point].live_variants().into_iter().map(|variant| busiest[variant]);
         match shares.find(|share| (share - 1.0).abs() > COMMAND_BUSY_WITHIN) {
             Some(share) if sliced => {

@@ -84,3 +84,19 @@ fn the_gate_sets_the_exit_status() {
     place.sh("abperf report slower").expect(0).says("is worse than");
     place.sh("abperf report slower --fail-if-worse 10").expect(1);
 }
+
+#[test]
+fn with_setup_or_teardown_a_trial_is_one_run() {
+    let work = "--set 'cmd=if test -e stale; then rm stale; echo work >>log; else echo idle >>log; fi' --vary name=a,b";
+    for keys in [
+        "--set 'setup=touch stale'",
+        "--set 'teardown=touch stale'",
+        "--set 'setup=touch stale' --set trial=200ms --set warmup=100ms",
+    ] {
+        let place = Place::in_memory();
+        place.write("stale", "");
+        let report = place.run(0, &format!("command {work} {keys} --rounds 3"));
+        assert!(!place.read("log").contains("idle"), "{keys}");
+        assert_eq!(count(&report, 0, 1, "run"), 3, "{keys}");
+    }
+}

@@ -26,6 +26,9 @@ const KEYS: &[Key] = &[
         .same_for_all(),
 ];
 
+/// The keys that give each trial a state of its own, which only its first run would find.
+const PREPARING: [&str; 3] = ["setup", "teardown", "fs"];
+
 pub struct Command;
 
 impl Entry for Command {
@@ -53,7 +56,16 @@ impl Entry for Command {
 
 impl Workload for Command {
     fn needs(&self, keys: &Keys, _storage: &Storage) -> Result<Needs> {
+        let preparing = PREPARING.into_iter().find(|key| keys.get(key).is_some());
+        let mut notes = Vec::new();
+        if let Some(key) = preparing
+            && ["trial", "warmup"].iter().any(|length| keys.time(length).is_some_and(|time| !time.is_zero()))
+        {
+            notes.push(format!("with {key}, a trial is one run, whatever trial and warmup say"));
+        }
         let shape = Shape {
+            runs_once: preparing.is_some(),
+            notes,
             unsafe_to_slice: Some("a command may wait".into()),
             cannot_slice: keys.get("launcher").map(|_| "a launcher's ranks cannot be paused".into()),
             counted: true,
