@@ -120,27 +120,28 @@ impl Fleet {
         }
         let up = station.up.as_mut().context("there is no worker")?;
         let point = station.points.iter().position(|(own, _)| *own == plan.point).unwrap_or(0);
-        let own = RoundPlan { point, ..plan.clone() };
+        let mut own = RoundPlan { point, ..plan.clone() };
         // A command's pilot warmed another machine or boot, and what it showed of the programs stayed there.
         let cold: Vec<usize> =
             plan.order.iter().copied().filter(|variant| up.warm.insert((plan.point, *variant))).collect();
         let is_wanted =
             shape.needs_inspection || self.plan.points[plan.point].keys[0].time("warmup") != Some(Duration::ZERO);
-        let mut outcome = Outcome::default();
+        let mut warm_up = Outcome::default();
         if station.place != Place::Local && shape.counted && is_wanted && !plan.inspect && !cold.is_empty() {
             let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1) };
-            outcome = up
+            warm_up = up
                 .connection
                 .round(RoundPlan { order: cold, method, inspect: true, look: None, ..own.clone() }, deadline)?;
         }
-        if outcome.trials.iter().all(|trial| trial.invalid.is_none()) {
-            let warm_up = std::mem::replace(&mut outcome, up.connection.round(own, deadline)?);
-            outcome.proofs.extend(warm_up.proofs);
-            for trial in outcome.trials.iter_mut().filter(|trial| trial.facts.is_none()) {
-                trial.facts =
-                    warm_up.trials.iter().find(|own| own.variant == trial.variant).and_then(|own| own.facts.clone());
-            }
+        // A warm-up is traced and cold, so only its failures join the round.
+        let (failed, warmed): (Vec<_>, Vec<_>) = warm_up.trials.into_iter().partition(|trial| trial.invalid.is_some());
+        own.order.retain(|variant| failed.iter().all(|trial| trial.variant != *variant));
+        let mut outcome = if own.order.is_empty() { Outcome::default() } else { up.connection.round(own, deadline)? };
+        outcome.proofs.extend(warm_up.proofs);
+        for trial in outcome.trials.iter_mut().filter(|trial| trial.facts.is_none()) {
+            trial.facts = warmed.iter().find(|own| own.variant == trial.variant).and_then(|own| own.facts.clone());
         }
+        outcome.trials.extend(failed);
         up.sampled.extend((plan.purpose == Purpose::Verdict).then_some(plan.point));
         for trial in outcome.trials.iter_mut().filter(|_| !up.has_baseline) {
             let Some(mut own) = trial.facts.take() else { continue };

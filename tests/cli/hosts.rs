@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::support::{
     ABPERF, BRIEF, Place, Ran, assert_holds, assert_invalid, count, difference, eventually, guest_kernel, has,
-    has_postgres, is_root, proved,
+    has_postgres, is_root, mean, proved,
 };
 
 /// `ssh` is the real one, with a configuration in which every name is this machine.
@@ -75,6 +75,21 @@ fn trials_run_on_a_host_and_leave_nothing_there() {
     sh(&place, "abperf run syscall --set host=one --set 'reboot=echo no grub; exit 4'")
         .expect(3)
         .says("no grub / it exited with status 4");
+}
+
+#[test]
+fn a_warm_up_is_no_sample_when_another_variants_fails() {
+    let Some(place) = with_sshd() else { return };
+    // Only a traced run takes much memory. `c` fails in its second traced run, its warm-up on the second machine.
+    place.write(
+        "work",
+        "grep -q 'TracerPid:.0' /proc/$$/status && exit
+        dd if=/dev/zero of=/dev/null bs=64M count=1; test $SIDE != c || mkdir ../traced",
+    );
+    let report = run(&place, 3, "command --set host=one,two --set 'cmd=sh ../work' --vary env.SIDE=a,b,c --rounds 2");
+    assert_holds(&report["comparisons"][1]["reasons"], "File exists");
+    assert_eq!(report["comparisons"][0]["candidate"]["n"], 2);
+    assert!(mean(&report, 0, "peak memory") < 16e6 && mean(&report, 1, "peak memory") < 16e6);
 }
 
 #[test]
