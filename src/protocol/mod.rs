@@ -204,6 +204,8 @@ pub struct Outcome {
     pub trials: Vec<Trial>,
     /// For each phase of a sliced round, what each of its turns did.
     pub turns: Vec<Vec<Tally>>,
+    /// The wall time of those turns, with their heads and the waits between them.
+    pub turns_seconds: f64,
     pub noise: Noise,
     /// What was shown to hold, and for which variant.
     pub proofs: Vec<(usize, String)>,
@@ -223,6 +225,7 @@ impl Outcome {
         };
         self.trials.extend(other.trials);
         self.turns.extend(other.turns);
+        self.turns_seconds += other.turns_seconds;
         self.proofs.extend(other.proofs);
         self.notes.extend(other.notes);
     }

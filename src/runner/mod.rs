@@ -204,11 +204,13 @@ impl Runner<'_, '_> {
 
     /// Adapts the style to how a verdict round went.
     fn follow_up(&mut self, point: usize, style: Style, method: Method, outcome: &Outcome) -> Result<(), Halt> {
-        let measured = outcome.trials.iter().flat_map(|trial| &trial.phases).map(|phase| phase.seconds);
-        let course = &mut self.courses[point];
-        course.style = Some(style.after_round(course.last_round, &measured.collect::<Vec<_>>()));
+        let adapted = style.after_round(self.courses[point].last_round, outcome);
+        if adapted != style {
+            self.adopt(point, adapted)?;
+        }
 
         let Method::Sliced { turns } = method else { return Ok(()) };
+        let course = &mut self.courses[point];
         if course.shape.counted {
             course.carry_over.add_sliced_commands(outcome);
             if self.record.points[point].rounds % carry_over::COMMAND_CHECK_EVERY == 1 {

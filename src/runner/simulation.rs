@@ -47,6 +47,9 @@ pub struct Machine {
     pub noisiness: Vec<f64>,
     /// Whether pilots see the refill.
     pub refills_in_pilots: bool,
+    /// The seconds that a round takes to start, and that neighbours take before each turn.
+    pub preparation: f64,
+    pub handover: f64,
     pub halt_at: Option<(u32, Halt)>,
     pub history: Vec<RoundPlan>,
     plan: Plan,
@@ -64,6 +67,8 @@ impl Machine {
             shape: Shape { unsafe_to_slice: Some("it is simulated".into()), ..Shape::default() },
             noisiness: vec![1.0; plan.points.len()],
             refills_in_pilots: true,
+            preparation: 0.0,
+            handover: 0.0,
             halt_at: None,
             history: Vec::new(),
             plan: Plan { seed, ..plan.clone() },
@@ -127,7 +132,7 @@ impl Machine {
             let (loss, lasts) = self.variants[turn.variant].refill;
             let is_felt = length > 0.0 && (self.refills_in_pilots || self.history.len() > 1);
             let slowed = if is_felt { ((lasts - since) / length).clamp(0.0, 1.0) } else { 0.0 };
-            self.now += head;
+            self.now += self.handover + head;
             since += length;
             tallies.push(self.work(plan.point, turn.variant, length, 1.0 - loss * slowed));
             totals[turn.variant] += tallies[tallies.len() - 1];
@@ -147,6 +152,8 @@ impl Host for Machine {
         if let Some((_, halt)) = self.halt_at.as_ref().filter(|(at, _)| *at == number) {
             return Err(halt.clone());
         }
+        self.now += self.preparation;
+        let began = self.now;
         let mut outcome = Outcome::default();
         outcome.trials.extend(plan.order.iter().map(|&variant| Trial { variant, ..Trial::default() }));
         for _ in 0..self.plan.points[plan.point].phases.len() {
@@ -159,6 +166,9 @@ impl Host for Machine {
                     trial.phases.push(measured(totals[trial.variant], self.shape.writes));
                 }
             }
+        }
+        if matches!(plan.method, Method::Sliced { .. }) {
+            outcome.turns_seconds = self.now - began;
         }
         match deadline.filter(|deadline| self.elapsed() > *deadline) {
             Some(deadline) => {

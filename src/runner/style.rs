@@ -115,9 +115,14 @@ impl Style {
     }
 
     /// Lengthens trials whose preparation takes longer than they do.
-    pub fn after_round(self, took: Duration, measured: &[f64]) -> Self {
-        let overhead = took.as_secs_f64() - measured.iter().sum::<f64>() * (1.0 + self.dropped_share());
-        let each = Duration::try_from_secs_f64(overhead / measured.len() as f64).unwrap_or_default();
+    pub fn after_round(self, took: Duration, outcome: &Outcome) -> Self {
+        let count = phases(outcome).count() as f64;
+        let working = phases(outcome).map(|(_, phase)| phase.seconds).sum::<f64>() * (1.0 + self.dropped_share());
+        let preparing = took.as_secs_f64() - working.max(outcome.turns_seconds);
+        // Neighbours stretch the turns, and the preparation with them. Longer trials would win none of that back.
+        let planned = self.length.as_secs_f64() * (1.0 + self.dropped_share()) * count;
+        let stretch = (outcome.turns_seconds / planned).max(1.0);
+        let each = Duration::try_from_secs_f64(preparing / stretch / count).unwrap_or_default();
         // Halfway there, so that one slow start does not lengthen every round after it by much.
         let length = if each > self.length { (self.length + each) / 2 } else { self.length };
         Self { length: length.min(self.length * 2).min(self.longest), ..self }

@@ -4,7 +4,7 @@ use super::simulation::{Machine, Noise, Truth, speeds};
 use super::*;
 use crate::analysis::{Cell, Comparison, Gate, Verdict};
 use crate::plan::tests::plan;
-use crate::protocol::Data;
+use crate::protocol::{Data, Limit};
 
 const EXPERIMENTS: u64 = 600;
 /// 5%, and two standard errors of a share of that many.
@@ -200,4 +200,45 @@ fn carry_over_that_is_equal_rarely_does() {
         !machine.run().points[0].sliced
     });
     assert!(restarted <= 0.05, "{restarted}");
+}
+
+/// The time that the last round of a simulation measured for its first variant.
+fn last_length(machine: &Machine) -> Duration {
+    let time = |limit| if let Limit::Time(time) = limit { time } else { Duration::ZERO };
+    match &machine.history.last().unwrap().method {
+        Method::Whole { limit, .. } => time(*limit),
+        Method::Sliced { turns } => turns.iter().filter(|turn| turn.variant == 0).map(|turn| time(turn.limit)).sum(),
+    }
+}
+
+#[test]
+fn sliced_trials_grow_for_their_preparation_and_not_for_neighbours() {
+    let length = |preparation, handover| {
+        let mut machine = sliced_machine(1, [(0.0, 0.0); 2]);
+        (machine.preparation, machine.handover) = (preparation, handover);
+        assert!(machine.run().points[0].sliced);
+        last_length(&machine)
+    };
+    let quiet = length(0.02, 0.0);
+    assert_eq!(length(0.2, 0.004), quiet);
+    assert!(length(1.0, 0.0) > quiet * 8);
+}
+
+#[test]
+fn trials_that_have_grown_keep_their_length_when_resumed() {
+    let plan = plan("fileio", &format!("{TWO} --rounds 12"));
+    let mut machine = Machine::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0; 2]));
+    machine.preparation = 4.0;
+    let mut record = machine.run();
+    let grown = last_length(&machine);
+    assert!(grown > Duration::from_secs(1));
+
+    record.plan.rounds = Some(13);
+    let shapes = vec![machine.shape.clone()];
+    run(
+        record,
+        Bench { host: &mut machine, shapes, secrets: &Secrets::default(), profiles: false },
+        &mut |_, _| Ok(()),
+    );
+    assert!(machine.history.len() == 13 && last_length(&machine) >= grown);
 }

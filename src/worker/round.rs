@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -62,7 +62,9 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
                 for attempt in &mut attempts {
                     attempt.step(|running| running.begin(phase, &cpus, true).and_then(|()| running.mark(false)));
                 }
+                let began = Instant::now();
                 outcome.turns.push(take_turns(&mut attempts, turns, plan.timeout));
+                outcome.turns_seconds += began.elapsed().as_secs_f64();
                 attempts.iter_mut().for_each(|attempt| attempt.end_phase(&mut outcome, worker));
             }
             drop(pinned);
