@@ -132,10 +132,10 @@ impl<'a> Attempt<'a> {
         self.trial.invalid.get_or_insert_with(|| format!("{error:#}"));
     }
 
-    pub fn settle_ahead(&mut self) {
+    pub fn settle_ahead(&mut self, notes: &mut Vec<String>) {
         let storage = self.stage.storage.clone();
         if self.wrote_ahead && !storage.in_memory() {
-            self.step(|_| settle(&storage));
+            self.step(|_| settle(&storage, notes));
         }
     }
 
@@ -196,18 +196,18 @@ impl<'a> Attempt<'a> {
 
     /// Waits for what the trial wrote, and runs the user's teardown. An error leaves the machine in
     /// a state that nothing more can be measured in.
-    pub fn tear_down(&mut self) -> Result<()> {
-        if let Err(error) = self.settle_behind() {
+    pub fn tear_down(&mut self, notes: &mut Vec<String>) -> Result<()> {
+        if let Err(error) = self.settle_behind(notes) {
             self.fail(&error);
         }
         self.context.surveyed.workload.conclude(&mut self.trial.phases);
         self.stage.tear_down()
     }
 
-    fn settle_behind(&mut self) -> Result<()> {
+    fn settle_behind(&mut self, notes: &mut Vec<String>) -> Result<()> {
         let (storage, runs_command) = (&self.stage.storage, self.runs_command());
         if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote) {
-            let (started, mut values) = (Instant::now(), settle(storage)?);
+            let (started, mut values) = (Instant::now(), settle(storage, notes)?);
             if runs_command {
                 // A command may have written anywhere.
                 nix::unistd::sync();
@@ -222,7 +222,7 @@ impl<'a> Attempt<'a> {
         // Deleting files is work for the device too.
         let deletes = self.directory.take().is_some_and(|directory| Rc::strong_count(&directory) == 1);
         if deletes && !storage.in_memory() {
-            settle(storage)?;
+            settle(storage, notes)?;
         }
         Ok(())
     }

@@ -43,7 +43,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
         Method::Whole { warmup, limit } => {
             for &variant in &plan.order {
                 let mut attempt = Attempt::start(&context, variant, worker);
-                attempt.settle_ahead();
+                attempt.settle_ahead(&mut outcome.notes);
                 for phase in &surveyed.steps {
                     attempt.step(|running| running.begin(phase, &cpus(variant), false));
                     attempt.step(|running| running.whole(*warmup, *limit));
@@ -55,7 +55,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
         Method::Sliced { turns } => {
             let mut attempts: Vec<_> =
                 plan.order.iter().map(|&variant| Attempt::start(&context, variant, worker)).collect();
-            attempts.iter_mut().for_each(Attempt::settle_ahead);
+            attempts.iter_mut().for_each(|attempt| attempt.settle_ahead(&mut outcome.notes));
             // Handing over on the lanes' own CPU leaves it no time to go idle and slow down.
             let (cpus, pinned) = (cpus(0), Pinned::to(cpus(0)[0]).ok());
             for phase in &surveyed.steps {
@@ -74,7 +74,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
     let (renewed, storage) =
         (surveyed.shared_data.as_ref().filter(|_| !surveyed.keeps_data()), &surveyed.sites[0].storage);
     if renewed.is_some_and(|data| worker.shared.remove(data).is_some()) && !storage.in_memory() {
-        settle(storage)?;
+        settle(storage, &mut outcome.notes)?;
     }
     outcome.notes.extend(context.profiler.iter().flat_map(|profiler| profiler.borrow().notes.clone()));
     outcome.noise = Activity::now(with_io).since(&before);
@@ -105,7 +105,7 @@ fn take_turns(attempts: &mut [Attempt], turns: &[Turn], timeout: Duration) -> Ve
 /// Ends the trials and whatever they started, and leaves the machine quiet and as it was.
 fn finish(mut attempts: Vec<Attempt>, outcome: &mut Outcome, worker: &mut Worker) -> Result<()> {
     attempts.iter_mut().for_each(|attempt| attempt.close(outcome, worker));
-    let torn_down: Vec<Result<()>> = attempts.iter_mut().map(Attempt::tear_down).collect();
+    let torn_down: Vec<Result<()>> = attempts.iter_mut().map(|attempt| attempt.tear_down(&mut outcome.notes)).collect();
     processes::end_descendants();
     // Last first, since each saved the values that the one before it had set.
     let trials: Vec<_> = attempts.into_iter().rev().map(|attempt| attempt.undo(worker)).collect();

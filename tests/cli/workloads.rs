@@ -157,3 +157,17 @@ fn writes_to_a_device_are_synced_and_settled() {
         assert_holds(&report, "settle bytes");
     }
 }
+
+#[test]
+fn settling_that_gives_up_says_so() {
+    if !is_root() {
+        return;
+    }
+    // In this mount namespace, the loop device's counters then always show a request in flight.
+    let run = "abperf run command --set dir=data --set 'cmd=echo >>log' --set warmup=0 --rounds 1 --format json";
+    let jam = "echo 0 0 0 0 0 0 0 0 1 0 0 >stat; mount --bind stat /sys/block/${DISK#/dev/}/stat";
+    let place = Place::isolated();
+    let ran = place.with_ext4(&format!("{run} >quiet; {jam}; {run}"));
+    ran.expect(0).says("settling gave up when the device had not gone quiet in 1 s");
+    assert!(place.read("quiet").contains("settle time") && !place.read("quiet").contains("gave up"));
+}
