@@ -20,7 +20,10 @@ pub struct Stretch {
     pub dropped: u64,
 }
 
-/// The clock is read once an operation: each one's end is the next one's start.
+/// How many operations share a reading of the clock, where that costs as much as one of them.
+const BATCH: u64 = 64;
+
+/// The clock is read once an operation, or once a batch: each one's end is the next one's start.
 pub struct Meter {
     clock: Clock,
     now: u64,
@@ -31,12 +34,15 @@ pub struct Meter {
     bytes: u64,
     kinds: &'static [&'static str],
     latencies: Vec<Latency>,
+    /// For each kind, the mean latency in each batch.
+    batches: Vec<Latency>,
 }
 
 impl Meter {
     pub fn new(clock: Clock, kinds: &'static [&'static str]) -> Self {
         let latencies = vec![Latency::default(); kinds.len()];
-        Self { clock, now: 0, deadline: 0, limit: None, operations: 0, bytes: 0, kinds, latencies }
+        let batches = latencies.clone();
+        Self { clock, now: 0, deadline: 0, limit: None, operations: 0, bytes: 0, kinds, latencies, batches }
     }
 
     /// Runs `lane` for `head` unmeasured, and then up to `limit`, counted from `start` so that all
@@ -110,6 +116,20 @@ impl Meter {
         self.count(kind, started, bytes);
     }
 
+    /// Does a batch of a very short operation, and counts each as having taken the batch's mean.
+    #[inline]
+    pub fn batch(&mut self, kind: usize, mut operation: impl FnMut()) {
+        let started = self.now;
+        for _ in 0..BATCH {
+            operation();
+        }
+        let ticks = self.skip().saturating_sub(started);
+        self.operations += BATCH;
+        if self.limit.is_some() {
+            self.batches[kind].record((self.clock.nanoseconds(ticks) + BATCH / 2) / BATCH);
+        }
+    }
+
     /// Like [`Self::lap`] for a call, such as fsync, that takes time but is not the work itself.
     pub fn lap_overhead(&mut self, kind: usize) {
         self.lap(kind, 0);
@@ -147,7 +167,10 @@ impl Meter {
         }
     }
 
-    pub fn into_latencies(self) -> Vec<(String, Latency)> {
+    pub fn into_latencies(mut self) -> Vec<(String, Latency)> {
+        for (own, batches) in self.latencies.iter_mut().zip(&self.batches).filter(|(_, batches)| batches.count() > 0) {
+            (0..BATCH).for_each(|_| own.merge(batches));
+        }
         let named = self.kinds.iter().map(|kind| (*kind).to_owned()).zip(self.latencies);
         named.filter(|(_, latency)| latency.count() > 0).collect()
     }

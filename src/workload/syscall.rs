@@ -75,7 +75,7 @@ impl Prepared for Trial {
 
     fn lane(&self, phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
         Ok(match phase {
-            "null" => Box::new(Repeat(Null)),
+            "null" => Box::new(Null),
             "pipe" => Box::new(Repeat(RoundTrip::new().context("cannot set up the pipes")?)),
             "fault" => Box::new(Repeat(Fault::new().context("cannot map memory")?)),
             _ => Box::new(Repeat(Contender { lock: &self.lock, taken: 0 })),
@@ -113,15 +113,21 @@ impl<O: Operation> Lane for Repeat<O> {
     }
 }
 
-/// getppid, which no C library caches.
+/// getppid, which no C library caches. It is so short that it is timed in batches.
 struct Null;
 
-impl Operation for Null {
-    const KIND: &'static [&'static str] = &["call"];
+impl Lane for Null {
+    fn kinds(&self) -> &'static [&'static str] {
+        &["call"]
+    }
 
-    fn once(&mut self, _meter: &mut Meter) -> io::Result<()> {
-        std::hint::black_box(nix::unistd::getppid());
-        Ok(())
+    fn run(&mut self, meter: &mut Meter) -> Result<()> {
+        loop {
+            meter.batch(0, || _ = std::hint::black_box(nix::unistd::getppid()));
+            if !meter.is_running() {
+                return Ok(());
+            }
+        }
     }
 }
 

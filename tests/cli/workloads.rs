@@ -171,3 +171,10 @@ fn settling_that_gives_up_says_so() {
     ran.expect(0).says("settling gave up when the device had not gone quiet in 1 s");
     assert!(place.read("quiet").contains("settle time") && !place.read("quiet").contains("gave up"));
 }
+
+#[test]
+fn null_calls_share_their_readings_of_the_clock() {
+    // A trial this short ends at its first reading.
+    let report = Place::new().run(0, "syscall --set tests=null --set trial=1ns --set warmup=0 --rounds 3");
+    assert_eq!(count(&report, 0, 0, "call"), 3 * 64);
+}
