@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use nix::time::ClockId;
+use nix::unistd::Pid;
 
 use crate::record::Noise;
 
@@ -43,6 +45,14 @@ impl Activity {
             at: Instant::now(),
             kernel_threads,
         }
+    }
+
+    /// Like [`Self::now`], where the work is that of a `child` that is still running.
+    pub fn beside(child: u32) -> Self {
+        let mut activity = Self::now(true);
+        let used = ClockId::pid_cpu_clock_id(Pid::from_raw(child as i32)).and_then(ClockId::now);
+        activity.own += used.map_or(0.0, |used| Duration::from(used).as_secs_f64());
+        activity
     }
 
     pub fn since(&self, before: &Self) -> Noise {

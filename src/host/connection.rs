@@ -10,6 +10,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::guest::Guest;
 use super::{GUARDIAN_ROLE, Halt, is_interrupted};
+use crate::facts::Activity;
 use crate::journal::guardian::Holds;
 use crate::journal::processes;
 use crate::plan::Point;
@@ -87,10 +88,13 @@ impl Connection {
     }
 
     pub fn round(&mut self, plan: RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
-        match self.ask(&Request::Round(plan), deadline)? {
-            Reply::Round(outcome) => Ok(outcome),
-            _ => Err(out_of_turn()),
+        // A guest cannot see what else runs on this machine.
+        let before = matches!(self.carrier, Carrier::Qemu(_)).then(|| Activity::beside(self.child.id()));
+        let Reply::Round(mut outcome) = self.ask(&Request::Round(plan), deadline)? else { return Err(out_of_turn()) };
+        if let Some(before) = before {
+            outcome.add_host_noise(Activity::beside(self.child.id()).since(&before));
         }
+        Ok(outcome)
     }
 
     fn is_readable(&self, within: Duration) -> bool {

@@ -213,9 +213,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Adds the part of the round that ran in another place. The noise is the worse of the two.
-    pub fn add(&mut self, other: Self) {
-        let (own, more) = (self.noise, other.noise);
+    /// Keeps the worse of the two noises, in each respect.
+    fn add_noise(&mut self, more: Noise) {
+        let own = self.noise;
         let worse = |own: Option<f64>, more: Option<f64>| own.into_iter().chain(more).reduce(f64::max);
         self.noise = Noise {
             neighbours: worse(own.neighbours, more.neighbours),
@@ -223,6 +223,17 @@ impl Outcome {
             pressure: std::array::from_fn(|kind| worse(own.pressure[kind], more.pressure[kind])),
             disturbed: own.disturbed || more.disturbed,
         };
+    }
+
+    /// Adds the noise of the machine under a guest. Its processes are neighbours as well as the guest's own.
+    pub fn add_host_noise(&mut self, host: Noise) {
+        let neighbours = self.noise.neighbours.into_iter().chain(host.neighbours).reduce(|own, more| own + more);
+        self.add_noise(Noise { neighbours, ..host });
+    }
+
+    /// Adds the part of the round that ran in another place.
+    pub fn add(&mut self, other: Self) {
+        self.add_noise(other.noise);
         self.trials.extend(other.trials);
         self.turns.extend(other.turns);
         self.turns_seconds += other.turns_seconds;

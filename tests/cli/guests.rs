@@ -60,6 +60,16 @@ fn a_guest_has_entropy_before_its_disk_is_mounted() {
 }
 
 #[test]
+fn a_guests_noise_includes_its_hosts() {
+    let Some(kernel) = guest_kernel() else { return };
+    let run = format!("abperf run command --set kernel={kernel} --set 'cmd=sleep 2' --set warmup=0s --rounds 1");
+    // The hog takes only idle time, so the machine is busy and no other test is slowed.
+    let ran = Place::new().sh(&format!("nice -n 19 sha1sum /dev/zero & trap 'kill $!' EXIT; {run}")).expect(0);
+    let cpus = ran.stdout.split_once("neighbours used ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    assert!(cpus > Some(0.4), "{}", ran.stdout);
+}
+
+#[test]
 fn mariadb_is_carried_in() {
     if let Some(kernel) = guest_kernel().filter(|_| has("mariadbd")) {
         let keys = "--set server=mariadb --set rows=100 --set tests=point-query --set db.innodb_doublewrite=off";
