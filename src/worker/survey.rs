@@ -61,6 +61,7 @@ pub fn survey(points: Vec<Point>, destroy: &[String], holds: Holds) -> Result<Ve
     let (mut storages, mut problems) = (HashMap::new(), Vec::new());
     for (point, keys) in points.iter().flat_map(|point| point.keys.iter().map(move |keys| (point, keys))) {
         workload::named(&point.workload)?.permit(keys, destroy)?;
+        workload::check_syntax(keys)?;
         let dir = dir_of(keys);
         if !storages.contains_key(dir) {
             storages

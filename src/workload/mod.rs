@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use clock::Clock;
+pub use command::check_syntax;
 pub use meter::{Meter, Stretch};
 pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 

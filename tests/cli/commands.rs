@@ -1,6 +1,6 @@
 //! The `command` workload.
 
-use crate::support::{Place, assert_holds, count, mean};
+use crate::support::{Place, assert_holds, can, count, mean};
 
 #[test]
 fn every_round_runs_each_variant_once_in_the_order_of_the_seed() {
@@ -99,4 +99,17 @@ fn with_setup_or_teardown_a_trial_is_one_run() {
         assert!(!place.read("log").contains("idle"), "{keys}");
         assert_eq!(count(&report, 0, 1, "run"), 3, "{keys}");
     }
+}
+
+#[test]
+fn bash_syntax_that_sh_would_misread_is_refused() {
+    let place = Place::new();
+    if !can(place.sh("readlink /bin/sh").stdout.trim().ends_with("dash"), "dash as /bin/sh") {
+        return;
+    }
+    let run = |keys: &str| place.sh(&format!("abperf run command {keys} --rounds 1"));
+    run("-a 'cmd=sleep 0.05 &> /dev/null' -b 'cmd=sleep 0.2 &> /dev/null'").expect(2).says("write `>FILE 2>&1`");
+    run("--set 'cmd=for i in {1..100}; do true; done'").expect(2).says("does not expand `{1..9}`");
+    run("--set cmd=true -b 'setup=make &>log'").expect(2).says("setup is run by /bin/sh");
+    run("--set \"cmd=bash -c 'true &> /dev/null'\"").expect(0);
 }

@@ -4,12 +4,14 @@ mod inspector;
 mod launcher;
 mod runs;
 mod shell;
+mod syntax;
 mod tool;
 
 use anyhow::Result;
 
 pub(super) use self::runs::Shell;
 pub(super) use self::shell::{Printed, Usage};
+pub use self::syntax::check as check_syntax;
 
 use self::launcher::Launcher;
 use super::{Findings, Needs, Prepared, Seat, Workload};
