@@ -145,6 +145,9 @@ impl<'a> Attempt<'a> {
         self.trial.output = found.output;
         self.facts.extend(found.facts);
         outcome.notes.extend(found.notes);
+        if found.left_server {
+            self.context.surveyed.sites[self.trial.variant].leaves_server.set(true);
+        }
         let proved = fault.map_or(Ok(()), |reason| Err(anyhow!(reason))).and_then(|()| {
             self.proofs.extend(found.proofs);
             match found.inspection {

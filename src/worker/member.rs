@@ -72,6 +72,7 @@ fn obey(link: &Link) -> Result<()> {
                     environment: &brief.environment,
                     inspect: brief.inspect,
                     listen: brief.listen,
+                    leaves_server: brief.leaves_server,
                 };
                 prepared = Some(workload.prepare(&seat, &mut progress)?);
                 Answer::Done

@@ -28,6 +28,7 @@ pub struct Brief {
     pub environment: Vec<(String, String)>,
     pub inspect: bool,
     pub listen: bool,
+    pub leaves_server: bool,
     pub runs_commands: bool,
     pub counts_hardware: bool,
 }

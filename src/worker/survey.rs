@@ -1,5 +1,6 @@
 //! Checks, before anything runs, that this machine and this user can run a plan's points.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -41,6 +42,8 @@ pub struct Site {
     pub capacity: u64,
     pub cpus: Vec<usize>,
     pub needs: Needs,
+    /// Whether a trial's command has been seen to leave a server running.
+    pub leaves_server: Cell<bool>,
 }
 
 impl Site {
@@ -116,6 +119,7 @@ fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site>
         storage: storage.clone(),
         foreseen,
         needs,
+        leaves_server: Cell::new(false),
     })
 }
 

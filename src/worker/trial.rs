@@ -81,6 +81,7 @@ impl<'a> Running<'a> {
             environment,
             inspect: context.plan.inspect,
             listen: context.plan.listen,
+            leaves_server: site.leaves_server.get(),
             runs_commands: site.needs.shape.counted,
             // In a guest they trap to the hypervisor at every context switch.
             counts_hardware: stage.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),

@@ -28,6 +28,8 @@ pub struct Meter {
     clock: Clock,
     now: u64,
     deadline: u64,
+    /// The ticks of this turn that were none of the work's.
+    left_out: u64,
     /// Absent while the work is only warming up.
     limit: Option<Limit>,
     operations: u64,
@@ -42,7 +44,18 @@ impl Meter {
     pub fn new(clock: Clock, kinds: &'static [&'static str]) -> Self {
         let latencies = vec![Latency::default(); kinds.len()];
         let batches = latencies.clone();
-        Self { clock, now: 0, deadline: 0, limit: None, operations: 0, bytes: 0, kinds, latencies, batches }
+        Self {
+            clock,
+            now: 0,
+            deadline: 0,
+            left_out: 0,
+            limit: None,
+            operations: 0,
+            bytes: 0,
+            kinds,
+            latencies,
+            batches,
+        }
     }
 
     /// Runs `lane` for `head` unmeasured, and then up to `limit`, counted from `start` so that all
@@ -67,8 +80,15 @@ impl Meter {
         };
         (self.limit, self.operations, self.bytes) = (Some(limit), 0, 0);
         let start = self.now;
+        self.left_out = 0;
         lane.run(self)?;
-        Ok(Stretch { start, end: self.now.max(start), operations: self.operations, bytes: self.bytes, dropped })
+        Ok(Stretch {
+            start,
+            end: (self.now - self.left_out).max(start),
+            operations: self.operations,
+            bytes: self.bytes,
+            dropped,
+        })
     }
 
     #[inline]
@@ -141,6 +161,12 @@ impl Meter {
     pub fn skip(&mut self) -> u64 {
         self.now = self.clock.now();
         self.now
+    }
+
+    /// Reads the clock. The time since counts in nothing.
+    pub fn leave_out(&mut self) {
+        let before = self.now;
+        self.left_out += self.skip().saturating_sub(before);
     }
 
     /// Counts an operation that ran from `started` until the clock was last read.

@@ -140,6 +140,8 @@ pub struct Seat<'a> {
     pub inspect: bool,
     /// Whether to look for a known tool's results in their output.
     pub listen: bool,
+    /// Whether an earlier trial of the variant found [`Findings::left_server`].
+    pub leaves_server: bool,
 }
 
 /// One process of a trial, ready to run its phases.
@@ -213,6 +215,8 @@ pub struct Findings {
     pub notes: Vec<String>,
     /// Whether it turned out to write to a device.
     pub wrote: bool,
+    /// Whether its command left a process running that was not part of the work.
+    pub left_server: bool,
     /// What was seen of its programs, or why nothing could be.
     pub inspection: Option<Result<Inspection, String>>,
 }
@@ -227,6 +231,7 @@ impl Findings {
         self.proofs.extend(other.proofs);
         self.notes.extend(other.notes);
         self.wrote |= other.wrote;
+        self.left_server |= other.left_server;
         self.inspection = self.inspection.take().or(other.inspection);
     }
 }

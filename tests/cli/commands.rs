@@ -1,6 +1,6 @@
 //! The `command` workload.
 
-use crate::support::{Place, assert_holds, can, count, mean};
+use crate::support::{Place, assert_holds, assert_invalid, can, count, mean};
 
 #[test]
 fn every_round_runs_each_variant_once_in_the_order_of_the_seed() {
@@ -112,4 +112,26 @@ fn bash_syntax_that_sh_would_misread_is_refused() {
     run("--set 'cmd=for i in {1..100}; do true; done'").expect(2).says("does not expand `{1..9}`");
     run("--set cmd=true -b 'setup=make &>log'").expect(2).says("setup is run by /bin/sh");
     run("--set \"cmd=bash -c 'true &> /dev/null'\"").expect(0);
+}
+
+#[test]
+fn work_left_in_the_background_is_invalid() {
+    let place = Place::new();
+    place.write("script", "sleep 0.8 &\n");
+    let run = |status, other: &str| place.run(status, &format!("command -a cmd=true -b 'cmd={other}' --rounds 2"));
+    assert_invalid(&run(3, "sh script"), "left work in the background");
+    assert_invalid(&run(3, "sha1sum /dev/zero &"), "end it with `wait`");
+    for waited in ["sleep 0.01 & wait", "sleep 600 & kill $!"] {
+        assert!(!run(0, waited)["cells"][0]["notes"].to_string().contains("left processes"));
+    }
+}
+
+#[test]
+fn a_daemon_is_ended_after_each_run_and_the_report_says_that_all_were_cold() {
+    let place = Place::in_memory();
+    let start = "setsid -f sh -c 'echo $$ >pid; exec sleep 600'; until test -s pid; do :; done";
+    place.write("client", format!("if kill -0 $(cat pid); then echo warm; else rm -f pid; {start}; fi >>log"));
+    let report = place.run(0, "command --set 'cmd=sh client' --vary name=a,b --set trial=300ms --rounds 2");
+    assert_holds(&report["cells"][0]["notes"], "every run was cold");
+    assert_eq!(place.read("log"), "");
 }

@@ -1,5 +1,6 @@
 //! `command`: any shell command, timed from start to exit, or judged by its own results if it is a known tool.
 
+mod background;
 mod inspector;
 mod launcher;
 mod runs;
@@ -90,6 +91,6 @@ impl Workload for Command {
             }
             Ok(())
         };
-        Shell::prepare(seat, text, is_read.then(|| Box::new(read) as _))
+        Shell::adopting(seat, text, is_read.then(|| Box::new(read) as _))
     }
 }

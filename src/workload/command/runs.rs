@@ -3,12 +3,14 @@
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
+use super::background::{self, Left};
 use super::inspector::Inspector;
 use super::shell::{Printed, Run, Usage};
 use crate::facts::Inspection;
 use crate::journal::guardian::signal_pipe;
+use crate::journal::processes;
 use crate::protocol::Limit;
 use crate::units::Metric;
 use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
@@ -16,27 +18,46 @@ use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
 /// Adds what a run printed to the findings. An error means that the work was not done.
 pub type Reader = Box<dyn Fn(&Printed, &Usage, &mut Findings) -> Result<()> + Sync>;
 
+const LEFT_PROCESSES: &str = "the command left processes running; they were ended after each run, so every run was \
+    cold, and their work is not measured";
+
 pub struct Shell {
     text: String,
     dir: PathBuf,
     environment: Vec<(String, String)>,
     inspect: bool,
+    /// Whether whatever the command leaves becomes this process's child, however it detaches itself.
+    adopts: bool,
+    leaves_server: bool,
     reader: Option<Reader>,
     child_changed: UnixStream,
 }
 
 impl Shell {
     pub fn prepare(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
+        Ok(Box::new(Self::new(seat, text, reader)?))
+    }
+
+    /// For the user's own command, which may leave anything behind.
+    pub(super) fn adopting(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
+        // A traced process cannot end until its tracer has, so the worker ends those after the trial.
+        let adopts = !seat.inspect;
+        nix::sys::prctl::set_child_subreaper(adopts)?;
+        Ok(Box::new(Self { adopts, ..Self::new(seat, text, reader)? }))
+    }
+
+    fn new(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Self> {
         let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
         let (dir, environment) = (seat.dir.into(), seat.environment.into());
-        Ok(Box::new(Self { text, dir, environment, inspect: seat.inspect, reader, child_changed }))
+        let Seat { inspect, leaves_server, .. } = *seat;
+        Ok(Self { text, dir, environment, inspect, adopts: false, leaves_server, reader, child_changed })
     }
 }
 
 impl Prepared for Shell {
     fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
         let (measured, found) = Default::default();
-        Ok(Box::new(Runs { shell: self, paused: None, measured, inspection: None, found }))
+        Ok(Box::new(Runs { shell: self, paused: None, measured, inspection: None, left_server: false, found }))
     }
 }
 
@@ -45,6 +66,7 @@ struct Runs<'a> {
     paused: Option<Run>,
     measured: Vec<Usage>,
     inspection: Option<Result<Inspection, String>>,
+    left_server: bool,
     found: Findings,
 }
 
@@ -59,6 +81,32 @@ impl Runs<'_> {
             }
         }
         start(None)
+    }
+
+    /// Ends what a finished run left. If it `is_timed`, work among that is an error.
+    fn clear(&mut self, run: &mut Run, usage: &Usage, is_timed: bool) -> Result<()> {
+        if !self.shell.adopts {
+            self.left_server |= run.end_group() && !self.shell.inspect;
+            return Ok(());
+        }
+        if !background::is_any() {
+            return Ok(());
+        }
+        // Telling takes seconds, so it is done until a variant is known to leave a server.
+        let left = match is_timed && !self.left_server && !self.shell.leaves_server {
+            true => background::watch(usage.wall, |limit| run.linger(&self.shell.child_changed, limit))?,
+            false => Left::Server,
+        };
+        processes::end_descendants();
+        if let Left::Work(time) = left {
+            bail!(
+                "the command left work in the background, which went on for {} ms or more after its shell and would \
+                 not be timed; end it with `wait`, or `kill` what is not to be timed",
+                time.as_millis()
+            );
+        }
+        self.left_server |= left == Left::Server;
+        Ok(())
     }
 }
 
@@ -88,6 +136,7 @@ impl Lane for Runs<'_> {
                 let hindered = inspector.hindered().filter(|_| !usage.status.success());
                 self.inspection = Some(hindered.clone().map_or_else(|| Ok(inspector.finish()), Err));
                 if hindered.is_some() {
+                    run.end_group();
                     continue;
                 }
             }
@@ -97,6 +146,8 @@ impl Lane for Runs<'_> {
                 self.found = Findings::default();
                 read(&run.printed(), &usage, &mut self.found)?;
             }
+            self.clear(&mut run, &usage, self.found.reported.is_empty())?;
+            meter.leave_out();
             self.measured.extend(meter.limit().map(|_| usage));
             if !meter.is_running() {
                 break;
@@ -108,10 +159,8 @@ impl Lane for Runs<'_> {
     fn findings(&self) -> Findings {
         let mean = |of: fn(&Usage) -> f64| self.measured.iter().map(of).sum::<f64>() / self.measured.len() as f64;
         let mut found = self.found.clone();
-        if self.measured.iter().any(|usage| usage.left_processes) {
-            found
-                .notes
-                .push("the command left processes running; they were ended, and their work is not measured".into());
+        if self.left_server {
+            found.notes.push(LEFT_PROCESSES.into());
         }
         Findings {
             values: vec![
@@ -122,6 +171,7 @@ impl Lane for Runs<'_> {
                 (Metric::bytes("peak memory"), mean(|usage| usage.peak_memory)),
             ],
             inspection: self.inspection.clone(),
+            left_server: self.left_server,
             wrote: self.measured.iter().any(|usage| usage.bytes_written > 0.0),
             ..found
         }

@@ -33,7 +33,6 @@ pub struct Usage {
     /// From and to a device.
     pub bytes_read: f64,
     pub bytes_written: f64,
-    pub left_processes: bool,
 }
 
 #[derive(Clone)]
@@ -134,24 +133,37 @@ impl Run {
     }
 
     /// Waits for the shell to exit, for at most `limit`.
-    pub fn wait(&mut self, mut child_changed: &UnixStream, limit: Option<Duration>) -> Result<Option<Usage>> {
+    pub fn wait(&mut self, child_changed: &UnixStream, limit: Option<Duration>) -> Result<Option<Usage>> {
         let deadline = limit.map(|limit| Instant::now() + limit);
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let pipes = self.outputs.iter().filter_map(|output| output.pipe.as_ref()).map(AsFd::as_fd);
-            let mut watched: Vec<_> =
-                [child_changed.as_fd()].into_iter().chain(pipes).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            match ppoll(&mut watched, left.map(Into::into), None) {
-                Err(errno) if errno != Errno::EINTR => return Err(errno.into()),
-                _ if watched[0].any() == Some(true) => drop(child_changed.read(&mut [0; 64])),
-                _ => {}
-            }
+            self.poll(child_changed, left)?;
             let usage = self.reap()?;
             self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
             if usage.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(usage);
             }
         }
+    }
+
+    /// Waits for output or a child's end, for at most `limit`.
+    fn poll(&self, mut child_changed: &UnixStream, limit: Option<Duration>) -> Result<()> {
+        let pipes = self.outputs.iter().filter_map(|output| output.pipe.as_ref()).map(AsFd::as_fd);
+        let mut watched: Vec<_> =
+            [child_changed.as_fd()].into_iter().chain(pipes).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        match ppoll(&mut watched, limit.map(Into::into), None) {
+            Err(errno) if errno != Errno::EINTR => return Err(errno.into()),
+            _ if watched[0].any() == Some(true) => drop(child_changed.read(&mut [0; 64])),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::wait`] once the shell has exited, for the processes that still write to its pipes.
+    pub fn linger(&mut self, child_changed: &UnixStream, limit: Duration) -> Result<()> {
+        self.poll(child_changed, Some(limit))?;
+        self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
+        Ok(())
     }
 
     fn reap(&mut self) -> Result<Option<Usage>> {
@@ -178,8 +190,12 @@ impl Run {
             peak_memory: usage.ru_maxrss as f64 * 1024.0,
             bytes_read: usage.ru_inblock as f64 * 512.0,
             bytes_written: usage.ru_oublock as f64 * 512.0,
-            left_processes: killpg(self.pid, Signal::SIGKILL).is_ok() && self.inspector.is_none(),
         }))
+    }
+
+    /// Ends what remains of the shell's process group, and says whether anything did.
+    pub fn end_group(&self) -> bool {
+        killpg(self.pid, Signal::SIGKILL).is_ok()
     }
 
     pub fn printed(&self) -> Printed {

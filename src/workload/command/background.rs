@@ -1,0 +1,84 @@
+//! The processes that a command leaves when its shell exits. They are either work that nobody
+//! waited for, which makes the time wrong, or servers, which are ended.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, getsid};
+use procfs::process::Process;
+
+use crate::observe::Scope;
+
+/// A process that is still there and idle after this long is taken for a server.
+const PATIENCE: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(20);
+/// A helper that was told to end may take this long, or this share of the run.
+const LEAST_TAIL: Duration = Duration::from_millis(5);
+const TAIL_SHARE: f64 = 0.1;
+/// Work is busy at nearly all of this many last looks.
+const LOOKS: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Left {
+    /// Nothing that matters.
+    Nothing,
+    Server,
+    /// Work that went on for at least this long after the shell.
+    Work(Duration),
+}
+
+/// Reaps the children that have ended. Says whether any remain, and whether one ended of itself.
+fn reap() -> (bool, bool) {
+    let mut has_exited = false;
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => return (true, has_exited),
+            Ok(status) => has_exited |= matches!(status, WaitStatus::Exited(..)),
+            Err(_) => return (false, has_exited),
+        }
+    }
+}
+
+/// Whether the command left any process. The caller must be a subreaper, with no other children.
+pub fn is_any() -> bool {
+    reap().0
+}
+
+/// The descendants that have not made a session of their own, as a daemon does.
+fn attached() -> Vec<i32> {
+    let mut family = Scope::Family(Pid::this().as_raw()).members();
+    family.retain(|pid| getsid(Some(Pid::from_raw(*pid))) == getsid(None));
+    family
+}
+
+fn is_busy(pid: i32) -> bool {
+    let mut threads = Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
+    threads.any(|thread| thread.stat().is_ok_and(|stat| matches!(stat.state, 'R' | 'D')))
+}
+
+/// Lets the processes go on, to see what they are. The shell ran for `wall`, and `wait` passes up to
+/// the given time, or less if a child ends.
+pub fn watch(wall: Duration, mut wait: impl FnMut(Duration) -> Result<()>) -> Result<Left> {
+    let began = Instant::now();
+    let mut looks = Vec::new();
+    let mut worked = Duration::ZERO;
+    while began.elapsed() < PATIENCE {
+        wait(PAUSE)?;
+        let (remains, has_exited) = reap();
+        if has_exited {
+            worked = began.elapsed();
+        }
+        if !remains {
+            let matters = worked > wall.mul_f64(TAIL_SHARE).max(LEAST_TAIL);
+            return Ok(if matters { Left::Work(worked) } else { Left::Nothing });
+        }
+        let attached = attached();
+        if attached.is_empty() {
+            return Ok(Left::Server);
+        }
+        looks.push(attached.into_iter().any(is_busy));
+    }
+    let busy = looks.iter().rev().take(LOOKS).filter(|is_busy| **is_busy).count();
+    Ok(if busy >= LOOKS - 1 { Left::Work(PATIENCE) } else { Left::Server })
+}
