@@ -3,6 +3,7 @@
 mod frame;
 mod lease;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -198,6 +199,21 @@ impl std::ops::AddAssign for Tally {
     }
 }
 
+/// Starts the names of the facts that come from a tool's output.
+pub const TOOL_FACT: &str = "tool.";
+
+/// What is known of a tool's results in one trial, besides their values.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub tool: String,
+    /// For each phase, whether it was held to a fixed rate.
+    pub paced: Vec<bool>,
+    /// Whether the tool says that it measured for longer than the command ran.
+    pub is_too_long: bool,
+    /// Equal where every value that the tool printed is.
+    pub digest: u64,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     /// In the order that they started.
@@ -210,6 +226,8 @@ pub struct Outcome {
     /// What was shown to hold, and for which variant.
     pub proofs: Vec<(usize, String)>,
     pub notes: Vec<String>,
+    /// For each variant whose command printed a tool's results.
+    pub reports: BTreeMap<usize, Report>,
 }
 
 impl Outcome {
@@ -239,5 +257,6 @@ impl Outcome {
         self.turns_seconds += other.turns_seconds;
         self.proofs.extend(other.proofs);
         self.notes.extend(other.notes);
+        self.reports.extend(other.reports);
     }
 }

@@ -3,6 +3,7 @@
 mod blocks;
 mod budget;
 mod carry_over;
+mod freshness;
 mod profile;
 mod rate;
 mod recovery;
@@ -26,6 +27,7 @@ pub use budget::{Forecast, forecast};
 pub use resume::{More, changed_facts, extend};
 
 use self::carry_over::CarryOver;
+use self::freshness::Freshness;
 use self::style::Style;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
@@ -93,6 +95,8 @@ struct Course {
     /// For its pilots.
     load: Load,
     carry_over: CarryOver,
+    /// Absent once its command's results are known not to be its own.
+    freshness: Option<Freshness>,
     standing: Standing,
     /// What it keeps of `--time` for its profile.
     reserve: Duration,
@@ -109,6 +113,7 @@ impl Course {
             style: recorded.style.as_ref().and_then(|style| serde_json::from_str(style).ok()),
             load: Load::Planned,
             carry_over: CarryOver::default(),
+            freshness: Some(Freshness::default()),
             standing: analysis::standing(record, point),
             reserve: Duration::ZERO,
             spent,

@@ -1,9 +1,14 @@
 //! The cells of a command that runs a known tool. They are known only once the tool has printed them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Runner;
+use super::freshness::Finding;
 use crate::host::Halt;
 use crate::plan::Phase;
-use crate::record::{Event, Measured, Trial};
+use crate::protocol::{Outcome, Report, TOOL_FACT};
+use crate::record::{Event, Measured, Purpose, Trial};
+use crate::units::Metric;
 
 fn phase_of(measured: &Measured) -> Option<Phase> {
     Some(Phase::new(&measured.name, measured.values.first()?.0.clone()))
@@ -18,7 +23,8 @@ fn describe(trial: &Trial) -> String {
 impl Runner<'_, '_> {
     /// Whether a command's output is to be read: in its first round, and after that if it was a tool's.
     pub(super) fn listens(&self, point: usize) -> bool {
-        self.courses[point].shape.reports && (self.is_untried(point) || self.has_tool(point))
+        let course = &self.courses[point];
+        course.shape.reports && course.freshness.is_some() && (self.is_untried(point) || self.has_tool(point))
     }
 
     pub(super) fn has_tool(&self, point: usize) -> bool {
@@ -30,13 +36,76 @@ impl Runner<'_, '_> {
         variants.flat_map(|variant| variant.counted.iter().chain(&variant.uncounted)).all(|own| own.trials == 0)
     }
 
+    /// Takes the results that a round's commands printed, and says whether the round can be a sample.
+    pub(super) fn take_results(&mut self, point: usize, purpose: Purpose, outcome: &mut Outcome) -> Result<bool, Halt> {
+        let Outcome { trials, reports, notes, .. } = outcome;
+        reports.retain(|variant, _| trials.iter().any(|trial| trial.variant == *variant && trial.invalid.is_none()));
+        let insists = self.record.plan.points[point].keys[0].is_on("tool");
+        let finding = match &mut self.courses[point].freshness {
+            Some(freshness) if purpose != Purpose::Profile => freshness.judge(reports, insists),
+            _ => Finding::Measured(Vec::new()),
+        };
+        let tools = Vec::from_iter(BTreeSet::from_iter(reports.values().map(|report| report.tool.as_str()))).join(", ");
+        match &finding {
+            Finding::NotATool(why) => {
+                self.take_wall_time(point, trials)?;
+                *notes = vec![format!("wall time is measured, because {tools}'s results are not of this run: {why}")];
+                return Ok(false);
+            }
+            Finding::Measured(stale) => {
+                for trial in trials.iter_mut() {
+                    if let Some((_, why)) = stale.iter().find(|(variant, _)| *variant == trial.variant) {
+                        trial.invalid =
+                            Some(format!("its results are not of this run: {why}; tool=false compares wall times"));
+                        trial.phases.clear();
+                    }
+                }
+            }
+            Finding::Doubtful => {}
+        }
+        // Until its second round, a command may yet turn out only to repeat a file.
+        if !reports.is_empty() && !self.is_untried(point) && finding != Finding::Doubtful {
+            notes.push(format!("the results are {tools}'s own"));
+        }
+        self.align(point, trials, reports)?;
+        Ok(finding != Finding::Doubtful)
+    }
+
+    /// Starts the point again as a plain command. `trials` are those of the round in hand.
+    fn take_wall_time(&mut self, point: usize, trials: &mut [Trial]) -> Result<(), Halt> {
+        self.courses[point].freshness = None;
+        trials.iter_mut().for_each(|trial| trial.phases.clear());
+        if self.has_tool(point) {
+            self.emit(Event::Restart { point })?;
+            self.emit(Event::Phases { point, phases: vec![Phase::new("", Metric::wall_time())] })?;
+        }
+        Ok(())
+    }
+
+    /// The facts in a command's output have not gone just because it is no longer read.
+    pub(super) fn keep_tool_facts(&self, point: usize, trials: &mut [Trial]) {
+        for trial in trials {
+            if let Some((facts, known)) =
+                trial.facts.as_mut().zip(self.record.points[point].variants[trial.variant].facts.as_ref())
+            {
+                for (name, value) in known.iter().filter(|(name, _)| name.starts_with(TOOL_FACT)) {
+                    facts.insert(name.clone(), value.clone());
+                }
+            }
+        }
+    }
+
     /// Puts each trial's phases in the plan's order. The first round's become the plan's.
-    pub(super) fn align(&mut self, point: usize, trials: &mut [Trial]) -> Result<(), Halt> {
+    fn align(&mut self, point: usize, trials: &mut [Trial], reports: &BTreeMap<usize, Report>) -> Result<(), Halt> {
         let mut valid: Vec<&mut Trial> = trials.iter_mut().filter(|trial| trial.invalid.is_none()).collect();
         valid.sort_by_key(|trial| trial.variant);
         let has_results = |trial: &&mut Trial| trial.phases.iter().any(|measured| !measured.name.is_empty());
         if let Some(first) = valid.iter().position(has_results).filter(|_| self.is_untried(point)) {
             let mut phases: Vec<Phase> = valid[first].phases.iter().filter_map(phase_of).collect();
+            for phase in &mut phases {
+                let paced = valid.iter().map(|trial| is_paced(trial, reports.get(&trial.variant), &phase.name));
+                phase.primary = Metric::primary(phase.primary.clone(), Metric::mean_latency(), paced);
+            }
             let is_common = |phase: &Phase| valid.iter().all(|trial| find(trial, phase, false).is_some());
             if phases.iter().any(is_common) {
                 phases.retain(is_common);
@@ -67,6 +136,12 @@ impl Runner<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// A trial's only phase stands for the one of that `name`, whatever it is called.
+fn is_paced(trial: &Trial, report: Option<&Report>, name: &str) -> bool {
+    let mut phases = trial.phases.iter().zip(report.iter().flat_map(|report| &report.paced));
+    phases.any(|(measured, is_paced)| *is_paced && (measured.name == name || trial.phases.len() == 1))
 }
 
 fn find<'a>(trial: &'a Trial, phase: &Phase, by_any_name: bool) -> Option<&'a Measured> {

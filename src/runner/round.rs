@@ -57,17 +57,20 @@ impl Runner<'_, '_> {
         mut outcome: Outcome,
         took: Duration,
     ) -> Result<Outcome, Halt> {
-        let RoundPlan { point, purpose, .. } = *plan;
+        let RoundPlan { point, mut purpose, .. } = *plan;
+        outcome.trials.iter_mut().for_each(|trial| trial.scrub(self.secrets));
+        if !plan.listen {
+            self.keep_tool_facts(point, &mut outcome.trials);
+        } else if !self.take_results(point, purpose, &mut outcome)? {
+            purpose = Purpose::Pilot;
+        }
+
         let (course, sliced) = (&mut self.courses[point], matches!(plan.method, Method::Sliced { .. }));
         course.spent += took;
         if purpose == Purpose::Verdict {
             course.last_round = took;
         }
 
-        outcome.trials.iter_mut().for_each(|trial| trial.scrub(self.secrets));
-        if plan.listen {
-            self.align(point, &mut outcome.trials)?;
-        }
         let (number, seconds, trials) = (self.record.last_round + 1, took.as_secs_f64(), outcome.trials.clone());
         self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, noise: outcome.noise, trials }))?;
         for (variant, text) in &outcome.proofs {

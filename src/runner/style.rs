@@ -219,7 +219,9 @@ impl Runner<'_, '_> {
                 }
                 return Ok(Style { longest: style.length, ..style });
             }
-            slowest = slowest.min(phases(&pilot).map(|(_, phase)| phase.seconds).fold(0.0, f64::max));
+            // A pilot whose results were not its own has measured nothing.
+            let Some(longest) = phases(&pilot).map(|(_, phase)| phase.seconds).reduce(f64::max) else { continue };
+            slowest = slowest.min(longest);
             for (variant, phase) in phases(&pilot) {
                 busiest[variant] = busy_share(phase).unwrap_or(0.0).max(busiest[variant]);
             }

@@ -145,6 +145,7 @@ impl<'a> Attempt<'a> {
         self.trial.output = found.output;
         self.facts.extend(found.facts);
         outcome.notes.extend(found.notes);
+        outcome.reports.extend(found.report.map(|report| (self.trial.variant, report)));
         if found.left_server {
             self.context.surveyed.sites[self.trial.variant].leaves_server.set(true);
         }
@@ -209,7 +210,9 @@ impl<'a> Attempt<'a> {
 
     fn settle_behind(&mut self, notes: &mut Vec<String>) -> Result<()> {
         let (storage, runs_command) = (&self.stage.storage, self.runs_command());
-        if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote) {
+        // Only the last of a workload's own phases can have left anything, but any of a tool's can.
+        let tool_wrote = runs_command && self.trial.phases.iter().any(|phase| phase.wrote);
+        if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote || tool_wrote) {
             let (started, mut values) = (Instant::now(), settle(storage, notes)?);
             if runs_command {
                 // A command may have written anywhere.

@@ -225,8 +225,10 @@ impl<'a> Running<'a> {
             let work = Work { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
             (only.counters, only.profile) = (gauges::scaled(counters, &work), profile);
         }
+        let share = seconds / measured.len() as f64;
         for own in &mut measured {
-            (own.seconds, own.wrote) = (if own.seconds > 0.0 { own.seconds } else { seconds }, wrote);
+            own.seconds = if own.seconds > 0.0 { own.seconds } else { share };
+            own.wrote |= wrote;
         }
         Ok(Ended { measured, fault, found })
     }

@@ -27,7 +27,7 @@ pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
-use crate::protocol::{Load, Shape};
+use crate::protocol::{Load, Report, Shape};
 use crate::record::{Counters, Facts, Measured};
 use crate::units::Metric;
 
@@ -208,6 +208,8 @@ pub struct Findings {
     /// A tool's own results, which take the place of the meter's, and all that it printed.
     pub reported: Vec<Measured>,
     pub output: Option<String>,
+    /// Present if those results are from a command, and so may not be of this run.
+    pub report: Option<Report>,
     pub facts: Facts,
     /// Those that only the workload can read, over all its work since the mark.
     pub counters: Counters,
@@ -226,6 +228,7 @@ impl Findings {
         self.values.extend(other.values);
         self.reported.extend(other.reported);
         self.output = self.output.take().or(other.output);
+        self.report = self.report.take().or(other.report);
         self.facts.extend(other.facts);
         self.counters.extend(other.counters);
         self.proofs.extend(other.proofs);

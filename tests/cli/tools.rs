@@ -4,12 +4,16 @@ use crate::support::{Place, assert_holds, assert_invalid, difference, has, is_ro
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tools");
 const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo";
+/// Prints a result that differs from run to run, and no duration.
+const DB_BENCH: &str = "echo readrandom : 1.000 micros/op $$ ops/sec\\;";
 
 #[test]
 fn a_known_tool_gives_the_cells_and_their_metrics() {
     let place = Place::new();
-    place.sh(&format!("cp {DATA}/ior.txt a; sed s/2082.24/1041.12/g a >b")).expect(0);
-    let report = place.run(0, "command -a 'cmd=cat a' -b 'cmd=echo password=hunter2; cat b' --rounds 2 -o results");
+    let brief = "-e s/0.7657[0-9]*/0.000100/ -e s/0.2153[0-9]*/0.000100/ -e s/0.215299/0.000100/";
+    place.sh(&format!("sed {brief} {DATA}/ior.txt >a; sed s/2082.24/1041.12/g a >b")).expect(0);
+    let sides = "-a 'cmd=cat a' -b 'cmd=echo password=hunter2; cat b'";
+    let report = place.run(0, &format!("command {sides} --set tool=true --rounds 2 -o results"));
     let cells: Vec<_> =
         primaries(&report).map(|own| (own["phase"].as_str().unwrap(), own["ratio"].as_f64().unwrap())).collect();
     assert_eq!(cells, [("write", 1.0), ("read", 0.5)]);
@@ -25,9 +29,9 @@ fn a_known_tool_gives_the_cells_and_their_metrics() {
 #[test]
 fn a_tool_that_fails_with_status_0_is_invalid() {
     let place = Place::new();
-    let run = |other: &str| place.run(3, &format!("command -a 'cmd=cat {DATA}/fio.json' -b 'cmd={other}' --rounds 2"));
+    let run = |other: &str| place.run(3, &format!("command -a 'cmd={DB_BENCH}' -b 'cmd={other}' --rounds 2"));
     assert_invalid(&run(&format!("echo fio: terminating on signal 2 >&2; cat {DATA}/fio.json")), "signal 2");
-    assert_invalid(&run("true"), "its output has no operations/s for write1");
+    assert_invalid(&run("true"), "its output has no operations/s for readrandom");
 }
 
 #[test]
@@ -46,7 +50,8 @@ fn a_launcher_starts_every_rank_and_the_report_says_where() {
         return;
     }
     let (place, node) = (Place::new(), nix::unistd::gethostname().unwrap().into_string().unwrap());
-    place.write("rank", format!("echo $MODE >>ranks; [ $OMPI_COMM_WORLD_RANK != 0 ] || cat {DATA}/mdtest.txt"));
+    let results = format!("sed -e s/148481/$$/ -e '/SUMMARY time/,$d' {DATA}/mdtest.txt");
+    place.write("rank", format!("echo $MODE >>ranks; [ $OMPI_COMM_WORLD_RANK != 0 ] || {results}"));
     let sides = format!("-a 'launcher={MPIRUN} -np 2' -b 'launcher={MPIRUN} -np 3'");
     let report = place.run(0, &format!("command --set 'cmd=sh rank' --set env.MODE=x {sides} --rounds 1"));
     assert_eq!(place.read("ranks"), "x\n".repeat(10));
@@ -67,4 +72,62 @@ fn a_setting_that_does_not_reach_a_rank_is_invalid() {
     assert_invalid(&run(3, "--set 'launcher=sh elsewhere' -b sysctl.net.core.somaxconn=99"), "only on its own node");
     assert_invalid(&run(3, "--set 'launcher=env -u MODE' -b env.MODE=x"), "env.MODE is not in force");
     assert_invalid(&run(3, "-b launcher=true"), "started no rank");
+}
+
+#[test]
+fn results_that_are_not_of_this_run_give_way_to_wall_time() {
+    let place = Place::new();
+    place.write("timeless", "readrandom : 2.000 micros/op 500000 ops/sec;\n");
+    let timed = format!("{DATA}/pgbench.txt");
+    for (file, keys, why) in [
+        (timed.as_str(), "", "claim more time"),
+        ("timeless", "", "never change"),
+        ("timeless", "--set warmup=0", "never change"),
+    ] {
+        let sides = format!("-a 'cmd=cat {file}' -b 'cmd=sleep 0.05; cat {file}' --set profile=false");
+        let report = place.run(0, &format!("command {sides} {keys} --rounds 3 -o results"));
+        let resumed = place.sh("abperf resume results --rounds 4 --format json && rm results").expect(0).json();
+        for (report, rounds) in [(report, 3), (resumed, 4)] {
+            let comparison = &report["comparisons"][0];
+            assert!(comparison["metric"] == "wall time" && comparison["candidate"]["n"] == rounds, "{comparison}");
+            assert!(comparison["candidate"]["mean"].as_f64() >= Some(0.05));
+            assert_holds(&report["cells"][0]["notes"], why);
+            assert!(!report["cells"][0]["notes"].to_string().contains("'s own"));
+        }
+    }
+    let report = place.run(0, &format!("command -a 'cmd=cat {timed}' -b 'cmd=cat timeless' --rounds 2"));
+    assert_eq!(report["comparisons"][0]["metric"], "wall time");
+}
+
+#[test]
+fn old_results_beside_a_tools_own_are_invalid() {
+    let place = Place::new();
+    place.write("old", "readrandom : 2.000 micros/op 500000 ops/sec;\n");
+    let report = place.run(3, &format!("command -a 'cmd={DB_BENCH}' -b 'cmd=cat old' --rounds 3"));
+    assert_invalid(&report, "its results are not of this run: they never change");
+    let report = place.run(3, &format!("command --set 'cmd=cat {DATA}/pgbench.txt' --set tool=true --vary name=a,b"));
+    assert_invalid(&report, "they claim more time than the command took");
+}
+
+#[test]
+fn results_without_durations_share_the_commands_time() {
+    let place = Place::new();
+    place.write("tool", "sleep 0.2; for name in a b c d; do echo read$name : 1.000 micros/op $$ ops/sec\\;; done");
+    let began = std::time::Instant::now();
+    let report = place.run(0, "command --set 'cmd=sh tool' --set warmup=0 --rounds 5");
+    let cells = report["cells"].as_array().unwrap();
+    let credited: f64 = cells.iter().map(|cell| cell["variants"][0]["seconds"].as_f64().unwrap()).sum();
+    assert!(cells.len() == 4 && (1.0..began.elapsed().as_secs_f64()).contains(&credited), "{credited}");
+}
+
+#[test]
+fn a_fixed_rate_in_either_variant_makes_latency_primary() {
+    let place = Place::new();
+    place.sh(&format!("grep -v ^duration {DATA}/pgbench.txt >paced; grep -v '^rate limit' paced >free")).expect(0);
+    for (a, b, primary) in
+        [("free", "paced", "latency mean"), ("paced", "free", "latency mean"), ("free", "free", "transactions/s")]
+    {
+        let report = place.run(0, &format!("command -a 'cmd=cat {a}' -b 'cmd=cat {b}' --set tool=true --rounds 1"));
+        assert_eq!(report["comparisons"][0]["metric"], primary);
+    }
 }

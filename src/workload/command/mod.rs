@@ -82,11 +82,11 @@ impl Workload for Command {
         let (launcher, listen, must) = (Launcher::of(seat)?, seat.listen, seat.keys.is_on("tool"));
         let text = launcher.as_ref().map_or(seat.keys.text("cmd").into(), Launcher::command);
         let is_read = listen || launcher.is_some();
-        let read = move |printed: &Printed, _: &Usage, found: &mut Findings| {
+        let read = move |printed: &Printed, usage: &Usage, found: &mut Findings| {
             let mut printed = printed.clone();
             launcher.iter().try_for_each(|launcher| launcher.check(&mut printed, found))?;
             if listen {
-                tool::read(&printed, found)?;
+                tool::read(&printed, usage.wall, found)?;
                 anyhow::ensure!(!must || !found.reported.is_empty(), "its output has no results that abperf knows");
             }
             Ok(())

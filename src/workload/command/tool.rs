@@ -1,15 +1,23 @@
 //! Takes a known tool's own results from a command's output.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 
 use super::Printed;
 use crate::import::{self, Run, Source};
+use crate::protocol::{Report, TOOL_FACT};
 use crate::record::Measured;
 use crate::workload::Findings;
 
 const MOST_PHASES: usize = 200;
+/// A tool rounds its time, and may take it from another machine's clock.
+const SLACK: f64 = 1.05;
+const ROUNDING_SECONDS: f64 = 0.001;
 
-pub fn read(printed: &Printed, found: &mut Findings) -> Result<()> {
+/// `wall` is how long the command ran.
+pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<()> {
     // The tools warn on standard error, and a warning belongs before the results that it spoils.
     let text = format!("{}\n{}", printed.stderr, printed.stdout);
     let reading = import::recognise(&Source { name: "", text: &text })?;
@@ -37,17 +45,37 @@ pub fn read(printed: &Printed, found: &mut Findings) -> Result<()> {
     for (name, runs) in &phases {
         let is_shared = |param, value| phases.iter().all(|(_, runs)| runs[0].params.get(param) == Some(value));
         for (param, value) in &runs[0].params {
-            let fact =
-                if is_shared(param, value) { format!("tool.{param}") } else { format!("tool.{param} in {name}") };
+            let fact = if is_shared(param, value) {
+                format!("{TOOL_FACT}{param}")
+            } else {
+                format!("{TOOL_FACT}{param} in {name}")
+            };
             found.facts.insert(fact, value.clone());
         }
         let versions = runs[0].facts.iter().filter(|(name, _)| name.ends_with("version"));
-        found.facts.extend(versions.map(|(name, version)| (format!("tool.{name}"), version.clone())));
+        found.facts.extend(versions.map(|(name, version)| (format!("{TOOL_FACT}{name}"), version.clone())));
         found.reported.push(mean(name, runs));
     }
     found.notes.extend(reading.notes.iter().cloned());
-    found.notes.extend((!phases.is_empty()).then(|| format!("the results are {}'s own", reading.tool)));
+    if !phases.is_empty() {
+        // Runs may have been side by side, so their times are not added up.
+        let longest = reading.runs.iter().filter_map(|run| run.seconds).fold(0.0, f64::max);
+        found.report = Some(Report {
+            tool: reading.tool.clone(),
+            paced: phases.iter().map(|(_, runs)| runs.iter().any(|run| run.is_paced)).collect(),
+            is_too_long: longest > wall.as_secs_f64() * SLACK + ROUNDING_SECONDS,
+            digest: digest(&reading.runs),
+        });
+    }
     Ok(())
+}
+
+fn digest(runs: &[Run]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for (metric, value) in runs.iter().flat_map(|run| run.values.iter().chain(&run.extras)) {
+        (metric, value.to_bits()).hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// A tool's own iterations share a trial, and so are one sample.
@@ -56,6 +84,7 @@ fn mean(name: &str, runs: &[&Run]) -> Measured {
     Measured {
         name: name.into(),
         seconds: runs.iter().filter_map(|run| run.seconds).sum(),
+        wrote: runs.iter().any(|run| run.wrote),
         values: runs[0].values.iter().filter_map(|(metric, _)| Some((metric.clone(), mean(metric)?))).collect(),
         ..Measured::default()
     }

@@ -1,0 +1,56 @@
+//! Whether the results that a command prints are of its own run, and not a file that it only repeats.
+
+use std::collections::BTreeMap;
+
+use crate::protocol::Report;
+
+/// Before one variant is called invalid, its results have stayed the same for this many runs, so
+/// that it is no chance and the others have had time to show the same.
+const SURE_AFTER: u32 = 3;
+
+#[derive(Default)]
+pub struct Freshness(BTreeMap<usize, History>);
+
+struct History {
+    first: u64,
+    runs: u32,
+    has_changed: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Finding {
+    /// The round stands, but for these variants, each with its reason.
+    Measured(Vec<(usize, &'static str)>),
+    /// Some variants' results look old, and it takes another round to tell about the others.
+    Doubtful,
+    /// No variant's results are its own, for this reason.
+    NotATool(&'static str),
+}
+
+impl Freshness {
+    /// Takes the reports of a round's valid trials. A user who `insists` on a tool is trusted that
+    /// its results can be constant.
+    pub fn judge(&mut self, reports: &BTreeMap<usize, Report>, insists: bool) -> Finding {
+        let mut stale = Vec::new();
+        for (&variant, report) in reports {
+            let history =
+                self.0.entry(variant).or_insert(History { first: report.digest, runs: 0, has_changed: false });
+            history.runs += 1;
+            history.has_changed |= report.digest != history.first;
+            if report.is_too_long {
+                stale.push((variant, "they claim more time than the command took"));
+            } else if history.runs > 1 && !history.has_changed && !insists {
+                stale.push((variant, "they never change"));
+            }
+        }
+        let histories = || reports.keys().map(|variant| &self.0[variant]);
+        match stale.first() {
+            Some(_) if insists => Finding::Measured(stale),
+            Some((_, why)) if stale.len() == reports.len() && self.0.values().all(|own| !own.has_changed) => {
+                Finding::NotATool(why)
+            }
+            Some(_) if histories().any(|own| own.runs < SURE_AFTER) => Finding::Doubtful,
+            _ => Finding::Measured(stale),
+        }
+    }
+}
