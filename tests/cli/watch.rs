@@ -1,10 +1,12 @@
 //! The observers that read /proc, against amounts that are known.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::support::{ABPERF, AS_NOBODY, Place, has, is_root};
+use crate::support::{ABPERF, AS_NOBODY, Place, eventually, has, is_root, signal};
 
 /// Sends 1,000 datagrams of 1,000 bytes to the address that it is given.
 const SEND: &str = "import socket, sys
@@ -135,6 +137,27 @@ fn cpu_follows_a_command_and_children_that_no_sample_saw() {
         let ran = Place::new().sh(&format!("abperf watch cpu --format json -- sh -c \"{burn}; {burn}; exit 7\""));
         let all = ran.expect(3).says("the command exited with status 7").total("kind", "command");
         assert!(number(&all["cpu"]) >= 0.2, "{all}");
+    }
+}
+
+#[test]
+fn a_command_and_all_that_it_started_end_with_the_watch() {
+    // A negative id is the whole process group.
+    for (sent, sign, deaf) in [
+        (Signal::SIGKILL, 1, ""),
+        (Signal::SIGKILL, -1, ""),
+        (Signal::SIGHUP, 1, ""),
+        (Signal::SIGINT, -1, ""),
+        (Signal::SIGTERM, 1, "trap '' TERM;"),
+    ] {
+        let place = Place::new();
+        place.write("work", format!("{deaf} sleep 600 & setsid -f sleep 600; exec sleep 600"));
+        let mut watch = place.script("exec abperf watch cpu -- sh work >table").process_group(0).spawn().unwrap();
+        eventually("all three sleep", || place.processes().iter().filter(|(_, name)| name == "sleep").count() == 3);
+        signal(sign * watch.id() as i32, sent);
+        let status = watch.wait().unwrap().code();
+        assert_eq!(status == Some(130), matches!(sent, Signal::SIGINT | Signal::SIGTERM), "{sent}");
+        eventually(&format!("{sent} has ended everything"), || place.processes().is_empty());
     }
 }
 

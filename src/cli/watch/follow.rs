@@ -7,12 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
-use nix::unistd::Pid;
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 
-use super::Timing;
+use super::{Timing, guardian};
 use crate::cli::output::{self, Status};
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes::describe_exit;
@@ -38,8 +36,11 @@ pub fn print(printer: &mut Printer, rows: &[Row], seconds: f64, is_total: bool) 
     }
 }
 
-/// The command, which is ended if the watch ends first.
-struct Running(Child);
+/// The command, which is ended with all that it started if the watch ends first.
+struct Running {
+    child: Child,
+    has_finished: bool,
+}
 
 impl Running {
     fn start(words: &[std::ffi::OsString]) -> Result<Self> {
@@ -47,7 +48,7 @@ impl Running {
         nix::sys::prctl::set_child_subreaper(true)?;
         // Standard output is for the samples.
         let child = Command::new(&words[0]).args(&words[1..]).stdout(io::stderr()).spawn();
-        Ok(Self(child.with_context(|| format!("cannot run {}", words[0].display()))?))
+        Ok(Self { child: child.with_context(|| format!("cannot run {}", words[0].display()))?, has_finished: false })
     }
 
     /// Reaps orphans, and leaves the command itself to be looked at once more.
@@ -55,7 +56,7 @@ impl Running {
         while let Ok(Some(pid)) = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT)
             .map(|status| status.pid())
         {
-            if pid.as_raw() == self.0.id() as i32 {
+            if pid.as_raw() == self.child.id() as i32 {
                 return true;
             }
             let _ = waitpid(pid, None);
@@ -66,10 +67,8 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if let Ok(None) = self.0.try_wait() {
-            for pid in Scope::Family(std::process::id() as i32).members() {
-                let _ = kill(Pid::from_raw(pid), Signal::SIGTERM);
-            }
+        if !self.has_finished {
+            guardian::end_family();
         }
     }
 }
@@ -106,8 +105,9 @@ impl Watch {
             due = if due + interval > now { due + interval } else { now + interval };
             if is_interrupted {
                 status = Status::Interrupted;
-            } else if let Some(Running(child)) = command.as_mut().filter(|_| has_ended) {
-                let exit = child.wait()?;
+            } else if let Some(running) = command.as_mut().filter(|_| has_ended) {
+                let exit = running.child.wait()?;
+                running.has_finished = true;
                 if !exit.success() {
                     output::complain(&format!("the command {}", describe_exit(exit)));
                     status = Status::Failed;

@@ -1,6 +1,7 @@
 //! `abperf watch`.
 
 mod follow;
+mod guardian;
 mod net;
 
 use std::ffi::OsString;
@@ -132,6 +133,17 @@ fn parse_interval(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
+impl Which {
+    fn timing(&self) -> &Timing {
+        match self {
+            Self::Net(net) => &net.timing,
+            Self::Cpu { whose, .. } | Self::Io { whose, .. } | Self::Irq(whose) => &whose.timing,
+            Self::Disk(devices) | Self::Block(devices) => &devices.timing,
+            Self::Vm(timing) | Self::Query { timing, .. } => timing,
+        }
+    }
+}
+
 impl Whose {
     /// With `--pid` or `--cgroup`, a command only says for how long.
     fn scope(&self) -> Result<Scope> {
@@ -149,6 +161,9 @@ fn boxed(name: &str, started: Result<impl Observer + 'static>) -> Result<Box<dyn
 }
 
 pub fn run(args: &Args) -> Result<Status> {
+    if !args.observer.timing().command.is_empty() {
+        guardian::guard()?;
+    }
     let scope = match &args.observer {
         Which::Cpu { whose, .. } | Which::Io { whose, .. } | Which::Irq(whose) => whose.scope()?,
         Which::Query { pid: Some(pid), .. } => Scope::of_processes(&[*pid])?,
@@ -157,23 +172,24 @@ pub fn run(args: &Args) -> Result<Status> {
         )?])?,
         _ => Scope::All,
     };
-    let (observer, timing) = match &args.observer {
+    let observer = match &args.observer {
         Which::Net(net) => return net::run(net, args.format),
-        Which::Cpu { whose, .. } => (boxed("cpu", observe::cpu::Cpu::start(&scope))?, &whose.timing),
-        Which::Vm(timing) => (boxed("vm", observe::vm::Vm::start())?, timing),
-        Which::Disk(devices) => (boxed("disk", observe::disk::Disk::start(&devices.device))?, &devices.timing),
-        Which::Block(devices) => (boxed("block", observe::block::Block::start(&devices.device))?, &devices.timing),
-        Which::Io { by, whose } => {
+        Which::Cpu { .. } => boxed("cpu", observe::cpu::Cpu::start(&scope))?,
+        Which::Vm(_) => boxed("vm", observe::vm::Vm::start())?,
+        Which::Disk(devices) => boxed("disk", observe::disk::Disk::start(&devices.device))?,
+        Which::Block(devices) => boxed("block", observe::block::Block::start(&devices.device))?,
+        Which::Io { by, .. } => {
             let split = observe::io::Split { by_process: by.contains(&By::Process), by_file: by.contains(&By::File) };
-            (boxed("io", observe::io::Io::start(&scope, split))?, &whose.timing)
+            boxed("io", observe::io::Io::start(&scope, split))?
         }
-        Which::Irq(whose) => (boxed("irq", observe::irq::Irq::start(&scope))?, &whose.timing),
-        Which::Query { timing, .. } => {
+        Which::Irq(_) => boxed("irq", observe::irq::Irq::start(&scope))?,
+        Which::Query { .. } => {
             let server = scope.members().pop().context("the server has ended")?;
-            (boxed("query", observe::query::Query::start(server))?, timing)
+            boxed("query", observe::query::Query::start(server))?
         }
     };
     let in_seconds = matches!(args.observer, Which::Cpu { seconds: true, .. });
     let printer = Printer::new(if args.format == Format::Json { Style::Json } else { Style::Table(in_seconds) });
+    let timing = args.observer.timing();
     Watch { observer, scope, printer, count: timing.count, has_totals: true }.follow(timing)
 }

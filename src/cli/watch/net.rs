@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(short = 'S', value_name = "NAME:MBPS[fd|hd]", value_delimiter = ',', value_parser = Link::parse)]
     speeds: Vec<(String, Link)>,
     #[command(flatten)]
-    timing: Timing,
+    pub(super) timing: Timing,
 }
 
 pub fn run(args: &Args, format: Format) -> Result<Status> {
