@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use super::guest::Image;
 use super::place::Place;
 use super::station::{Station, Up};
-use super::{Halt, Host, reboot};
+use super::{Boots, Halt, Host};
 use crate::journal::guardian::Holds;
 use crate::plan::{Plan, Point};
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Shape};
@@ -18,6 +18,8 @@ use crate::{facts, setting};
 pub struct Fleet {
     plan: Plan,
     stations: Vec<Station>,
+    /// Dropped after the stations, whose workers must clean up before their machines are booted back.
+    boots: Boots,
     pub shapes: Vec<Shape>,
     started: Instant,
     baseline: Facts,
@@ -42,7 +44,9 @@ impl Fleet {
         check_reboots(&stations)?;
         let (shapes, baseline, told) = Default::default();
         let turns = vec![0; plan.points.len()];
-        let mut fleet = Self { plan: plan.clone(), stations, shapes, started: Instant::now(), baseline, told, turns };
+        let boots = Boots::of(plan);
+        let mut fleet =
+            Self { plan: plan.clone(), stations, boots, shapes, started: Instant::now(), baseline, told, turns };
         fleet.survey()?;
         match fleet.stations.iter().find_map(|station| station.fault.clone()).filter(|_| is_dry) {
             Some(fault) => Err(Halt::Failed(fault)),
@@ -106,7 +110,7 @@ impl Fleet {
         if station.up.as_ref().is_none_or(is_spent) {
             self.clear_for(index);
             if let Place::Boot(host, keys) = &self.stations[index].place {
-                reboot::reboot(host, keys)?;
+                self.boots.reboot(host, keys)?;
             }
             self.stations[index].connect(deadline)?;
         }
@@ -178,7 +182,7 @@ fn across_places(mut shape: Shape, point: &Point) -> Shape {
             .push(format!("every variant ran on each of {} machines, which took the rounds in turn", hosts[0].len()));
     }
     if point.keys.iter().any(|keys| keys.get("reboot").is_some()) {
-        shape.notes.push("each sample is a boot of its own; the machine is left in the last of them".into());
+        shape.notes.push("each sample is a boot of its own".into());
     }
     let unproved: BTreeSet<String> = point.keys.iter().flat_map(setting::unproved_flags).collect();
     shape.notes.extend(
@@ -198,6 +202,20 @@ impl Host for Fleet {
 
     fn boots(&self) -> bool {
         self.stations.iter().any(|station| station.place.boots())
+    }
+
+    fn share_boots(&mut self, boots: &Boots) {
+        self.boots = boots.clone();
+    }
+
+    fn restore(&mut self) -> Facts {
+        if self.boots.is_shared() {
+            return Facts::new();
+        }
+        for station in self.stations.iter_mut().filter(|station| matches!(station.place, Place::Boot(..))) {
+            station.up = None;
+        }
+        self.boots.restore()
     }
 
     fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {

@@ -1,5 +1,6 @@
 //! Where trials run. A host is only a way to start a worker, which is abperf itself, and talk to it.
 
+mod boots;
 mod connection;
 mod fleet;
 pub mod guest;
@@ -11,9 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+pub use boots::{Boots, LEFT_IN_BOOT};
 pub use fleet::Fleet;
 
 use crate::protocol::{Outcome, RoundPlan};
+use crate::record::Facts;
 
 /// The hidden command that starts a guardian, which starts the worker.
 pub const GUARDIAN_ROLE: &str = "__guardian";
@@ -54,5 +57,13 @@ pub trait Host {
     /// Runs a round of each of several points, with one boot for each variant.
     fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {
         plans.iter().map(|plan| self.round(plan.clone(), deadline)).collect()
+    }
+
+    /// Leaves it to the owner of `boots` to boot machines back, after a series of experiments.
+    fn share_boots(&mut self, _boots: &Boots) {}
+
+    /// Boots the machines that it rebooted back as they were found. Returns a fact for each where that failed.
+    fn restore(&mut self) -> Facts {
+        Facts::new()
     }
 }

@@ -1,7 +1,10 @@
 //! The sentences that open a report.
 
+use std::collections::BTreeSet;
+
 use super::number::{self, counted, rough_time};
 use crate::analysis::{CONFIDENCE, Cell, Comparison, Contest, Verdict};
+use crate::host::LEFT_IN_BOOT;
 use crate::record::Record;
 use crate::units::spell_percent;
 
@@ -15,8 +18,27 @@ pub fn word(verdict: Verdict) -> &'static str {
     }
 }
 
-/// A sentence for each candidate.
+/// A sentence for each host that may have been left in an experiment's boot, and so with its mitigations off.
+pub fn hosts_left(record: &Record) -> Vec<String> {
+    if record.ending.is_none() {
+        let rebooted =
+            record.plan.points.iter().flat_map(|point| &point.keys).filter(|keys| keys.get("reboot").is_some());
+        let hosts: BTreeSet<&str> = rebooted.flat_map(|keys| crate::remote::hosts(keys.text("host"))).collect();
+        let warn =
+            |host| format!("{host} has not been booted back as it was found: the run was killed, or is still going.");
+        return hosts.into_iter().map(warn).collect();
+    }
+    let left = record.facts.iter().filter_map(|(name, why)| Some((name.strip_prefix(LEFT_IN_BOOT)?, why)));
+    left.map(|(host, why)| format!("{host} could not be booted back, and is left in an experiment's boot. {why}."))
+        .collect()
+}
+
 pub fn headlines(record: &Record) -> Vec<String> {
+    [hosts_left(record), verdicts(record)].concat()
+}
+
+/// A sentence for each candidate.
+fn verdicts(record: &Record) -> Vec<String> {
     let variants = &record.plan.variants;
     if variants.len() == 1 {
         let invalid = Cell::all(record).filter(|cell| !cell.recorded().variants[0].faults.is_empty()).count();

@@ -80,7 +80,8 @@ pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
         Err(Halt::Interrupted) => Ending::Interrupted,
         Err(Halt::Failed(reason)) => Ending::Failed(secrets.scrub(&reason)),
     };
-    runner.record.ending = Some(match runner.emit(Event::End(ending.clone())) {
+    let restored = runner.restore();
+    runner.record.ending = Some(match restored.and(runner.emit(Event::End(ending.clone()))) {
         Err(Halt::Failed(reason)) if !matches!(ending, Ending::Failed(_)) => Ending::Failed(reason),
         _ => ending,
     });
@@ -152,6 +153,17 @@ impl Runner<'_, '_> {
             self.reassess(point);
         }
         Ok(())
+    }
+
+    /// Has rebooted machines booted back. The report must tell of any that is not, even if that cannot be saved.
+    fn restore(&mut self) -> Result<(), Halt> {
+        let mut facts = self.host.restore();
+        if facts.is_empty() {
+            return Ok(());
+        }
+        facts.extend(self.record.facts.clone());
+        let event = Event::Facts(facts);
+        self.emit(event.clone()).inspect_err(|_| self.record.apply(&event))
     }
 
     fn reassess(&mut self, point: usize) {

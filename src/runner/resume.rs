@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{Bench, budget, style};
 use crate::analysis::{self, Standing};
-use crate::host::Halt;
+use crate::host::{Halt, LEFT_IN_BOOT};
 use crate::plan::Plan;
 use crate::protocol::{Limit, Load, Method, RoundPlan, Shape};
 use crate::record::{self, Ending, Facts, Purpose, Record};
@@ -54,6 +54,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
     let names = record
         .facts
         .keys()
+        .filter(|name| !name.starts_with(LEFT_IN_BOOT))
         .chain(machine.keys().filter(|name| !record.facts.is_empty() && !record.facts.contains_key(*name)));
     let values =
         names.map(|name| (name, record.facts.get(name).map(String::as_str), machine.get(name).map(String::as_str)));

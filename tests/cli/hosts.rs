@@ -147,14 +147,15 @@ while flags=$(sed -n 's/^next //p' console | tr -d '\\r'); echo \"$flags\" >>boo
         -initrd initramfs -append \"console=ttyS0 quiet $flags\" -nic user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:22-:22
 done >log 2>&1 &";
 
+const REBOOT: &str = "echo next $ABPERF_CMDLINE >/dev/console; sleep 0.2; reboot -f";
+
 #[test]
-fn a_host_is_rebooted_for_each_sample_in_mirrored_blocks() {
+fn a_host_is_rebooted_for_each_sample_in_mirrored_blocks_and_then_back() {
     let Some(kernel) = guest_kernel().filter(|_| is_root() && has("dropbear") && has("busybox")) else { return };
     let place = Place::isolated();
     place.sh(&format!("KERNEL={kernel} ABPERF={ABPERF}; {CLIENT}\n{MACHINE}")).expect(0);
     eventually("the guest is up", || sh(&place, "timeout 5 ssh one true").status == 0);
-    let keys =
-        "--set host=one --set 'reboot=echo next $ABPERF_CMDLINE >/dev/console; sleep 0.2; reboot -f' --set tests=null";
+    let keys = format!("--set host=one --set 'reboot={REBOOT}' --set tests=null");
     let release = kernel.rsplit_once("vmlinuz-").unwrap().1;
     let report = run(
         &place,
@@ -170,4 +171,49 @@ fn a_host_is_rebooted_for_each_sample_in_mirrored_blocks() {
         matches!(Vec::from_iter(boots.split_whitespace())[..], [a, b, c, d] if a == d && b == c && a != b),
         "{boots}"
     );
+    assert_eq!(sh(&place, "ssh one cat /proc/cmdline").stdout.trim(), "console=ttyS0 quiet");
+}
+
+/// A machine that boots at once: over the real ssh, its boot id and its command line are files in its home.
+const PRETENCE: &str = r#"echo 1 >boot_id; echo root=x splash >cmdline
+cat >boot <<END
+echo "\$1" >>$PWD/boots; echo root=x \$1 >$PWD/cmdline; cat /proc/sys/kernel/random/uuid >$PWD/boot_id
+END
+mount --bind boot_id /proc/sys/kernel/random/boot_id; mount --bind cmdline /proc/cmdline"#;
+
+fn with_pretended_boots() -> Option<(Place, String)> {
+    let place = with_sshd()?;
+    place.sh(PRETENCE).expect(0);
+    let keys = "--set host=one --set warmup=0 --set profile=false --vary cmdline=a,b";
+    Some((place, format!("abperf run command {keys}")))
+}
+
+#[test]
+fn a_host_is_booted_back_however_the_run_ends() {
+    let Some((place, run)) = with_pretended_boots() else { return };
+    let run = format!("{run} --set 'reboot=sh ../boot \"$ABPERF_CMDLINE\"'");
+    let slow = format!("env --default-signal {run} --set 'cmd=touch ../began; sleep 600'");
+    let signalled =
+        |signal| format!("{slow} -o {signal} & until test -e began; do sleep 0.05; done; rm began; kill -{signal} $!");
+    for (script, status) in [
+        (format!("{run} --set cmd=false"), 3),
+        (format!("{}; wait $!", signalled("INT")), 130),
+        (format!("{}; wait $!; abperf report KILL >killed; {run} --set cmd=true --rounds 1", signalled("KILL")), 0),
+        (format!("{slow} --time 4s"), 0),
+    ] {
+        let ran = sh(&place, &script).expect(status);
+        assert!(!ran.stdout.contains("booted back"), "{}", ran.stdout);
+        assert_eq!(place.read("cmdline"), "root=x splash\n", "{script}");
+    }
+    assert!(place.read("killed").starts_with("one has not been booted back"), "{}", place.read("killed"));
+}
+
+#[test]
+fn a_host_that_cannot_be_booted_back_opens_the_report() {
+    let Some((place, run)) = with_pretended_boots() else { return };
+    let ran = sh(&place, &format!("{run} --set 'reboot=sh ../boot \"a b\"' --set cmd=true --rounds 1 -o results"));
+    for ran in [ran, sh(&place, "abperf report results")] {
+        assert!(ran.stdout.starts_with("one could not be booted back"), "{}", ran.stdout);
+        ran.expect(0).says("with `root=x splash`, and asking reboot for that gave").says("with `root=x a b`");
+    }
 }

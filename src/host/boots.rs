@@ -1,0 +1,160 @@
+//! Remembers the boot in which each rebooted host was found, and boots it back into that.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::reboot::{self, Boot};
+use crate::journal::started::Notebook;
+use crate::plan::{Keys, Plan, Secrets, Value};
+use crate::record::Facts;
+use crate::setting;
+
+/// Starts the name of the fact about a host that could not be booted back. The host's name follows.
+pub const LEFT_IN_BOOT: &str = "boot left on ";
+/// A host that has crashed may be starting again by itself.
+const REACH: Duration = Duration::from_secs(60);
+
+/// The hosts that have been rebooted. Its clones share them, and the last to be dropped boots them back.
+#[derive(Clone)]
+pub struct Boots(Rc<Hosts>);
+
+struct Hosts {
+    visited: RefCell<BTreeMap<String, Visited>>,
+    /// A failure quotes the user's command, and the host's flags.
+    secrets: Secrets,
+}
+
+struct Visited {
+    found: Boot,
+    /// Each set of keys that it was rebooted with, and the boot that came of it. The latest is last.
+    tried: Vec<(Keys, Option<Boot>)>,
+    notebook: Notebook,
+}
+
+/// Kept on disk, so that a run after one that was killed does not take that one's boot for the host's own.
+#[derive(Serialize, Deserialize)]
+struct Unfinished {
+    found: Boot,
+    /// The last boot that was asked for had begun by then, if it ever did.
+    booted_by: SystemTime,
+}
+
+impl Boots {
+    pub fn of(plan: &Plan) -> Self {
+        let reboots = plan.points.iter().flat_map(|point| &point.keys).any(|keys| keys.get("reboot").is_some());
+        let secrets = if reboots { Secrets::of(plan) } else { Secrets::default() };
+        Self(Rc::new(Hosts { visited: RefCell::default(), secrets }))
+    }
+
+    pub(super) fn reboot(&self, host: &str, keys: &Keys) -> Result<()> {
+        let now = Boot::of(host, reboot::patience(keys)).with_context(|| format!("cannot reach {host}"))?;
+        let mut hosts = self.0.visited.borrow_mut();
+        let visited = match hosts.remove(host) {
+            Some(visited) => visited,
+            None => Visited::new(host, &now)?,
+        };
+        let visited = hosts.entry(host.into()).or_insert(visited);
+        ensure!(!super::is_interrupted(), "interrupted");
+        visited.reboot(host, keys, &now).map(drop)
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        Rc::strong_count(&self.0) > 1
+    }
+
+    /// Boots every host back. Returns a fact for each where that failed.
+    pub fn restore(&self) -> Facts {
+        self.0.restore().into_iter().map(|(host, why)| (format!("{LEFT_IN_BOOT}{host}"), why)).collect()
+    }
+}
+
+impl Hosts {
+    fn restore(&self) -> Vec<(String, String)> {
+        let mut left = Vec::new();
+        for (host, mut visited) in self.visited.take() {
+            match visited.restore(&host) {
+                Ok(()) => visited.notebook.discard(),
+                Err(error) => {
+                    let why = format!("It was found in {}, and {error:#}", visited.found);
+                    left.push((host, self.secrets.scrub_error(&why)));
+                }
+            }
+        }
+        left
+    }
+}
+
+impl Drop for Hosts {
+    /// For a run that ends in an error, and so has no report to say it in.
+    fn drop(&mut self) {
+        for (host, why) in self.restore() {
+            reboot::say(&format!("abperf: {host} was not booted back. {why}"));
+        }
+    }
+}
+
+impl Visited {
+    fn new(host: &str, now: &Boot) -> Result<Self> {
+        let notebook = Notebook::open(&("boot", host))?;
+        let unfinished = notebook.read::<Unfinished>().filter(|own| SystemTime::now() - now.uptime <= own.booted_by);
+        Ok(Self { found: unfinished.map_or(now.clone(), |own| own.found), tried: Vec::new(), notebook })
+    }
+
+    fn reboot(&mut self, host: &str, keys: &Keys, before: &Boot) -> Result<Boot> {
+        let note = |booted_by| self.notebook.write(&Unfinished { found: self.found.clone(), booted_by });
+        note(SystemTime::now() + reboot::patience(keys))?;
+        let booted = reboot::reboot(host, keys, before);
+        if booted.is_ok() {
+            // The uptime is read in whole seconds, some time before it is compared with this.
+            note(SystemTime::now() + Duration::from_secs(5))?;
+        }
+        self.tried.retain(|(own, _)| own != keys);
+        self.tried.push((keys.clone(), booted.as_ref().ok().cloned()));
+        booted
+    }
+
+    fn restore(&mut self, host: &str) -> Result<()> {
+        let now = reboot::wait_for(host, REACH, |_| true).map_err(|error| anyhow!("cannot be reached: {error:#}"))?;
+        if now.is_like(&self.found) {
+            return Ok(());
+        }
+        let keys = self.way_back().with_context(|| format!("is in {now}"))?;
+        reboot::say(&format!("booting {host} back as it was found"));
+        let after = self.reboot(host, &keys, &now).map_err(|error| anyhow!("was last seen in {now}, and {error:#}"))?;
+        ensure!(after.is_like(&self.found), "asking reboot for that gave {after}");
+        Ok(())
+    }
+
+    /// The keys of a variant whose boot was like the one found, or else keys that ask for that one.
+    fn way_back(&self) -> Option<Keys> {
+        let worked = || self.tried.iter().rev().filter_map(|(keys, boot)| Some((keys, boot.as_ref()?)));
+        if let Some((keys, _)) = worked().find(|(_, boot)| boot.is_like(&self.found)) {
+            return Some(keys.clone());
+        }
+        let (keys, flags) = match worked().next() {
+            // The command adds flags of its own, such as `root=`, which must not be given twice.
+            Some((keys, boot)) => (keys, without(&self.found.flags, &without(&boot.flags, &setting::flags(keys)))),
+            None => (&self.tried.last()?.0, self.found.flags.clone()),
+        };
+        let mut keys = keys.without("revision");
+        keys.insert("kernel", Value::Text(self.found.release.clone()));
+        keys.insert("cmdline", Value::Text(flags.join(" ")));
+        Some(keys)
+    }
+}
+
+/// `flags`, less one of each of `others`.
+fn without(flags: &[String], others: &[String]) -> Vec<String> {
+    let mut flags = flags.to_vec();
+    for other in others {
+        if let Some(place) = flags.iter().position(|flag| flag == other) {
+            flags.remove(place);
+        }
+    }
+    flags
+}
