@@ -78,7 +78,7 @@ pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
         Ok(()) => Ending::Finished,
         Err(Halt::OutOfTime) => Ending::OutOfTime,
         Err(Halt::Interrupted) => Ending::Interrupted,
-        Err(Halt::Failed(reason)) => Ending::Failed(secrets.scrub(&reason)),
+        Err(Halt::Failed(reason)) => Ending::Failed(secrets.scrub_error(&reason)),
     };
     let restored = runner.restore();
     runner.record.ending = Some(match restored.and(runner.emit(Event::End(ending.clone()))) {

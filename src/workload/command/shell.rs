@@ -200,7 +200,12 @@ impl Run {
 
     pub fn printed(&self) -> Printed {
         let heads = self.outputs.each_ref().map(|output| output.head.as_deref().unwrap_or_default());
-        let [stdout, stderr] = heads.map(|head| String::from_utf8_lossy(head).into_owned());
+        let [stdout, stderr] = heads.map(|head| {
+            // Half a secret would not be recognised, so output that was cut short ends with a whole word.
+            let last_gap = || head.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0);
+            let end = if head.len() < MOST_BYTES { head.len() } else { last_gap() };
+            String::from_utf8_lossy(&head[..end]).into_owned()
+        });
         Printed { stdout, stderr, is_whole: heads.iter().all(|head| head.len() < MOST_BYTES) }
     }
 
