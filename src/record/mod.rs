@@ -215,13 +215,6 @@ impl PointRecord {
         self.noise.clear();
         self.variants.iter_mut().for_each(|variant| variant.counted.fill(Samples::default()));
     }
-
-    /// The variants still worth running: the valid ones, while they have something to be compared with.
-    pub fn live_variants(&self) -> Vec<usize> {
-        let valid: Vec<usize> = (0..self.variants.len()).filter(|&v| self.variants[v].faults.is_empty()).collect();
-        let comparable = valid.first() == Some(&0) && (valid.len() > 1 || self.variants.len() == 1);
-        if comparable { valid } else { Vec::new() }
-    }
 }
 
 /// The value of one fact under a variant.

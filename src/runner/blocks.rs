@@ -24,7 +24,7 @@ impl Runner<'_, '_> {
         });
         let (mut plans, mut styles) = (Vec::new(), Vec::new());
         for point in points {
-            let live = self.record.points[point].live_variants();
+            let live = self.record.live_variants(point);
             let order: Vec<usize> = order.iter().copied().filter(|variant| live.contains(variant)).collect();
             if let Some(style) = self.courses[point].style.filter(|_| !order.is_empty()) {
                 let method = style.method(&order, &mut self.rng);

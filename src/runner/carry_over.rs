@@ -59,8 +59,8 @@ impl CarryOver {
 
     /// Takes each variant's sliced value over its undisturbed one. What they share cancels in the ratio.
     fn add(&mut self, phase: usize, biases: &BTreeMap<usize, f64>) {
-        let Some(baseline) = biases.get(&0) else { return };
-        for (candidate, bias) in biases.range(1..) {
+        let Some(baseline) = biases.values().next() else { return };
+        for (candidate, bias) in biases.iter().skip(1) {
             self.shifts.entry((phase, *candidate)).or_default().push((bias / baseline).ln());
         }
     }

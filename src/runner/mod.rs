@@ -197,7 +197,7 @@ impl Runner<'_, '_> {
             (&self.record.plan, self.now() + self.courses.iter().map(|course| course.reserve).sum::<Duration>());
         let rounds = |point: usize| self.record.points[point].rounds;
         let is_open = |point: &usize| match plan.rounds {
-            _ if self.record.points[*point].live_variants().is_empty() => false,
+            _ if self.record.live_variants(*point).is_empty() => false,
             Some(wanted) => rounds(*point) < wanted,
             None => self.is_extended || self.courses[*point].standing != Standing::Done,
         };
@@ -247,7 +247,7 @@ impl Runner<'_, '_> {
     }
 
     fn shuffled(&mut self, point: usize) -> Vec<usize> {
-        let mut order = self.record.points[point].live_variants();
+        let mut order = self.record.live_variants(point);
         order.shuffle(&mut self.rng);
         order
     }

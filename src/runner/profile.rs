@@ -53,7 +53,7 @@ impl Runner<'_, '_> {
     /// The style of a round that fits in `room`, if any does.
     fn fit(&self, point: usize, variants: usize, room: Duration) -> Option<Style> {
         let (course, recorded, [least, usual, most]) = (&self.courses[point], &self.record.points[point], LENGTHS);
-        let (style, live) = (course.style?.as_whole(), recorded.live_variants());
+        let (style, live) = (course.style?.as_whole(), self.record.live_variants(point));
         let steps = self.record.plan.points[point].phases.len() as u32;
         let measured: f64 =
             recorded.variants.iter().flat_map(|variant| &variant.counted).map(|samples| samples.seconds).sum();

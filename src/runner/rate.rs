@@ -26,22 +26,33 @@ impl Runner<'_, '_> {
     /// The events a second that the baseline did, and the share of its CPUs that it took.
     fn try_rate(&mut self, point: usize, style: Style, rate: Option<f64>) -> Result<Option<(f64, f64)>, Halt> {
         self.courses[point].load = Load::Seeking(rate);
-        let method = style.method(&[0], &mut self.rng);
-        let outcome = self.round(point, Purpose::Pilot, vec![0], method)?;
+        let baseline = Vec::from_iter(self.record.live_variants(point).into_iter().take(1));
+        let method = style.method(&baseline, &mut self.rng);
+        let outcome = self.round(point, Purpose::Pilot, baseline, method)?;
         let measured = phases(&outcome).next().map(|(_, measured)| measured);
         Ok(measured.and_then(|own| Some((own.value(&Metric::events())?, own.value(&Metric::server_share())? / 100.0))))
+    }
+
+    /// After an invalid pilot, which has said why. In a series the next of the `live` variants is then the baseline.
+    fn find_rate_without(&mut self, point: usize, style: Style, wanted: f64, live: usize) -> Result<Style, Halt> {
+        let left = self.record.live_variants(point).len();
+        if (1..live).contains(&left) { self.find_rate(point, style, wanted) } else { Ok(style) }
     }
 
     pub(super) fn find_rate(&mut self, point: usize, style: Style, wanted: f64) -> Result<Style, Halt> {
         let rate = match self.sibling_rate(point) {
             Some(rate) => rate,
             None => {
-                // An invalid pilot has already said why.
-                let Some((peak, mut share)) = self.try_rate(point, style, None)? else { return Ok(style) };
+                let live = self.record.live_variants(point).len();
+                let Some((peak, mut share)) = self.try_rate(point, style, None)? else {
+                    return self.find_rate_without(point, style, wanted, live);
+                };
                 let (mut rate, miss) = (peak, |share: f64| (share / wanted - 1.0).abs());
                 for _ in 0..MOST_PILOTS {
                     rate = (rate * (wanted / share).clamp(0.1, 10.0)).min(peak * MOST_OF_PEAK).round().max(1.0);
-                    let Some((_, found)) = self.try_rate(point, style, Some(rate))? else { return Ok(style) };
+                    let Some((_, found)) = self.try_rate(point, style, Some(rate))? else {
+                        return self.find_rate_without(point, style, wanted, live);
+                    };
                     share = found;
                     if miss(share) < CLOSE {
                         break;

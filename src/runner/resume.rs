@@ -33,7 +33,7 @@ pub fn extend(record: &Record, first: &Plan, shapes: &[Shape], more: More) -> Re
         plan.time = budget::allowance(first, shapes).map(|again| spent + again);
     }
 
-    let live = || (0..record.points.len()).filter(|point| !record.points[*point].live_variants().is_empty());
+    let live = || (0..record.points.len()).filter(|point| !record.live_variants(*point).is_empty());
     let is_open = |point: usize| match extended.plan.rounds {
         Some(wanted) => record.points[point].rounds < wanted,
         None => more.time.is_some() || analysis::standing(&extended, point) != Standing::Done,
@@ -62,7 +62,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
         values.filter(|(_, then, now)| then != now).map(|(name, then, now)| describe(name, then, now)).collect();
 
     for (point, recorded) in record.points.iter().enumerate() {
-        let (order, shape) = (recorded.live_variants(), &bench.shapes[point]);
+        let (order, shape) = (record.live_variants(point), &bench.shapes[point]);
         let Some(known) = order.first().and_then(|variant| recorded.variants[*variant].facts.as_ref()) else {
             continue;
         };

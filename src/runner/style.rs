@@ -231,7 +231,7 @@ impl Runner<'_, '_> {
         }
         let filling = (style.length.as_secs_f64() / slowest.max(1e-4)).round().clamp(1.0, 1e6) as u32;
         let style = Style { runs: Some(if repeats { filling } else { 1 }), longest: style.length, ..style };
-        let mut shares = self.record.points[point].live_variants().into_iter().map(|variant| busiest[variant]);
+        let mut shares = self.record.live_variants(point).into_iter().map(|variant| busiest[variant]);
         match shares.find(|share| (share - 1.0).abs() > COMMAND_BUSY_WITHIN) {
             Some(share) if sliced => {
                 let habit = if share < 1.0 { "waits" } else { "uses several CPUs" };
