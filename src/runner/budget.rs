@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::style::{Style, wants_slices};
-use crate::analysis::LEAST_ROUNDS;
+use crate::analysis::{LEAST_ROUNDS, seconds_for_same};
 use crate::plan::Plan;
 use crate::protocol::Shape;
 
@@ -36,19 +36,23 @@ pub struct Forecast {
     pub reasons: Vec<Option<String>>,
     /// The measuring time of the fewest rounds. Loading data and running commands come on top.
     pub least: Duration,
-    /// Absent when only the number of rounds is fixed.
+    /// The limit, with all that it gives way to. Absent when only the number of rounds is fixed.
     pub allowance: Option<Duration>,
 }
 
 pub fn forecast(plan: &Plan, shapes: &[Shape]) -> Forecast {
     let sliced: Vec<bool> = plan.points.iter().zip(shapes).map(|(point, shape)| wants_slices(point, shape)).collect();
-    let round = |point: usize| {
-        let style = Style::planned(plan, point, &shapes[point], sliced[point]);
-        (style.warmup + style.length.mul_f64(1.0 + style.dropped_share()))
-            * (plan.points[point].phases.len() * plan.variants.len()) as u32
-    };
-    let rounds = plan.rounds.unwrap_or(LEAST_ROUNDS);
-    let least = (0..shapes.len()).map(round).fold(Duration::ZERO, Duration::saturating_add).saturating_mul(rounds);
+    let first_rounds = plan.rounds.unwrap_or(LEAST_ROUNDS);
+    let mut least = Duration::ZERO;
+    let mut owed = Duration::ZERO;
+    for (point, shape) in shapes.iter().enumerate() {
+        let style = Style::planned(plan, point, shape, sliced[point]);
+        let trials = plan.points[point].phases.len() * plan.variants.len();
+        let round = (style.warmup + style.length.mul_f64(1.0 + style.dropped_share())).saturating_mul(trials as u32);
+        let rounds_for_same = (seconds_for_same(shape.writes) / style.length.as_secs_f64()).ceil() as u32;
+        least = least.saturating_add(round.saturating_mul(first_rounds));
+        owed = owed.saturating_add(round.saturating_mul(rounds_for_same.max(first_rounds)));
+    }
     let reason = |(shape, sliced): (&Shape, &bool)| {
         shape.cannot_slice.clone().or(shape.unsafe_to_slice.clone()).filter(|_| !sliced)
     };
@@ -56,6 +60,6 @@ pub fn forecast(plan: &Plan, shapes: &[Shape]) -> Forecast {
         reasons: shapes.iter().zip(&sliced).map(reason).collect(),
         sliced,
         least: least.min(plan.time.unwrap_or(least)),
-        allowance: allowance(plan, shapes),
+        allowance: plan.time.or(allowance(plan, shapes).map(|usual| usual.max(owed))),
     }
 }

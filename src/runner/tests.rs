@@ -242,3 +242,18 @@ fn trials_that_have_grown_keep_their_length_when_resumed() {
     );
     assert!(machine.history.len() == 13 && last_length(&machine) >= grown);
 }
+
+#[test]
+fn the_forecast_bounds_what_many_variants_take() {
+    let names = Vec::from_iter((0..31).map(|number| format!("v{number}"))).join(",");
+    let plan = plan("fileio", &format!("--vary name={names}"));
+    let taken = |speeds: Vec<Truth>| {
+        let mut machine = Machine::new(&plan, 1, Noise::Normal(0.001), speeds);
+        machine.run();
+        (machine.elapsed().as_secs_f64(), forecast(&plan, &[machine.shape]))
+    };
+    let (clear, foretold) = taken(speeds(&Vec::from_iter((1..=31).map(f64::from))));
+    let (same, _) = taken(speeds(&[1.0; 31]));
+    assert!((clear / foretold.least.as_secs_f64() - 1.0).abs() < 0.03, "{clear}");
+    assert!((same / foretold.allowance.unwrap().as_secs_f64() - 1.0).abs() < 0.03, "{same}");
+}
