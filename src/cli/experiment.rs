@@ -103,8 +103,7 @@ impl Experiment {
 
     /// Asked before builds and boots, which may take long.
     pub fn check_output(&self) -> Result<()> {
-        let taken = self.output.as_ref().filter(|path| !self.dry_run && path.symlink_metadata().is_ok());
-        taken.map_or(Ok(()), |path| Err(Store::refuse(path)))
+        self.output.as_deref().filter(|_| !self.dry_run).map_or(Ok(()), Store::check_free)
     }
 
     /// The names to try for the results file, in order.

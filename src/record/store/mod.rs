@@ -66,7 +66,7 @@ impl Store {
         }
     }
 
-    pub fn refuse(taken: &Path) -> anyhow::Error {
+    fn refuse(taken: &Path) -> anyhow::Error {
         anyhow!("{} exists, and abperf never overwrites a results file; choose another name", taken.display())
     }
 
