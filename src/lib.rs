@@ -13,6 +13,8 @@ mod bisect;
 pub mod cli;
 mod database;
 mod facts;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod import;
 mod journal;
