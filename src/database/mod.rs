@@ -103,6 +103,16 @@ pub trait Connection: Send {
     }
 }
 
+/// As many of the first words of `text` as fit in `length` characters. Part of a secret would not be recognised, and
+/// so not be hidden.
+pub fn abridge(text: &str, length: usize) -> String {
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match words.char_indices().nth(length) {
+        Some((end, _)) => format!("{} ...", &words[..words[..end].rfind(' ').unwrap_or(0)]),
+        None => words,
+    }
+}
+
 impl Address {
     pub fn connect(&self) -> Result<Box<dyn Connection>> {
         Ok(match self.dialect {

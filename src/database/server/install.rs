@@ -9,10 +9,13 @@ use super::Launch;
 use crate::database::Dialect;
 use crate::facts;
 use crate::journal::shell;
+use crate::units::parse_size;
 
 const INITIALISE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Where an installation, or a build tree, keeps its programs.
 const FOLDERS: &[&str] = &["bin", "sbin", "libexec", "scripts", "sql"];
+/// PostgreSQL shows these among its variables, and refuses to start if one is given.
+const OF_INITDB: &[&str] = &["data_checksums", "wal_segment_size", "server_encoding"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Product {
@@ -129,7 +132,33 @@ impl Install {
 
     fn common(&self, data: &Path) -> Vec<String> {
         let base = self.base.iter().map(|base| format!("--basedir={}", base.display()));
-        ["--no-defaults".into(), format!("--datadir={}", data.display())].into_iter().chain(base).collect()
+        // As it starts, a server deletes what look like its own temporary files, which in /tmp are another server's.
+        let dirs = ["datadir", "tmpdir"].map(|name| format!("--{name}={}", data.display()));
+        ["--no-defaults".into()].into_iter().chain(dirs).chain(base).collect()
+    }
+
+    /// The flags that stand for those of PostgreSQL's variables that are fixed when its data directory is made.
+    fn initdb_flags(&self, launch: &Launch, options: &[(String, String)]) -> Result<Vec<String>> {
+        let mut flags = Vec::new();
+        for (name, value) in options {
+            match name.as_str() {
+                "data_checksums" if ["on", "1", "true", "yes"].contains(&value.to_lowercase().as_str()) => {
+                    flags.push("--data-checksums".into());
+                }
+                // They are on by default from version 18, which is the first to have a flag against them.
+                "data_checksums" => {
+                    let help =
+                        shell::run("initdb", launch.command(&self.initialiser)?.arg("--help"), INITIALISE_TIMEOUT)?;
+                    if help.contains("--no-data-checksums") {
+                        flags.push("--no-data-checksums".into());
+                    }
+                }
+                "wal_segment_size" => flags.push(format!("--wal-segsize={}", parse_size(value)? >> 20)),
+                "server_encoding" => flags.push(format!("--encoding={value}")),
+                _ => {}
+            }
+        }
+        Ok(flags)
     }
 
     /// Makes an empty data directory. `options` are those that decide its format.
@@ -148,13 +177,11 @@ impl Install {
                 "--debug-no-sync",
             ]),
             Product::Mysql => command.args(self.common(&data)).args(flags).arg("--initialize-insecure"),
-            Product::Postgres => command.arg("--pgdata").arg(&data).args([
-                "--username=abperf",
-                "--auth=trust",
-                "--no-sync",
-                "--locale=C",
-                "--encoding=UTF8",
-            ]),
+            Product::Postgres => command
+                .arg("--pgdata")
+                .arg(&data)
+                .args(["--username=abperf", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8"])
+                .args(self.initdb_flags(launch, options)?),
         };
         shell::run(&self.initialiser.display().to_string(), &mut command, INITIALISE_TIMEOUT).map(drop)
     }
@@ -166,7 +193,8 @@ impl Install {
             let own =
                 ["listen_addresses=", "port=5432", "unix_socket_directories=.", "dynamic_shared_memory_type=mmap"]
                     .map(String::from);
-            let all = own.into_iter().chain(options.iter().map(|(name, value)| format!("{name}={value}")));
+            let settable = options.iter().filter(|(name, _)| !OF_INITDB.contains(&name.as_str()));
+            let all = own.into_iter().chain(settable.map(|(name, value)| format!("{name}={value}")));
             return ["-D".into(), data.display().to_string()]
                 .into_iter()
                 .chain(all.flat_map(|option| ["-c".into(), option]))
@@ -174,8 +202,9 @@ impl Install {
         }
         let mut arguments = self.common(data);
         arguments.extend(["--skip-networking", "--socket=socket", "--pid-file=server.pid"].map(String::from));
-        arguments.push(format!("--tmpdir={}", data.display()));
-        arguments.extend((self.product == Product::Mysql).then(|| "--loose-mysqlx=OFF".into()));
+        if self.product == Product::Mysql {
+            arguments.push("--loose-mysqlx=OFF".into());
+        }
         arguments.extend(options.iter().map(flag));
         arguments
     }

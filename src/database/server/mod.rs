@@ -89,7 +89,7 @@ impl Server {
         let (before, tail) = lines.split_at(lines.len().saturating_sub(LOG_LINES));
         let shown = before.iter().copied().find(is_grave).into_iter().chain(tail.iter().copied());
         // A line may quote a statement with thousands of rows.
-        let shown: Vec<String> = shown.map(|line| line.chars().take(LINE_LENGTH).collect()).collect();
+        let shown: Vec<String> = shown.map(|line| super::abridge(line, LINE_LENGTH)).collect();
         anyhow!("{error:#}{end}; its log ends: {}", shown.join(" / "))
     }
 

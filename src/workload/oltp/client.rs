@@ -175,6 +175,5 @@ impl Client {
 }
 
 pub fn brief(sql: &str) -> String {
-    let words = sql.split_whitespace().collect::<Vec<_>>().join(" ");
-    if words.chars().count() > 70 { words.chars().take(67).chain("...".chars()).collect() } else { words }
+    crate::database::abridge(sql, 70)
 }

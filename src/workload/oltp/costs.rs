@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::checkpoint;
 use super::client::Counts;
 use super::instance::Instance;
 use super::table::ROW_BYTES;
@@ -77,6 +78,16 @@ impl Costs<'_> {
         values
     }
 
+    /// Counting reads the table into the cache, so it is done only once rows may have been added or deleted.
+    fn rows(&self, connection: &mut dyn Connection) -> Result<u64> {
+        let keys = &self.instance.keys;
+        let last = connection.value("SELECT MAX(id) FROM sbtest1")?.and_then(|id| id.parse().ok());
+        if last == Some(keys.number("rows")) && keys.get("sql").is_none() {
+            return Ok(keys.number("rows"));
+        }
+        Ok(connection.value("SELECT COUNT(*) FROM sbtest1")?.unwrap_or_default().parse()?)
+    }
+
     /// Over the whole of a test that wrote, its warm-up and a checkpoint included: a server puts most
     /// of its writing off.
     pub fn after_writing(
@@ -89,7 +100,7 @@ impl Costs<'_> {
             return Ok(Vec::new());
         }
         let began = Instant::now();
-        self.instance.table().checkpoint(connection)?;
+        checkpoint::run(&self.instance.table(), connection)?;
         nix::unistd::syncfs(std::fs::File::open(&self.instance.dir)?)?;
         let mut values = vec![(Metric::time("checkpoint time"), began.elapsed().as_secs_f64())];
         let end = self.read(counts);
@@ -100,12 +111,12 @@ impl Costs<'_> {
                 (after - before).min(own.map_or(u64::MAX, |(before, after)| after[1].saturating_sub(before[1])));
             values.push((Metric::cost("write amplification"), bytes as f64 / counts.bytes_changed as f64));
         }
-        let rows = connection.value("SELECT MAX(id) FROM sbtest1")?.and_then(|rows| rows.parse::<f64>().ok());
         // The user's own tables could be in the same files.
-        if let Some((space, rows)) =
-            self.instance.space(connection)?.zip(rows).filter(|_| self.instance.keys.get("schema").is_none())
+        if self.instance.keys.get("schema").is_none()
+            && let Some(space) = self.instance.space(connection)?
+            && let rows @ 1.. = self.rows(connection)?
         {
-            values.push((Metric::cost("space amplification"), space / (rows * ROW_BYTES as f64)));
+            values.push((Metric::cost("space amplification"), space / (rows * ROW_BYTES) as f64));
         }
         Ok(values)
     }

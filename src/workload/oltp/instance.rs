@@ -12,12 +12,14 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use super::session::{self, Greeting};
 use super::sql::{self, Lookup, Names};
 use super::table::Table;
-use super::{existing, variables};
+use super::{checkpoint, existing, variables};
 use crate::database::{Address, Connection, Dialect, Install, Launch, Network, Server};
 use crate::facts;
 use crate::plan::Keys;
 
 const FILE: &str = "sbtest.sqlite";
+/// Files that describe a table, and hold none of its rows.
+const DEFINITIONS: &[&str] = &["frm", "sdi", "cfg", "isl"];
 
 pub struct Instance {
     pub keys: Keys,
@@ -95,13 +97,17 @@ impl Instance {
             let prefix = install.base.as_deref().or(install.server.ancestors().nth(2));
             let needed = [template].into_iter().chain(prefix).chain(folders).map(Into::into).collect();
             let launch = Launch::new(dir, needed, environment)?;
-            if is_new { install.initialise(&launch, &variables::of_format(keys)) } else { launch.copy_from(template) }?;
+            if is_new { install.initialise(&launch, &variables::initial(keys)) } else { launch.copy_from(template) }?;
             schema = Some("sbtest".into());
             let (network, more) =
                 listen.map(|address| Network::prepare(address, table.dialect, &launch)).transpose()?.unzip();
+            let late = variables::take_late(&mut options, table.dialect);
             options.extend(more.into_iter().flatten());
             let address =
                 Option::insert(&mut server, Server::start(&install, &launch, &options, progress)?).address.clone();
+            if !late.is_empty() {
+                session::connect(&address, &late)?;
+            }
             if let Some(network) = network {
                 url = network.admit(address.connect()?.as_mut())?;
             }
@@ -197,7 +203,7 @@ impl Instance {
         let mut connection = self.admin()?;
         self.table().load(connection.as_mut(), &mut |_| progress()).context("cannot load the table")?;
         self.finish(connection.as_mut())?;
-        if self.is_shared() { Ok(()) } else { self.table().checkpoint(connection.as_mut()) }
+        if self.is_shared() { Ok(()) } else { checkpoint::run(&self.table(), connection.as_mut()) }
     }
 
     /// What follows a load and is no part of its time.
@@ -247,7 +253,7 @@ impl Instance {
         Ok(())
     }
 
-    /// The bytes that the table and its indexes take, without logs.
+    /// The bytes that the table and its indexes take, without logs. They are unknown if it has no file of its own.
     pub fn space(&self, connection: &mut dyn Connection) -> Result<Option<f64>> {
         if self.address.dialect == Dialect::Postgres {
             return Ok(connection
@@ -255,9 +261,10 @@ impl Instance {
                 .and_then(|bytes| bytes.parse().ok()));
         }
         let is_table = |path: &&PathBuf| {
-            path.extension().is_some_and(|end| end == "sst")
+            let has_end = |ends: &[&str]| path.extension().is_some_and(|own| ends.iter().any(|end| own == *end));
+            self.table().is_rocksdb() && has_end(&["sst", "blob"])
                 || path.ends_with(FILE)
-                || path.file_stem().is_some_and(|stem| stem == "sbtest1")
+                || path.file_stem().is_some_and(|stem| stem == "sbtest1") && !has_end(DEFINITIONS)
         };
         let sizes = files(&self.dir)
             .iter()

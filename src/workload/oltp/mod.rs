@@ -1,5 +1,6 @@
 //! `oltp`: sysbench's suite, or the user's own SQL, on SQLite, MariaDB, MySQL or PostgreSQL.
 
+mod checkpoint;
 mod client;
 mod costs;
 mod driver;
@@ -292,11 +293,8 @@ impl Workload for Oltp {
         let engine = table::Table { keys, dialect: instance::dialect(keys)? }.engine();
         let build = install.as_ref().map(|install| &install.server);
         let replicates = keys.is_on("replicate");
-        let name = format!(
-            "{build:?} {} {replicates} {engine:?} {:?} {content}",
-            keys.text("url"),
-            variables::of_format(keys)
-        );
+        let name =
+            format!("{build:?} {} {replicates} {engine:?} {:?} {content}", keys.text("url"), variables::of_load(keys));
         let bytes = if is_shared { 0 } else { rows * STORED_ROW + if install.is_some() { EMPTY_SERVER } else { 0 } };
         let (template, memory) = (Some(Template { name, bytes }), if is_shared { 0 } else { variables::cache(keys) });
         Ok(Needs {

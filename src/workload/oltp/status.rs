@@ -6,8 +6,18 @@ use crate::database::{Connection, Dialect};
 use crate::record::Counters;
 
 /// PostgreSQL's are rows of views, of which older versions lack some.
-const VIEWS: &[&str] =
-    &["pg_stat_database WHERE datname = current_database()", "pg_stat_wal", "pg_stat_bgwriter", "pg_stat_checkpointer"];
+const VIEWS: &[&str] = &[
+    "pg_stat_database WHERE datname = current_database()",
+    "pg_stat_wal",
+    "pg_stat_bgwriter",
+    "pg_stat_checkpointer",
+    // Version 18 moved these two out of pg_stat_wal, and version 17 the next two out of pg_stat_bgwriter.
+    "(SELECT sum(writes) AS wal_write, sum(fsyncs) AS wal_sync FROM pg_stat_io \
+     WHERE object = 'wal' AND context = 'normal') io",
+    "(SELECT sum(writes) + sum(extends) AS buffers_backend, sum(fsyncs) AS buffers_backend_fsync FROM pg_stat_io \
+     WHERE object = 'relation' AND backend_type NOT IN ('checkpointer', 'background writer') \
+     AND current_setting('server_version_num')::int >= 170000) io",
+];
 
 pub fn read(admin: &mut dyn Connection, clients: &mut [Box<dyn Connection>], dialect: Dialect) -> Result<Counters> {
     let rows = match dialect {

@@ -1,7 +1,6 @@
-//! sysbench's table: making it, filling it, warming it and putting its changes on the device.
+//! sysbench's table: making it, filling it and warming it.
 
 use std::fmt::Write;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rand::rngs::SmallRng;
@@ -18,7 +17,6 @@ pub const ROW_BYTES: u64 = 4 + 4 + C_BYTES + 59;
 const BATCH_BYTES: usize = 512 << 10;
 /// A batch is full once it has passed its size, by less than this.
 const LONGEST_ROW_TEXT: usize = 256;
-const LONGEST_COMPACTION: Duration = Duration::from_secs(240);
 
 /// Appends groups of 11 random digits, joined by hyphens.
 pub fn push_groups(text: &mut String, groups: usize, rng: &mut SmallRng) {
@@ -133,26 +131,5 @@ impl Table<'_> {
             connection.query(&format!("{by_index}SELECT COUNT(k) FROM sbtest1 WHERE k > 0"))?;
         }
         Ok(proved)
-    }
-
-    /// Has a private server write out what it has put off, so that the next test does not pay for it.
-    pub fn checkpoint(&self, connection: &mut dyn Connection) -> Result<()> {
-        let statements: &[&str] = match self.engine().as_deref() {
-            Some("innodb") => &["FLUSH TABLES sbtest1 FOR EXPORT", "UNLOCK TABLES"],
-            Some("rocksdb") => &["SET GLOBAL rocksdb_force_flush_memtable_now = 1"],
-            Some(_) => &["FLUSH TABLES"],
-            None if self.dialect == Dialect::Postgres => &["CHECKPOINT"],
-            None => &["PRAGMA wal_checkpoint(TRUNCATE)"],
-        };
-        statements.iter().try_for_each(|sql| connection.query(sql).map(drop))?;
-        let pending = "SELECT SUM(value) FROM information_schema.rocksdb_cfstats WHERE stat_type IN ('COMPACTION_PENDING', 'MEM_TABLE_FLUSH_PENDING')";
-        let started = Instant::now();
-        while self.is_rocksdb()
-            && started.elapsed() < LONGEST_COMPACTION
-            && connection.value(pending)?.is_some_and(|count| count != "0")
-        {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        Ok(())
     }
 }

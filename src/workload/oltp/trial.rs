@@ -72,7 +72,7 @@ impl Trial {
         let mut connect = || {
             let (mut admin, table) = (instance.admin()?, instance.table());
             let found = variables::read(admin.as_mut(), &table)?;
-            let mut proofs = variables::prove(admin.as_mut(), &table, &found)?;
+            let mut proofs = variables::prove(admin.as_mut(), &instance, &found)?;
             if !tests[0].0.is_load() {
                 proofs.extend(table.prove(admin.as_mut())?);
             }
@@ -159,8 +159,9 @@ impl Trial {
             state.proofs.extend(table.prove(admin)?);
         }
         if self.tests.last().is_some_and(|(last, _)| last == test) {
-            let variables = variables::read(admin, &table)?;
-            variables::prove(admin, &table, &variables).context("at the end of the trial")?;
+            let mut variables = variables::read(admin, &table)?;
+            variables::prove(admin, &self.instance, &variables).context("at the end of the trial")?;
+            variables.retain(|name, _| variables::is_fact(name, table.keys));
             let dir = self.instance.dir.display().to_string();
             found
                 .facts

@@ -1,6 +1,8 @@
 //! The `oltp` workload, on SQLite and on private servers.
 
+mod costs;
 mod own_sql;
+mod variables;
 
 use nix::sys::signal::Signal;
 use serde_json::Value;

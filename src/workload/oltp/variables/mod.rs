@@ -1,13 +1,17 @@
-//! `db.NAME` and `cache`: the options that a server gets, and the proof from its own variables.
+//! `db.NAME` and `cache`: the options that a server gets, and the variables that it then has.
+
+mod load;
+mod proof;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
+pub use self::proof::prove;
 use super::table::Table;
 use crate::database::{Connection, Dialect};
 use crate::plan::{Conflict, Keys};
-use crate::units::{parse_duration, parse_size};
+use crate::units::parse_size;
 
 /// These keep a server private, or its data where each round can replace it.
 const RESERVED: &[&str] = &[
@@ -34,38 +38,59 @@ const RESERVED: &[&str] = &[
     "rocksdb_datadir",
     "rocksdb_wal_dir",
 ];
-/// An option with one of these in its name may change what is stored, so it is in force for the load too.
-const FORMAT: &[&str] = &[
-    "page_size",
-    "row_format",
-    "compress",
-    "file_per_table",
-    "checksum",
-    "cf_options",
-    "block_size",
-    "encrypt",
-    "lower_case",
-    "undo_tablespaces",
-    "data_file_path",
-    "fill_factor",
-    "auto_vacuum",
-    "encoding",
-    "plugin_load",
-    "plugin_dir",
-    "access_method",
+/// Variables whose paths are only read. A server empties or replaces what most others name.
+const READ_PATHS: &[&str] = &[
+    "character_sets_dir",
+    "lc_messages_dir",
+    "plugin_",
+    "libraries",
+    "library_path",
+    "extension_control_path",
+    "ssl_",
+    "stopword_file",
+    "init_file",
+    "secure_file_priv",
+    "file_key_management_",
+    "_command",
 ];
-/// Variables that name one start of one server, and so always differ.
+/// Variables of MariaDB and MySQL whose options have other names.
+const MYSQL_OPTIONS: &[(&str, &str)] = &[
+    ("tx_isolation", "transaction_isolation"),
+    ("tx_read_only", "transaction_read_only"),
+    ("time_zone", "default_time_zone"),
+    ("storage_engine", "default_storage_engine"),
+];
+/// Variables of MariaDB and MySQL that have no option, and are set once the server runs.
+const WITHOUT_OPTION: &[&str] = &[
+    "check_constraint_checks",
+    "foreign_key_checks",
+    "innodb_lru_flush_size",
+    "profiling",
+    "sql_auto_is_null",
+    "sql_big_selects",
+    "sql_buffer_result",
+    "sql_if_exists",
+    "sql_log_off",
+    "sql_notes",
+    "sql_quote_show_create",
+    "sql_safe_updates",
+    "sql_select_limit",
+    "sql_warnings",
+    "unique_checks",
+];
+/// Variables that name one start of one server, or how far it has got, and so always differ.
 const VOLATILE: &[&str] = &[
-    "uuid",
+    "server_uuid",
     "server_uid",
-    "timestamp",
-    "rand_seed",
-    "pseudo_thread_id",
-    "gtid_binlog",
-    "gtid_current",
+    "gtid_binlog_pos",
+    "gtid_binlog_state",
+    "gtid_current_pos",
     "gtid_executed",
+    "gtid_owned",
     "gtid_purged",
 ];
+/// On somebody's server, a variable whose name ends so may hold credentials that abperf was never told of.
+const CONFIDENTIAL: &[&str] = &["conninfo", "_command", "_password", "_sst_auth"];
 const PRAGMAS: &[&str] = &[
     "auto_vacuum",
     "automatic_index",
@@ -86,13 +111,6 @@ const PRAGMAS: &[&str] = &[
     "threads",
     "wal_autocheckpoint",
 ];
-/// Choices that may be given by word or by number.
-const CHOICES: &[(&str, &[&str])] = &[
-    ("synchronous", &["off", "normal", "full", "extra"]),
-    ("temp_store", &["default", "file", "memory"]),
-    ("auto_vacuum", &["none", "full", "incremental"]),
-    ("query_cache_type", &["off", "on", "demand"]),
-];
 /// What abperf has set for its own connection is shown as the server has it, by undoing that for this one query.
 const POSTGRES_SETTINGS: &str = "SELECT name, CASE WHEN source = 'session' AND (name LIKE '%timeout' OR name = 'search_path') \
     THEN set_config(name, reset_val, true) ELSE current_setting(name) END FROM pg_settings";
@@ -103,12 +121,38 @@ const CACHE_STEP: u64 = 128 << 20;
 
 type Options = Vec<(String, String)>;
 
+/// The user's variables, in the order of their keys, as the server's command line takes them.
 fn asked(keys: &Keys) -> Options {
-    keys.family("db.").map(|(name, value)| (name.replace('-', "_").to_lowercase(), value.into())).collect()
+    let server = keys.text("server");
+    let option = |(name, value): (&str, &str)| {
+        let name = name.replace('-', "_").to_lowercase();
+        let name = match MYSQL_OPTIONS.iter().find(|(variable, _)| *variable == name) {
+            Some((_, option)) if server != "sqlite" && server != "postgres" => (*option).into(),
+            // PostgreSQL takes these from their defaults as each transaction begins.
+            _ if server == "postgres"
+                && ["transaction_isolation", "transaction_read_only", "transaction_deferrable"].contains(&&*name) =>
+            {
+                format!("default_{name}")
+            }
+            _ => name,
+        };
+        let value = match name.as_str() {
+            "transaction_isolation" => value.replace(' ', "-"),
+            "default_transaction_isolation" => value.replace('-', " "),
+            _ => value.into(),
+        };
+        (name, value)
+    };
+    keys.family("db.").map(option).collect()
+}
+
+/// An option's name without the prefixes that MariaDB and MySQL allow.
+fn bare(name: &str) -> &str {
+    name.trim_start_matches("loose_").trim_start_matches("skip_").trim_start_matches("disable_")
 }
 
 pub fn is_asked(keys: &Keys, name: &str) -> bool {
-    asked(keys).iter().any(|(own, _)| own.trim_start_matches("loose_") == name)
+    asked(keys).iter().any(|(own, _)| bare(own) == name)
 }
 
 pub fn check(keys: &Keys) -> Result<(), Conflict> {
@@ -123,24 +167,32 @@ pub fn check(keys: &Keys) -> Result<(), Conflict> {
                 && (name.len() > 3 && own.len() < name.len() + 4 || own == name)
         });
         Conflict::unless(!is_reserved, &key, "abperf sets that itself, to keep the server and its data private")?;
-        let bare = name.trim_start_matches("loose_").trim_start_matches("skip_").trim_start_matches("disable_");
+        let is_outside = |path: &str| path.starts_with('/') || path.split('/').any(|part| part == "..");
         Conflict::unless(
-            !["autocommit", "completion_type"].contains(&bare),
+            !value.split([';', ':']).any(is_outside) || READ_PATHS.iter().any(|part| name.contains(part)),
+            &key,
+            "the server could replace or delete files there; give a relative path, which is within its data directory",
+        )?;
+        Conflict::unless(
+            !["autocommit", "completion_type"].contains(&bare(name)),
             &key,
             "abperf sets that for each connection, so that every event commits; put BEGIN and COMMIT in sql instead",
         )?;
         let is_word = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         Conflict::unless(is_word || keys.text("server") != "sqlite", &key, "a pragma takes a word or a number")?;
+        Conflict::unless(is_word || !WITHOUT_OPTION.contains(&name.as_str()), &key, "it takes a word or a number")?;
     }
     Ok(())
 }
 
-fn is_of_format(name: &str) -> bool {
-    FORMAT.iter().any(|part| name.contains(part))
+/// Variants share a load only if these agree.
+pub fn of_load(keys: &Keys) -> Options {
+    asked(keys).into_iter().filter(|(name, _)| load::may_shape_data(name, keys.get("schema").is_some())).collect()
 }
 
-pub fn of_format(keys: &Keys) -> Options {
-    asked(keys).into_iter().filter(|(name, _)| is_of_format(name)).collect()
+/// Those that the data directory is made with.
+pub fn initial(keys: &Keys) -> Options {
+    of_load(keys).into_iter().filter(|(name, _)| load::is_initial(name)).collect()
 }
 
 /// The bytes of the server's own cache: as asked, or enough for the whole table.
@@ -163,12 +215,12 @@ fn cache_option(table: &Table) -> (String, String) {
     (name.into(), value)
 }
 
-/// abperf's own options, and then the user's, which win. A load gets only those that decide the format, and the
+/// abperf's own options, and then the user's, which win. A load gets those that may shape the data, and the
 /// size of the cache, which may be all that its memory limit or its machine has room for.
 pub fn options(table: &Table, is_for_load: bool) -> Options {
     let (keys, clients) = (table.keys, table.keys.number("clients"));
     let (mut own, mut asked) = (vec![cache_option(table)], asked(keys));
-    asked.retain(|(name, _)| !is_for_load || *name == own[0].0 || is_of_format(name));
+    asked.retain(|(name, _)| !is_for_load || *name == own[0].0 || of_load(keys).iter().any(|(own, _)| own == name));
     let mut add = |name: &str, value: String| own.push((name.into(), value));
     if table.is_rocksdb()
         && !asked.iter().any(|(name, value)| name.starts_with("plugin_load") && value.contains("rocksdb"))
@@ -199,6 +251,13 @@ pub fn options(table: &Table, is_for_load: bool) -> Options {
     all
 }
 
+/// Takes out the variables that cannot be given at the start, and returns the statements that set them.
+pub fn take_late(options: &mut Options, dialect: Dialect) -> Vec<String> {
+    let is_late =
+        |(name, _): &mut (String, String)| dialect == Dialect::Mysql && WITHOUT_OPTION.contains(&name.as_str());
+    options.extract_if(.., is_late).map(|(name, value)| format!("SET GLOBAL {name} = {value}")).collect()
+}
+
 /// Every variable of the server, by its name in lower case.
 pub fn read(connection: &mut dyn Connection, table: &Table) -> Result<BTreeMap<String, String>> {
     let rows = match table.dialect {
@@ -215,83 +274,13 @@ pub fn read(connection: &mut dyn Connection, table: &Table) -> Result<BTreeMap<S
         }
     };
     let pairs = rows.into_iter().filter_map(|row| <[String; 2]>::try_from(row).ok());
-    Ok(pairs
-        .filter(|[name, _]| !VOLATILE.iter().any(|part| name.ends_with(part) || name.starts_with(part)))
-        .map(|[name, value]| (name.to_lowercase(), value))
-        .collect())
+    Ok(pairs.map(|[name, value]| (name.to_lowercase(), value)).collect())
 }
 
-fn switch(text: &str) -> Option<bool> {
-    let is = |words: [&str; 4]| words.contains(&text);
-    if is(["on", "1", "true", "yes"]) { Some(true) } else { is(["off", "0", "false", "no"]).then_some(false) }
-}
-
-/// Whether the server's spelling of a value means what the user's did.
-fn is_same(name: &str, asked: &str, found: &str) -> bool {
-    let [asked, found] =
-        [asked, found].map(|text| text.trim().trim_matches(['\'', '"']).to_lowercase().replace('_', "-"));
-    let choices = CHOICES.iter().find(|(own, _)| *own == name).map_or(&[][..], |(_, choices)| choices);
-    let choice = |text: &str| choices.iter().position(|choice| *choice == text).or(text.parse().ok());
-    let items = |text: &str| std::collections::BTreeSet::from_iter(text.split(',').map(|item| item.trim().to_owned()));
-    fn agree<T: PartialEq>(read: impl Fn(&str) -> Option<T>, asked: &str, found: &str) -> bool {
-        read(asked).is_some_and(|asked| read(found) == Some(asked))
-    }
-    items(&asked) == items(&found)
-        || agree(
-            switch,
-            if asked.is_empty() || name == "log_bin" && switch(&asked).is_none() { "on" } else { &asked },
-            &found,
-        )
-        || agree(choice, &asked, &found)
-        || agree(|text| text.parse::<f64>().ok(), &asked, &found)
-        || agree(|text| parse_size(text).ok(), &asked, &found)
-        || agree(|text| parse_duration(text).ok(), &asked, &found)
-}
-
-/// Asks the server what became of each `db.NAME`, and of `cache`.
-pub fn prove(
-    connection: &mut dyn Connection,
-    table: &Table,
-    variables: &BTreeMap<String, String>,
-) -> Result<Vec<String>> {
-    let named = asked(table.keys)
-        .into_iter()
-        .zip(table.keys.family("db."))
-        .map(|(option, (key, value))| (format!("db.{key}"), value.to_owned(), option));
-    let cache = table.keys.get("cache").map(|size| ("cache".into(), size.to_string(), cache_option(table)));
-    let mut proved = Vec::new();
-    for (key, given, (name, value)) in named.chain(cache) {
-        let name = name.trim_start_matches("loose_");
-        let skipped = ["skip_", "disable_"].iter().find_map(|prefix| variables.get(name.strip_prefix(prefix)?));
-        let (holds, found) = match (variables.get(name), skipped) {
-            (Some(found), _) if is_same(name, &value, found) => (true, found.clone()),
-            // PostgreSQL shows units that a bare number leaves out.
-            (Some(found), _) if table.dialect == Dialect::Postgres => {
-                let raw = connection.value(&format!("SELECT setting FROM pg_settings WHERE lower(name) = '{name}'"))?;
-                (raw.is_some_and(|raw| is_same(name, &value, &raw)), found.clone())
-            }
-            (Some(found), _) => (false, found.clone()),
-            (None, Some(found)) => (
-                is_same(name, if switch(&value.to_lowercase()) == Some(false) { "on" } else { "off" }, found),
-                found.clone(),
-            ),
-            (None, None) if name.starts_with("plugin_load") => {
-                let loaded = connection
-                    .query("SELECT plugin_library FROM information_schema.plugins WHERE plugin_status = 'ACTIVE'")?
-                    .concat();
-                let is_loaded = |plugin: &str| {
-                    loaded.iter().any(|library| library.starts_with(plugin.rsplit('=').next().unwrap_or(plugin)))
-                };
-                (value.split(';').all(is_loaded), "it not loaded".into())
-            }
-            (None, None) => {
-                None.with_context(|| format!("{key} is not in force: the server has no variable of that name"))?
-            }
-        };
-        ensure!(holds, "{key} is not in force: asked for `{given}`, found {found}");
-        proved.push(format!("{key}={given}"));
-    }
-    Ok(proved)
+/// Whether a variable belongs among a trial's facts.
+pub fn is_fact(name: &str, keys: &Keys) -> bool {
+    let is_confidential = keys.get("url").is_some() && CONFIDENTIAL.iter().any(|end| name.ends_with(end));
+    !VOLATILE.contains(&name) && !is_confidential
 }
 
 #[cfg(test)]
@@ -312,21 +301,16 @@ mod tests {
     }
 
     #[test]
-    fn spellings_differ_and_values_do_not() {
-        for (name, asked, found) in [
-            ("innodb_doublewrite", "0", "OFF"),
-            ("skip_name_resolve", "", "ON"),
-            ("shared_buffers", "1024MB", "1GB"),
-            ("innodb_buffer_pool_size", "200m", "209715200"),
-            ("checkpoint_timeout", "300s", "5min"),
-            ("long_query_time", "2", "2.000000"),
-            ("synchronous", "NORMAL", "1"),
-            ("sql_mode", "b,a", "A,B"),
-        ] {
-            assert!(is_same(name, asked, found), "{name}");
-        }
-        for (asked, found) in [("1", "OFF"), ("200m", "268435456"), ("wal", "delete"), ("2", "ON"), ("", "OFF")] {
-            assert!(!is_same("x", asked, found), "{asked}");
-        }
+    fn a_load_gets_every_variable_that_is_not_known_to_leave_the_data_alone() {
+        let shaping = |set: &[&str]| {
+            let keys = crate::plan::tests::keys("oltp", &[&["server=mariadb"], set].concat());
+            of_load(&keys).into_iter().map(|(name, _)| name).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            shaping(&["db.anything_new=1", "db.skip-log-bin=", "db.tx_isolation=serializable"]),
+            ["anything_new"]
+        );
+        assert_eq!(shaping(&["db.optimizer_switch=mrr=on"]), [""; 0]);
+        assert_eq!(shaping(&["db.optimizer_switch=mrr=on", "schema=COMMIT"]), ["optimizer_switch"]);
     }
 }

@@ -1,0 +1,86 @@
+//! Has a private server write out what it has put off, so that the next test does not pay for it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::table::Table;
+use crate::database::{Connection, Dialect, Refusal};
+
+const LONGEST_COMPACTION: Duration = Duration::from_secs(240);
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(60);
+
+fn run_all(connection: &mut dyn Connection, statements: &[&str]) -> Result<()> {
+    statements.iter().try_for_each(|sql| connection.query(sql).map(drop))
+}
+
+/// Runs a statement that only some versions of MariaDB know.
+fn offer(connection: &mut dyn Connection, sql: &str) -> Result<()> {
+    connection.query(sql).map(drop).or_else(|error| if error.is::<Refusal>() { Ok(()) } else { Err(error) })
+}
+
+fn dirty_pages(connection: &mut dyn Connection) -> Result<u64> {
+    let count = connection.value("SHOW GLOBAL STATUS LIKE 'Innodb_buffer_pool_pages_dirty'")?;
+    Ok(count.context("InnoDB does not count its dirty pages")?.parse()?)
+}
+
+/// Every dirty page, of whatever table, and of the undo log too.
+fn flush_innodb(connection: &mut dyn Connection) -> Result<()> {
+    // Purging old versions of rows would dirty more pages afterwards.
+    offer(connection, "SET GLOBAL innodb_max_purge_lag_wait = 0")?;
+    offer(connection, "SET GLOBAL innodb_log_checkpoint_now = ON")?;
+    let mut fewest = dirty_pages(connection)?;
+    if fewest == 0 {
+        return Ok(());
+    }
+    // Otherwise it is left to the page cleaner, which looks once a second, and is told to allow no dirty page.
+    let keep = "SET @low = @@innodb_max_dirty_pages_pct_lwm, @high = @@innodb_max_dirty_pages_pct, \
+        @usual = @@innodb_io_capacity, @most = @@innodb_io_capacity_max";
+    let hurry = "SET GLOBAL innodb_max_dirty_pages_pct_lwm = 0, GLOBAL innodb_max_dirty_pages_pct = 0, \
+        GLOBAL innodb_io_capacity_max = 2000000, GLOBAL innodb_io_capacity = 1000000";
+    let restore = "SET GLOBAL innodb_max_dirty_pages_pct = @high, GLOBAL innodb_max_dirty_pages_pct_lwm = @low, \
+        GLOBAL innodb_io_capacity = @usual, GLOBAL innodb_io_capacity_max = @most";
+    run_all(connection, &[keep, hurry])?;
+    let mut fell = Instant::now();
+    while fewest > 0 {
+        ensure!(fell.elapsed() < LONGEST_STANDSTILL, "InnoDB does not write out its last {fewest} dirty pages");
+        std::thread::sleep(Duration::from_millis(5));
+        let left = dirty_pages(connection)?;
+        if left < fewest {
+            fewest = left;
+            fell = Instant::now();
+        }
+    }
+    run_all(connection, &[restore])
+}
+
+fn flush_rocksdb(connection: &mut dyn Connection) -> Result<()> {
+    connection.query("SET GLOBAL rocksdb_force_flush_memtable_now = 1")?;
+    let pending = "SELECT SUM(value) FROM information_schema.rocksdb_cfstats \
+        WHERE stat_type IN ('COMPACTION_PENDING', 'MEM_TABLE_FLUSH_PENDING')";
+    let started = Instant::now();
+    while started.elapsed() < LONGEST_COMPACTION && connection.value(pending)?.is_some_and(|count| count != "0") {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+pub fn run(table: &Table, connection: &mut dyn Connection) -> Result<()> {
+    match table.dialect {
+        Dialect::Postgres => return run_all(connection, &["CHECKPOINT"]),
+        Dialect::Sqlite => return run_all(connection, &["PRAGMA wal_checkpoint(TRUNCATE)"]),
+        Dialect::Mysql => {}
+    }
+    // The user's own tables may be in other engines.
+    let engines = "SELECT DISTINCT LOWER(engine) FROM information_schema.tables WHERE table_type <> 'VIEW' \
+        AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')";
+    let has_others = table.keys.get("schema").is_some();
+    for engine in if has_others { connection.query(engines)?.concat() } else { Vec::from_iter(table.engine()) } {
+        match engine.as_str() {
+            "innodb" => flush_innodb(connection),
+            "rocksdb" => flush_rocksdb(connection),
+            _ => run_all(connection, &["FLUSH TABLES"]),
+        }?;
+    }
+    Ok(())
+}
