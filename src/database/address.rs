@@ -26,6 +26,8 @@ pub struct Address {
     pub(super) wants_tls: bool,
     /// The certificates to trust, in place of the system's.
     pub(super) authority: Option<PathBuf>,
+    /// Whether a certificate from `authority` must name the host. One from the system's authorities always must.
+    pub(super) checks_name: bool,
     pub(super) tls: Arc<std::sync::OnceLock<Arc<rustls::ClientConfig>>>,
 }
 
@@ -42,6 +44,7 @@ impl Address {
             database,
             wants_tls,
             authority,
+            checks_name: true,
             tls,
         }
     }
@@ -81,10 +84,14 @@ impl Address {
                 ("password", value) => address.password = value,
                 ("sslrootcert" | "sslca", value) => (address.wants_tls, address.authority) = (true, Some(value.into())),
                 ("sslmode", value) => {
-                    address.wants_tls = match value.to_lowercase().as_str() {
+                    let mode = value.to_lowercase().replace('_', "-");
+                    address.checks_name = mode != "verify-ca";
+                    address.wants_tls = match mode.as_str() {
                         "disable" | "disabled" => false,
                         mode if mode.starts_with("require") || mode.starts_with("verify") => true,
-                        _ => bail!("sslmode is disable or verify-full: a measurement must know whether it has TLS"),
+                        _ => bail!(
+                            "sslmode is disable, verify-ca or verify-full: a measurement must know whether it has TLS"
+                        ),
                     }
                 }
                 _ => bail!("its options are host, socket, port, user, password, sslmode and sslrootcert"),

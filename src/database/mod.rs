@@ -4,11 +4,13 @@
 //! one thread can serve thousands of connections, and rows are counted without being decoded.
 
 mod address;
+mod certificate;
 mod mysql;
 mod postgres;
 mod server;
 mod sqlite;
 mod stream;
+mod tls;
 
 use std::fmt;
 use std::os::fd::BorrowedFd;

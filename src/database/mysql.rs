@@ -151,6 +151,12 @@ impl Mysql {
                         !is_exposed || address.is_private(),
                         "the server asks for the password in the clear; use TLS"
                     );
+                    ensure!(
+                        !matches!(switch.auth_plugin(), AuthPlugin::Parsec | AuthPlugin::Other(_)),
+                        "the account logs in by {}, which abperf does not; use one with mysql_native_password, \
+                         caching_sha2_password or ed25519",
+                        String::from_utf8_lossy(switch.auth_plugin().as_bytes())
+                    );
                     (procedure, nonce) = (switch.auth_plugin().init()?, switch.plugin_data().into());
                     &nonce
                 }

@@ -4,15 +4,13 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::pki_types::ServerName;
+use rustls::{ClientConnection, StreamOwned};
 
-use super::{Address, Endpoint};
+use super::{Address, Endpoint, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -32,27 +30,6 @@ pub struct Stream {
     /// The part of `input` that is read and not yet taken.
     start: usize,
     end: usize,
-}
-
-fn tls_config(address: &Address) -> Result<Arc<ClientConfig>> {
-    if let Some(config) = address.tls.get() {
-        return Ok(Arc::clone(config));
-    }
-    let certificates = match &address.authority {
-        Some(file) => CertificateDer::pem_file_iter(file)
-            .and_then(Iterator::collect)
-            .with_context(|| format!("cannot read the certificates in {}", file.display()))?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    #[allow(deprecated, reason = "the provider that replaces it takes minutes to build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let config = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::clone(address.tls.get_or_init(|| Arc::new(config))))
 }
 
 fn connect_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
@@ -87,16 +64,21 @@ impl Stream {
         }?)
     }
 
-    /// Starts TLS, and checks the server's certificate and its name.
+    /// Starts TLS, and checks the server's certificate.
     pub fn secure(&mut self, address: &Address) -> Result<()> {
         ensure!(self.unread().is_empty(), "the server sent data before TLS began");
         let (Socket::Tcp(socket), Endpoint::Tcp(host, _)) = (&self.socket, &address.endpoint) else {
             bail!("TLS needs TCP")
         };
         let mut socket = socket.try_clone()?;
-        let mut session = ClientConnection::new(tls_config(address)?, ServerName::try_from(host.clone())?)?;
+        let mut session = ClientConnection::new(tls::config(address)?, ServerName::try_from(host.clone())?)?;
+        let advice = if address.authority.is_some() && address.checks_name {
+            "TLS failed; sslrootcert must hold the certificate's issuer, and sslmode=verify-ca leaves its name unchecked"
+        } else {
+            "TLS failed; sslrootcert=FILE names the authority to trust"
+        };
         while session.is_handshaking() {
-            session.complete_io(&mut socket).context("TLS failed; sslrootcert=FILE names the authority to trust")?;
+            session.complete_io(&mut socket).context(advice)?;
         }
         session.set_buffer_limit(None);
         self.socket = Socket::Tls(Box::new(StreamOwned::new(session, socket)));

@@ -8,17 +8,22 @@ use crate::support::{AS_NOBODY, Place, Ran, assert_holds, count, eventually, has
 const ROOT: &str = "root@127.0.0.1:3306";
 
 /// Servers on a network of their own, each known by its port.
-struct Servers(Place);
+pub struct Servers(pub Place);
 
 impl Servers {
     fn start(options: &[(u16, &str)]) -> Option<Self> {
+        Self::start_after("ip link set lo up; mkdir s; chown nobody s; cd s", options)
+    }
+
+    /// `script` brings the network up, and ends in a new directory `s` that is `nobody`'s.
+    pub fn start_after(script: &str, options: &[(u16, &str)]) -> Option<Self> {
         if !(is_root() && has("mariadbd")) {
             return None;
         }
         let servers = Self(Place::isolated());
         let install = "mariadb-install-db --no-defaults --datadir=$PWD/new --tmpdir=$PWD --skip-test-db \
             --debug-no-sync --auth-root-authentication-method=normal --innodb-log-file-size=4m";
-        servers.0.sh(&format!("ip link set lo up; mkdir s; chown nobody s; cd s; {AS_NOBODY} {install}")).expect(0);
+        servers.0.sh(&format!("{script}; {AS_NOBODY} {install}")).expect(0);
         for (port, options) in options {
             let server = format!(
                 "mariadbd --no-defaults --datadir=$PWD/{port} --tmpdir=$PWD/{port} --socket=$PWD/{port}.sock \

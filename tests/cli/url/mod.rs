@@ -1,5 +1,6 @@
 //! `oltp` on servers that abperf did not start. Each test has a network of its own.
 
+mod certificates;
 mod mariadb;
 mod postgres;
 
