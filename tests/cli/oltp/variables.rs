@@ -26,6 +26,7 @@ fn postgres_proves_values_that_it_spells_otherwise_and_its_warm_up_leaves_no_set
         "data_checksums=on",
         "wal_segment_size=1MB",
         "wal_level=hot_standby",
+        "wal_buffers=-1",
         "datestyle=german",
         "transaction_isolation=repeatable read",
         "enable_bitmapscan=on",

@@ -63,6 +63,12 @@ fn postgres_agrees(connection: &mut dyn Connection, name: &str, asked: &str, fou
     if connection.value(&format!("SELECT setting {setting}"))?.is_some_and(|raw| is_same(name, asked, &raw)) {
         return Ok(true);
     }
+    // A default such as -1 leaves the value to the server, which then calls itself its source.
+    let is_automatic =
+        format!("SELECT 1 {setting} AND boot_val = E{} AND source IN ('default', 'override')", literal(asked));
+    if connection.value(&is_automatic)?.is_some() && ["-1", "0"].contains(&asked) {
+        return Ok(true);
+    }
     // Set for this one query, a value comes back in the server's spelling. A number would come back rounded.
     let spell = format!(
         "SELECT set_config(name, E{}, true) {setting} \
