@@ -8,6 +8,7 @@ mod drivers;
 mod existing;
 mod instance;
 mod lanes;
+mod removal;
 mod script;
 mod session;
 mod sql;
@@ -23,12 +24,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 pub use self::drivers::{ROLE as DRIVER_ROLE, serve as serve_as_driver};
+pub use self::removal::{DROP_ROLE, drop_schema};
 
 use self::drivers::Remote;
 use self::instance::Instance;
 use self::trial::Trial;
 use super::{DIR, Needs, Prepared, Seat, Template, Workload};
-use crate::database::{Address, Dialect};
+use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::journal::Change;
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
@@ -36,12 +38,6 @@ use crate::protocol::Shape;
 use crate::record::Measured;
 use crate::remote;
 use crate::units::{self, Metric};
-
-/// The hidden command that drops a schema from somebody's server, and the variable that tells it where.
-pub const DROP_ROLE: &str = "__drop-schema";
-const DROP_URL: &str = "ABPERF_URL";
-/// Set if the schema was kept from the server's replicas, and so its removal must be too.
-const DROP_UNLOGGED: &str = "ABPERF_UNLOGGED";
 
 const KEYS: &[Key] = &[
     DIR,
@@ -315,19 +311,7 @@ impl Workload for Oltp {
     }
 
     fn remains(&self, keys: &Keys, template: &Path) -> Option<Change> {
-        let schema = keys.get("url").map(|_| instance::schema_for(template))?;
-        let passwords =
-            ["MYSQL_PWD", "PGPASSWORD"].into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
-        let mut environment: Vec<_> = passwords.chain([(DROP_URL.into(), keys.text("url").into())]).collect();
-        if !keys.is_on("replicate") {
-            environment.push((DROP_UNLOGGED.into(), "1".into()));
-        }
-        Some(Change::Elsewhere {
-            what: format!("schema {schema}"),
-            dir: std::env::current_dir().ok()?.into(),
-            arguments: vec![DROP_ROLE.into(), schema],
-            environment,
-        })
+        removal::change(keys, template)
     }
 
     fn load(&self, keys: &Keys, dir: &Path, progress: &mut dyn FnMut()) -> Result<()> {
@@ -374,19 +358,4 @@ impl Workload for Oltp {
             own.values.splice(1..1, events.map(|rate| (Metric::events(), rate)));
         }
     }
-}
-
-pub fn drop_schema(schema: &str) -> Result<()> {
-    let address = Address::parse(&std::env::var(DROP_URL)?)?;
-    ensure!(
-        schema.starts_with("abperf_") && schema.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
-        "{schema} is not abperf's"
-    );
-    let mut admin = existing::connect(&address)?;
-    if std::env::var_os(DROP_UNLOGGED).is_some() {
-        for statement in existing::unlogged(admin.as_mut(), address.dialect)? {
-            admin.query(&statement)?;
-        }
-    }
-    instance::drop_schema(admin.as_mut(), address.dialect, schema)
 }
