@@ -99,6 +99,7 @@ fn phase(line: Span, shape: &Run) -> Result<Option<Run>> {
     };
     let is_read_only = name == "benchmark" && shape.params.contains_key("read-only");
     let mut run = Run { phase: Some(name.into()), wrote: !is_read_only, ..shape.clone() };
+    run.amount("read-only", is_read_only.then_some(1));
     run.seconds = line.number_after("process max:", "s")?;
     run.amount("waiting-time", line.number_after("waiting_factor:", "")?);
     // Every rate has its unit, so that one which is not known cannot be passed over.

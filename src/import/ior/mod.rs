@@ -41,7 +41,7 @@ pub const OPTIONS: &[Known] = &[
     ('n', "noFill", Switch),
     ('N', "numTasks", IgnoredValue),
     ('o', "testFile", IgnoredValue),
-    ('O', "", Directives),
+    ('O', "directives", Directives),
     ('p', "preallocate", Switch),
     ('P', "useSharedFilePointer", Switch),
     ('q', "quitOnError", IgnoredSwitch),
@@ -161,7 +161,7 @@ impl Test {
                 shape.param("clients per node", value.after("(").and_then(|rest| text(rest.until(" per"))));
             }
             "pattern" => shape.amount("segments", value.after("(").and_then(|rest| text(rest.until(" segment")))),
-            "ordering in a file" => shape.param(name, text(value.until(" offsets"))),
+            "ordering in a file" => shape.amount(name, text(value.until(" offsets"))),
             "ordering inter file" => shape.param(name, text(value.until(" offset"))),
             "type" | "nodes" | "tasks" | "clients per node" => shape.param(name, text(value)),
             "segments" | "xfersize" | "blocksize" => shape.amount(name, text(value)),

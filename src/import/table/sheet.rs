@@ -45,10 +45,12 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let rows = reader.into_records().flatten().map(|record| {
         // The library gives the place at which it began to look, which is before any blank lines.
-        let (line, byte) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
-        let blank = text.as_bytes()[byte..].iter().take_while(|byte| b"\r\n".contains(byte));
+        let at = record.position().cloned().unwrap_or_else(csv::Position::new);
+        let blank = text.as_bytes()[at.byte() as usize..].iter().take_while(|byte| b"\r\n".contains(byte));
+        let line = at.line() as usize + blank.filter(|byte| **byte == b'\n').count();
         Row {
-            line: line + blank.filter(|byte| **byte == b'\n').count(),
+            // It does not count lines that end in a carriage return alone.
+            line: line.max(at.record() as usize + 1),
             cells: record.iter().map(|cell| unquoted(cell.trim()).to_owned()).collect(),
         }
     });

@@ -80,7 +80,7 @@ pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
 
     // A variant's own rows may happen to equal the rows above them, so all of its rows must agree.
     let mut agreeing: HashMap<String, usize> = HashMap::new();
-    let mut found = Vec::new();
+    let mut certain = Vec::new();
     let mut all = Tally::default();
     let mut group = Tally::default();
     let mut is_group_closed = false;
@@ -104,9 +104,7 @@ pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
         if own.is_some_and(adds_up) && !is_repeat {
             *agreeing.entry(name).or_default() += 1;
         }
-        if is_certain {
-            found.push(row.line);
-        }
+        certain.push(is_certain);
         if is_certain || own.is_some() {
             is_group_closed = true;
         } else if let Some(value) = value {
@@ -118,9 +116,10 @@ pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
             cell.add(value);
         }
     }
-    let is_summary = |row: &Row| {
+    let mut certain = certain.into_iter();
+    let is_summary = |row: &mut Row| {
         let name = variant(row);
-        found.binary_search(&row.line).is_ok() || agreeing.get(&name) == Some(&rows_of[&name])
+        certain.next() == Some(true) || agreeing.get(&name) == Some(&rows_of[&name])
     };
-    sheet.rows.extract_if(.., |row| is_summary(row)).map(|row| row.line).collect()
+    sheet.rows.extract_if(.., is_summary).map(|row| row.line).collect()
 }

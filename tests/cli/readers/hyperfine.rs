@@ -14,6 +14,14 @@ fn the_parameter_of_a_single_command_gives_the_sides() {
     let report = compare(0, &[&fixture("hyperfine/branches.json")], "");
     assert_eq!(sides(&report), [["0.01", "0.02"]]);
     assert_near(&ratios(&report), &[1.4158]);
+    // Between two files, its values are the cells.
+    let other = edited("hyperfine/branches.json", "sh -c", "bash -c");
+    let report = compare(0, &[&fixture("hyperfine/branches.json"), &other], "");
+    assert_eq!(
+        primaries(&report).map(|own| own["label"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["branch=0.01", "branch=0.02"]
+    );
+    assert_holds(&report["differences"], "bash -c");
 }
 
 #[test]

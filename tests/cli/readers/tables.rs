@@ -18,6 +18,7 @@ fn cells_without_a_number_are_counted_in_a_note() {
 fn rows_that_sum_up_others_are_not_runs() {
     for (table, lines) in [
         (format!("{ROWS}Total,606\n"), "line 6"),
+        (format!("{ROWS}Total,606\n").replace('\n', "\r"), "line 6"),
         (format!("{ROWS}Average,151.5\nStdDev,58\nGrand Total:,606\n"), "lines 6, 7, 8"),
         ("variant,qps\na,100\nb,200\nMean,150\n".into(), "line 4"),
         ("variant,qps\na,100\na,102\nTotal,202\nb,200\nb,204\nTotal,404\n".into(), "lines 4, 7"),
