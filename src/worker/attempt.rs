@@ -69,19 +69,17 @@ impl<'a> Attempt<'a> {
         let (surveyed, variant) = (self.context.surveyed, self.trial.variant);
         let (needs, dir) = (&surveyed.sites[variant].needs, &self.stage.storage.dir);
         surveyed.workload.permit(self.stage.keys, &worker.shop.destroy)?;
-        self.elsewhere = needs.elsewhere.iter().map(|dir| worker.shop.scratch.directory(dir)).collect::<Result<_>>()?;
+        let scratch = &mut worker.shop.scratch;
+        // A lasting scratch directory could be hidden, or unmounted, by the user's commands.
+        let mut directory_in =
+            |dir| if self.stage.has_hooks() { scratch.standalone(dir) } else { scratch.directory(dir) };
+        self.elsewhere = needs.elsewhere.iter().map(|dir| directory_in(dir)).collect::<Result<_>>()?;
         let elsewhere =
             needs.elsewhere.iter().cloned().zip(self.elsewhere.iter().map(|own| own.path().into())).collect();
         self.directory = surveyed.shared_data.as_ref().and_then(|data| worker.shared.get(data).cloned());
         let is_new = self.directory.is_none() && needs.scratch;
         if is_new && !self.stage.owns_filesystem() {
-            // A lasting scratch directory could be hidden, or unmounted, by the user's commands.
-            let scratch = &mut worker.shop.scratch;
-            self.directory = Some(Rc::new(if self.stage.has_hooks() {
-                scratch.standalone(dir)?
-            } else {
-                scratch.directory(dir)?
-            }));
+            self.directory = Some(Rc::new(directory_in(dir)?));
         }
         self.wrote_ahead |= is_new || self.stage.owns_filesystem();
 

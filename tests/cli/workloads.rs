@@ -178,3 +178,13 @@ fn null_calls_share_their_readings_of_the_clock() {
     let report = Place::new().run(0, "syscall --set tests=null --set trial=1ns --set warmup=0 --rounds 3");
     assert_eq!(count(&report, 0, 0, "call"), 3 * 64);
 }
+
+#[test]
+fn setup_may_mount_over_any_directory_that_a_job_works_in() {
+    if is_root() && has("fio") {
+        let place = Place::isolated();
+        place.write("job.fio", "[global]\nsize=64k\n[here]\n[there]\ndirectory=data\n");
+        let hooks = "--set 'setup=mount -t tmpfs none data' --set 'teardown=umount data'";
+        place.run(0, &format!("fio --set job=job.fio --set dir=. {hooks} --rounds 2"));
+    }
+}
