@@ -131,3 +131,13 @@ fn a_fixed_rate_in_either_variant_makes_latency_primary() {
         assert_eq!(report["comparisons"][0]["metric"], primary);
     }
 }
+
+#[test]
+fn a_tools_writes_count_as_writes_wherever_they_went() {
+    let place = Place::in_memory();
+    place.write("tool", "for name in fillrandom readrandom; do echo $name : 1.000 micros/op $$ ops/sec\\;; done");
+    place.run(0, "command --set 'cmd=sh tool' --set warmup=0 --rounds 1 -o results");
+    let results = rusqlite::Connection::open(place.path("results")).unwrap();
+    let wrote = "SELECT group_concat(wrote) FROM (SELECT wrote FROM phase ORDER BY phase)";
+    assert_eq!(results.query_row(wrote, [], |row| row.get::<_, String>(0)).unwrap(), "1,0");
+}
