@@ -123,11 +123,13 @@ fn results_without_durations_share_the_commands_time() {
 #[test]
 fn a_fixed_rate_in_either_variant_makes_latency_primary() {
     let place = Place::new();
-    place.sh(&format!("grep -v ^duration {DATA}/pgbench.txt >paced; grep -v '^rate limit' paced >free")).expect(0);
+    let brief = format!("sed -e /^duration/d -e s/3994/200/ {DATA}/pgbench.txt");
+    place.sh(&format!("{brief} >paced; grep -v '^rate limit' paced >free")).expect(0);
     for (a, b, primary) in
         [("free", "paced", "latency mean"), ("paced", "free", "latency mean"), ("free", "free", "transactions/s")]
     {
-        let report = place.run(0, &format!("command -a 'cmd=cat {a}' -b 'cmd=cat {b}' --set tool=true --rounds 1"));
+        let sides = format!("-a 'cmd=sleep 0.1; cat {a}' -b 'cmd=sleep 0.1; cat {b}'");
+        let report = place.run(0, &format!("command {sides} --set warmup=0 --rounds 1"));
         assert_eq!(report["comparisons"][0]["metric"], primary);
     }
 }

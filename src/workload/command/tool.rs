@@ -12,8 +12,8 @@ use crate::record::Measured;
 use crate::workload::Findings;
 
 const MOST_PHASES: usize = 200;
-/// A tool rounds its time, and may take it from another machine's clock.
-const SLACK: f64 = 1.05;
+/// A tool may print the time that it was given: pgbench at a fixed rate ends early once no more is due.
+const SLACK: f64 = 1.5;
 const ROUNDING_SECONDS: f64 = 0.001;
 
 /// `wall` is how long the command ran.
