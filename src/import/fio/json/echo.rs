@@ -54,7 +54,10 @@ impl<'de> Visitor<'de> for Lists {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
         let mut given = Given::new();
         while let Some((name, value)) = map.next_entry::<String, Value>()? {
-            given.entry(name).or_default().push(value.as_str().map_or_else(|| value.to_string(), Into::into));
+            given
+                .entry(name)
+                .or_default()
+                .push(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into()));
         }
         Ok(Self(vec![given]))
     }

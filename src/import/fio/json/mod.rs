@@ -53,13 +53,14 @@ fn report(document: &Value, text: &str, before: &str) -> Result<Report, String> 
     let entries = document["jobs"].as_array().or(document["client_stats"].as_array());
     let mut jobs: Vec<Job> = entries.into_iter().flatten().map(job).collect();
     echo::give_options(text, &mut jobs)?;
+    let is_early = is_before_3_15(document);
     for job in &mut jobs {
         // A group is named after its first job and shows its last one's options, so an offset is not the group's.
         if job.options.get("group_reporting").is_some_and(|on| on != "0") {
             job.options.remove("offset");
         }
         // The first versions that had `lat_percentiles` list its results under the completion latency.
-        if job.options.get("lat_percentiles").is_some_and(|on| on != "0") && is_before_3_15(document) {
+        if job.options.get("lat_percentiles").is_some_and(|on| on != "0") && is_early {
             for direction in job.directions.iter_mut().filter(|own| own.total.percentiles.is_empty()) {
                 direction.total.percentiles = std::mem::take(&mut direction.completion.percentiles);
             }
@@ -80,7 +81,7 @@ fn job(entry: &Value) -> Job {
         entry["iodepth_level"].as_object().into_iter().flatten().filter(|(_, share)| share.as_f64() > Some(0.0));
     let mut job = Job {
         name: entry["jobname"].as_str().unwrap_or_default().into(),
-        group: entry["groupid"].as_u64().unwrap_or(0),
+        group: entry["groupid"].as_f64().unwrap_or(0.0) as u64,
         host: entry["hostname"].as_str().map(Into::into),
         sync: latency(&entry["sync"], "lat"),
         syncs: entry["sync"]["lat_ns"]["N"].as_f64(),
@@ -88,9 +89,9 @@ fn job(entry: &Value) -> Job {
         depth_class: reached.filter_map(|(class, _)| class.trim_start_matches(">=").parse().ok()).max(),
         ..Job::default()
     };
-    job.fault = entry.get("error").and_then(|code| match code.as_i64() {
-        Some(code) => faults::of_error(code.unsigned_abs()),
-        None => Some("its `error` is not a whole number".into()),
+    job.fault = entry.get("error").and_then(|code| match code.as_f64() {
+        Some(code) => faults::of_error(code.abs().ceil() as u64),
+        None => Some("its `error` is not a number".into()),
     });
     for name in DIRECTIONS {
         match entry.get(name).map(|value| direction(name, value)) {

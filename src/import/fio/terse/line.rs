@@ -13,13 +13,14 @@ const PERCENTILES: std::ops::Range<usize> = 12..32;
 const BUCKET: f64 = 1.02;
 
 pub(super) struct Line<'a> {
+    pub text: &'a str,
     pub job: Job,
     pub version: Option<String>,
     /// One for each of the job's directions.
     pub shares: Vec<Share>,
     /// Whether fio sampled its bandwidth, which it does not in a short run or with `gtod_reduce`.
     pub is_sampled: bool,
-    /// What the first disk did during the whole run, if it did anything.
+    /// What the first disk did during the whole run, if that was too much for two runs to agree on by chance.
     pub disk: Option<Vec<&'a str>>,
 }
 
@@ -65,13 +66,13 @@ impl<'a> Line<'a> {
         let cpu = [Some(percent(tail[0])?), Some(percent(tail[1])?), Some(tail[2].number()?)];
         let fault = faults::of_error(error.count()?);
         let job = Job { name: name.text.into(), group: group.count()?, fault, cpu, ..Job::default() };
-        let disk = tail.get(TAIL..TAIL + 5).map(|fields| Vec::from_iter(fields.iter().map(|field| field.text)));
         let mut read = Self {
             job,
             version: line.parts(";").nth(1).filter(|_| !line.starts_with('2')).and_then(|name| version(&name)),
             shares: Vec::new(),
             is_sampled: false,
-            disk: disk.filter(|fields| fields[1..].iter().any(|count| count.parse().is_ok_and(|count: u64| count > 0))),
+            disk: busy_disk(&tail[TAIL..]),
+            text: line.text,
         };
         read.add_directions(names, &parts)?;
         let did_something = tail[5..12].iter().any(|share| share.text != "0.0%");
@@ -119,6 +120,14 @@ impl<'a> Line<'a> {
         }
         Ok(())
     }
+}
+
+/// A disk's name, its counts of reads, writes and merges, three times, and how busy it was.
+fn busy_disk<'a>(fields: &[Span<'a>]) -> Option<Vec<&'a str>> {
+    const FEWEST: u64 = 100;
+    let fields = fields.get(..9)?;
+    let reaches = |counts: &[Span]| counts.iter().any(|count| count.parse().is_ok_and(|count: u64| count >= FEWEST));
+    (reaches(&fields[1..3]) && fields[8].text != "0.00%").then(|| fields.iter().map(|field| field.text).collect())
 }
 
 /// Whether times with this mean and maximum could have these percentiles. `lat_percentiles` puts those of the total

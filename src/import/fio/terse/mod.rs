@@ -53,7 +53,7 @@ fn into_reports(lines: Vec<Line>, faults: Vec<Faults>, reading: &mut Reading) ->
         let group =
             reports.last().and_then(|report| report.jobs.last()).map(|last| (last.group, last.name == ALL_CLIENTS));
         if group.is_none_or(|(group, _)| group != line.job.group) {
-            names.clear();
+            names = HashSet::new();
         }
         let is_repeat = !names.insert(line.job.name.clone()) && !is_tied;
         if line.job.name == ALL_CLIENTS {
@@ -92,9 +92,16 @@ fn ties(lines: &[Line]) -> Vec<bool> {
         }
     }
     // A job that took no samples gives nothing away, but the jobs of one run all end with the same disk counters.
-    for (tie, pair) in ties.iter_mut().skip(1).zip(lines.windows(2)) {
-        let has_same_disk = pair[0].disk.is_some() && pair[0].disk == pair[1].disk;
-        *tie |= has_same_disk && !pair[1].is_sampled && pair[0].job.cpu != pair[1].job.cpu;
+    let mut seen = HashSet::new();
+    for (place, line) in lines.iter().enumerate() {
+        let has_same_disk = place > 0 && line.disk.is_some() && line.disk == lines[place - 1].disk;
+        // A line that comes again is a copy of a run, and no further job.
+        let is_new = has_same_disk && !seen.contains(line.text);
+        if !is_new {
+            seen = HashSet::new();
+        }
+        seen.insert(line.text);
+        ties[place] |= is_new && !line.is_sampled;
     }
     ties
 }

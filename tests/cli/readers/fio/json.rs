@@ -131,3 +131,10 @@ fn a_percentile_at_the_top_of_the_histogram_is_no_sample() {
     };
     Found::in_text(&changed(&paced(), cap)).has("read completion latency p99", &[]);
 }
+
+#[test]
+fn a_whole_number_may_have_a_point() {
+    let text = recorded("tools/fio.json");
+    let changes = [("\"error\" : 0,", "\"error\" : 0.0,"), ("\"groupid\" : 1,", "\"groupid\" : 1.0,")];
+    assert_eq!(Found::in_text(&edited(&text, &changes)).0, Found::in_text(&text).0);
+}

@@ -56,3 +56,17 @@ fn a_block_size_is_no_parameter_and_still_keeps_other_work_apart() {
     assert_eq!(ratios(&[&fast], &[&slow]), [40.0]);
     assert_eq!(ratios(&[&fast, &large], &[&slow, &large]), [40.0, 100.0]);
 }
+
+#[test]
+fn lines_without_samples_are_one_run_if_they_have_the_same_disk_counters() {
+    let job = |switches: u32, busy: u32| {
+        let disk = format!("vda;768;0;0;0;30;0;30;{busy}.00%");
+        edited(
+            &recorded("fio/latpct.terse"),
+            &[("%;256;", &format!("%;{switches};")), ("vda;0;0;0;0;0;0;0;0.00%", &disk)],
+        )
+    };
+    let run = |busy| job(1, busy) + &job(2, busy);
+    Found::in_text(&(run(80) + &run(81) + &run(81))).has("operations/s", &[51_200.0; 3]);
+    read(&recorded("fio/latpct.terse").repeat(2)).says("they are taken for runs");
+}
