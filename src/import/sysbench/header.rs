@@ -14,7 +14,6 @@ const PARAMS: &[(&str, &str)] = &[
     ("scope", "scope:"),
     ("scope", "Memory scope type"),
     ("fsync", "Periodic FSYNC enabled, calling fsync()"),
-    ("also fsync", "Calling fsync()"),
     ("merging", "Merging requests"),
     ("using", "Using "),
 ];
@@ -36,6 +35,9 @@ const AMOUNTS: &[(&str, &str)] = &[
     ("events", "Maximum number of requests for OLTP test is limited to"),
     ("test", "Doing "),
 ];
+/// The lines that say only that something is on.
+const SWITCHES: &[(&str, &str)] =
+    &[("final fsync", "Calling fsync() at the end"), ("fsync each write", "Calling fsync() after each write")];
 /// One parameter may be stated in this many lines.
 const MOST_LINES: usize = 4;
 
@@ -63,6 +65,7 @@ impl Header {
         };
         let mut shape = Run::new("sysbench", None, 0);
         PARAMS.iter().for_each(|(name, start)| shape.param(name, stated(start)));
+        SWITCHES.iter().for_each(|(name, start)| shape.param(name, lines.field(start).map(|_| "on")));
         AMOUNTS.iter().for_each(|(name, start)| shape.amount(name, stated(start)));
         shape.amount("files", lines.line_with(" files, ").filter(|line| line.ends_with(" each")).map(Span::excerpt));
         let mode = lines.lines.iter().find(|line| line.starts_with("Running ") && line.ends_with(" test"));
@@ -80,7 +83,7 @@ impl Header {
             shape,
             threads: lines.number("Number of threads")?,
             rate,
-            is_before_1_0: run.line_with("total time taken by event execution").is_some(),
+            is_before_1_0: run.field("total time taken by event execution").is_some(),
         })
     }
 }

@@ -132,7 +132,7 @@ fn the_forms_agree_on_jobs_groups_and_interim_reports() {
         "--name=j --numjobs=3",
         "--name=j --numjobs=3 --group_reporting --rw=rw",
         "--name=j --name=k --stonewall --rw=write --name=j --stonewall --bs=8k",
-        "--status-interval=100ms --name=j --time_based --runtime=600ms",
+        "--status-interval=100ms --name=j --time_based --runtime=1500ms",
     ]);
 }
 

@@ -34,6 +34,23 @@ fn checkpoints_add_up_to_the_whole_run() {
 }
 
 #[test]
+fn each_rate_of_a_checkpoint_counts_for_its_own_time() {
+    let first = edited(&oltp(), &[("Threads started!", "Threads started!\n[ 60s ] Checkpoint report:")]);
+    let rest = recorded("sysbench/after/0.txt").split_once("Threads started!").unwrap().1.to_owned();
+    let rest = edited(&rest, &[("60.0000s", "180.0000s"), ("(400.00", "(200.00"), ("(11416.00", "(5708.00")]);
+    let found = Found::in_text(&(first + &rest));
+    found.has("transactions/s", &[54_000.0 / 180.0]).has("queries/s", &[(853_200.0 + 684_960.0) / 180.0]);
+}
+
+#[test]
+fn a_sync_after_each_write_is_a_parameter() {
+    let text = recorded("sysbench/1.1-fileio.txt");
+    let synced =
+        edited(&text, &[("Using synchronous", "Calling fsync() after each write operation.\nUsing synchronous")]);
+    assert_ne!(Found::in_text(&synced).params(), Found::in_text(&text).params());
+}
+
+#[test]
 fn the_statements_of_a_transaction_are_no_parameter() {
     let side = |name| [0, 1, 2].map(|run| recorded(&format!("sysbench/{name}/{run}.txt")));
     let (before, after) = (side("before"), side("after"));
