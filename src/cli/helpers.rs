@@ -24,6 +24,7 @@ pub fn run_if_asked() -> Option<Result<Status>> {
         journal::SWEEPER_ROLE => journal::sweep(),
         workload::DRIVER_ROLE => workload::serve_as_driver(),
         workload::DROP_ROLE => workload::drop_schema(arguments.get(1)?.to_str()?),
+        workload::fio::ROLE => workload::fio::serve(&arguments[1..]),
         _ => return None,
     };
     Some(result.map(|()| Status::Done))

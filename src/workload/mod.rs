@@ -121,7 +121,6 @@ pub struct Template {
 pub struct Seat<'a> {
     pub keys: &'a Keys,
     /// What was given up with `--destroy`.
-    #[allow(dead_code)]
     pub destroy: &'a [String],
     /// The scratch directory, or `dir` itself for a workload that has none.
     pub dir: &'a Path,

@@ -8,8 +8,10 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::{SysconfVar, sysconf};
 
 use crate::plan::Keys;
+use crate::units::parse_count;
 
 const MOST_BYTES: u64 = 1 << 20;
 const MOST_INCLUDES: usize = 8;
@@ -60,7 +62,17 @@ impl Job {
     }
 
     pub fn count(&self, name: &str) -> u64 {
-        self.get(name).and_then(|value| value.parse().ok()).unwrap_or(1)
+        self.get(name).and_then(|value| parse_count(&fill_keywords(value)).ok()).unwrap_or(1)
+    }
+
+    /// What fio calls it in its report, and in the names of its logs.
+    pub fn title(&self) -> &str {
+        self.get("name").unwrap_or(&self.name)
+    }
+
+    /// Whether it does any I/O that fio reports.
+    pub fn is_measured(&self) -> bool {
+        !self.is_on("create_only") && self.get("stats") != Some("0") && self.engine() != "cpuio"
     }
 
     pub fn engine(&self) -> &str {
@@ -85,6 +97,18 @@ impl Job {
     }
 }
 
+/// Replaces the words for which fio puts in a figure of the machine's.
+pub fn fill_keywords(text: &str) -> String {
+    if !text.contains('$') {
+        return text.into();
+    }
+    let figure = |name| sysconf(name).ok().flatten().unwrap_or(1);
+    let page = figure(SysconfVar::PAGE_SIZE);
+    text.replace("$pagesize", &page.to_string())
+        .replace("$mb_memory", &((figure(SysconfVar::_PHYS_PAGES) * page) >> 20).to_string())
+        .replace("$ncpus", &figure(SysconfVar::_NPROCESSORS_CONF).to_string())
+}
+
 /// Replaces `${NAME}`, which could hide a device from the check on what a job overwrites.
 fn expand(line: &str, keys: &Keys) -> Result<String> {
     let Some((before, rest)) = line.split_once("${") else { return Ok(line.into()) };
@@ -107,7 +131,7 @@ fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
     let mut all = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         let line = line.split([';', '#']).next().unwrap_or_default().trim();
-        match line.strip_prefix("include ").map(str::trim) {
+        match line.strip_prefix("include").and_then(|rest| rest.strip_prefix([' ', '\t', '='])).map(str::trim) {
             Some(other) => all.extend(lines(&path.with_file_name("").join(other), keys, depth + 1)?),
             None if line.is_empty() => {}
             None => all.push(expand(line, keys).with_context(|| format!("{name}:{number}"))?),
@@ -128,8 +152,11 @@ fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
     for line in lines {
         if let Some(section) = line.strip_prefix('[') {
             let name = section.strip_suffix(']').with_context(|| format!("`{line}` has no closing ]"))?;
-            is_global = Some(name == "global");
-            jobs.extend((name != "global").then(|| Job { name: name.into(), ..global.clone() }));
+            // To fio, [global2] is no job either.
+            is_global = Some(name.starts_with("global"));
+            if is_global == Some(false) {
+                jobs.push(Job { name: name.into(), ..global.clone() });
+            }
             continue;
         }
         let (name, value) =
@@ -173,21 +200,30 @@ pub fn write(jobs: &[Job]) -> String {
     text
 }
 
-/// A reporting group: jobs that fio adds up.
+/// A reporting group: jobs that start together, and that fio adds up.
 pub struct Group<'a> {
-    pub name: String,
+    /// fio's, from 0.
+    pub number: u64,
+    /// Absent if none of its jobs is measured, and then the group is no phase.
+    pub phase: Option<String>,
     pub jobs: &'a [Job],
 }
 
 pub fn groups(jobs: &[Job]) -> Vec<Group<'_>> {
+    // fio divides a group's work by its longest runtime, as if all its jobs had run side by side.
+    let start = |job: &Job| {
+        let delay = job.get("startdelay").filter(|delay| delay.contains(|c: char| matches!(c, '1'..='9' | '$')));
+        [job.get("wait_for"), delay].map(|value| value.map(str::to_owned))
+    };
+    let is_joined =
+        |one: &Job, next: &Job| !next.is_on("stonewall") && !next.is_on("new_group") && start(one) == start(next);
     let mut groups: Vec<Group> = Vec::new();
-    for jobs in jobs.chunk_by(|_, next| !next.is_on("stonewall") && !next.is_on("new_group")) {
-        let name = jobs[0].get("name").unwrap_or(&jobs[0].name);
-        let is_taken = groups.iter().any(|group| group.name == name);
-        groups.push(Group {
-            name: if is_taken { format!("{name} (group {})", groups.len()) } else { name.into() },
-            jobs,
+    for (number, jobs) in (0..).zip(jobs.chunk_by(is_joined)) {
+        let phase = jobs.iter().find(|job| job.is_measured()).map(|job| {
+            let is_taken = groups.iter().any(|group| group.phase.as_deref() == Some(job.title()));
+            if is_taken { format!("{} (group {number})", job.title()) } else { job.title().into() }
         });
+        groups.push(Group { number, phase, jobs });
     }
     groups
 }
@@ -219,7 +255,7 @@ mod tests {
         let jobs = jobs(text, &[("fio.blocksize", "1m"), ("fio.direct", "true")]).unwrap();
         let own = "bs=1m\ndirect=1\n";
         assert_eq!(write(&jobs), format!("[a]\nrw=write\n{own}[b]\nrw=read\nstonewall\n{own}[a]\nrw=read\n{own}"));
-        let groups: Vec<_> = groups(&jobs).into_iter().map(|group| (group.name, group.jobs.len())).collect();
+        let groups: Vec<_> = groups(&jobs).into_iter().map(|group| (group.phase.unwrap(), group.jobs.len())).collect();
         assert_eq!(groups, [("a".into(), 1), ("b".into(), 2)]);
     }
 

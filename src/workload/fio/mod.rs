@@ -1,24 +1,42 @@
 //! `fio`: an existing job file, run by the installed fio. Each reporting group is a phase.
 
+mod confine;
+mod denial;
+mod extras;
+mod hooks;
 mod jobs;
+mod pace;
+mod permission;
 mod proof;
+mod redirect;
+mod replay;
 mod targets;
+mod trial;
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::unistd::{AccessFlags, access};
 
-use self::jobs::Job;
-use self::proof::Expected;
-use self::targets::Target;
-use super::command::Shell;
+use self::confine::{Confinement, Means};
+use self::hooks::Hooks;
+use self::jobs::{Group, Job};
+use self::permission::GivenUp;
+use self::targets::{Files, Target};
 use super::{Needs, Prepared, Seat, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
 use crate::protocol::Shape;
 use crate::units::Metric;
+
+/// The hidden command that starts the helpers of a run of fio.
+pub const ROLE: &str = "__fio";
 
 const KEYS: &[Key] = &[
     Key::new("job", Kind::File, "The job file"),
@@ -28,22 +46,58 @@ const KEYS: &[Key] = &[
 
 pub struct Fio;
 
-fn targets(job: &Job, keys: &Keys) -> Result<Vec<Target>> {
-    let dir = Some(keys.text("dir")).filter(|dir| !dir.is_empty()).unwrap_or(".");
-    let dir = keys.get("fs").is_none().then_some(Path::new(dir));
-    targets::of(job, dir).with_context(|| format!("fio's job {}", job.name))
-}
-
-fn all_targets(jobs: &[Job], keys: &Keys) -> Result<Vec<Target>> {
-    Ok(jobs.iter().map(|job| targets(job, keys)).collect::<Result<Vec<_>>>()?.concat())
-}
-
-/// The directory that a target is in, unless that is `dir`.
-fn place(target: &Target) -> Option<&Path> {
-    match target {
-        Target::Existing(path) => path.parent().filter(|_| path.is_file()),
-        Target::New { parent, .. } => parent.as_deref(),
+/// Acts as the helper that `arguments` name.
+pub fn serve(arguments: &[OsString]) -> Result<()> {
+    match arguments {
+        [task, means] if task == confine::PROBE => confine::probe(means),
+        [task, file, program @ ..] if task == confine::START => {
+            postcard::from_bytes::<Confinement>(&std::fs::read(file)?)?.start(program)
+        }
+        [task, file] if task == hooks::SERVE => postcard::from_bytes::<Hooks>(&std::fs::read(file)?)?.serve(),
+        [task, hook] if task == hooks::CALL => hooks::call(hook),
+        _ => bail!("{ROLE} is for abperf's own use"),
     }
+}
+
+/// A file in memory, and the path by which a helper can read it for as long as it is open.
+fn memory_file(content: &[u8]) -> Result<(File, String)> {
+    let mut file = File::from(memfd_create("abperf-fio", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(content)?;
+    let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+    Ok((file, path))
+}
+
+fn dir(keys: &Keys) -> &Path {
+    Path::new(Some(keys.text("dir")).filter(|dir| !dir.is_empty()).unwrap_or("."))
+}
+
+fn read(keys: &Keys) -> Result<Vec<(Job, Files)>> {
+    // A new filesystem has no files yet.
+    let dir = Some(dir(keys)).filter(|_| keys.get("fs").is_none());
+    let with_files = |job: Job| {
+        let files = Files::of(&job, dir).with_context(|| format!("fio's job {}", job.name))?;
+        Ok((job, files))
+    };
+    jobs::read(keys)?.into_iter().map(with_files).collect()
+}
+
+/// The directory that a target is in, unless that is `dir` or the target is a device.
+fn place(target: &Target) -> Option<&Path> {
+    target.parent.as_deref().filter(|_| target.existing.is_none() || target.file().is_some())
+}
+
+/// One phase, from its group in each variant.
+fn phase(groups: &[&Group]) -> Result<Phase> {
+    let measured = || groups.iter().flat_map(|group| group.jobs).filter(|job| job.is_measured());
+    let primary = Metric::primary(Metric::operations(), Metric::mean_latency(), measured().map(pace::is_paced));
+    for job in measured().filter(|_| primary == Metric::mean_latency()) {
+        if let Some(option) = ["gtod_reduce", "disable_lat"].into_iter().find(|option| job.is_on(option)) {
+            let name = &job.name;
+            bail!("at a fixed rate only latency can move, and fio's job {name} does not time it; set fio.{option}=0");
+        }
+    }
+    let name = groups[0].phase.as_deref().unwrap_or_default();
+    Ok(Phase { params: jobs::shared(measured()), ..Phase::new(name, primary) })
 }
 
 impl Entry for Fio {
@@ -61,8 +115,8 @@ impl Entry for Fio {
 
     /// The facts and settings of the storage are about `dir`, so it follows the job's files.
     fn complete(&self, keys: &mut Keys) {
-        let targets = jobs::read(keys).and_then(|jobs| all_targets(&jobs, keys)).unwrap_or_default();
-        let places: Option<Vec<&Path>> = targets.iter().map(place).collect();
+        let jobs = read(keys).unwrap_or_default();
+        let places: Option<Vec<&Path>> = jobs.iter().flat_map(|(_, files)| &files.data).map(place).collect();
         let is_named = |place: &&&Path| std::env::current_dir().is_ok_and(|here| here != **place);
         let first = places.iter().flatten().next().filter(is_named).map(|place| place.display().to_string());
         if keys.get("dir").is_none() {
@@ -81,60 +135,66 @@ impl Entry for Fio {
 
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
         let all = variants.iter().map(jobs::read).collect::<Result<Vec<_>>>()?;
-        let groups: Vec<_> = all.iter().map(|jobs| jobs::groups(jobs)).collect();
+        let measured = |jobs| Vec::from_iter(jobs::groups(jobs).into_iter().filter(|group| group.phase.is_some()));
+        let groups: Vec<Vec<Group>> = all.iter().map(|jobs| measured(jobs)).collect();
+        ensure!(
+            groups.iter().all(|own| !own.is_empty()),
+            "none of the jobs does I/O that fio reports, so there is nothing to measure"
+        );
         ensure!(
             groups.iter().all(|own| own.len() == groups[0].len()),
             "the variants' jobs must have as many groups as each other"
         );
-        let phase = |(index, group): (usize, &jobs::Group)| Phase {
-            params: jobs::shared(groups.iter().flat_map(|own| own[index].jobs)),
-            ..Phase::new(&group.name, Metric::operations())
-        };
-        Ok(groups[0].iter().enumerate().map(phase).collect())
+        (0..groups[0].len()).map(|index| phase(&Vec::from_iter(groups.iter().map(|own| &own[index])))).collect()
     }
 }
 
 impl Workload for Fio {
     fn permit(&self, keys: &Keys, destroy: &[String]) -> Result<()> {
-        for job in jobs::read(keys)? {
-            targets::check(&job, &targets(&job, keys)?, destroy).with_context(|| format!("fio's job {}", job.name))?;
+        let (jobs, given_up) = (read(keys)?, GivenUp::new(destroy));
+        let only_reads = jobs.iter().all(|(_, files)| !files.writes);
+        for (job, files) in &jobs {
+            let name = || format!("fio's job {}", job.name);
+            given_up.check(job, files).with_context(name)?;
+            if Means::available()?.are_none() {
+                given_up.check_unconfined(job, files, only_reads).with_context(name)?;
+            }
         }
         facts::find_program("fio").map(drop).context("fio is not installed")
     }
 
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
-        let (jobs, mut elsewhere, mut sizes) = (jobs::read(keys)?, Vec::new(), BTreeMap::new());
+        let jobs = read(keys)?;
         let setting = keys.iter().map(|(key, _)| key).find(|key| *key == "fs" || key.starts_with("queue."));
-        for (index, job) in jobs.iter().enumerate() {
-            let targets = targets(job, keys)?;
-            for target in &targets {
-                let is_here = match target {
-                    Target::New { parent, .. } => parent.as_ref().is_none_or(|parent| *parent == storage.dir),
-                    Target::Existing(path) => keys.get("fs").is_none() && path.starts_with(&storage.dir),
+        let (mut parents, mut sizes) = (BTreeSet::new(), HashMap::new());
+        for (job, files) in &jobs {
+            let reach = files.reach(job).unwrap_or(0);
+            for target in &files.data {
+                let is_here = match &target.existing {
+                    None => target.parent.as_ref().is_none_or(|parent| *parent == storage.dir),
+                    Some(_) if keys.get("fs").is_some() => false,
+                    Some(path) => path.canonicalize()?.starts_with(&storage.dir),
                 };
                 if let Some(key) = setting.filter(|_| !is_here) {
-                    anyhow::bail!(
-                        "{key} applies under it, and fio's job {} works elsewhere; set fio.filename=NAME",
-                        job.name
-                    );
+                    bail!("{key} applies under it, and fio's job {} works elsewhere; set fio.filename=NAME", job.name);
                 }
-                match target {
-                    Target::New { name, .. } if is_here => {
-                        let copies =
-                            if name.is_some() { 1 } else { job.count("numjobs").saturating_mul(job.count("nrfiles")) };
-                        let size = sizes.entry(name.clone().ok_or(index)).or_insert(0);
-                        *size = targets::reach(job, targets.len()).unwrap_or(0).saturating_mul(copies).max(*size);
-                    }
-                    Target::New { parent: Some(parent), .. } if !elsewhere.contains(parent) => {
-                        elsewhere.push(parent.clone())
-                    }
-                    _ => {}
+                if is_here && target.existing.is_none() {
+                    let size = sizes.entry(&target.name).or_insert(0);
+                    *size = reach.max(*size);
                 }
             }
+            // A file that exists needs a scratch directory only to be written anew, which its directory may not allow.
+            let places = files.all().filter_map(|target| Some((place(target)?, target.existing.is_none())));
+            parents.extend(places);
         }
+        let is_needed = |(parent, is_new): &(&Path, bool)| *is_new || access(*parent, AccessFlags::W_OK).is_ok();
+        let mut elsewhere: Vec<PathBuf> =
+            parents.into_iter().filter(is_needed).map(|(parent, _)| parent.into()).collect();
+        elsewhere.dedup();
+        elsewhere.retain(|parent| *parent != storage.dir);
         let shape = Shape {
             cannot_slice: Some("fio times itself".into()),
-            writes: !storage.in_memory() && jobs.iter().any(targets::writes),
+            writes: !storage.in_memory() && jobs.iter().any(|(_, files)| files.writes),
             counted: true,
             fixed: true,
             needs_inspection: keys.family("fio.").next().is_some(),
@@ -144,7 +204,7 @@ impl Workload for Fio {
         Ok(Needs { shape, processes: 1, lanes: 1, scratch: true, elsewhere, bytes, ..Needs::default() })
     }
 
-    fn carried(&self, _keys: &Keys) -> Result<Vec<std::path::PathBuf>> {
+    fn carried(&self, _keys: &Keys) -> Result<Vec<PathBuf>> {
         Ok(vec![facts::find_program("fio").context("fio is not installed")?])
     }
 
@@ -153,34 +213,6 @@ impl Workload for Fio {
     }
 
     fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let jobs = jobs::read(seat.keys)?;
-        let mut expected = Expected { keys: seat.keys.clone(), jobs: jobs.clone(), undirect: None, is_counted: true };
-        let mut redirected = jobs;
-        for job in &mut redirected {
-            let targets = targets(job, seat.keys)?;
-            let scratch = |parent: Option<&Path>| {
-                let other = seat.elsewhere.iter().find(|(own, _)| Some(own.as_path()) == parent);
-                other.map_or(seat.dir, |(_, scratch)| scratch).to_owned()
-            };
-            for target in targets.iter().filter(|_| job.is_direct()) {
-                let is_device = matches!(target, Target::Existing(path) if path.metadata().is_ok_and(|file| file.file_type().is_block_device()));
-                match Storage::of(
-                    place(target).filter(|_| matches!(target, Target::Existing(_))).unwrap_or(&scratch(place(target))),
-                ) {
-                    Ok(storage) if !is_device => {
-                        expected.undirect = expected.undirect.take().or(storage.why_not_direct());
-                        expected.is_counted &= storage.device.is_some();
-                    }
-                    _ => expected.is_counted &= is_device,
-                }
-            }
-            expected.is_counted &= !targets.is_empty();
-            targets::redirect(job, &targets, scratch)?;
-            // The first run reports each job by itself, to prove its options. Only fio can merge percentiles.
-            job.set("group_reporting", if seat.inspect { "0" } else { "1" });
-        }
-        std::fs::write(seat.board, jobs::write(&redirected))?;
-        let text = format!("exec fio --output-format=json --eta=never {}", seat.board.display());
-        Shell::prepare(seat, text, Some(Box::new(move |printed, usage, found| expected.read(printed, usage, found))))
+        trial::prepare(seat)
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::jobs::{self, Job, main_name, switch};
+use super::pace;
 use crate::import::{self, FioEntry, SYNCHRONOUS_ENGINES};
 use crate::plan::Keys;
 use crate::record::Measured;
@@ -12,7 +13,17 @@ use crate::workload::command::{Printed, Usage};
 /// The kernel's accounts and fio's rounding differ by less than this.
 const SLACK: f64 = 0.05;
 /// These are replaced by scratch paths, or set by abperf.
-const REWRITTEN: &[&str] = &["filename", "directory", "group_reporting", "opendir", "read_iolog", "replay_redirect"];
+const REWRITTEN: &[&str] = &[
+    "filename",
+    "filename_format",
+    "directory",
+    "group_reporting",
+    "opendir",
+    "read_iolog",
+    "replay_redirect",
+    "exec_prerun",
+    "exec_postrun",
+];
 
 pub struct Expected {
     pub keys: Keys,
@@ -21,6 +32,10 @@ pub struct Expected {
     pub undirect: Option<String>,
     /// Whether the kernel counts this I/O, as it does for a local block device.
     pub is_counted: bool,
+    /// The options that name logs and their like, which are replaced by scratch paths too.
+    pub extras: Vec<&'static str>,
+    /// For each group, whether fio adds its jobs up into one entry.
+    pub are_added: Vec<bool>,
 }
 
 impl Expected {
@@ -29,15 +44,19 @@ impl Expected {
         let entries = import::fio_entries(&text);
         found.output = Some(text);
         let entries = entries?;
-        for (index, group) in jobs::groups(&self.jobs).iter().enumerate() {
-            let own: Vec<&FioEntry> = entries.iter().filter(|entry| entry.group == index as u64).collect();
-            ensure!(own.iter().any(|entry| entry.bytes() > 0.0), "fio did no I/O in {}", group.name);
+        for (group, is_added) in jobs::groups(&self.jobs).into_iter().zip(&self.are_added) {
+            let Some(name) = group.phase else { continue };
+            let own: Vec<&FioEntry> =
+                entries.iter().filter(|entry| entry.group == group.number && entry.bytes() > 0.0).collect();
+            ensure!(!own.is_empty(), "fio did no I/O in {name}");
+            let copies = group.jobs.iter().map(|job| job.count("numjobs")).sum();
             for entry in &own {
-                self.prove(entry, group.jobs, found).with_context(|| format!("in fio's job {}", entry.name))?;
+                self.prove(entry, group.jobs, found)
+                    .and_then(|()| pace::prove(entry, if *is_added { copies } else { 1 }))
+                    .with_context(|| format!("in fio's job {}", entry.name))?;
             }
             let seconds = own.iter().map(|entry| entry.seconds()).fold(0.0, f64::max);
-            let values = import::fio_values(&own);
-            found.reported.push(Measured { name: group.name.clone(), seconds, values, ..Measured::default() });
+            found.reported.push(Measured { name, seconds, values: import::fio_values(&own), ..Measured::default() });
         }
         self.prove_direct(&entries, usage, found)?;
 
@@ -56,7 +75,8 @@ impl Expected {
     }
 
     fn prove(&self, entry: &FioEntry, group: &[Job], found: &mut Findings) -> Result<()> {
-        for (name, asked) in self.keys.family("fio.").filter(|(name, _)| !REWRITTEN.contains(name)) {
+        let is_rewritten = |name: &str| REWRITTEN.contains(&name) || self.extras.contains(&main_name(name));
+        for (name, asked) in self.keys.family("fio.").filter(|(name, _)| !is_rewritten(name)) {
             let (name, asked) = (main_name(name), switch(asked));
             let echoed = entry.options.get(name).map(String::as_str);
             // fio works out `$ncpus` and its like, and lists only the options of its own core.

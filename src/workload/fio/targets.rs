@@ -1,18 +1,19 @@
-//! The files that jobs would touch. One that exists may be overwritten only if it was given up with
-//! `--destroy`. One that does not is made in a scratch directory beside where the job wanted it.
+//! The files that a job names, and whether each exists.
 
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::extras::{self, Extra};
 use super::jobs::Job;
-use crate::units::{parse_size, rough_size};
+use super::replay::Trace;
+use crate::units::parse_size;
 
 /// To these engines a file's name means something else, or nothing.
-const NO_FILES: &[&str] = &["null", "cpuio", "net", "netsplice", "rdma", "exec"];
+pub const NO_FILES: &[&str] = &["null", "cpuio", "net", "netsplice", "rdma", "exec", "page_fault"];
 /// These reach storage that abperf cannot look at.
-const REMOTE: &[&str] =
+pub const REMOTE: &[&str] =
     &["rbd", "rados", "nbd", "libiscsi", "gfapi", "gfapi_async", "libhdfs", "http", "nfs", "dfs", "xnvme", "libblkio"];
 /// Engines and options that change a file whatever `rw` says.
 const DESTRUCTIVE: &[&str] = &[
@@ -26,41 +27,145 @@ const DESTRUCTIVE: &[&str] = &[
     "fill_device",
     "trim_percentage",
 ];
+/// Of the names that fio makes up, only so many are looked for before each trial.
+const MOST_FILES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Target {
-    Existing(PathBuf),
-    /// In `parent`, or in `dir` if there is none. Without a name, fio makes names up.
-    New {
-        parent: Option<PathBuf>,
-        name: Option<String>,
-    },
+pub struct Target {
+    /// The directory that it is in, without links; `None` stands for `dir`.
+    pub parent: Option<PathBuf>,
+    /// The rest of its path.
+    pub name: PathBuf,
+    /// Its whole path, if it exists.
+    pub existing: Option<PathBuf>,
 }
 
-pub fn writes(job: &Job) -> bool {
-    let is_read = matches!(job.get("rw").and_then(|mode| mode.split(':').next()), None | Some("read" | "randread"));
-    !is_read
-        || job.get("read_iolog").is_some()
-        || DESTRUCTIVE.iter().any(|name| job.is_on(name) || job.engine() == *name)
+/// How a job tells fio its files.
+pub enum Naming {
+    /// Its engine has none.
+    None,
+    /// In `filename`, or as a job named after a device.
+    Listed,
+    /// Each copy of the job takes the next of `parents`, and names its files there by `format`.
+    MadeUp { parents: Vec<Option<PathBuf>>, format: String },
+    /// All that is in the directory `opendir`.
+    Opened,
+    /// Those in the logs that it replays, unless `replay_redirect` names one for all.
+    Replayed(Vec<Trace>),
 }
 
-fn split(list: &str) -> Vec<String> {
-    list.replace("\\:", "\0").split(':').map(|item| item.replace('\0', ":")).collect()
+pub struct Files {
+    /// Those that it does its I/O on.
+    pub data: Vec<Target>,
+    pub naming: Naming,
+    /// Whether it changes `data`, apart from laying it out.
+    pub writes: bool,
+    pub extras: Vec<Extra>,
 }
 
-fn join(paths: impl Iterator<Item = PathBuf>) -> Result<String> {
-    let list = paths.map(|path| path.display().to_string().replace(':', "\\:")).collect::<Vec<_>>().join(":");
-    ensure!(!list.contains([';', '#', '$', '\n']), "fio cannot be given the path {list}");
-    Ok(list)
-}
-
-/// A bare name is in `dir`, which is `None` for a new filesystem. Other paths start from the current directory.
-pub fn of(job: &Job, dir: Option<&Path>) -> Result<Vec<Target>> {
-    if NO_FILES.contains(&job.engine()) || REMOTE.contains(&job.engine()) {
-        return Ok(Vec::new());
+impl Target {
+    /// A bare name is in `dir`, which is `None` for a new filesystem. Other paths start from the current directory.
+    pub fn at(path: &Path, dir: Option<&Path>) -> Result<Self> {
+        let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let name = path.file_name().context("its filename is empty")?;
+        let target = Self::within(parent.map(resolve).transpose()?, name.into(), dir)?;
+        // If fio writes a link's file anew, that must happen on the file's own disk.
+        let real = target.existing.as_ref().filter(|path| path.is_symlink() && path.is_file());
+        let real = real.map(|path| resolve(path)).transpose()?;
+        Ok(match real.as_ref().and_then(|real| real.parent().zip(real.file_name())) {
+            Some((parent, name)) if is_plain(name.as_ref()) => {
+                Self { parent: Some(parent.into()), name: name.into(), ..target }
+            }
+            _ => target,
+        })
     }
-    if let Some(replayed) = job.get("replay_redirect").or(job.get("read_iolog")).or(job.get("opendir")) {
-        return Ok(vec![Target::Existing(std::path::absolute(replayed)?)]);
+
+    pub fn within(parent: Option<PathBuf>, name: PathBuf, dir: Option<&Path>) -> Result<Self> {
+        let whole = parent.as_deref().or(dir).map(|parent| parent.join(&name));
+        let existing = whole.filter(|whole| whole.symlink_metadata().is_ok()).map(std::path::absolute).transpose()?;
+        if let Some(parent) = parent.as_ref().filter(|parent| existing.is_none() && holds_devices(parent)) {
+            bail!("there is no device {}; for a scratch file, set fio.filename=NAME", parent.join(name).display());
+        }
+        Ok(Self { parent, name, existing })
+    }
+
+    /// Its path, if it is a regular file that exists.
+    pub fn file(&self) -> Option<&Path> {
+        self.existing.as_deref().filter(|path| path.is_file())
+    }
+}
+
+/// Whether the directory is in /dev itself, and not on a filesystem that is mounted below it.
+fn holds_devices(directory: &Path) -> bool {
+    directory.starts_with("/dev") && !["/dev/shm", "/dev/hugepages"].iter().any(|own| directory.starts_with(own))
+}
+
+/// Whether a job file can hold this path. fio cuts a line at `;` or `#`, and replaces words that start with `$`.
+pub fn is_plain(path: &Path) -> bool {
+    path.to_str().is_some_and(|text| !text.contains([';', '#', '$', '\\']) && !text.contains(char::is_control))
+}
+
+fn resolve(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().with_context(|| format!("cannot use {}", path.display()))
+}
+
+pub fn split(list: &str) -> Vec<String> {
+    list.replace("\\:", "\0").split(':').filter(|item| !item.is_empty()).map(|item| item.replace('\0', ":")).collect()
+}
+
+impl Files {
+    pub fn of(job: &Job, dir: Option<&Path>) -> Result<Self> {
+        let (data, naming) = data(job, dir)?;
+        let is_read = matches!(job.get("rw").and_then(|mode| mode.split(':').next()), None | Some("read" | "randread"));
+        let writes = !is_read
+            || matches!(&naming, Naming::Replayed(traces) if traces.iter().any(|trace| trace.writes))
+            || DESTRUCTIVE.iter().any(|name| job.is_on(name) || job.engine() == *name);
+        Ok(Self { data, naming, writes, extras: extras::of(job)? })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Target> {
+        self.data.iter().chain(self.extras.iter().flat_map(Extra::targets))
+    }
+
+    /// How far into each of its files the job may go, if its options say in bytes.
+    pub fn reach(&self, job: &Job) -> Option<u64> {
+        let count = match self.naming {
+            // fio lays nothing out for a replay.
+            Naming::Replayed(_) => return Some(0),
+            Naming::MadeUp { .. } => job.count("nrfiles"),
+            // Given the names, fio ignores `nrfiles`.
+            _ => self.data.len() as u64,
+        };
+        let bytes = |name: &str| match job.get(name) {
+            Some(value) if !value.ends_with('%') => parse_size(value.rsplit(['-', ':']).next()?).ok(),
+            _ => Some(0),
+        };
+        let each = (bytes("size")? / count.max(1)).max(bytes("filesize")?);
+        let start = bytes("offset_increment")?.saturating_mul(job.count("numjobs").saturating_sub(1));
+        Some(start.saturating_add(bytes("offset")?).saturating_add(each))
+    }
+}
+
+fn data(job: &Job, dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
+    let has_files = !NO_FILES.contains(&job.engine()) && !REMOTE.contains(&job.engine());
+    if let Some(logs) = job.get("read_iolog") {
+        let traces = split(logs).iter().map(|log| Trace::read(log.as_ref(), job)).collect::<Result<Vec<_>>>()?;
+        let names = match job.get("replay_redirect") {
+            _ if !has_files => Vec::new(),
+            Some(name) => vec![name],
+            None => traces.iter().flat_map(|trace| &trace.names).map(String::as_str).collect(),
+        };
+        let targets = names.into_iter().map(|name| Target::at(name.as_ref(), dir)).collect::<Result<_>>()?;
+        return Ok((targets, Naming::Replayed(traces)));
+    }
+    if !has_files {
+        return Ok((Vec::new(), Naming::None));
+    }
+    if let Some(opened) = job.get("opendir") {
+        ensure!(job.get("filename").is_none(), "give it opendir or filename, and not both");
+        let path = resolve(opened.as_ref())?;
+        return Ok((vec![Target { parent: None, name: path.clone(), existing: Some(path) }], Naming::Opened));
     }
     for option in ["filename", "directory", "filename_format"] {
         let value = job.get(option).unwrap_or_default();
@@ -69,96 +174,86 @@ pub fn of(job: &Job, dir: Option<&Path>) -> Result<Vec<Target>> {
         ensure!(!is_format || !value.contains(".."), "{option}={value} leads out of the directory");
     }
     let directories = job.get("directory").filter(|list| !["", ".", "./"].contains(list)).map(split);
+    let directories = directories.unwrap_or_default();
     // fio takes a job that is named after a device for that device.
     let is_device = Path::new(&job.name).metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
     let Some(names) = job.get("filename").map(split).or(is_device.then(|| vec![job.name.clone()])) else {
         ensure!(!job.name.contains(".."), "its name leads out of the directory; give it a filename");
-        let parents = directories.map_or(vec![None], |list| list.into_iter().map(Some).collect());
-        return parents.into_iter().map(|parent| new(parent.as_deref().map(Path::new), None)).collect();
+        return made_up(job, &directories, dir);
     };
-    ensure!(
-        directories.as_ref().is_none_or(|list| list.len() == 1),
-        "with a filename, give one directory or whole paths"
-    );
+    ensure!(directories.len() <= 1, "with a filename, give one directory or whole paths");
+    ensure!(!names.is_empty(), "its filename is empty");
     let target = |name: &String| {
-        let path = PathBuf::from(directories.as_ref().map_or(name.clone(), |list| format!("{}/{name}", list[0])));
-        let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        let whole = if parent.is_some() { Some(path.clone()) } else { dir.map(|dir| dir.join(&path)) };
-        match whole.filter(|whole| whole.symlink_metadata().is_ok()) {
-            Some(whole) => Ok(Target::Existing(std::path::absolute(whole)?)),
-            None => new(parent, Some(path.file_name().context("its filename is empty")?.display().to_string())),
-        }
+        let path = directories.first().map_or(name.clone(), |directory| format!("{directory}/{name}"));
+        let target = Target::at(path.as_ref(), dir)?;
+        ensure!(is_plain(&target.name), "fio cannot be given a file named {}", target.name.display());
+        Ok(target)
     };
-    names.iter().map(target).collect()
+    Ok((names.iter().map(target).collect::<Result<_>>()?, Naming::Listed))
 }
 
-fn new(parent: Option<&Path>, name: Option<String>) -> Result<Target> {
-    let resolve = |parent: &Path| parent.canonicalize().with_context(|| format!("cannot use {}", parent.display()));
-    let parent = parent.map(resolve).transpose()?;
-    if let Some(parent) = parent.as_ref().filter(|parent| parent.starts_with("/dev") && !parent.starts_with("/dev/shm"))
-    {
-        let path = parent.join(name.unwrap_or_default());
-        bail!("there is no device {}; for a scratch file, set fio.filename=NAME", path.display());
-    }
-    Ok(Target::New { parent, name })
-}
-
-/// How far into each of its files a job may go, if its options say in bytes.
-pub fn reach(job: &Job, files: usize) -> Option<u64> {
-    let bytes = |name: &str| match job.get(name) {
-        Some(value) if !value.ends_with('%') => parse_size(value.rsplit(['-', ':']).next()?).ok(),
-        _ => Some(0),
-    };
-    let each = (bytes("size")? / job.count("nrfiles").max(files as u64).max(1)).max(bytes("filesize")?);
-    let start = bytes("offset_increment")?.saturating_mul(job.count("numjobs").saturating_sub(1));
-    Some(start.saturating_add(bytes("offset")?).saturating_add(each))
-}
-
-/// Refuses a job that could change something that was not given up.
-pub fn check(job: &Job, targets: &[Target], destroy: &[String]) -> Result<()> {
-    let engine = job.engine();
-    if REMOTE.contains(&engine) && writes(job) && !destroy.iter().any(|given| given == engine) {
-        bail!("it would write to whatever {engine} reaches; if that is right, add --destroy {engine}");
-    }
-    for target in targets {
-        let Target::Existing(path) = target else { continue };
-        let (name, file) = (path.display(), path.metadata().with_context(|| format!("cannot use {}", path.display()))?);
-        let is_given_up = destroy.iter().any(|given| Path::new(given).canonicalize().ok() == path.canonicalize().ok());
-        let is_sink = file.file_type().is_char_device() && ["/dev/null", "/dev/zero"].iter().any(|sink| path == *sink);
-        if writes(job) && !is_sink {
-            let what = if file.is_file() { "over the existing file" } else { "to" };
-            ensure!(is_given_up, "it would write {what} {name}; if that is right, add --destroy {name}");
-            if file.file_type().is_block_device() {
-                crate::facts::Device::at(&name.to_string())?.check_unused()?;
-            }
-        } else if file.is_file() && !is_given_up && reach(job, targets.len()).is_none_or(|reach| reach > file.len()) {
-            let size = rough_size(file.len() as f64);
-            bail!(
-                "it may read past the {size} of {name}, and fio would then write it anew; lower size, or add --destroy {name}"
-            );
+/// The job's `filename_format`, with only `$jobnum` and `$filenum` left in it. fio takes those in any letter case.
+fn name_format(job: &Job) -> String {
+    let mut format =
+        job.get("filename_format").filter(|own| !own.is_empty()).unwrap_or("$jobname.$jobnum.$filenum").to_owned();
+    let words = [("$jobnum", "$jobnum"), ("$filenum", "$filenum"), ("$clientuid", ""), ("$jobname", &job.name)];
+    for (word, value) in words {
+        for (at, _) in format.to_ascii_lowercase().rmatch_indices(word) {
+            format.replace_range(at..at + word.len(), value);
         }
     }
-    Ok(())
+    format
 }
 
-/// Points a job at its targets, with each new file in the scratch directory that stands for its parent.
-pub fn redirect(job: &mut Job, targets: &[Target], scratch: impl Fn(Option<&Path>) -> PathBuf) -> Result<()> {
-    // fio runs in the scratch directory, so that its logs land there.
-    let replayed =
-        ["read_iolog", "replay_redirect", "opendir"].map(|option| Some((option, job.get(option)?.to_owned())));
-    for (option, path) in replayed.iter().flatten() {
-        job.set(option, &join([std::path::absolute(path)?].into_iter())?);
-    }
-    if targets.is_empty() || replayed.iter().any(Option::is_some) {
-        return Ok(());
-    }
-    let path = |target: &Target| match target {
-        Target::Existing(path) => path.clone(),
-        Target::New { parent, name } => scratch(parent.as_deref()).join(name.as_deref().unwrap_or_default()),
+fn made_up(job: &Job, directories: &[String], dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
+    let format = name_format(job);
+    let parts: Vec<&str> = format.split('/').filter(|part| !["", "."].contains(part)).collect();
+    let (_, folders) = parts.split_last().context("its filename_format names no file")?;
+    let copies = (job.count("numjobs") as usize).clamp(1, MOST_FILES);
+    let has_own_folders = folders.iter().any(|folder| folder.contains("$jobnum"));
+    let slots = if has_own_folders { copies } else { directories.len().max(1) };
+    let leading = |slot: usize, depth: usize| {
+        let start = match directories {
+            [] if format.starts_with('/') => "/",
+            [] => "",
+            _ => &directories[slot % directories.len()],
+        };
+        Path::new(start).join(folders[..depth].join("/").replace("$jobnum", &slot.to_string()))
     };
-    let list = join(targets.iter().map(path))?;
-    job.remove("directory");
-    job.set(if let Target::New { name: None, .. } = targets[0] { "directory" } else { "filename" }, &list);
-    Ok(())
+    // The format's own directories decide which disk is measured, as far as they exist.
+    let is_there = |depth: &usize| (0..slots).all(|slot| leading(slot, *depth).is_dir());
+    let depth = (1..=folders.len()).take_while(is_there).count();
+    let parent =
+        |slot| Some(leading(slot, depth)).filter(|path| !path.as_os_str().is_empty()).map(|path| resolve(&path));
+    let mut parents = (0..slots).map(|slot| parent(slot).transpose()).collect::<Result<Vec<_>>>()?;
+    if parents.iter().all(|parent| *parent == parents[0]) {
+        parents.truncate(1);
+    }
+
+    let format = parts[depth..].join("/");
+    let numbers = (0..copies).flat_map(|copy| (0..job.count("nrfiles").max(1)).map(move |file| (copy, file)));
+    let target = |(copy, file): (usize, u64)| {
+        let name = format.replace("$jobnum", &copy.to_string()).replace("$filenum", &file.to_string());
+        let mut target = Target::within(parents[copy % parents.len()].clone(), name.into(), dir)?;
+        // What these engines measure is the making of a file, so an earlier run's is of no use to them.
+        if ["filecreate", "dircreate"].contains(&job.engine()) {
+            target.existing = None;
+        }
+        check_one_disk(&target).map(|()| target)
+    };
+    let targets = numbers.take(MOST_FILES).map(target).collect::<Result<_>>()?;
+    Ok((targets, Naming::MadeUp { parents, format }))
+}
+
+/// A new file is made on its parent's disk, which would be the wrong one if the rest of its path leads to another.
+fn check_one_disk(target: &Target) -> Result<()> {
+    let Some(parent) = target.parent.as_ref().filter(|_| target.existing.is_none()) else { return Ok(()) };
+    let disk = |path: &Path| path.metadata().ok().map(|file| file.dev());
+    let folders = target.name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    match folders.map(|folder| parent.join(folder)).find(|folder| disk(folder).is_some()) {
+        Some(folder) if disk(&folder) != disk(parent) => {
+            bail!("{} is on another disk than {}; list the files in filename", folder.display(), parent.display())
+        }
+        _ => Ok(()),
+    }
 }

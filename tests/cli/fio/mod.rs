@@ -1,5 +1,10 @@
 //! The `fio` workload, with the installed fio.
 
+mod confinement;
+mod files;
+mod hooks;
+mod phases;
+
 use serde_json::Value;
 
 use crate::support::{Place, assert_holds, assert_invalid, has, is_root, mean, primaries, proved};
@@ -7,12 +12,27 @@ use crate::support::{Place, assert_holds, assert_invalid, has, is_root, mean, pr
 const GROUPS: &str = "[global]\nioengine=psync\nblocksize=4k\nsize=1m\nfilename=shared\nrw=write\n[w1]\n[w2]\noffset=1m\n\
     [global]\nrw=randread ; later\n[r1]\nstonewall\n[r2]\nbs=8k\n";
 
+const RUN: &str = "abperf run fio --set job=job.fio --set warmup=0s --rounds 1";
+
 fn with_job(job: &str) -> Option<Place> {
     has("fio").then(Place::new).inspect(|place| place.write("job.fio", job))
 }
 
 fn run(place: &Place, status: i32, keys: &str) -> Value {
-    place.run(status, &format!("fio --set job=job.fio --rounds 1 {keys}"))
+    place.run(status, &format!("fio --set job=job.fio --set warmup=0s --rounds 1 {keys}"))
+}
+
+/// A place with a job, and with `mine.dat`, which must stay as it is.
+fn with_mine(job: &str) -> Option<Place> {
+    let place = with_job("")?;
+    place.write("job.fio", job.replace("HERE", place.path("").to_str().unwrap().trim_end_matches('/')));
+    place.write("mine.dat", vec![b'm'; 1 << 20]);
+    Some(place)
+}
+
+#[track_caller]
+fn assert_untouched(place: &Place) {
+    assert!(place.read("mine.dat") == "m".repeat(1 << 20), "mine.dat has changed");
 }
 
 #[test]

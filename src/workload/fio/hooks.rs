@@ -1,0 +1,154 @@
+//! Runs a job's `exec_prerun` and `exec_postrun` with their full rights.
+//!
+//! fio starts a hook as its child, which would be confined like fio. So fio is given a *caller* to
+//! start in the hook's place. The caller asks a *server* outside to run the hook, and waits for its end.
+#![allow(unsafe_code)]
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufRead, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::{sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use super::jobs::{self, Job};
+use super::redirect::StandIn;
+use super::{ROLE, memory_file};
+use crate::journal::processes;
+use crate::workload::Seat;
+
+pub const SERVE: &str = "hooks";
+pub const CALL: &str = "hook";
+pub const OPTIONS: [&str; 2] = ["exec_prerun", "exec_postrun"];
+/// Confined processes cannot open another's files in /proc, so fio inherits abperf's program and the server's pipe.
+const PROGRAM: u8 = 8;
+const REQUESTS: u8 = 9;
+const IOPRIO_WHO_PROCESS: libc::c_int = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Hooks {
+    /// Each as fio would pass it to the shell.
+    commands: Vec<String>,
+    /// A hook may look at a file that fio has just laid out.
+    pub stand_ins: Vec<StandIn>,
+}
+
+pub struct Server {
+    process: Child,
+    _hooks: File,
+}
+
+impl Hooks {
+    /// Takes a job's hooks, and puts callers in their places.
+    pub fn take(&mut self, job: &mut Job) {
+        for option in OPTIONS {
+            let Some(text) = job.get(option).filter(|text| !text.is_empty()) else { continue };
+            let moment = option.trim_start_matches("exec_");
+            self.commands.push(format!("{} > {}.{moment}.txt 2>&1", jobs::fill_keywords(text), job.title()));
+            // fio adds that redirection to what it is given. Here it falls to the `:`, which is never reached.
+            job.set(option, &format!("exec /proc/self/fd/{PROGRAM} {ROLE} {CALL} {} || :", self.commands.len() - 1));
+        }
+    }
+
+    /// Starts a server in fio's directory and with its environment, if there are any hooks.
+    pub fn start(&self, seat: &Seat) -> Result<Option<Server>> {
+        if self.commands.is_empty() {
+            return Ok(None);
+        }
+        let (hooks, path) = memory_file(&postcard::to_stdvec(self)?)?;
+        let mut command = processes::helper(ROLE);
+        command.args([SERVE, &path]).current_dir(seat.dir).envs(seat.environment.iter().cloned());
+        let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn();
+        Ok(Some(Server { process: process.context("cannot start a helper for the hooks")?, _hooks: hooks }))
+    }
+
+    /// The server. Each request is a line with a hook's number, its caller's id, and the caller's pipe for the answer.
+    pub fn serve(&self) -> Result<()> {
+        processes::name_self(c"abperf-hooks");
+        // Jobs that run side by side have their hooks run side by side.
+        std::thread::scope(|threads| {
+            for line in io::stdin().lock().lines() {
+                let numbers = line?.split(' ').map(str::parse).collect::<Result<Vec<i32>, _>>()?;
+                let [hook, caller, answer] = numbers[..] else { bail!("a request for a hook is damaged") };
+                threads.spawn(move || {
+                    let open = |fd: i32| File::options().write(true).open(format!("/proc/{caller}/fd/{fd}"));
+                    let status = self.run(hook as usize, caller, &open).unwrap_or_else(|error| {
+                        let _ = open(2).and_then(|mut errors| writeln!(errors, "cannot run a hook: {error:#}"));
+                        1
+                    });
+                    // If the caller has gone, so has its job.
+                    let _ = open(answer).and_then(|mut answer| answer.write_all(&[status]));
+                });
+            }
+            Ok(())
+        })
+    }
+
+    fn run(&self, hook: usize, caller: i32, open: &dyn Fn(i32) -> io::Result<File>) -> Result<u8> {
+        // What fails here fails again once fio has ended, and is reported then.
+        self.stand_ins.iter().for_each(|stand_in| _ = stand_in.pass_on());
+        let mut command = Command::new("/bin/sh");
+        command.arg0("sh").args(["-c", self.commands.get(hook).context("there is no such hook")?]);
+        // Its own group is spared what ends fio's, as it would be in a job's own session.
+        command.stdin(Stdio::null()).stdout(open(1)?).stderr(open(2)?).process_group(0);
+        inherit(caller, &mut command)?;
+        Ok(command.status()?.code().map_or(u8::MAX, |code| code as u8))
+    }
+}
+
+/// Gives a hook what it would have had from its job's `cpus_allowed`, `nice`, `prio`, `uid` and `gid`. The first
+/// three belong to a thread, so they are set on this one, which starts nothing else.
+fn inherit(caller: i32, command: &mut Command) -> Result<()> {
+    sched_setaffinity(Pid::from_raw(0), &sched_getaffinity(Pid::from_raw(caller))?)?;
+    let process = procfs::process::Process::new(caller)?;
+    let (nice, status) = (process.stat()?.nice, process.status()?);
+    // SAFETY: these calls take only numbers. Each asks for what a process with the same rights already has.
+    unsafe {
+        libc::setpriority(libc::PRIO_PROCESS, 0, nice as libc::c_int);
+        let priority = libc::syscall(libc::SYS_ioprio_get, IOPRIO_WHO_PROCESS, caller);
+        libc::syscall(libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, priority);
+    }
+    if status.egid != nix::unistd::getegid().as_raw() {
+        command.gid(status.egid);
+    }
+    if status.euid != nix::unistd::geteuid().as_raw() {
+        command.uid(status.euid);
+    }
+    Ok(())
+}
+
+impl Server {
+    /// The shell's words that pass fio what its callers need.
+    pub fn redirections(&self) -> String {
+        format!("{PROGRAM}</proc/{0}/exe {REQUESTS}>/proc/{0}/fd/0", self.process.id())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+/// The caller, which ends with its hook's status.
+pub fn call(hook: &OsStr) -> Result<()> {
+    // SAFETY: fio's shell has passed this descriptor on, and nothing else in this process uses it.
+    let requests = File::from(unsafe { BorrowedFd::borrow_raw(REQUESTS.into()) }.try_clone_to_owned()?);
+    let (mut answers, answer) = io::pipe()?;
+    (&requests).write_all(format!("{} {} {}\n", hook.display(), std::process::id(), answer.as_raw_fd()).as_bytes())?;
+    // The pipe of requests reports an error if the server goes.
+    let mut watched =
+        [PollFd::new(answers.as_fd(), PollFlags::POLLIN), PollFd::new(requests.as_fd(), PollFlags::empty())];
+    while poll(&mut watched, PollTimeout::NONE) == Err(nix::errno::Errno::EINTR) {}
+    ensure!(watched[0].any() == Some(true), "the helper that runs the hooks has ended");
+    let mut status = [0];
+    answers.read_exact(&mut status)?;
+    std::process::exit(status[0].into())
+}

@@ -1,0 +1,158 @@
+//! What was given up with `--destroy`, and the early refusal of a job that is seen to need more.
+
+use std::fs::File;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::jobs::Job;
+use super::targets::{Files, Naming, REMOTE, Target};
+use crate::facts::{self, Device};
+use crate::units::rough_size;
+
+/// Writing to these changes nothing.
+const SINKS: [&str; 2] = ["/dev/null", "/dev/zero"];
+
+pub struct GivenUp<'a> {
+    /// As they were given. Some name engines.
+    words: &'a [String],
+    /// Those that exist, without links.
+    paths: Vec<PathBuf>,
+}
+
+impl<'a> GivenUp<'a> {
+    pub fn new(words: &'a [String]) -> Self {
+        Self { words, paths: words.iter().filter_map(|word| Path::new(word).canonicalize().ok()).collect() }
+    }
+
+    fn names(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.paths.contains(&path))
+    }
+
+    /// Whether the path was given up, by itself or with a directory that it is in.
+    pub fn covers(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.paths.iter().any(|given| path.starts_with(given)))
+    }
+
+    fn has_engine(&self, job: &Job) -> bool {
+        self.words.iter().any(|word| word == job.engine())
+    }
+
+    /// The files and directories of a job that exist and must stay as they are.
+    pub fn kept<'f>(&self, files: &'f Files) -> impl Iterator<Item = &'f Path> {
+        let existing = files.data.iter().filter_map(|target| target.existing.as_deref());
+        existing.filter(|path| (path.is_file() || path.is_dir()) && !self.covers(path))
+    }
+
+    /// Refuses a job whose options show that it would change something else.
+    pub fn check(&self, job: &Job, files: &Files) -> Result<()> {
+        let engine = job.engine();
+        if REMOTE.contains(&engine) && files.writes && !self.has_engine(job) {
+            bail!("it would write to whatever {engine} reaches; if that is right, add --destroy {engine}");
+        }
+        for path in files.data.iter().filter_map(|target| target.existing.as_deref()) {
+            // A directory stands for the files that fio names by itself, and for no other.
+            let is_made_up = matches!(files.naming, Naming::MadeUp { .. }) && path.is_file();
+            let is_given_up = if is_made_up { self.covers(path) } else { self.names(path) };
+            if files.writes {
+                check_written(path, is_given_up)?;
+            } else if !is_given_up {
+                check_long_enough(path, job, files)?;
+            }
+        }
+        for extra in &files.extras {
+            for path in extra.targets().filter_map(|target| target.existing.as_deref()) {
+                check_written(path, self.names(path) || path.is_file() && self.covers(path)).context(extra.option)?;
+            }
+        }
+        ensure!(
+            job.get("cgroup").is_none(),
+            "cgroup would have fio change the machine's cgroups; use abperf's cgroup.NAME keys in its place"
+        );
+        ensure!(
+            job.get("ioscheduler").is_none() || files.data.iter().all(|target| self.scheduler(target).is_some()),
+            "ioscheduler would change a disk for good; set queue.scheduler in its place, which abperf puts back, \
+             or work on a whole disk that is given up with --destroy"
+        );
+        Ok(())
+    }
+
+    /// Refuses what only the kernel could have made safe. `is_read_only` says whether fio runs under `--readonly`.
+    pub fn check_unconfined(&self, job: &Job, files: &Files, is_read_only: bool) -> Result<()> {
+        let why = "this kernel offers neither Landlock nor a mount namespace to confine fio";
+        let engine = job.engine();
+        let runs_other_code = engine == "exec" || engine.contains([':', '/']);
+        ensure!(
+            !runs_other_code || self.has_engine(job),
+            "{why}, and {engine} may change anything; if that is right, add --destroy {engine}"
+        );
+        let needs_layout = files.data.iter().any(|target| target.existing.is_none());
+        if let Some(path) = self.kept(files).next().filter(|_| !is_read_only || needs_layout) {
+            let name = path.display();
+            bail!("{why}, and a run that writes may also write {name} anew; if that is right, add --destroy {name}");
+        }
+        Ok(())
+    }
+
+    /// The file that sets the scheduler of a whole disk that was given up.
+    fn scheduler(&self, target: &Target) -> Option<PathBuf> {
+        let device = Device::at(target.existing.as_deref().filter(|path| self.names(path))?.to_str()?).ok()?;
+        Some(device.sysfs.join("queue/scheduler")).filter(|file| file.exists())
+    }
+
+    /// All that fio may change for these jobs, apart from scratch directories.
+    pub fn writable(&self, jobs: &[(Job, Files)]) -> Vec<PathBuf> {
+        let mut paths: Vec<PathBuf> = self.paths.iter().cloned().chain(SINKS.map(Into::into)).collect();
+        for (job, files) in jobs {
+            if job.get("ioscheduler").is_some() {
+                paths.extend(files.data.iter().filter_map(|target| self.scheduler(target)));
+            }
+            if REMOTE.contains(&job.engine()) && self.has_engine(job) {
+                let named = ["filename", "libblkio_path"].into_iter().filter_map(|option| job.get(option));
+                paths
+                    .extend(named.flat_map(super::targets::split).map(PathBuf::from).filter(|path| path.is_absolute()));
+            }
+            // These drivers are spoken to by writing, and store nothing.
+            let drivers: &[&str] = match job.engine() {
+                "rdma" => &["infiniband"],
+                "libcufile" => &["nvidia"],
+                "libhipfile" => &["kfd", "dri"],
+                _ => continue,
+            };
+            let is_driver = |(name, _): &(String, PathBuf)| drivers.iter().any(|start| name.starts_with(start));
+            paths.extend(facts::entries("/dev").into_iter().filter(is_driver).map(|(_, path)| path));
+        }
+        paths.iter().filter_map(|path| path.canonicalize().ok()).filter(|path| !is_claimed(path)).collect()
+    }
+}
+
+/// A disk may be given up for `fs` or for its write cache, and be mounted.
+fn is_claimed(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.file_type().is_block_device())
+        && File::options().read(true).custom_flags(nix::libc::O_EXCL).open(path).is_err()
+}
+
+fn check_written(path: &Path, is_given_up: bool) -> Result<()> {
+    let (name, file) = (path.display(), path.metadata().with_context(|| format!("cannot use {}", path.display()))?);
+    if file.file_type().is_char_device() && SINKS.iter().any(|sink| path == *sink) {
+        return Ok(());
+    }
+    let what = if file.is_file() { "over the existing file" } else { "to" };
+    ensure!(is_given_up, "it would write {what} {name}; if that is right, add --destroy {name}");
+    if file.file_type().is_block_device() {
+        Device::at(&name.to_string())?.check_unused()?;
+    }
+    Ok(())
+}
+
+fn check_long_enough(path: &Path, job: &Job, files: &Files) -> Result<()> {
+    let (name, file) = (path.display(), path.metadata().with_context(|| format!("cannot use {}", path.display()))?);
+    let (start, remedy) = if job.is_on("file_append") { (file.len(), "remove file_append") } else { (0, "lower size") };
+    let size = rough_size(file.len() as f64);
+    ensure!(
+        !file.is_file() || files.reach(job).is_some_and(|reach| reach.saturating_add(start) <= file.len()),
+        "it may read past the {size} of {name}, and fio would then write it anew; {remedy}, or add --destroy {name}"
+    );
+    Ok(())
+}
