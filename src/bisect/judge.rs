@@ -1,31 +1,44 @@
 //! Where revisions stand against each other, from rounds that hold them all.
 //!
+//! Every claim has one form: that some difference is above, or below, a given share of the loss between the ends. It is
+//! tested on that weighted sum of each round's costs, so that the doubt about the loss itself counts too.
+//!
 //! A search takes many decisions, beside whatever else the machine is doing. So it uses a trimmed mean of the
-//! rounds' log ratios, which a burst of noise hardly moves, unless the loss is itself in rare stalls.
+//! rounds, which a burst of noise hardly moves, unless the loss is itself in rare stalls.
 
 use serde::{Deserialize, Serialize};
 
+use super::Judgement;
 use crate::analysis::Cell;
-use crate::record::Record;
 use crate::stats::{self, Interval};
 use crate::units::Direction;
 
-/// Each decision is looked at several times, so each look is strict.
+/// With fewer rounds, bursts that happen to hit the same revision each time look like a steady loss.
+pub const LEAST_ROUNDS: u32 = 5;
+/// Each claim is looked at several times, with a trim that its own rounds chose, and a search must still be wrong at
+/// most once in a hundred. The simulation checks that this is strict enough.
 const ALPHA: f64 = 0.01;
 const TRIMS: [f64; 3] = [0.0, 0.2, 0.35];
-/// The share of the loss that other commits may have before it counts as spread.
-const SPREAD: f64 = 0.25;
+/// Trimming fewer rounds leaves too few to show their spread.
+const LEAST_TRIMMED: usize = 8;
 
-/// The cell that is followed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
-    pub point: usize,
-    pub phase: Option<String>,
-}
+/// A commit is bad if it has over a third of the loss, and good if it has under half. The two overlap, as do the
+/// shares below, so that enough rounds settle any commit.
+const BAD_ABOVE: f64 = 1.0 / 3.0;
+const GOOD_BELOW: f64 = 0.5;
+/// A commit is alone if the others have less than this share of the loss.
+const MUCH: f64 = 0.25;
+/// The loss is spread if they have more than this.
+const LITTLE: f64 = 0.125;
+/// No commit is named for less than this, which two builds of the same code can differ by.
+const TRACE: f64 = 0.05;
+/// One stall among quiet rounds puts their mean about one standard error from zero, which gives a p under this.
+const HINT: f64 = 0.4;
 
-/// For each round, each variant's logarithm of the primary metric, turned so that more is worse.
+/// For each round, what each variant cost. The good end is the first, and the bad end the last.
+#[derive(Default)]
 pub struct Rounds {
-    values: Vec<Vec<f64>>,
+    costs: Vec<Vec<f64>>,
     trim: f64,
 }
 
@@ -37,7 +50,7 @@ pub struct Position {
     pub high: f64,
 }
 
-/// What the last experiment says of a commit and its parent.
+/// What the last experiment has shown of a commit and its parent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Confirmation {
     Alone,
@@ -45,109 +58,161 @@ pub enum Confirmation {
     Partly,
     ParentIsBad,
     IsGood,
-    /// It lost little or nothing, halfway up a slope.
+    /// It lost little or nothing, partway up a slope.
     Gradual,
-    Unsure,
+}
+
+/// A part of the loss: what lies between two variants, or all but that.
+#[derive(Clone, Copy)]
+enum Part {
+    Between(usize, usize),
+    Outside(usize, usize),
+}
+
+fn whole_loss(costs: &[f64]) -> f64 {
+    costs[costs.len() - 1] - costs[0]
 }
 
 impl Rounds {
     /// They are trimmed by as much as shows the ends' difference most clearly, unless that hides most of it.
-    fn new(values: Vec<Vec<f64>>) -> Self {
-        let ends: Vec<f64> = values.iter().map(|own| own[own.len() - 1] - own[0]).collect();
-        let least = stats::trimmed_interval(&ends, 0.0, ALPHA).map_or(0.0, |plain| plain.low() / 2.0);
-        let clarity = |trim: &f64| {
-            let loss = stats::trimmed_interval(&ends, *trim, ALPHA).filter(|loss| loss.centre > least);
-            loss.map_or(f64::MIN, |loss| loss.centre / loss.half_width)
-        };
-        Self {
-            trim: TRIMS.into_iter().rev().max_by(|a, b| clarity(a).total_cmp(&clarity(b))).unwrap_or_default(),
-            values,
+    fn new(costs: Vec<Vec<f64>>) -> Self {
+        if costs.len() < LEAST_TRIMMED {
+            return Self { costs, trim: 0.0 };
         }
-    }
-
-    fn of_cell(cell: &Cell) -> Self {
-        let sign = if cell.primary().better == Direction::Higher { -1.0 } else { 1.0 };
-        let value = |variant: usize, round: &u32| {
-            Some(cell.shown(variant).series(cell.primary())?.values.get(round)?.ln() * sign)
-                .filter(|own| own.is_finite())
+        let ends: Vec<f64> = costs.iter().map(|own| whole_loss(own)).collect();
+        let losses = TRIMS.map(|trim| stats::trimmed_interval(&ends, trim, ALPHA));
+        let least = losses[0].map_or(0.0, |plain| plain.low() / 2.0);
+        let clarity = |loss: Option<Interval>| {
+            loss.filter(|loss| loss.centre > least).map_or(f64::MIN, |loss| loss.centre / loss.half_width)
         };
-        let rounds = cell.recorded().noise.iter().filter_map(|(round, _)| {
-            (0..cell.recorded().variants.len()).map(|variant| value(variant, round)).collect()
-        });
-        Self::new(rounds.collect())
+        let clearest = TRIMS.into_iter().zip(losses).rev().max_by(|a, b| clarity(a.1).total_cmp(&clarity(b.1)));
+        Self { costs, trim: clearest.map_or(0.0, |(trim, _)| trim) }
     }
 
-    /// Of an experiment that has only the target's point.
-    pub fn of(record: &Record, target: &Target) -> Self {
-        let cell = Cell::all(record).find(|cell| cell.phase() == target.phase.as_deref());
-        cell.map_or(Self::new(Vec::new()), |cell| Self::of_cell(&cell))
-    }
-
-    /// The interval of a weighted sum of variants. The good end is the first, and the bad end the last.
-    fn contrast(&self, weights: &[(usize, f64)], ends: [f64; 2], alpha: f64) -> Option<Interval> {
-        let sum = |own: &Vec<f64>| {
-            weights.iter().map(|(variant, weight)| own[*variant] * weight).sum::<f64>()
-                + own[0] * ends[0]
-                + own[own.len() - 1] * ends[1]
+    /// A cost is the cell's primary metric, or its inverse if more is better, so that the commits' losses add up.
+    pub fn of(cell: &Cell) -> Self {
+        let primary = cell.primary();
+        let series = Vec::from_iter((0..cell.recorded().variants.len()).map(|own| cell.shown(own).series(primary)));
+        let round = |number: &u32| -> Option<Vec<f64>> {
+            let values = series.iter().map(|own| own.and_then(|own| own.values.get(number)));
+            let cost = |value: &f64| if primary.better == Direction::Higher { value.recip() } else { *value };
+            values.map(|value| value.map(cost).filter(|cost| cost.is_normal() && *cost > 0.0)).collect()
         };
-        stats::trimmed_interval(&self.values.iter().map(sum).collect::<Vec<_>>(), self.trim, alpha)
+        let mut costs: Vec<Vec<f64>> = cell.recorded().noise.iter().filter_map(|(number, _)| round(number)).collect();
+        // The intervals take a tiny spread for none, so the unit must not be tiny, as seconds for a byte are.
+        let unit = costs.first().map_or(1.0, |first| first[0]);
+        costs.iter_mut().flatten().for_each(|cost| *cost /= unit);
+        Self::new(costs)
     }
 
-    fn loss(&self) -> Option<Interval> {
-        self.contrast(&[], [-1.0, 1.0], ALPHA)
+    /// The same rounds, on the scale where ratios add up.
+    pub fn logarithms(&self) -> Self {
+        Self::new(self.costs.iter().map(|own| own.iter().map(|cost| cost.ln()).collect()).collect())
+    }
+
+    fn interval(&self, of: impl Fn(&[f64]) -> f64, alpha: f64) -> Option<Interval> {
+        let values: Vec<f64> = self.costs.iter().map(|own| of(own)).collect();
+        stats::trimmed_interval(&values, self.trim, alpha).filter(|_| values.len() >= LEAST_ROUNDS as usize)
+    }
+
+    pub fn loss(&self, alpha: f64) -> Option<Interval> {
+        self.interval(whole_loss, alpha)
+    }
+
+    pub fn has_interval(&self) -> bool {
+        self.loss(ALPHA).is_some()
+    }
+
+    pub fn shows_loss(&self) -> bool {
+        self.loss(ALPHA).is_some_and(|loss| loss.low() > 0.0)
+    }
+
+    /// By how much `part` exceeds `share` of the loss.
+    fn excess(&self, part: Part, share: f64) -> Option<Interval> {
+        let excess = |own: &[f64]| match part {
+            Part::Between(from, to) => own[to] - own[from] - whole_loss(own) * share,
+            Part::Outside(from, to) => own[from] - own[to] + whole_loss(own) * (1.0 - share),
+        };
+        self.interval(excess, ALPHA)
+    }
+
+    fn is_above(&self, part: Part, share: f64) -> bool {
+        self.excess(part, share).is_some_and(|excess| excess.low() > 0.0)
+    }
+
+    fn is_below(&self, part: Part, share: f64) -> bool {
+        self.excess(part, share).is_some_and(|excess| excess.high() < 0.0)
     }
 
     /// How much of the loss lies between two variants.
     pub fn between(&self, from: usize, to: usize) -> Option<Position> {
-        let (step, loss) = (
-            self.contrast(&[(from, -1.0), (to, 1.0)], [0.0; 2], ALPHA)?,
-            self.loss().filter(|loss| loss.centre > 0.0)?.centre,
-        );
+        let step = self.interval(|own| own[to] - own[from], ALPHA)?;
+        let loss = self.loss(ALPHA).filter(|loss| loss.low() > 0.0)?.centre;
         Some(Position { share: step.centre / loss, low: step.low() / loss, high: step.high() / loss })
     }
 
-    /// Whether `variant` is nearer to the bad end, and whether more rounds are unlikely to change that.
-    pub fn side(&self, variant: usize) -> (bool, bool) {
-        let Some((lean, loss)) = self.contrast(&[(variant, 1.0)], [-0.5; 2], ALPHA).zip(self.loss()) else {
-            return (false, false);
-        };
-        let is_midway = !lean.excludes_zero() && lean.centre.abs() + lean.half_width < loss.centre * SPREAD;
-        (lean.centre > 0.0 || is_midway, (lean.excludes_zero() || is_midway) && loss.low() > 0.0)
-    }
-
-    /// What holds so far, and whether that is settled.
-    pub fn confirm(&self, parent: usize, commit: usize) -> (Confirmation, bool) {
-        let Some((step, loss)) = self.between(parent, commit).zip(self.loss()) else {
-            return (Confirmation::Unsure, false);
-        };
-        // There is no interval if the two are the ends themselves.
-        let rest = self.contrast(&[(parent, 1.0), (commit, -1.0)], [-1.0, 1.0], ALPHA);
-        let [low, share, high] =
-            rest.map_or([0.0; 3], |rest| [rest.low(), rest.centre, rest.high()].map(|end| end / loss.centre));
-        let may_have_all = self.between(0, parent).is_some_and(|own| own.high > 1.0 - SPREAD / 2.0);
-        let may_have_none = self.between(0, commit).is_some_and(|own| own.low < SPREAD / 2.0);
-        match (step.low > 0.0, self.side(parent), self.side(commit)) {
-            (true, ..) if low > 0.0 && share > SPREAD => (Confirmation::Partly, low > SPREAD / 2.0),
-            (true, ..) => (Confirmation::Alone, high < SPREAD * 2.0 && loss.excludes_zero()),
-            _ if step.high > SPREAD * 2.0 || !loss.excludes_zero() => (Confirmation::Unsure, false),
-            (_, (true, true), _) if may_have_all => (Confirmation::ParentIsBad, true),
-            (_, _, (false, true)) if may_have_none => (Confirmation::IsGood, true),
-            _ if may_have_all || may_have_none => (Confirmation::Unsure, false),
-            _ => (Confirmation::Gradual, step.high < SPREAD),
+    pub fn judge(&self, variant: usize) -> Judgement {
+        let so_far = Part::Between(0, variant);
+        if !self.shows_loss() {
+            Judgement::Unsure
+        } else if self.is_above(so_far, BAD_ABOVE) {
+            Judgement::Bad
+        } else if self.is_below(so_far, GOOD_BELOW) {
+            Judgement::Good
+        } else {
+            Judgement::Unsure
         }
     }
-}
 
-/// Of an experiment with only the two ends, the cell that is most clearly worse by more than the margin.
-pub fn target(record: &Record) -> Option<Target> {
-    let alpha = ALPHA / 10.0 / record.plan.cells() as f64;
-    let judge = |cell: Cell| {
-        let loss = Rounds::of_cell(&cell).contrast(&[], [-1.0, 1.0], alpha)?;
-        let target = Target { point: cell.index, phase: cell.phase().map(Into::into) };
-        (loss.low() > 0.0 && loss.centre > record.plan.margin.ln_1p())
-            .then_some((loss.centre / loss.half_width, target))
-    };
-    Cell::all(record).filter_map(judge).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, target)| target)
+    /// What has been shown of a commit, if anything has, and its share of the loss.
+    pub fn confirm(&self, parent: usize, commit: usize) -> (Option<Confirmation>, Option<Position>) {
+        let share = self.between(parent, commit);
+        if !self.shows_loss() {
+            return (None, share);
+        }
+        if self.is_above(Part::Between(parent, commit), TRACE) {
+            self.apportion(parent, commit)
+        } else {
+            (self.contradiction(parent, commit), share)
+        }
+    }
+
+    /// Whether a commit that has some of the loss has it alone.
+    ///
+    /// Two commits that add 30 ms each to 1 ms have equal shares of the time but not of the ratio, and with two that
+    /// each quadruple it the reverse holds. So a commit must be alone on both scales. The trim may also have removed
+    /// stalls that another commit brought, so a hint of those in the untrimmed rounds keeps the question open.
+    fn apportion(&self, parent: usize, commit: usize) -> (Option<Confirmation>, Option<Position>) {
+        let others = Part::Outside(parent, commit);
+        let ratios = self.logarithms();
+        let untrimmed = Self { costs: self.costs.clone(), trim: 0.0 };
+        let hints = |part: Part| {
+            untrimmed.excess(part, 0.0).is_some_and(|excess| excess.p < HINT)
+                && untrimmed.excess(part, LITTLE).is_some_and(|excess| excess.centre > 0.0)
+        };
+        let has_hint = hints(Part::Between(0, parent)) || hints(Part::Between(commit, self.costs[0].len() - 1));
+        if !has_hint && [self, &ratios].iter().all(|view| view.is_below(others, MUCH)) {
+            return (Some(Confirmation::Alone), self.between(parent, commit));
+        }
+        match [self, &ratios, &untrimmed].into_iter().find(|view| view.is_above(others, LITTLE)) {
+            Some(view) => (Some(Confirmation::Partly), view.between(parent, commit)),
+            None => (None, self.between(parent, commit)),
+        }
+    }
+
+    /// Where the loss is, if it is not between the two.
+    fn contradiction(&self, parent: usize, commit: usize) -> Option<Confirmation> {
+        let [before, own, so_far] = [(0, parent), (parent, commit), (0, commit)].map(|(a, b)| Part::Between(a, b));
+        if self.is_below(own, LITTLE) && self.is_above(before, LITTLE) && self.is_below(so_far, 1.0 - LITTLE) {
+            Some(Confirmation::Gradual)
+        } else if self.is_above(before, 1.0 - MUCH) {
+            Some(Confirmation::ParentIsBad)
+        } else if self.is_below(so_far, MUCH) {
+            Some(Confirmation::IsGood)
+        } else {
+            None
+        }
+    }
 }
 
 #[cfg(test)]
@@ -160,36 +225,69 @@ mod tests {
     /// One trial in ten meets a burst that is twenty times the whole loss.
     fn rounds(seed: u64, shares: &[f64]) -> Rounds {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let mut trial =
-            |share: &f64| share * 0.05 + rng.random_range(-0.02..0.02) + if rng.random_bool(0.1) { 1.0 } else { 0.0 };
+        let mut trial = |share: &f64| {
+            1.0 + share * 0.05 + rng.random_range(-0.02..0.02) + if rng.random_bool(0.1) { 1.0 } else { 0.0 }
+        };
         Rounds::new((0..1000).map(|_| shares.iter().map(&mut trial).collect()).collect())
+    }
+
+    fn quiet(count: usize, costs: &[f64]) -> Rounds {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut trial = |cost: &f64| cost * rng.random_range(0.999..1.001);
+        Rounds::new((0..count).map(|_| costs.iter().map(&mut trial).collect()).collect())
     }
 
     #[test]
     fn a_loss_that_is_in_rare_stalls_is_not_trimmed_away() {
         let round = |number: u32| {
-            vec![0.0, 0.001 + f64::from(number % 7) * 1e-4 + if number.is_multiple_of(10) { 1.0 } else { 0.0 }]
+            vec![1.0, 1.001 + f64::from(number % 7) * 1e-4 + if number.is_multiple_of(10) { 1.0 } else { 0.0 }]
         };
         assert_eq!(Rounds::new((0..200).map(round).collect()).trim, 0.0);
     }
 
     #[test]
     fn bursts_do_not_hide_where_a_commit_stands() {
+        let mut alone = 0;
         for seed in 0..20 {
-            assert_eq!(
-                [rounds(seed, &[0.0, 0.0, 1.0]).side(1), rounds(seed, &[0.0, 1.0, 1.0]).side(1)],
-                [(false, true), (true, true)],
-                "{seed}"
-            );
+            assert_eq!(rounds(seed, &[0.0, 0.0, 1.0]).judge(1), Judgement::Good, "{seed}");
+            assert_eq!(rounds(seed, &[0.0, 1.0, 1.0]).judge(1), Judgement::Bad, "{seed}");
             for (shares, expected) in [
-                ([0.0, 0.0, 1.0, 1.0], Confirmation::Alone),
                 ([0.0, 0.3, 0.7, 1.0], Confirmation::Partly),
                 ([0.0, 1.0, 1.0, 1.0], Confirmation::ParentIsBad),
                 ([0.0, 0.0, 0.0, 1.0], Confirmation::IsGood),
                 ([0.0, 0.5, 0.5, 1.0], Confirmation::Gradual),
             ] {
-                assert_eq!(rounds(seed, &shares).confirm(1, 2).0, expected, "{seed}");
+                assert_eq!(rounds(seed, &shares).confirm(1, 2).0, Some(expected), "{seed}");
+            }
+            // At about one look in three the bursts lean as another commit's stalls would, and the next look decides.
+            if let Some(confirmation) = rounds(seed, &[0.0, 0.0, 1.0, 1.0]).confirm(1, 2).0 {
+                assert_eq!(confirmation, Confirmation::Alone, "{seed}");
+                alone += 1;
             }
         }
+        assert!(alone >= 10, "{alone}");
+    }
+
+    #[test]
+    fn too_few_rounds_settle_nothing() {
+        for count in 0..LEAST_ROUNDS as usize {
+            assert_eq!(quiet(count, &[1.0, 3.5, 3.5]).judge(1), Judgement::Unsure);
+            assert_eq!(quiet(count, &[1.0, 1.0, 3.5, 3.5]).confirm(1, 2), (None, None));
+        }
+        assert_eq!(quiet(LEAST_ROUNDS as usize, &[1.0, 3.5, 3.5]).judge(1), Judgement::Bad);
+    }
+
+    #[test]
+    fn equal_times_and_equal_ratios_are_both_spread() {
+        assert_eq!(quiet(10, &[1.0, 1.0, 31.0, 61.0]).confirm(1, 2).0, Some(Confirmation::Partly));
+        assert_eq!(quiet(10, &[1.0, 10.0, 100.0, 100.0]).confirm(1, 2).0, Some(Confirmation::Partly));
+    }
+
+    #[test]
+    fn one_stall_of_another_commit_keeps_a_steady_loss_from_being_alone() {
+        let mut rounds = quiet(20, &[1.0, 1.0, 1.1, 1.1]);
+        assert_eq!(rounds.confirm(1, 2).0, Some(Confirmation::Alone));
+        rounds.costs[3][3] += 1.0;
+        assert_eq!(Rounds::new(rounds.costs).confirm(1, 2).0, None);
     }
 }

@@ -27,6 +27,34 @@ impl Commit {
     }
 }
 
+impl std::fmt::Display for Commit {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", self.short(), self.subject)
+    }
+}
+
+/// What a search needs of a repository.
+pub trait History {
+    /// The commits that `bad` has and no good one does, newest first.
+    fn suspects(&self, bad: &Commit, goods: &[&Commit]) -> Result<Vec<Commit>>;
+
+    /// The ids of the same commits, starting with the one that halves them best.
+    fn by_halving(&self, bad: &Commit, goods: &[&Commit]) -> Result<Vec<String>>;
+
+    fn parents(&self, commit: &Commit) -> Result<Vec<Commit>>;
+
+    /// Where `commit` is built, or why it does not build.
+    fn tree(&mut self, commit: &Commit, say: &dyn Fn(String)) -> Result<Result<PathBuf, String>>;
+
+    /// Removes every other worktree, since a kernel's takes gigabytes.
+    fn keep_only(&mut self, kept: &[&Commit]);
+}
+
+/// A program that runs out of room often removes what it wrote, so its last words may be the only sign.
+pub fn says_disk_is_full(message: &str) -> bool {
+    ["No space left on device", "Disk quota exceeded"].iter().any(|words| message.contains(words))
+}
+
 pub struct Repository {
     origin: PathBuf,
     build: Option<String>,
@@ -97,25 +125,35 @@ impl Repository {
         self.check_leads(from, to)?;
         self.list(&["--first-parent", "--reverse", &to.id, "--not", &from.id])
     }
+}
 
-    /// The commits that `bad` has and no good one does: newest first, or `by_use`, the one that halves them best first.
-    pub fn suspects(&self, bad: &Commit, goods: &[&Commit], by_use: bool) -> Result<Vec<String>> {
-        let order = ["rev-list", if by_use { "--bisect-all" } else { "--topo-order" }, &bad.id, "--not"];
-        let text = self.git(
-            &self.origin,
-            &Vec::from_iter(order.into_iter().chain(goods.iter().map(|good| good.id.as_str())).chain(["--"])),
-        )?;
+fn range<'a>(bad: &'a Commit, goods: &[&'a Commit]) -> Vec<&'a str> {
+    [&bad.id, "--not"].into_iter().chain(goods.iter().map(|good| good.id.as_str())).collect()
+}
+
+impl History for Repository {
+    fn suspects(&self, bad: &Commit, goods: &[&Commit]) -> Result<Vec<Commit>> {
+        self.list(&[vec!["--topo-order"], range(bad, goods)].concat())
+    }
+
+    fn by_halving(&self, bad: &Commit, goods: &[&Commit]) -> Result<Vec<String>> {
+        let text =
+            self.git(&self.origin, &[vec!["rev-list", "--bisect-all"], range(bad, goods), vec!["--"]].concat())?;
         Ok(text.lines().filter_map(|line| line.split(' ').next()).map(Into::into).collect())
     }
 
+    fn parents(&self, commit: &Commit) -> Result<Vec<Commit>> {
+        self.git(&self.origin, &["rev-parse", &format!("{}^@", commit.id)])?.lines().map(|id| self.commit(id)).collect()
+    }
+
     /// A new worktree for each commit, so that nothing of another's build can be measured by mistake.
-    pub fn tree(&mut self, commit: &Commit, say: &dyn Fn(String)) -> Result<Result<PathBuf, String>> {
+    fn tree(&mut self, commit: &Commit, say: &dyn Fn(String)) -> Result<Result<PathBuf, String>> {
         if !self.built.contains_key(&commit.id) {
             let tree = self.workshop.path().join(commit.short());
             let add = ["worktree", "add", "--quiet", "--force", "--detach", &tree.to_string_lossy(), &commit.id];
             self.git(&self.workshop.path().join("clone"), &add)?;
             let built = self.build.iter().try_for_each(|build| {
-                say(format!("building {} {}", commit.short(), commit.subject));
+                say(format!("building {commit}"));
                 let mut command = unplaced(self.workshop.command("/bin/sh"));
                 command.args(["-c", build]).current_dir(&tree).env("ABPERF_REVISION", &commit.id);
                 shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
@@ -125,7 +163,9 @@ impl Repository {
                 .is_ok_and(|space| space.blocks_available() * space.fragment_size() < 1 << 20);
             match built {
                 _ if is_interrupted() => bail!("interrupted"),
-                Err(error) if is_full => bail!("{} is full, and {error:#}; set TMPDIR", self.workshop.path().display()),
+                Err(error) if is_full || says_disk_is_full(&format!("{error:#}")) => {
+                    bail!("the disk is full while building in {}: {error:#}; make room, or set TMPDIR", tree.display())
+                }
                 // Its writeback would land in the trials.
                 Ok(()) => nix::unistd::syncfs(std::fs::File::open(&tree)?)?,
                 Err(_) => {}
@@ -135,8 +175,7 @@ impl Repository {
         Ok(self.built[&commit.id].clone())
     }
 
-    /// Removes every other worktree, since a kernel's takes gigabytes.
-    pub fn keep_only(&mut self, kept: &[&Commit]) {
+    fn keep_only(&mut self, kept: &[&Commit]) {
         for (id, _) in self.built.extract_if(|id, _| kept.iter().all(|commit| commit.id != *id)) {
             let _ = std::fs::remove_dir_all(self.workshop.path().join(Commit { id, subject: String::new() }.short()));
         }

@@ -1,255 +1,260 @@
 //! The search: confirm the ends, judge each commit against both, and confirm the culprit against its parent.
 
-use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
-use super::judge::{self, Confirmation, Position, Rounds, Target};
-use super::{Commit, Repository, plan_for};
-use crate::analysis::{Cell, Verdict};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::ends::{self, Target};
+use super::judge::{Confirmation, Position, Rounds};
+use super::repository::says_disk_is_full;
+use super::stopping::Progress;
+use super::{Answer, Commit, Experiment, Finding, History, Judgement, Log, Question, Step, plan_for};
 use crate::plan::Plan;
-use crate::record::{Event, Record};
+use crate::record::{Ending, Record};
 
 /// A wrong turn is undone at most this many times.
 const MOST_RETRACTIONS: usize = 3;
 
 /// What a search needs of its surroundings.
 pub trait Lab {
-    /// Measures `plan` in growing batches until `is_settled` or its time is up, and with `explains` profiles it.
-    fn measure(
-        &mut self,
-        plan: &Plan,
-        explains: bool,
-        is_settled: &dyn Fn(&Record) -> bool,
-    ) -> Result<(Record, Vec<Event>)>;
+    /// Starts a host for `plan`, and gives it to [`super::measure`].
+    fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment>;
 
     fn save(&mut self, log: &Log) -> Result<()>;
 
     fn say(&self, message: String);
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Step {
-    pub commit: Commit,
-    /// Absent if it was skipped.
-    pub is_bad: Option<bool>,
-    pub position: Option<Position>,
-    pub rounds: u32,
-    pub remark: Option<String>,
-}
-
-/// All that it takes to go on with a search.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Log {
-    target: Option<Target>,
-    pub steps: Vec<Step>,
-}
-
-pub struct Finding {
-    pub ends: [Commit; 2],
-    pub steps: Vec<Step>,
-    /// The commits that were left when the search ended, newest first: several if some were skipped.
-    pub suspects: Vec<Commit>,
-    /// Whether they were shown to be worse than their parent, and how much of the loss they have.
-    pub is_confirmed: bool,
-    pub share: Option<Position>,
-    pub is_spread: bool,
-    /// The last experiment.
-    pub record: Record,
-    pub events: Vec<Event>,
-}
-
-impl Finding {
-    pub fn first_bad(&self) -> Option<&Commit> {
-        self.suspects.first().filter(|_| self.is_confirmed && self.suspects.len() == 1)
-    }
-}
-
 pub struct Search<'a> {
-    pub base: &'a Plan,
-    pub repository: Repository,
-    pub ends: [Commit; 2],
-    pub log: Log,
-    pub lab: &'a mut dyn Lab,
+    base: &'a Plan,
+    history: &'a mut dyn History,
+    lab: &'a mut dyn Lab,
+    ends: [Commit; 2],
+    log: Log,
+    retractions: usize,
+    suspects: Vec<Commit>,
+    share: Option<Position>,
+    last: Option<Experiment>,
 }
 
 fn fault(record: &Record, variant: usize) -> Option<&String> {
     record.points.iter().find_map(|point| point.variants[variant].faults.first())
 }
 
-impl Search<'_> {
-    fn tree(&mut self, commit: &Commit) -> Result<Result<std::path::PathBuf, String>> {
-        self.repository.tree(commit, &|message| self.lab.say(message))
+impl<'a> Search<'a> {
+    pub fn new(
+        base: &'a Plan,
+        history: &'a mut dyn History,
+        lab: &'a mut dyn Lab,
+        ends: [Commit; 2],
+        log: Log,
+    ) -> Self {
+        Self { base, history, lab, ends, log, retractions: 0, suspects: Vec::new(), share: None, last: None }
     }
 
-    /// `commits` start and end with the ends, at which no fault can be passed over.
-    fn measure(
-        &mut self,
-        commits: &[Commit],
-        explains: bool,
-        is_settled: &dyn Fn(&Record) -> bool,
-    ) -> Result<(Record, Vec<Event>)> {
+    /// Once anything has been measured, an error is a part of the finding.
+    pub fn run(mut self) -> Result<Finding> {
+        let answer = self.search();
+        let Some(last) = self.last else { return Err(answer.err().unwrap_or_else(|| anyhow!("nothing was measured"))) };
+        let answer = answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")));
+        Ok(Finding { ends: self.ends, answer, steps: self.log.steps, suspects: self.suspects, share: self.share, last })
+    }
+
+    fn search(&mut self) -> Result<Answer> {
+        if self.log.target.is_none() || self.log.doubts_ends {
+            let earlier = self.log.target.take();
+            let record = self.measure(&self.ends.clone(), &Question { is_last: false, progress: &ends::progress })?;
+            let Some(target) = ends::target(record) else { return Ok(ends::answer(record)) };
+            self.lab.say(format!("{} is worse than {}", self.ends[1].short(), self.ends[0].short()));
+            if earlier.as_ref() != Some(&target) {
+                self.log.steps.clear();
+            }
+            (self.log.target, self.log.doubts_ends) = (Some(target), false);
+            self.lab.save(&self.log)?;
+        }
+        let target = self.log.target.clone().context("no cell is followed")?;
+        loop {
+            let answer = match self.next_commit()? {
+                Some(commit) => self.judge(commit, &target)?,
+                None => self.confirm(&target)?,
+            };
+            if let Some(answer) = answer {
+                return Ok(answer);
+            }
+        }
+    }
+
+    fn tree(&mut self, commit: &Commit) -> Result<Result<PathBuf, String>> {
+        self.history.tree(commit, &|message| self.lab.say(message))
+    }
+
+    fn measure(&mut self, commits: &[Commit], question: &Question) -> Result<&Record> {
         let mut trees = Vec::new();
         for commit in commits {
-            trees.push((
-                commit.clone(),
-                self.tree(commit)?
-                    .map_err(anyhow::Error::msg)
-                    .with_context(|| format!("{} {}", commit.short(), commit.subject))?,
-            ));
+            trees.push((commit.clone(), self.tree(commit)?.map_err(|why| anyhow!("{commit}: {why}"))?));
         }
         let mut plan = plan_for(self.base, &trees)?;
         if let Some(target) = &self.log.target {
             plan.points = vec![plan.points.get(target.point).context("the saved search is of another plan")?.clone()];
         }
-        let has_fault = |record: &Record| (0..commits.len()).any(|variant| fault(record, variant).is_some());
-        let (record, events) = self.lab.measure(&plan, explains, &|record| has_fault(record) || is_settled(record))?;
-        if let Some((end, why)) = [0, commits.len() - 1]
-            .into_iter()
-            .find_map(|end| Some((end, fault(&record, end)?)))
-            .filter(|_| self.log.target.is_some())
-        {
-            bail!("{} has become invalid: {why}", commits[end].short());
+        let record = &self.last.insert(self.lab.measure(&plan, question)?).record;
+        match &record.ending {
+            Some(Ending::Interrupted) => bail!("interrupted"),
+            Some(Ending::Failed(reason)) => bail!("{reason}"),
+            _ => Ok(record),
         }
-        Ok((record, events))
+    }
+
+    /// Measures the target in `commits`, which start and end with the ends. It returns nothing if one of the others
+    /// had to be skipped.
+    fn follow(
+        &mut self,
+        commits: &[Commit],
+        target: &Target,
+        is_last: bool,
+        progress: impl Fn(&Rounds) -> Progress,
+    ) -> Result<Option<Rounds>> {
+        let first_fault = |record: &Record| {
+            let ends_first = [0, commits.len() - 1].into_iter().chain(1..commits.len() - 1);
+            ends_first.filter_map(|variant| Some((&commits[variant], fault(record, variant)?.clone()))).next()
+        };
+        let progress = |record: &Record| match target.rounds(record).filter(|_| first_fault(record).is_none()) {
+            Some(rounds) => progress(&rounds),
+            None => Progress::Settled,
+        };
+        let record = self.measure(commits, &Question { is_last, progress: &progress })?;
+        let (commit, why) = match (first_fault(record), target.rounds(record)) {
+            (Some(fault), _) => fault,
+            (None, Some(rounds)) => return Ok(Some(rounds)),
+            // A tool's cells are not known until it has run once.
+            (None, None) if record.points[0].rounds == 0 => return Ok(Some(Rounds::default())),
+            (None, None) => {
+                (&commits[1], format!("it does not report {}", target.phase.as_deref().unwrap_or("a time")))
+            }
+        };
+        // Neither of these is the commit's own doing.
+        ensure!(!self.ends.contains(commit) && !says_disk_is_full(&why), "{commit} has become invalid: {why}");
+        self.skip(commit.clone(), why).map(|()| None)
     }
 
     fn note(&mut self, step: Step) -> Result<()> {
-        let word = step.is_bad.map_or("skipped", |is_bad| if is_bad { "bad" } else { "good" });
-        self.lab.say(format!(
-            "{} {} is {word}{}",
-            step.commit.short(),
-            step.commit.subject,
-            step.remark.as_ref().map(|own| format!(": {own}")).unwrap_or_default()
-        ));
+        let remark = step.remark.as_ref().map(|own| format!(": {own}")).unwrap_or_default();
+        self.lab.say(format!("{} is {}{remark}", step.commit, step.judgement.word()));
         self.log.steps.retain(|own| own.commit != step.commit);
         self.log.steps.push(step);
         self.lab.save(&self.log)
     }
 
-    fn judge(&mut self, commit: Commit, target: &Target) -> Result<()> {
-        let skipped = |why: &String| Step {
-            commit: commit.clone(),
-            is_bad: None,
-            position: None,
-            rounds: 0,
-            remark: Some(why.clone()),
-        };
+    fn skip(&mut self, commit: Commit, why: String) -> Result<()> {
+        self.note(Step { commit, judgement: Judgement::Skipped, position: None, rounds: 0, remark: Some(why) })
+    }
+
+    /// A judgement by the experiment that has just run.
+    fn step(&self, commit: Commit, judgement: Judgement, position: Option<Position>) -> Step {
+        let rounds = self.last.as_ref().map_or(0, |last| last.record.points[0].rounds);
+        Step { commit, judgement, position, rounds, remark: None }
+    }
+
+    /// If the loss has gone, a search that never went back to its ends would be unsure for ever.
+    fn prepare_to_stop(&mut self, rounds: &Rounds) -> Result<()> {
+        self.log.doubts_ends = rounds.has_interval() && !rounds.shows_loss();
+        self.lab.save(&self.log)
+    }
+
+    fn judged(&self, judgement: Judgement) -> impl DoubleEndedIterator<Item = &Commit> {
+        self.log.steps.iter().filter(move |step| step.judgement == judgement).map(|step| &step.commit)
+    }
+
+    fn last_good(&self) -> &Commit {
+        self.judged(Judgement::Good).next_back().unwrap_or(&self.ends[0])
+    }
+
+    /// Works out which suspects are left, and returns the best one to judge, unless none can be.
+    fn next_commit(&mut self) -> Result<Option<Commit>> {
+        let bad = self.judged(Judgement::Bad).next_back().unwrap_or(&self.ends[1]).clone();
+        let goods: Vec<&Commit> = [&self.ends[0]].into_iter().chain(self.judged(Judgement::Good)).collect();
+        let is_open = |id: &String| *id != bad.id && self.log.steps.iter().all(|step| step.commit.id != *id);
+        let next = self.history.by_halving(&bad, &goods)?.into_iter().find(is_open);
+        self.suspects = self.history.suspects(&bad, &goods)?;
+        let good = self.last_good().clone();
+        self.history.keep_only(&[&self.ends[0], &self.ends[1], &bad, &good]);
+        Ok(self.suspects.iter().find(|commit| Some(&commit.id) == next.as_ref()).cloned())
+    }
+
+    /// Like [`Self::confirm`], this returns an answer only if the search is over.
+    fn judge(&mut self, commit: Commit, target: &Target) -> Result<Option<Answer>> {
+        self.lab.say(format!("{} commits are left", self.suspects.len()));
         if let Err(why) = self.tree(&commit)? {
-            return self.note(skipped(&why));
+            return self.skip(commit, why).map(|()| None);
         }
         let commits = [self.ends[0].clone(), commit.clone(), self.ends[1].clone()];
-        let (record, _) = self.measure(&commits, false, &|record| Rounds::of(record, target).side(1).1)?;
-        let rounds = Rounds::of(&record, target);
-        let (is_bad, is_sure) = rounds.side(1);
-        let remark = (!is_sure).then(|| "unsure when its time was up".into());
-        let judged = Step {
-            commit: commit.clone(),
-            is_bad: Some(is_bad),
-            position: rounds.between(0, 1),
-            rounds: record.points[0].rounds,
-            remark,
-        };
-        self.note(fault(&record, 1).map_or(judged, skipped))
-    }
-
-    /// The newest commit that is known to be bad, and all that are known to be good.
-    fn bounds(&self) -> (&Commit, Vec<&Commit>) {
-        let judged =
-            |is_bad| self.log.steps.iter().filter(move |step| step.is_bad == Some(is_bad)).map(|step| &step.commit);
-        (judged(true).next_back().unwrap_or(&self.ends[1]), [&self.ends[0]].into_iter().chain(judged(false)).collect())
-    }
-
-    /// Returns the suspects that cannot be told apart, and a good commit just before them.
-    fn narrow(&mut self, target: &Target) -> Result<(Vec<Commit>, Commit)> {
-        loop {
-            let (bad, goods) = self.bounds();
-            let is_open = |id: &&String| **id != bad.id && self.log.steps.iter().all(|step| step.commit.id != **id);
-            let next = self
-                .repository
-                .suspects(bad, &goods, true)?
-                .iter()
-                .find(is_open)
-                .map(|id| self.repository.commit(id))
-                .transpose()?;
-            let suspects = self.repository.suspects(bad, &goods, false)?;
-            let kept = [&self.ends[0], &self.ends[1], bad, goods[goods.len() - 1]].map(Commit::clone);
-            self.repository.keep_only(&kept.each_ref());
-            let Some(next) = next else {
-                let suspects = suspects.iter().map(|id| self.repository.commit(id)).collect::<Result<Vec<_>>>()?;
-                let parent =
-                    self.repository.commit(&format!("{}^", suspects.last().context("no commit is left")?.id)).ok();
-                let builds =
-                    parent.as_ref().map(|parent| self.tree(parent)).transpose()?.is_some_and(|tree| tree.is_ok());
-                return Ok((suspects, parent.filter(|_| builds).unwrap_or(kept[3].clone())));
-            };
-            self.lab.say(format!("{} commits are left", suspects.len()));
-            self.judge(next, target)?;
+        let progress =
+            |rounds: &Rounds| if rounds.judge(1) == Judgement::Unsure { Progress::Open } else { Progress::Settled };
+        let Some(rounds) = self.follow(&commits, target, false, progress)? else { return Ok(None) };
+        let step = self.step(commit.clone(), rounds.judge(1), rounds.between(0, 1));
+        if step.judgement != Judgement::Unsure {
+            return self.note(step).map(|()| None);
         }
+        self.prepare_to_stop(&rounds)?;
+        self.log.steps.push(step);
+        Ok(Some(Answer::UnsureOfCommit(commit)))
     }
 
-    fn finding(self, (record, events): (Record, Vec<Event>)) -> Finding {
-        Finding {
-            ends: self.ends,
-            steps: self.log.steps,
-            suspects: Vec::new(),
-            is_confirmed: false,
-            share: None,
-            is_spread: false,
-            record,
-            events,
-        }
-    }
-
-    pub fn run(mut self) -> Result<Finding> {
-        let [good, bad] = self.ends.clone();
-        self.repository.check_leads(&good, &bad)?;
-        let target = match self.log.target.clone() {
-            Some(target) => target,
-            None => {
-                let is_fine = |record: &Record| {
-                    Cell::all(record).flat_map(Cell::verdicts).all(|own| {
-                        matches!(own.verdict, Verdict::Same)
-                            || own.verdict == Verdict::Better && own.interval.is_some_and(|own| own.p < 1e-4)
-                    })
-                };
-                let measured = self
-                    .measure(&self.ends.clone(), false, &|record| judge::target(record).is_some() || is_fine(record))?;
-                let Some(target) = judge::target(&measured.0) else { return Ok(self.finding(measured)) };
-                self.lab.say(format!("{} is worse than {}", bad.short(), good.short()));
-                self.log.target = Some(target.clone());
-                self.lab.save(&self.log).map(|()| target)?
+    /// The parents of `commit` that can be measured, the first one last. A good commit stands in if there are none.
+    fn parents(&mut self, commit: &Commit) -> Result<Vec<Commit>> {
+        let mut parents = Vec::new();
+        for parent in self.history.parents(commit)?.into_iter().rev() {
+            if self.judged(Judgement::Skipped).all(|skipped| *skipped != parent) && self.tree(&parent)?.is_ok() {
+                parents.push(parent);
             }
-        };
-        let mut retractions = 0;
-        loop {
-            let (suspects, parent) = self.narrow(&target)?;
-            let mut commits = vec![good.clone(), parent.clone(), suspects[0].clone(), bad.clone()];
-            commits.dedup();
-            let before = usize::from(parent != good);
-            let measured =
-                self.measure(&commits, true, &|record| Rounds::of(record, &target).confirm(before, before + 1).1)?;
-            let rounds = Rounds::of(&measured.0, &target);
-            let (commit, is_bad, variant) = match rounds.confirm(before, before + 1).0 {
-                Confirmation::ParentIsBad if retractions < MOST_RETRACTIONS && parent != good => (parent, true, before),
-                Confirmation::IsGood if retractions < MOST_RETRACTIONS && suspects[0] != bad => {
-                    (suspects[0].clone(), false, before + 1)
-                }
-                outcome => {
-                    let is_confirmed = matches!(outcome, Confirmation::Alone | Confirmation::Partly);
-                    let is_spread = matches!(outcome, Confirmation::Partly | Confirmation::Gradual);
-                    return Ok(Finding {
-                        suspects,
-                        is_confirmed,
-                        share: rounds.between(before, before + 1),
-                        is_spread,
-                        ..self.finding(measured)
-                    });
-                }
-            };
-            retractions += 1;
-            let (position, remark) =
-                (rounds.between(0, variant), Some("measured again, since the first judgement did not hold".into()));
-            self.note(Step { commit, is_bad: Some(is_bad), position, rounds: measured.0.points[0].rounds, remark })?;
         }
+        if parents.is_empty() {
+            parents.push(self.last_good().clone());
+        }
+        Ok(parents)
+    }
+
+    /// A merge must hold against each parent, since a loss that a branch brought is not the merge's own.
+    fn confirm(&mut self, target: &Target) -> Result<Option<Answer>> {
+        let Some(oldest) = self.suspects.last().cloned() else { return Ok(Some(Answer::Contradictory)) };
+        let mut answer = None;
+        for parent in self.parents(&oldest)? {
+            answer = self.confirm_against(parent, target)?;
+            if answer != Some(Answer::Alone) {
+                break;
+            }
+        }
+        Ok(answer)
+    }
+
+    fn confirm_against(&mut self, parent: Commit, target: &Target) -> Result<Option<Answer>> {
+        let [good, bad] = self.ends.clone();
+        let before = usize::from(parent != good);
+        let mut commits = vec![good, parent, self.suspects[0].clone(), bad];
+        commits.dedup();
+        let progress = |rounds: &Rounds| match rounds.confirm(before, before + 1).0 {
+            None => Progress::Open,
+            Some(Confirmation::Alone) if commits.len() > 2 => Progress::Provisional,
+            Some(_) => Progress::Settled,
+        };
+        self.share = None;
+        let Some(rounds) = self.follow(&commits, target, true, progress)? else { return Ok(None) };
+        let (confirmation, share) = rounds.confirm(before, before + 1);
+        self.share = share;
+        // The round that `--time` cut short may have held the very stall that would have changed the answer.
+        let (variant, judgement) = match confirmation.filter(|_| self.last.as_ref().is_some_and(Experiment::is_whole)) {
+            None => return self.prepare_to_stop(&rounds).map(|()| Some(Answer::UnsureOfSuspects)),
+            Some(Confirmation::Alone) => return Ok(Some(Answer::Alone)),
+            Some(Confirmation::Partly) => return Ok(Some(Answer::Partly)),
+            Some(Confirmation::Gradual) => return Ok(Some(Answer::Gradual)),
+            Some(_) if self.retractions == MOST_RETRACTIONS => return Ok(Some(Answer::Contradictory)),
+            Some(Confirmation::ParentIsBad) => (before, Judgement::Bad),
+            Some(Confirmation::IsGood) => (before + 1, Judgement::Good),
+        };
+        self.retractions += 1;
+        self.share = None;
+        let step = self.step(commits[variant].clone(), judgement, rounds.between(0, variant));
+        self.note(Step { remark: Some("measured again, since the first judgement did not hold".into()), ..step })?;
+        Ok(None)
     }
 }

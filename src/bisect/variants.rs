@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Commit, Repository};
+use super::{Commit, History, Repository};
 use crate::plan::{Keys, MOST_VARIANTS, Plan, Point, Value, Variant};
 
 const LONGEST_NAME: usize = 28;

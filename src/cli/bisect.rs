@@ -1,31 +1,24 @@
 //! `abperf bisect`.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::experiment::{Experiment, Source};
 use super::output::{self, Status};
 use super::session::{self, Interrupted, Session};
-use crate::bisect::{self, Lab, Log, Repository, Search};
+use crate::bisect::{self, Answer, Finding, History, Lab, Log, Question, Repository, Search};
 use crate::journal::started::{self, Notebook};
 use crate::plan::{Plan, Secrets};
-use crate::record::{Ending, Event, Record, Store};
-use crate::{host, report, runner};
+use crate::record::Store;
+use crate::{host, report};
 
 const EXAMPLES: &str = "\
 Commands run in each revision's own worktree, and relative paths in kernel, modules, basedir and preload lead into it.
---time and --rounds are for each step. The same command resumes a search that was cut short.
+--time and --rounds are for each step. The same command resumes a search that was cut short or unsure.
 
 Examples:
   abperf bisect command --set cmd=./bench --good v1.0 --bad main --build 'make -j8'
   abperf bisect syscall --repo ~/linux --good v6.1 --bad v6.2 --build 'make defconfig bzImage' \\
       --set kernel=arch/x86/boot/bzImage";
-
-const FIRST_ROUNDS: u32 = 8;
-/// A step's time by default, unless this many rounds take longer.
-const STEP: Duration = Duration::from_secs(120);
-const OWED_ROUNDS: u32 = 27;
 
 /// Find the commit that made a workload slower
 #[derive(clap::Args)]
@@ -49,48 +42,9 @@ struct Bench {
 }
 
 impl Lab for Bench {
-    fn measure(
-        &mut self,
-        plan: &Plan,
-        explains: bool,
-        is_settled: &dyn Fn(&Record) -> bool,
-    ) -> Result<(Record, Vec<Event>)> {
+    fn measure(&mut self, plan: &Plan, question: &Question) -> Result<bisect::Experiment> {
         let mut session = Session::open(plan, false)?;
-        let (mut record, began) = (Record::new(session.secrets.scrub_plan(plan)), Instant::now());
-        let mut events = vec![Event::Facts(session.facts()?)];
-        record.apply(&events[0]);
-        let mut run = |mut record: Record, rounds: u32, profiles: bool| {
-            let more = Event::Resume(Box::new(Plan { rounds: Some(rounds), time: None, ..record.plan.clone() }));
-            record.apply(&more);
-            events.push(more);
-            let bench = session.bench();
-            let record = runner::run(record, runner::Bench { profiles, ..bench }, &mut |event, _| {
-                events.push(event.clone());
-                Ok(())
-            });
-            match &record.ending {
-                Some(Ending::Interrupted) => bail!(Interrupted),
-                Some(Ending::Failed(reason)) => bail!("{reason}"),
-                _ => Ok(record),
-            }
-        };
-        let mut rounds = plan.rounds.unwrap_or(FIRST_ROUNDS);
-        loop {
-            record = run(record, rounds, false)?;
-            let left = plan.time.unwrap_or(STEP).saturating_sub(began.elapsed());
-            let affordable = left.div_duration_f64(began.elapsed() / rounds) as u32;
-            let more = (rounds / 2).min(if plan.time.is_none() {
-                affordable.max(OWED_ROUNDS.saturating_sub(rounds))
-            } else {
-                affordable
-            });
-            if is_settled(&record) || plan.rounds.is_some() || more == 0 {
-                break;
-            }
-            rounds += more;
-        }
-        let record = if explains { run(record, rounds, true)? } else { record };
-        Ok((record, events))
+        Ok(bisect::measure(session.secrets.scrub_plan(plan), session.facts()?, session.bench(), question))
     }
 
     fn save(&mut self, log: &Log) -> Result<()> {
@@ -98,8 +52,24 @@ impl Lab for Bench {
     }
 
     fn say(&self, message: String) {
-        output::say(&self.secrets.scrub(&message));
+        output::say(&self.secrets.scrub_error(&message));
     }
+}
+
+/// What builds and hooks printed has not been through the runner, which scrubs the rest.
+fn scrub(finding: &mut Finding, secrets: &Secrets) {
+    for remark in finding.steps.iter_mut().filter_map(|step| step.remark.as_mut()) {
+        *remark = secrets.scrub_error(remark);
+    }
+    if let Answer::Failed(why) = &mut finding.answer {
+        *why = secrets.scrub_error(why);
+    }
+}
+
+fn save(last: &bisect::Experiment, experiment: &Experiment) -> Result<String> {
+    let mut store = Store::create(experiment.results_paths(), &last.record.plan, &started::new_id())?;
+    last.events.iter().try_for_each(|event| store.append(event))?;
+    Ok(store.path().display().to_string())
 }
 
 pub fn run(args: &Args) -> Result<Status> {
@@ -108,11 +78,11 @@ pub fn run(args: &Args) -> Result<Status> {
     bisect::plan_for(&base, &[])?;
     experiment.check_output()?;
     let secrets = session::prepare(&base)?;
-    let repository = Repository::open(&args.source.repo, args.source.build.as_deref())?;
+    let mut repository = Repository::open(&args.source.repo, args.source.build.as_deref())?;
     let ends = [repository.commit(&args.good).context("--good")?, repository.commit(&args.bad).context("--bad")?];
+    repository.check_leads(&ends[0], &ends[1])?;
     if experiment.dry_run {
-        repository.check_leads(&ends[0], &ends[1])?;
-        let count = repository.suspects(&ends[1], &[&ends[0]], false)?.len();
+        let count = repository.suspects(&ends[1], &[&ends[0]])?.len();
         return Ok(output::print(
             format!(
                 "{count} commits take about {} steps, and two more to confirm.\n",
@@ -121,28 +91,33 @@ pub fn run(args: &Args) -> Result<Status> {
             Status::Done,
         ));
     }
-    let notebook = Notebook::open(&(&ends, &base.points, &args.source.build, std::env::current_dir()?))?;
+    let notebook = Notebook::open(&(&ends, &base.points, base.margin, &args.source.build, std::env::current_dir()?))?;
     let log: Log = notebook.read().unwrap_or_default();
     if !log.steps.is_empty() {
         output::say(&format!("going on with an earlier search, which had judged {} of the commits", log.steps.len()));
     }
+    let is_resumed = log.has_begun();
     let mut lab = Bench { notebook, secrets };
-    let mut finding = match (Search { base: &base, repository, ends, log, lab: &mut lab }).run() {
-        Err(_) if host::is_interrupted() => {
-            return Err(anyhow::anyhow!(Interrupted).context("the same command goes on from here"));
+    let finding = Search::new(&base, &mut repository, &mut lab, ends, log).run();
+    // The worktrees may be what fills the disk that the results go to.
+    drop(repository);
+    if host::is_interrupted() {
+        return Err(anyhow!(Interrupted).context("the same command goes on from here"));
+    }
+    let mut finding = match finding.map_err(|error| lab.secrets.scrub_error(&format!("{error:#}"))) {
+        Ok(finding) => finding,
+        // The same input has worked before, so it is not what is wrong.
+        Err(why) if is_resumed => {
+            output::complain(&why);
+            return Ok(Status::Failed);
         }
-        finding => finding.map_err(|error| anyhow::anyhow!(lab.secrets.scrub(&format!("{error:#}"))))?,
+        Err(why) => return Err(anyhow!(why)),
     };
-    finding
-        .steps
-        .iter_mut()
-        .for_each(|step| step.remark = step.remark.as_deref().map(|remark| lab.secrets.scrub(remark)));
-    let saved =
-        Store::create(experiment.results_paths(), &finding.record.plan, &started::new_id()).and_then(|mut store| {
-            finding.events.iter().try_for_each(|event| store.append(event)).map(|()| store.path().display().to_string())
-        });
-    let saved = saved.inspect_err(|error| output::complain(&format!("{error:#}"))).ok();
-    lab.notebook.discard();
+    scrub(&mut finding, &lab.secrets);
+    let saved = save(&finding.last, experiment).inspect_err(|error| output::complain(&format!("{error:#}"))).ok();
+    if saved.is_some() && !finding.answer.is_open() {
+        lab.notebook.discard();
+    }
     let status = if finding.first_bad().is_some() && saved.is_some() { Status::Done } else { Status::Failed };
     Ok(output::print(report::render_finding(&finding, experiment.format, saved.as_deref())?, status))
 }

@@ -6,11 +6,8 @@ use serde_json::{Value as Json, json};
 use super::document::Align::{Left, Right};
 use super::document::{Document, Table};
 use super::{Format, csv, html, json, markdown, text};
-use crate::bisect::{Commit, Finding, Position, Step};
-
-fn name(commit: &Commit) -> String {
-    format!("{} {}", commit.short(), commit.subject)
-}
+use crate::bisect::{Answer, Commit, Finding, Judgement, LEAST_ROUNDS, Position};
+use crate::record::Ending;
 
 /// Noise can take an estimate past nothing or everything.
 fn percent(position: &Position) -> String {
@@ -19,58 +16,79 @@ fn percent(position: &Position) -> String {
     format!("{share}% [{low}%, {high}%]")
 }
 
-fn word(step: &Step) -> &'static str {
-    step.is_bad.map_or("skipped", |is_bad| if is_bad { "bad" } else { "good" })
+/// How to get past a step that was unsure.
+fn advice(finding: &Finding) -> String {
+    let rounds = finding.last.record.points.iter().map(|point| point.rounds).max().unwrap_or(0);
+    let lack = if rounds < LEAST_ROUNDS {
+        format!("A judgement needs at least {LEAST_ROUNDS} rounds, and this step had {rounds}. ")
+    } else {
+        format!("The step reached its limit after {rounds} rounds. ")
+    };
+    format!("{lack}The same command with more --time or --rounds goes on from here.")
 }
 
-fn answer(finding: &Finding) -> Vec<String> {
-    let ([good, bad], share) = (&finding.ends, finding.share.as_ref().map_or("an unknown part".into(), percent));
-    let sentence = match (&finding.suspects[..], finding.is_confirmed, finding.is_spread) {
-        ([], ..) => {
-            format!("There is nothing to bisect: {} was not shown to be worse than {}.", bad.short(), good.short())
+fn answer(finding: &Finding) -> String {
+    let [good, bad] = finding.ends.each_ref().map(Commit::short);
+    let share = finding.share.as_ref().map_or("an unknown part".into(), percent);
+    let names = || Vec::from_iter(finding.suspects.iter().rev().map(Commit::to_string)).join("; ");
+    let advice = advice(finding);
+    match (&finding.answer, &finding.suspects[..]) {
+        (Answer::Alone, [only]) => {
+            format!("The first bad commit is {only}. Against its parent it has {share} of the loss.")
         }
-        ([only], true, false) => {
-            format!("The first bad commit is {}. Against its parent it has {share} of the loss.", name(only))
-        }
-        ([only], true, true) => format!("The loss is spread over several commits. {} has {share} of it.", name(only)),
-        ([newest, ..], false, true) => {
-            format!("The loss is spread over several commits, and about half of it has come by {}.", name(newest))
-        }
-        ([newest, ..], false, false) => format!(
-            "The search ended at {}, which was not shown to be worse than its parent; give it more --time.",
-            name(newest)
-        ),
-        (several, true, is_spread) => {
-            let (names, also) = (
-                Vec::from_iter(several.iter().rev().map(name)),
-                if is_spread { ", and the rest is spread over others" } else { "" },
-            );
+        (Answer::Partly, [only]) => format!("The loss is spread over several commits. {only} has {share} of it."),
+        (Answer::Alone | Answer::Partly, _) => {
+            let also = if finding.is_spread() { ", and the rest is spread over others" } else { "" };
             format!(
                 "Skipped commits hide the first bad one. These together have {share} of the loss{also}: {}.",
-                names.join("; ")
+                names()
             )
         }
-    };
-    vec![sentence]
+        (Answer::Gradual, _) => {
+            format!("The loss is spread over several commits: some of it comes before {}, and some after.", names())
+        }
+        (Answer::EndsAreSame, _) => format!("There is nothing to bisect: {bad} is the same as {good}."),
+        (Answer::EndsAreBetter, _) => {
+            format!("There is nothing to bisect: where they differ, {bad} is better than {good}.")
+        }
+        (Answer::EndsAreInvalid(why), _) => format!("The ends cannot be compared, since a trial was invalid. {why}"),
+        (Answer::UnsureOfEnds, _) => format!(
+            "The search is unsure whether {bad} is worse than {good} by more than the margin, or the same. {advice}"
+        ),
+        (Answer::UnsureOfCommit(commit), left) => {
+            format!("The search is unsure whether {commit} is good or bad, with {} commits left. {advice}", left.len())
+        }
+        (Answer::UnsureOfSuspects, _) => {
+            format!(
+                "The search ended at {}, which has {share} of the loss, but is unsure whether it is alone. {advice}",
+                names()
+            )
+        }
+        (Answer::Contradictory, _) => {
+            "The judgements contradict each other, so the loss may come and go. No commit is named.".into()
+        }
+        (Answer::Failed(why), _) => {
+            format!("The search failed: {why}. Once that is mended, the same command goes on from here.")
+        }
+    }
 }
 
 fn document(finding: &Finding, last: Document) -> Document {
     let mut steps =
         Table::new([("commit", Left), ("judged", Left), ("loss so far", Right), ("rounds", Right), ("", Left)]);
     for step in &finding.steps {
-        let (position, rounds) = (step.position.as_ref().map(percent), step.is_bad.map(|_| step.rounds.to_string()));
         steps.rows.push(vec![
-            name(&step.commit),
-            word(step).into(),
-            position.unwrap_or_default(),
-            rounds.unwrap_or_default(),
+            step.commit.to_string(),
+            step.judgement.word().into(),
+            step.position.as_ref().map(percent).unwrap_or_default(),
+            if step.judgement == Judgement::Skipped { String::new() } else { step.rounds.to_string() },
             step.remark.clone().unwrap_or_default(),
         ]);
     }
     let steps = (!steps.rows.is_empty()).then(|| steps.compact());
     let basis = format!("Its last experiment: {}", last.basis);
     Document {
-        answer: answer(finding),
+        answer: vec![answer(finding)],
         basis,
         tables: steps.into_iter().chain(last.tables).collect(),
         details: Vec::new(),
@@ -79,14 +97,19 @@ fn document(finding: &Finding, last: Document) -> Document {
 }
 
 pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>) -> Result<String> {
-    let document = || document(finding, super::document_of(&finding.record, format, saved_in, false));
+    let mut shown = finding.last.record.clone();
+    // An experiment's own report would advise `resume`, which does not apply to a search. The answer has the advice.
+    if shown.ending == Some(Ending::OutOfTime) {
+        shown.ending = Some(Ending::Finished);
+    }
+    let document = || document(finding, super::document_of(&shown, format, saved_in, false));
     let steps = finding.steps.iter().map(|step| {
-        json!({ "commit": step.commit.id, "subject": step.commit.subject, "judged": word(step), "loss": step.position, "rounds": step.rounds, "remark": step.remark })
+        json!({ "commit": step.commit.id, "subject": step.commit.subject, "judged": step.judgement.word(), "loss": step.position, "rounds": step.rounds, "remark": step.remark })
     });
     Ok(match format {
         Format::Text => text::render(&document()),
         Format::Markdown => markdown::render(&document()),
-        Format::Html => html::render_report(&finding.record, &document()),
+        Format::Html => html::render_report(&finding.last.record, &document()),
         Format::Csv => csv::table(
             &["commit", "subject", "judged", "loss/share", "loss/low", "loss/high", "rounds", "remark"],
             steps,
@@ -94,12 +117,12 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
         Format::Json => {
             let found = json!({
                 "first_bad": finding.first_bad().map(|commit| &commit.id),
-                "answer": answer(finding).concat(),
+                "answer": answer(finding),
                 "good": finding.ends[0].id, "bad": finding.ends[1].id,
                 "suspects": Vec::from_iter(finding.suspects.iter().map(|commit| &commit.id)),
-                "spread": finding.is_spread, "loss": finding.share, "steps": steps.collect::<Json>(),
+                "spread": finding.is_spread(), "loss": finding.share, "steps": steps.collect::<Json>(),
             });
-            serde_json::to_string_pretty(&json::merge(found, json::describe(&finding.record, saved_in)))? + "\n"
+            serde_json::to_string_pretty(&json::merge(found, json::describe(&finding.last.record, saved_in)))? + "\n"
         }
     })
 }

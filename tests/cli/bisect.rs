@@ -46,7 +46,9 @@ fn the_first_bad_commit_is_found_past_those_that_do_not_build() {
 
 #[test]
 fn a_spread_loss_or_a_hidden_culprit_is_said_to_be_so() {
-    let Some(place) = history("0.02 0.02 0.03 0.03 0.08 0.08 0.13 0.13") else { return };
+    // The commits have 0%, 60% or 100% of the loss. None is near the line between good and bad, however long a
+    // process takes to start.
+    let Some(place) = history("0.01 0.01 0.01 0.01 0.07 0.07 0.11 0.11") else { return };
     let found = bisect(&place, 0);
     assert!(found["spread"] == true && found["first_bad"] == id(&place, 4), "{}", found["answer"]);
 
@@ -85,6 +87,67 @@ fn a_killed_search_leaves_nothing_and_goes_on_where_it_was() {
     let first = place.read("builds").lines().nth(2).unwrap().to_owned();
     assert_eq!(bisect(&place, 0)["first_bad"], id(&place, 3));
     assert_eq!(place.read("builds").matches(&first).count(), 1);
+}
+
+fn judged(found: &Value) -> Vec<&str> {
+    found["steps"].as_array().unwrap().iter().map(|step| step["judged"].as_str().unwrap()).collect()
+}
+
+/// Its builds fail for want of room once a commit has been judged, and its trials do so while `full` exists.
+fn search_on_a_disk_that_fills(place: &Place, more: &str) -> Ran {
+    let complain = "{ echo write error: No space left on device >&2; exit 1; }";
+    let build = format!("cp source delay; echo >>$BUILDS; test $(wc -l <$BUILDS) != 4 || {complain}");
+    let command = format!("test ! -e $BUILDS-full || {complain}; sleep $(cat delay)");
+    let keys = format!("command --repo repo --build '{build}' --set 'cmd={command}' --set profile=false");
+    abperf(place, &format!("bisect {keys} --good c0 --bad main --format json {more}"))
+}
+
+#[test]
+fn a_search_that_fails_or_is_unsure_keeps_only_the_judgements_that_it_reached() {
+    let Some(place) = history("0.01 0.04 0.04 0.04 0.04") else { return };
+    let failed = search_on_a_disk_that_fills(&place, "").expect(3).says("the disk is full").json();
+    assert_eq!(judged(&failed), ["bad"]);
+
+    let unsure = search_on_a_disk_that_fills(&place, "--rounds 1").expect(3).says("needs at least 5 rounds").json();
+    assert!(unsure["first_bad"].is_null());
+    assert_eq!(judged(&unsure), ["bad", "unsure"]);
+
+    place.write("builds-full", "");
+    let failed = search_on_a_disk_that_fills(&place, "").expect(3).says("has become invalid").json();
+    assert_eq!(judged(&failed), ["bad"]);
+
+    place.sh("rm builds-full").expect(0);
+    let found = search_on_a_disk_that_fills(&place, "").expect(0).says("going on with an earlier search").json();
+    assert_eq!(found["first_bad"], id(&place, 1));
+}
+
+#[test]
+fn ends_that_are_invalid_or_barely_measured_are_not_called_the_same() {
+    let Some(place) = history("0.01 0.01") else { return };
+    let search = |more: &str| abperf(&place, &format!("bisect command --repo repo --good c0 --bad main {more}"));
+    let invalid = search("--set 'cmd=echo no licence >&2; false' --format json").expect(3).json();
+    assert_holds(&invalid["answer"], "no licence");
+    search("--set 'cmd=sleep 0.01' --rounds 2").expect(3).says("is unsure whether");
+}
+
+#[test]
+fn the_time_limit_ends_a_step_in_the_middle_of_a_trial() {
+    let Some(place) = history("0.01 0.01") else { return };
+    let keys = "--set 'cmd=sleep 20; touch $BUILDS' --time 1s";
+    abperf(&place, &format!("bisect command --repo repo --good c0 --bad main {keys}")).expect(3).says("is unsure");
+    assert!(!place.path("builds").exists());
+}
+
+#[test]
+fn a_merge_is_not_alone_if_one_of_its_branches_has_a_part_of_the_loss() {
+    let Some(place) = history("0.02 0.02") else { return };
+    // The branch is nearer to the good end, though it has a third of the loss as a ratio.
+    let script = "set -e; cd repo; git checkout -q -f -b side c0; echo 0.045 >source; git commit -q -am side
+        git checkout -q main; git merge -q --no-ff --no-commit side; echo 0.2 >source; git commit -q -am merge
+        find . -type f | sort | xargs cksum >../before";
+    place.sh(script).expect(0);
+    let found = bisect(&place, 0);
+    assert_eq!(found["spread"], true, "{}", found["answer"]);
 }
 
 #[test]

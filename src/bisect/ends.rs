@@ -1,0 +1,79 @@
+//! Whether the two ends differ, and which cell the search is to follow.
+
+use serde::{Deserialize, Serialize};
+
+use super::Answer;
+use super::judge::{LEAST_ROUNDS, Rounds};
+use super::stopping::Progress;
+use crate::analysis::{self, Cell, Comparison, Standing, Verdict};
+use crate::record::Record;
+
+/// The ends are looked at many times, and a search that follows noise wastes many builds.
+const ALPHA: f64 = 0.001;
+
+/// The cell that is followed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub point: usize,
+    pub phase: Option<String>,
+}
+
+impl Target {
+    /// Its rounds in an experiment that has only its point, unless some revision does not report it.
+    pub fn rounds(&self, record: &Record) -> Option<Rounds> {
+        Cell::all(record).find(|cell| cell.phase() == self.phase.as_deref()).map(|cell| Rounds::of(&cell))
+    }
+}
+
+fn verdicts(record: &Record) -> Vec<Comparison> {
+    Cell::all(record).flat_map(Cell::verdicts).collect()
+}
+
+/// The valid cell that is most clearly worse by more than the margin.
+pub fn target(record: &Record) -> Option<Target> {
+    let alpha = ALPHA / record.plan.cells() as f64;
+    let clarity = |cell: Cell| {
+        let loss = Rounds::of(&cell).logarithms().loss(alpha)?;
+        let target = Target { point: cell.index, phase: cell.phase().map(Into::into) };
+        (loss.low() > 0.0 && loss.centre > record.plan.margin.ln_1p())
+            .then_some((loss.centre / loss.half_width, target))
+    };
+    let is_valid = |cell: &Cell| cell.recorded().variants.iter().all(|variant| variant.faults.is_empty());
+    Cell::all(record).filter(is_valid).filter_map(clarity).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, target)| target)
+}
+
+/// A cell is finished when `run` would stop measuring it, or sooner if it is plainly better.
+pub fn progress(record: &Record) -> Progress {
+    let is_finished = |cell: Cell| {
+        cell.verdicts().all(|own| match own.verdict {
+            Verdict::Invalid => true,
+            Verdict::Better if own.interval.is_some_and(|interval| interval.p < ALPHA / 10.0) => true,
+            Verdict::Better | Verdict::Same => analysis::standing(record, cell.index) == Standing::Done,
+            Verdict::Worse | Verdict::Unknown => false,
+        })
+    };
+    if target(record).is_some() || Cell::all(record).all(is_finished) {
+        Progress::Settled
+    } else if verdicts(record).iter().any(|own| own.lacks_time || own.verdict == Verdict::Worse) {
+        Progress::Open
+    } else {
+        Progress::NoSign
+    }
+}
+
+/// Why there is no target. The verdicts are those of any other report, so `same` means here what it means there.
+pub fn answer(record: &Record) -> Answer {
+    let verdicts = verdicts(record);
+    let all_are = |these: &[Verdict]| verdicts.iter().all(|own| these.contains(&own.verdict));
+    if let Some(invalid) = verdicts.iter().find(|own| own.verdict == Verdict::Invalid) {
+        Answer::EndsAreInvalid(invalid.reasons.join("; "))
+    } else if all_are(&[Verdict::Same]) {
+        Answer::EndsAreSame
+    } else if all_are(&[Verdict::Same, Verdict::Better])
+        && record.points.iter().all(|point| point.rounds >= LEAST_ROUNDS)
+    {
+        Answer::EndsAreBetter
+    } else {
+        Answer::UnsureOfEnds
+    }
+}

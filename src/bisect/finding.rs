@@ -1,0 +1,103 @@
+//! What a search has judged so far, and how it ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::ends::Target;
+use super::{Commit, Experiment, Position};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Judgement {
+    Good,
+    Bad,
+    Skipped,
+    /// Its limits were reached first. This is reported, but never saved or built on.
+    Unsure,
+}
+
+impl Judgement {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Skipped => "skipped",
+            Self::Unsure => "unsure",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub commit: Commit,
+    pub judgement: Judgement,
+    pub position: Option<Position>,
+    pub rounds: u32,
+    pub remark: Option<String>,
+}
+
+/// All that it takes to go on with a search.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Log {
+    pub(super) target: Option<Target>,
+    /// Whether the search stopped on an experiment that did not show the loss, so that the ends must be checked again.
+    pub(super) doubts_ends: bool,
+    pub steps: Vec<Step>,
+}
+
+impl Log {
+    pub fn has_begun(&self) -> bool {
+        self.target.is_some()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// The suspects have the loss.
+    Alone,
+    /// The suspects have a part of the loss, and so do other commits.
+    Partly,
+    /// The suspects have little or none of the loss, and stand partway up a slope.
+    Gradual,
+    /// Every cell of the two ends has the verdict `same`.
+    EndsAreSame,
+    /// The bad end is better in some cells, and the same in the others.
+    EndsAreBetter,
+    /// The ends could not be compared, for these reasons.
+    EndsAreInvalid(String),
+    /// The limits were reached with the ends, with a commit between them, or in the last experiment.
+    UnsureOfEnds,
+    UnsureOfCommit(Commit),
+    UnsureOfSuspects,
+    /// The judgements cannot all be true.
+    Contradictory,
+    /// Something outside the search went wrong, such as a disk that filled.
+    Failed(String),
+}
+
+impl Answer {
+    /// Whether the same command, given other limits or a mended machine, has something to go on from.
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::UnsureOfEnds | Self::UnsureOfCommit(_) | Self::UnsureOfSuspects | Self::Failed(_))
+    }
+}
+
+pub struct Finding {
+    pub ends: [Commit; 2],
+    pub answer: Answer,
+    pub steps: Vec<Step>,
+    /// The commits that were left when the search ended, newest first.
+    pub suspects: Vec<Commit>,
+    /// How much of the loss the suspects have, if the last experiment measured that.
+    pub share: Option<Position>,
+    pub last: Experiment,
+}
+
+impl Finding {
+    pub fn first_bad(&self) -> Option<&Commit> {
+        let is_confirmed = matches!(self.answer, Answer::Alone | Answer::Partly);
+        self.suspects.first().filter(|_| is_confirmed && self.suspects.len() == 1)
+    }
+
+    pub fn is_spread(&self) -> bool {
+        matches!(self.answer, Answer::Partly | Answer::Gradual)
+    }
+}

@@ -1,0 +1,105 @@
+//! How long one experiment of a search runs: in growing batches of rounds, until its question is settled.
+
+use std::time::Duration;
+
+use super::judge::LEAST_ROUNDS;
+use crate::plan::Plan;
+use crate::record::{Ending, Event, Facts, Record};
+use crate::runner::{self, Bench};
+
+/// No experiment ends of its own accord with fewer rounds.
+const USUAL_ROUNDS: u32 = 8;
+/// The default limits: an experiment stops when it has had both the time and the rounds. They are generous, since
+/// a step that is left unsure ends the search.
+const LIMITS: (Duration, u32) = (Duration::from_secs(480), 100);
+const LIMITS_WITHOUT_SIGN: (Duration, u32) = (Duration::from_secs(120), 27);
+/// This many rounds nearly always show a stall that comes in one trial of ten. They are not worth more than this time.
+const THOROUGH_ROUNDS: u32 = 80;
+const THOROUGH_TIME: Duration = Duration::from_secs(60);
+/// The last experiment plans its rounds for this share of `--time`. The rest is for a slow round, and the profile.
+const PLANNED_SHARE: f64 = 0.8;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// There is no sign yet that more rounds would settle it.
+    NoSign,
+    Open,
+    /// It is settled, but a rare stall that has not come yet would change the answer.
+    Provisional,
+    Settled,
+}
+
+pub struct Question<'a> {
+    /// Whether the search's answer rests on this experiment.
+    pub is_last: bool,
+    pub progress: &'a dyn Fn(&Record) -> Progress,
+}
+
+pub struct Experiment {
+    pub record: Record,
+    pub events: Vec<Event>,
+}
+
+impl Experiment {
+    fn add(&mut self, event: Event) {
+        self.record.apply(&event);
+        self.events.push(event);
+    }
+
+    /// Measures until there are `rounds` in all. The runner cuts a round short when `--time` is up.
+    fn extend(mut self, rounds: u32, bench: &mut Bench, profiles: bool) -> Self {
+        self.add(Event::Resume(Box::new(Plan { rounds: Some(rounds), ..self.record.plan.clone() })));
+        let Self { record, mut events } = self;
+        let bench = Bench { host: &mut *bench.host, shapes: bench.shapes.clone(), profiles, ..*bench };
+        let record = runner::run(record, bench, &mut |event, _| {
+            events.push(event.clone());
+            Ok(())
+        });
+        Self { record, events }
+    }
+
+    /// Whether it ran every round that it set out to.
+    pub fn is_whole(&self) -> bool {
+        self.record.ending == Some(Ending::Finished)
+    }
+}
+
+/// How many rounds to add to `rounds`, which took `spent`.
+fn next_batch(time: Option<Duration>, is_last: bool, progress: Progress, rounds: u32, spent: Duration) -> u32 {
+    let fitting = |limit: Duration| limit.saturating_sub(spent).div_duration_f64(spent / rounds) as u32;
+    let (default_time, owed_rounds) = if progress == Progress::NoSign { LIMITS_WITHOUT_SIGN } else { LIMITS };
+    let allowed = match time {
+        Some(time) if is_last => fitting(time.mul_f64(PLANNED_SHARE)),
+        Some(time) => fitting(time),
+        None => fitting(default_time).max(owed_rounds.saturating_sub(rounds)),
+    };
+    let wanted = match progress {
+        Progress::NoSign | Progress::Open => u32::MAX,
+        Progress::Provisional => THOROUGH_ROUNDS.saturating_sub(rounds).min(fitting(THOROUGH_TIME)),
+        Progress::Settled => 0,
+    };
+    wanted.max(USUAL_ROUNDS.saturating_sub(rounds)).min(allowed).min(rounds.div_ceil(2))
+}
+
+/// Measures `plan` until `question` is settled or the limits are reached. The last experiment is also profiled.
+pub fn measure(plan: Plan, facts: Facts, mut bench: Bench, question: &Question) -> Experiment {
+    let (time, exactly) = (plan.time, plan.rounds);
+    let mut experiment = Experiment { record: Record::new(plan), events: Vec::new() };
+    experiment.add(Event::Facts(facts));
+    let mut rounds = exactly.unwrap_or(LEAST_ROUNDS);
+    loop {
+        experiment = experiment.extend(rounds, &mut bench, false);
+        if !experiment.is_whole() {
+            return experiment;
+        }
+        if exactly.is_some() {
+            break;
+        }
+        let progress = (question.progress)(&experiment.record);
+        match next_batch(time, question.is_last, progress, rounds, bench.host.elapsed()) {
+            0 => break,
+            more => rounds += more,
+        }
+    }
+    if question.is_last && bench.profiles { experiment.extend(rounds, &mut bench, true) } else { experiment }
+}
