@@ -9,11 +9,19 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::host::is_interrupted;
-use crate::journal::{Workshop, shell};
+use crate::journal::{Workshop, remove_tree, shell};
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// Inside a hook or a rebase, these would point every command back at the user's checkout.
-const GIT_PLACES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
+const GIT_PLACES: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_QUARANTINE_PATH",
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
@@ -177,7 +185,7 @@ impl History for Repository {
 
     fn keep_only(&mut self, kept: &[&Commit]) {
         for (id, _) in self.built.extract_if(|id, _| kept.iter().all(|commit| commit.id != *id)) {
-            let _ = std::fs::remove_dir_all(self.workshop.path().join(Commit { id, subject: String::new() }.short()));
+            let _ = remove_tree(&self.workshop.path().join(Commit { id, subject: String::new() }.short()));
         }
     }
 }

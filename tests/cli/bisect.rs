@@ -151,6 +151,14 @@ fn a_merge_is_not_alone_if_one_of_its_branches_has_a_part_of_the_loss() {
 }
 
 #[test]
+fn the_variables_of_a_git_hook_do_not_lead_back_into_the_repository() {
+    let Some(place) = history("0.01 0.01") else { return };
+    let search = format!("abperf bisect {KEYS} --good c0 --bad main --dry-run");
+    place.sh(&format!("GIT_OBJECT_DIRECTORY=$PWD/repo/.git/objects {search}")).expect(0);
+    assert_eq!(place.list("repo/.git/objects/info"), [""; 0]);
+}
+
+#[test]
 fn a_series_is_compared_commit_by_commit_and_can_be_resumed() {
     let Some(place) = history("0.01 0.08 broken 0.02") else { return };
     let report = abperf(&place, &format!("run {KEYS} --revisions c0..main --rounds 6 -o results --format json"))
