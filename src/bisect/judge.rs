@@ -15,9 +15,13 @@ use crate::units::Direction;
 
 /// With fewer rounds, bursts that happen to hit the same revision each time look like a steady loss.
 pub const LEAST_ROUNDS: u32 = 5;
-/// Each claim is looked at several times, with a trim that its own rounds chose, and a search must still be wrong at
-/// most once in a hundred. The simulation checks that this is strict enough.
-const ALPHA: f64 = 0.01;
+/// A wrong step costs time, but the last experiment finds it out.
+const STEP_ALPHA: f64 = 0.01;
+/// Nothing checks the last experiment. It is looked at several times, with a trim that its own rounds chose, and must
+/// still be wrong in under 1% of searches. The simulation checks that this is strict enough.
+const LAST_ALPHA: f64 = 0.004;
+/// Any one of three views of the rounds can show that a loss is spread, so each is stricter still.
+const SPREAD_ALPHA: f64 = LAST_ALPHA / 4.0;
 const TRIMS: [f64; 3] = [0.0, 0.2, 0.35];
 /// Trimming fewer rounds leaves too few to show their spread.
 const LEAST_TRIMMED: usize = 8;
@@ -80,7 +84,7 @@ impl Rounds {
             return Self { costs, trim: 0.0 };
         }
         let ends: Vec<f64> = costs.iter().map(|own| whole_loss(own)).collect();
-        let losses = TRIMS.map(|trim| stats::trimmed_interval(&ends, trim, ALPHA));
+        let losses = TRIMS.map(|trim| stats::trimmed_interval(&ends, trim, STEP_ALPHA));
         let least = losses[0].map_or(0.0, |plain| plain.low() / 2.0);
         let clarity = |loss: Option<Interval>| {
             loss.filter(|loss| loss.centre > least).map_or(f64::MIN, |loss| loss.centre / loss.half_width)
@@ -120,34 +124,34 @@ impl Rounds {
     }
 
     pub fn has_interval(&self) -> bool {
-        self.loss(ALPHA).is_some()
+        self.loss(STEP_ALPHA).is_some()
     }
 
     pub fn shows_loss(&self) -> bool {
-        self.loss(ALPHA).is_some_and(|loss| loss.low() > 0.0)
+        self.loss(STEP_ALPHA).is_some_and(|loss| loss.low() > 0.0)
     }
 
     /// By how much `part` exceeds `share` of the loss.
-    fn excess(&self, part: Part, share: f64) -> Option<Interval> {
+    fn excess(&self, part: Part, share: f64, alpha: f64) -> Option<Interval> {
         let excess = |own: &[f64]| match part {
             Part::Between(from, to) => own[to] - own[from] - whole_loss(own) * share,
             Part::Outside(from, to) => own[from] - own[to] + whole_loss(own) * (1.0 - share),
         };
-        self.interval(excess, ALPHA)
+        self.interval(excess, alpha)
     }
 
-    fn is_above(&self, part: Part, share: f64) -> bool {
-        self.excess(part, share).is_some_and(|excess| excess.low() > 0.0)
+    fn is_above(&self, part: Part, share: f64, alpha: f64) -> bool {
+        self.excess(part, share, alpha).is_some_and(|excess| excess.low() > 0.0)
     }
 
-    fn is_below(&self, part: Part, share: f64) -> bool {
-        self.excess(part, share).is_some_and(|excess| excess.high() < 0.0)
+    fn is_below(&self, part: Part, share: f64, alpha: f64) -> bool {
+        self.excess(part, share, alpha).is_some_and(|excess| excess.high() < 0.0)
     }
 
     /// How much of the loss lies between two variants.
     pub fn between(&self, from: usize, to: usize) -> Option<Position> {
-        let step = self.interval(|own| own[to] - own[from], ALPHA)?;
-        let loss = self.loss(ALPHA).filter(|loss| loss.low() > 0.0)?.centre;
+        let step = self.interval(|own| own[to] - own[from], STEP_ALPHA)?;
+        let loss = self.loss(STEP_ALPHA).filter(|loss| loss.low() > 0.0)?.centre;
         Some(Position { share: step.centre / loss, low: step.low() / loss, high: step.high() / loss })
     }
 
@@ -155,9 +159,9 @@ impl Rounds {
         let so_far = Part::Between(0, variant);
         if !self.shows_loss() {
             Judgement::Unsure
-        } else if self.is_above(so_far, BAD_ABOVE) {
+        } else if self.is_above(so_far, BAD_ABOVE, STEP_ALPHA) {
             Judgement::Bad
-        } else if self.is_below(so_far, GOOD_BELOW) {
+        } else if self.is_below(so_far, GOOD_BELOW, STEP_ALPHA) {
             Judgement::Good
         } else {
             Judgement::Unsure
@@ -167,10 +171,10 @@ impl Rounds {
     /// What has been shown of a commit, if anything has, and its share of the loss.
     pub fn confirm(&self, parent: usize, commit: usize) -> (Option<Confirmation>, Option<Position>) {
         let share = self.between(parent, commit);
-        if !self.shows_loss() {
+        if self.loss(LAST_ALPHA).is_none_or(|loss| loss.low() <= 0.0) {
             return (None, share);
         }
-        if self.is_above(Part::Between(parent, commit), TRACE) {
+        if self.is_above(Part::Between(parent, commit), TRACE, LAST_ALPHA) {
             self.apportion(parent, commit)
         } else {
             (self.contradiction(parent, commit), share)
@@ -187,14 +191,14 @@ impl Rounds {
         let ratios = self.logarithms();
         let untrimmed = Self { costs: self.costs.clone(), trim: 0.0 };
         let hints = |part: Part| {
-            untrimmed.excess(part, 0.0).is_some_and(|excess| excess.p < HINT)
-                && untrimmed.excess(part, LITTLE).is_some_and(|excess| excess.centre > 0.0)
+            untrimmed.excess(part, 0.0, LAST_ALPHA).is_some_and(|excess| excess.p < HINT)
+                && untrimmed.excess(part, LITTLE, LAST_ALPHA).is_some_and(|excess| excess.centre > 0.0)
         };
         let has_hint = hints(Part::Between(0, parent)) || hints(Part::Between(commit, self.costs[0].len() - 1));
-        if !has_hint && [self, &ratios].iter().all(|view| view.is_below(others, MUCH)) {
+        if !has_hint && [self, &ratios].iter().all(|view| view.is_below(others, MUCH, LAST_ALPHA)) {
             return (Some(Confirmation::Alone), self.between(parent, commit));
         }
-        match [self, &ratios, &untrimmed].into_iter().find(|view| view.is_above(others, LITTLE)) {
+        match [self, &ratios, &untrimmed].into_iter().find(|view| view.is_above(others, LITTLE, SPREAD_ALPHA)) {
             Some(view) => (Some(Confirmation::Partly), view.between(parent, commit)),
             None => (None, self.between(parent, commit)),
         }
@@ -203,11 +207,14 @@ impl Rounds {
     /// Where the loss is, if it is not between the two.
     fn contradiction(&self, parent: usize, commit: usize) -> Option<Confirmation> {
         let [before, own, so_far] = [(0, parent), (parent, commit), (0, commit)].map(|(a, b)| Part::Between(a, b));
-        if self.is_below(own, LITTLE) && self.is_above(before, LITTLE) && self.is_below(so_far, 1.0 - LITTLE) {
+        if self.is_below(own, LITTLE, LAST_ALPHA)
+            && self.is_above(before, LITTLE, LAST_ALPHA)
+            && self.is_below(so_far, 1.0 - LITTLE, LAST_ALPHA)
+        {
             Some(Confirmation::Gradual)
-        } else if self.is_above(before, 1.0 - MUCH) {
+        } else if self.is_above(before, 1.0 - MUCH, LAST_ALPHA) {
             Some(Confirmation::ParentIsBad)
-        } else if self.is_below(so_far, MUCH) {
+        } else if self.is_below(so_far, MUCH, LAST_ALPHA) {
             Some(Confirmation::IsGood)
         } else {
             None
