@@ -46,6 +46,13 @@ impl Experiment {
         self.events.push(event);
     }
 
+    pub fn add_facts(&mut self, mut facts: Facts) {
+        if !facts.is_empty() {
+            facts.extend(self.record.facts.clone());
+            self.add(Event::Facts(facts));
+        }
+    }
+
     /// Measures until there are `rounds` in all. The runner cuts a round short when `--time` is up.
     fn extend(mut self, rounds: u32, bench: &mut Bench, profiles: bool) -> Self {
         self.add(Event::Resume(Box::new(Plan { rounds: Some(rounds), ..self.record.plan.clone() })));

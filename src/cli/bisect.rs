@@ -39,11 +39,14 @@ pub struct Args {
 struct Bench {
     notebook: Notebook,
     secrets: Secrets,
+    /// Shared by every experiment, so that a host is booted back only once, after the last.
+    boots: host::Boots,
 }
 
 impl Lab for Bench {
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<bisect::Experiment> {
         let mut session = Session::open(plan, false)?;
+        session.bench().host.share_boots(&self.boots);
         Ok(bisect::measure(session.secrets.scrub_plan(plan), session.facts()?, session.bench(), question))
     }
 
@@ -97,10 +100,8 @@ pub fn run(args: &Args) -> Result<Status> {
         output::say(&format!("going on with an earlier search, which had judged {} of the commits", log.steps.len()));
     }
     let is_resumed = log.has_begun();
-    let mut lab = Bench { notebook, secrets };
+    let mut lab = Bench { notebook, secrets, boots: host::Boots::of(&base) };
     let finding = Search::new(&base, &mut repository, &mut lab, ends, log).run();
-    // The worktrees may be what fills the disk that the results go to.
-    drop(repository);
     if host::is_interrupted() {
         return Err(anyhow!(Interrupted).context("the same command goes on from here"));
     }
@@ -114,6 +115,9 @@ pub fn run(args: &Args) -> Result<Status> {
         Err(why) => return Err(anyhow!(why)),
     };
     scrub(&mut finding, &lab.secrets);
+    finding.last.add_facts(lab.boots.restore());
+    // The worktrees may be what fills the disk that the results go to.
+    drop(repository);
     let saved = save(&finding.last, experiment).inspect_err(|error| output::complain(&format!("{error:#}"))).ok();
     if saved.is_some() && !finding.answer.is_open() {
         lab.notebook.discard();

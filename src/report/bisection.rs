@@ -27,7 +27,11 @@ fn advice(finding: &Finding) -> String {
     format!("{lack}The same command with more --time or --rounds goes on from here.")
 }
 
-fn answer(finding: &Finding) -> String {
+fn answer(finding: &Finding) -> Vec<String> {
+    [super::answer::hosts_left(&finding.last.record), vec![outcome(finding)]].concat()
+}
+
+fn outcome(finding: &Finding) -> String {
     let [good, bad] = finding.ends.each_ref().map(Commit::short);
     let share = finding.share.as_ref().map_or("an unknown part".into(), percent);
     let names = || Vec::from_iter(finding.suspects.iter().rev().map(Commit::to_string)).join("; ");
@@ -88,7 +92,7 @@ fn document(finding: &Finding, last: Document) -> Document {
     let steps = (!steps.rows.is_empty()).then(|| steps.compact());
     let basis = format!("Its last experiment: {}", last.basis);
     Document {
-        answer: vec![answer(finding)],
+        answer: answer(finding),
         basis,
         tables: steps.into_iter().chain(last.tables).collect(),
         details: Vec::new(),
@@ -117,7 +121,7 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
         Format::Json => {
             let found = json!({
                 "first_bad": finding.first_bad().map(|commit| &commit.id),
-                "answer": answer(finding),
+                "answer": answer(finding).join(" "),
                 "good": finding.ends[0].id, "bad": finding.ends[1].id,
                 "suspects": Vec::from_iter(finding.suspects.iter().map(|commit| &commit.id)),
                 "spread": finding.is_spread(), "loss": finding.share, "steps": steps.collect::<Json>(),
