@@ -81,7 +81,7 @@ fn add_summary(run: &mut Run, section: &Section, reading: &mut Reading) -> Resul
         run.invalid = Some(format!("it did {} of {asked} transactions", counts.done));
     }
     if let Some(lag) = section.field("rate limit schedule lag") {
-        let [mean, max] = lag.numbers("avg {} (max {}) ms")?;
+        let [mean, max] = lag.numbers("avg {} (max {}) ms*")?;
         pace(run, rate, &counts, mean / 1e3, max / 1e3);
     }
     Ok(())

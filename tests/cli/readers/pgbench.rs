@@ -45,6 +45,12 @@ fn options_that_are_printed_only_in_passing_are_parameters() {
 }
 
 #[test]
+fn a_remark_after_a_line_changes_nothing() {
+    let remarked = edited("pgbench/rate.txt", "3.766) ms", "3.766) ms <- one stall");
+    assert_eq!(read(0, &remarked), read(0, &fixture("pgbench/rate.txt")));
+}
+
+#[test]
 fn failed_transactions_are_noted_and_missing_ones_are_invalid() {
     assert_holds(&read(0, &fixture("pgbench/failed.txt"))["notes"], "some transactions failed");
     assert_holds(&read(3, &edited("pgbench/failed.txt", "149 (74.500%)", "9 (4.500%)")), "it did 51 of 200");
