@@ -26,7 +26,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-#[allow(unused_imports)]
 pub use fio::{
     Job as FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as fio_is_paced, total as fio_values,
 };

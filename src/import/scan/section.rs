@@ -10,7 +10,7 @@ use crate::import::Run;
 pub struct Section<'a> {
     pub lines: Vec<Span<'a>>,
     /// What a person or a script wrote above it, or above an earlier run.
-    pub(super) heading: Option<String>,
+    heading: Option<String>,
 }
 
 impl<'a> Section<'a> {
