@@ -20,7 +20,7 @@ pub struct Stretch {
     pub dropped: u64,
 }
 
-/// How many operations share a reading of the clock, where that costs as much as one of them.
+/// How many operations share a reading of the clock, where that would be a large part of each.
 const BATCH: u64 = 64;
 
 /// The clock is read once an operation, or once a batch: each one's end is the next one's start.
