@@ -1,5 +1,7 @@
 //! Every reader, on recorded output, on the traps of other versions, and on damaged input.
 
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -147,6 +149,23 @@ fn output_that_is_cut_short_is_never_a_good_run() {
     }
 }
 
+/// Every file of a tool's output that the tests have, and a table with decimal commas.
+static SAMPLES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
+    let folders = ["tools", "fio", "sysbench", "db_bench", "pgbench", "hyperfine", "ior", "tables"];
+    let mut paths = Vec::from(folders.map(|folder| data.join(folder)));
+    let mut samples = vec![b"title\nvariant;workload;clients;qps\na;x;1;1.234,5\nb;x;1;2,5\n".to_vec()];
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else {
+            samples.push(std::fs::read(path).unwrap());
+        }
+    }
+    samples.sort();
+    samples
+});
+
 const PIECES: &[&str] =
     &["\n", ";", ",", ":", "=", "(", ")", "[", "]", "{", "}", "\"", "-", "é", "1e999", "nan", "0", " ", ""];
 
@@ -155,16 +174,10 @@ proptest! {
 
     #[test]
     fn no_damage_makes_a_reader_panic(
-        sample in 0..RECORDED.len() + 3,
-        edits in prop::collection::vec((any::<prop::sample::Index>(), 0usize..40, prop::sample::select(PIECES)), 1..30),
+        sample in any::<prop::sample::Index>(),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0usize..40, prop::sample::select(PIECES)), 1..8),
     ) {
-        let others = [
-            r#"{"results": [{"command": "sleep 1", "mean": 1.0, "times": [1.0, 1.1], "exit_codes": [0, 0], "parameters": {"n": "1"}}]}"#,
-            "Entries:    1000\nreadrandom   :       2.000 micros/op 500000 ops/sec;   55.3 MB/s (10 of 10 found)\nPercentiles: P50: 1.0 P99: 2.0",
-            "title\nvariant;workload;clients;qps\na;x;1;1.234,5\nb;x;1;2,5\n",
-        ];
-        let text = RECORDED.get(sample).map_or_else(|| others[sample - RECORDED.len()].into(), |(name, ..)| recorded(name));
-        let mut bytes = text.into_bytes();
+        let mut bytes = sample.get(&SAMPLES).clone();
         for (at, length, piece) in edits {
             let at = at.index(bytes.len() + 1);
             bytes.splice(at..(at + length).min(bytes.len()), piece.bytes());
