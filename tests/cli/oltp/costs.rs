@@ -47,5 +47,5 @@ fn postgres_18_has_its_wal_counters_and_can_do_without_checksums() {
         format!("--set server=postgres --set 'basedir={basedir}' --set db.data_checksums=off --set tests=insert");
     run(&place, 0, &format!("{keys} -o results"));
     let saved = String::from_utf8_lossy(&std::fs::read(place.path("results")).unwrap()).into_owned();
-    assert!(saved.contains("db.wal_write") && saved.contains("db.wal_sync\""));
+    assert!(saved.contains("\"db.wal_write\":") && saved.contains("\"db.wal_sync\":"));
 }
