@@ -128,3 +128,15 @@ fn drivers_share_the_clients_and_their_histograms_are_merged() {
     );
     assert!((130..270).contains(&count(&report, 0, 0, "event")), "{}", count(&report, 0, 0, "event"));
 }
+
+#[test]
+fn fio_is_confined_on_a_host_and_its_hooks_are_not() {
+    let Some(place) = with_sshd().filter(|_| has("fio")) else { return };
+    let (mine, seen) = (place.path("mine").display().to_string(), place.path("seen").display().to_string());
+    place.write("mine", vec![b'm'; 1 << 20]);
+    let writer = format!("[writer]\nrw=write\nsize=64k\nexec_postrun=touch {seen}");
+    place.write("job.fio", format!("[job]\nfilename={mine}\noffset=50%\nsize=1m\n{writer}"));
+    let run = "abperf run fio --set job=job.fio --set host=one --set warmup=0s --rounds 1";
+    sh(&place, run).expect(3).says(&format!("add --destroy {mine}"));
+    assert!(place.read("mine") == "m".repeat(1 << 20) && place.path("seen").exists());
+}
