@@ -93,3 +93,26 @@ fn a_host_that_cannot_be_booted_back_opens_the_report() {
         ran.expect(0).says("with `root=x splash`, and asking reboot for that gave").says("with `root=x a b`");
     }
 }
+
+#[test]
+fn a_bisection_boots_its_host_back_once() {
+    let Some((place, _)) = with_pretended_boots().filter(|_| has("git")) else { return };
+    let commit = "git -c user.name=a -c user.email=a@example.org commit -q --allow-empty -m";
+    place.sh(&format!("git init -q repo; cd repo; {commit} good; {commit} middle; {commit} bad")).expect(0);
+    let bisect = |reboot: &str, rounds: u32| {
+        let keys = format!("--set host=one --set 'reboot={reboot}' --set warmup=0 --set profile=false");
+        let cmd = "cmd=grep -q '$(git -C repo rev-parse --short=7 HEAD~2)' /proc/cmdline || sleep 0.3";
+        sh(
+            &place,
+            &format!(
+                "abperf bisect command --repo repo --good HEAD~2 --bad HEAD {keys} --set '{cmd}' --rounds {rounds}"
+            ),
+        )
+    };
+    let ran = bisect("sh ../boot $ABPERF_REVISION$ABPERF_CMDLINE", 2);
+    let boots = place.read("boots");
+    assert!(boots.ends_with("\nsplash\n") && boots.matches("splash").count() == 1, "{boots}{}", ran.stderr);
+
+    let ran = bisect("sh ../boot r$ABPERF_REVISION", 1);
+    assert!(ran.stdout.starts_with("one could not be booted back"), "{}{}", ran.stdout, ran.stderr);
+}
