@@ -41,7 +41,11 @@ pub const ROLE: &str = "__fio";
 const KEYS: &[Key] = &[
     Key::new("job", Kind::File, "The job file"),
     Key::new("fio.NAME", Kind::Any, "An option for every job, whatever the file says, as in fio.ioengine=io_uring"),
-    Key::new("dir", Kind::Path, "Where the files go that the job gives no directory; by default, here"),
+    Key::new(
+        "dir",
+        Kind::Path,
+        "Where the files go that the job gives no directory; by default, here or beside its other files",
+    ),
 ];
 
 pub struct Fio;
@@ -86,6 +90,10 @@ fn place(target: &Target) -> Option<&Path> {
     target.parent.as_deref().filter(|_| target.existing.is_none() || target.file().is_some())
 }
 
+fn existing(jobs: &[(Job, Files)]) -> Vec<&Option<PathBuf>> {
+    jobs.iter().flat_map(|(_, files)| &files.data).map(|target| &target.existing).collect()
+}
+
 /// One phase, from its group in each variant.
 fn phase(groups: &[&Group]) -> Result<Phase> {
     let measured = || groups.iter().flat_map(|group| group.jobs).filter(|job| job.is_measured());
@@ -113,15 +121,23 @@ impl Entry for Fio {
         KEYS
     }
 
-    /// The facts and settings of the storage are about `dir`, so it follows the job's files.
+    /// The facts and settings of the storage are about `dir`, so it follows the job's files where it can.
     fn complete(&self, keys: &mut Keys) {
+        if keys.get("dir").is_some() {
+            return;
+        }
         let jobs = read(keys).unwrap_or_default();
         let places: Option<Vec<&Path>> = jobs.iter().flat_map(|(_, files)| &files.data).map(place).collect();
         let is_named = |place: &&&Path| std::env::current_dir().is_ok_and(|here| here != **place);
-        let first = places.iter().flatten().next().filter(is_named).map(|place| place.display().to_string());
-        if keys.get("dir").is_none() {
-            keys.insert("dir", Value::Path(first.unwrap_or(".".into())));
+        let first = places.iter().flatten().next().filter(is_named);
+        if let Some(place) = first.filter(|place| !place.is_dir() || access(**place, AccessFlags::W_OK).is_ok()) {
+            keys.insert("dir", Value::Path(place.display().to_string()));
+            // A bare name may be a link that leads there. It must not be looked for there.
+            if read(keys).is_ok_and(|moved| existing(&moved) == existing(&jobs)) {
+                return;
+            }
         }
+        keys.insert("dir", Value::Path(".".into()));
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {

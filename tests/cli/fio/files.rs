@@ -1,7 +1,7 @@
 //! Which files a job is seen to use, and where its new ones go.
 
 use super::{RUN, assert_untouched, run, with_job, with_mine};
-use crate::support::{Place, assert_holds, is_root, mean};
+use crate::support::{ABPERF, AS_NOBODY, Place, assert_holds, is_root, mean};
 
 fn refuses(place: &Place, file: &str) {
     place.sh(RUN).expect(2).says(&format!("add --destroy {}", place.path(file).display()));
@@ -136,4 +136,23 @@ fn any_directory_can_be_worked_in() {
     place.sh(&format!("mkdir '{odd}' '{odd}/data'; cp mine.dat job.fio trace.log '{odd}'")).expect(0);
     run(&place, 0, &format!("--set 'dir={odd}'"));
     place.sh(&format!("cd '{odd}' && {RUN}")).expect(0);
+}
+
+#[test]
+fn a_link_to_a_file_elsewhere_is_that_file() {
+    let Some(place) = with_mine("[job]\nfilename=link") else { return };
+    place.sh("mkdir other; cp mine.dat other/real; ln -s other/real link").expect(0);
+    // Without a size, only a file that exists can be read.
+    run(&place, 0, "");
+    place.sh(&format!("{RUN} --set fio.rw=write")).expect(2).says("--destroy");
+    assert_eq!(place.read("other/real"), place.read("mine.dat"));
+}
+
+#[test]
+fn a_file_can_be_read_in_a_directory_that_cannot_be_written() {
+    let Some(place) = with_mine("[job]\nfilename=HERE/mine.dat").filter(|_| is_root()) else { return };
+    let as_nobody =
+        format!("cp {ABPERF} .; chown nobody data; cd data; ABPERF_STATE_DIR=$PWD/state {AS_NOBODY} ../abperf");
+    place.sh(&format!("{as_nobody} run fio --set job=../job.fio --set warmup=0s --rounds 1")).expect(0);
+    assert_untouched(&place);
 }
