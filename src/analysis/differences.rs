@@ -48,6 +48,7 @@ const EFFECTS: &[(&str, &[&str])] = &[
     ("revision", BOOTED),
     ("revision", CONTENTS),
     ("fio.", &["fio."]),
+    ("fio.exec_", CONTENTS),
 ];
 const BOOTED: &[&str] = &["kernel", "kernel image", "sysctl.kernel.osrelease", "sysctl.kernel.version"];
 /// The keys that choose a program, and the facts that one program may have and another lack.

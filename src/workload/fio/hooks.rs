@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -22,6 +23,7 @@ use super::jobs::{self, Job};
 use super::redirect::StandIn;
 use super::{ROLE, memory_file};
 use crate::journal::processes;
+use crate::journal::shell::last_lines;
 use crate::workload::Seat;
 
 pub const SERVE: &str = "hooks";
@@ -30,14 +32,24 @@ pub const OPTIONS: [&str; 2] = ["exec_prerun", "exec_postrun"];
 /// Confined processes cannot open another's files in /proc, so fio inherits abperf's program and the server's pipe.
 const PROGRAM: u8 = 8;
 const REQUESTS: u8 = 9;
+/// Starts the line in which the server tells of a hook that failed.
+const FAILED: &str = "abperf: the hook ";
 const IOPRIO_WHO_PROCESS: libc::c_int = 1;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Hooks {
-    /// Each as fio would pass it to the shell.
-    commands: Vec<String>,
+    hooks: Vec<Hook>,
     /// A hook may look at a file that fio has just laid out.
     pub stand_ins: Vec<StandIn>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Hook {
+    command: String,
+    /// The file to which fio sends its output.
+    output: String,
+    /// Whether its failure keeps its job from running.
+    is_before: bool,
 }
 
 pub struct Server {
@@ -51,20 +63,22 @@ impl Hooks {
         for option in OPTIONS {
             let Some(text) = job.get(option).filter(|text| !text.is_empty()) else { continue };
             let moment = option.trim_start_matches("exec_");
-            self.commands.push(format!("{} > {}.{moment}.txt 2>&1", jobs::fill_keywords(text), job.title()));
+            let (command, output) = (anchored(&jobs::fill_keywords(text)), format!("{}.{moment}.txt", job.title()));
+            self.hooks.push(Hook { command, output, is_before: option == OPTIONS[0] });
             // fio adds that redirection to what it is given. Here it falls to the `:`, which is never reached.
-            job.set(option, &format!("exec /proc/self/fd/{PROGRAM} {ROLE} {CALL} {} || :", self.commands.len() - 1));
+            job.set(option, &format!("exec /proc/self/fd/{PROGRAM} {ROLE} {CALL} {} || :", self.hooks.len() - 1));
         }
     }
 
     /// Starts a server in fio's directory and with its environment, if there are any hooks.
     pub fn start(&self, seat: &Seat) -> Result<Option<Server>> {
-        if self.commands.is_empty() {
+        if self.hooks.is_empty() {
             return Ok(None);
         }
         let (hooks, path) = memory_file(&postcard::to_stdvec(self)?)?;
         let mut command = processes::helper(ROLE);
         command.args([SERVE, &path]).current_dir(seat.dir).envs(seat.environment.iter().cloned());
+        command.env("ABPERF_HOME", std::env::current_dir()?);
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn();
         Ok(Some(Server { process: process.context("cannot start a helper for the hooks")?, _hooks: hooks }))
     }
@@ -94,12 +108,38 @@ impl Hooks {
     fn run(&self, hook: usize, caller: i32, open: &dyn Fn(i32) -> io::Result<File>) -> Result<u8> {
         // What fails here fails again once fio has ended, and is reported then.
         self.stand_ins.iter().for_each(|stand_in| _ = stand_in.pass_on());
+        let hook = self.hooks.get(hook).context("there is no such hook")?;
         let mut command = Command::new("/bin/sh");
-        command.arg0("sh").args(["-c", self.commands.get(hook).context("there is no such hook")?]);
+        command.arg0("sh").args(["-c", &format!("{} > {} 2>&1", hook.command, hook.output)]);
         // Its own group is spared what ends fio's, as it would be in a job's own session.
         command.stdin(Stdio::null()).stdout(open(1)?).stderr(open(2)?).process_group(0);
         inherit(caller, &mut command)?;
-        Ok(command.status()?.code().map_or(u8::MAX, |code| code as u8))
+        let status = command.status()?;
+        // fio says nothing of it, and reports a job that did no I/O.
+        if hook.is_before && !status.success() {
+            let said = last_lines(&std::fs::read(&hook.output).unwrap_or_default(), false);
+            let said = said.map(|lines| format!(": {lines}")).unwrap_or_default();
+            writeln!(open(2)?, "\n{FAILED}`{}` {}{said}", hook.command, processes::describe_exit(status))?;
+        }
+        Ok(status.code().map_or(u8::MAX, |code| code as u8))
+    }
+}
+
+/// A hook runs in fio's scratch directory, so a program such as `./prepare.sh` is given its whole path.
+fn anchored(command: &str) -> String {
+    let (program, rest) = command.split_at(command.find(char::is_whitespace).unwrap_or(command.len()));
+    let path = Path::new(program);
+    let whole =
+        std::path::absolute(path).ok().filter(|_| program.contains('/') && path.is_relative() && path.is_file());
+    let quoted = whole.and_then(|whole| Some(shlex::try_quote(whole.to_str()?).ok()?.into_owned()));
+    quoted.map_or(command.into(), |program| program + rest)
+}
+
+/// Refuses a run in which a job was stopped by its hook.
+pub fn check(errors: &str) -> Result<()> {
+    match errors.lines().find_map(|line| line.strip_prefix(FAILED)) {
+        Some(failure) => bail!("exec_prerun, which runs in a scratch directory, failed: {failure}"),
+        None => Ok(()),
     }
 }
 

@@ -175,14 +175,15 @@ fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
     for job in &mut jobs {
         let rivals = |(name, _)| RIVALS.iter().find(|rivals| rivals.contains(&main_name(name)));
         keys.family("fio.").filter_map(rivals).copied().flatten().for_each(|rival| job.remove(rival));
-        keys.family("fio.").for_each(|(name, value)| job.set(name, switch(value)));
+        keys.family("fio.").for_each(|(name, value)| job.set(name, spelled(name, value)));
     }
     Ok(jobs)
 }
 
-/// fio takes only numbers for a switch.
-pub fn switch(value: &str) -> &str {
+/// An override as fio takes it: a switch must be a number, but `true` is a command too.
+pub fn spelled<'a>(name: &str, value: &'a str) -> &'a str {
     match value {
+        _ if name.starts_with("exec_") || name == "program" => value,
         "true" => "1",
         "false" => "0",
         other => other,

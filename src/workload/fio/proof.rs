@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::jobs::{self, Job, main_name, switch};
+use super::jobs::{self, Job, main_name, spelled};
 use super::pace;
 use crate::import::{self, FioEntry, SYNCHRONOUS_ENGINES};
 use crate::plan::Keys;
@@ -21,6 +21,8 @@ const REWRITTEN: &[&str] = &[
     "opendir",
     "read_iolog",
     "replay_redirect",
+    "buffer_pattern",
+    "verify_pattern",
     "exec_prerun",
     "exec_postrun",
 ];
@@ -77,7 +79,7 @@ impl Expected {
     fn prove(&self, entry: &FioEntry, group: &[Job], found: &mut Findings) -> Result<()> {
         let is_rewritten = |name: &str| REWRITTEN.contains(&name) || self.extras.contains(&main_name(name));
         for (name, asked) in self.keys.family("fio.").filter(|(name, _)| !is_rewritten(name)) {
-            let (name, asked) = (main_name(name), switch(asked));
+            let (name, asked) = (main_name(name), spelled(name, asked));
             let echoed = entry.options.get(name).map(String::as_str);
             // fio works out `$ncpus` and its like, and lists only the options of its own core.
             let is_other = echoed.is_some_and(|echoed| echoed != asked && !asked.contains('$'));

@@ -95,6 +95,14 @@ impl<'a> Redirector<'a> {
             }
             Naming::Replayed(traces) => self.redirect_replay(job, traces, &files.data)?,
         }
+        // A pattern in single quotes is a file to read, and fio runs in another directory.
+        for option in ["buffer_pattern", "verify_pattern"] {
+            let file = job.get(option).and_then(|pattern| pattern.strip_prefix('\'')?.strip_suffix('\''));
+            if let Some(file) = file.map(Path::new).filter(|file| file.is_file()) {
+                let alias = self.alias(&std::path::absolute(file)?)?;
+                job.set(option, &format!("'{}'", alias.display()));
+            }
+        }
         for extra in &files.extras {
             let Target { parent, name, existing } = &extra.target;
             let path = match parent.as_ref().filter(|parent| self.given_up.covers(parent)) {

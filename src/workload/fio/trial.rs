@@ -145,6 +145,7 @@ fn devices(jobs: &[(Job, Files)]) -> Vec<OsString> {
 }
 
 fn check_ending(printed: &Printed, denials: &Denials) -> Result<()> {
+    hooks::check(&printed.stderr)?;
     if let Some(denial) = denials.explain(&format!("{}\n{}", printed.stderr, printed.stdout)) {
         bail!(denial);
     }

@@ -32,7 +32,19 @@ fn hooks_run_side_by_side_and_one_that_fails_stops_its_job() {
     let Some(place) = with_mine(job) else { return };
     place.sh("mkfifo pipe").expect(0);
     run(&place, 0, "");
-    assert_invalid(&run(&place, 3, "-b fio.exec_prerun=false"), "fio did no I/O");
+    assert_invalid(&run(&place, 3, "-b fio.exec_prerun=false"), "`false` exited with status 1");
+}
+
+#[test]
+fn a_hooks_program_and_a_pattern_are_found_from_the_current_directory() {
+    let job = "[job]\nsize=64k\nrw=write\nbuffer_pattern='pattern'\nfilename=file\nexec_prerun=./prepare now\n\
+        exec_postrun=head -c 6 file >$ABPERF_HOME/written && true";
+    let Some(place) = with_mine(job) else { return };
+    place.sh("printf abc >pattern; echo 'echo $1 >$ABPERF_HOME/prepared' >prepare; chmod +x prepare").expect(0);
+    let report = run(&place, 0, "-b fio.exec_prerun=true");
+    assert_eq!([place.read("prepared"), place.read("written")], ["now\n", "abcabc"]);
+    assert!(report["differences"].as_array().unwrap().iter().all(|own| own["intended"] == true), "{report}");
+    assert_invalid(&run(&place, 3, "-b 'fio.exec_prerun=cat pattern'"), "pattern: No such file");
 }
 
 #[test]
