@@ -64,8 +64,18 @@ fn describe(run: &mut Run, jobs: &[&Job], reading: &mut Reading) {
     if is_news || jobs[0].members.is_some() {
         run.param("jobs", Some(count));
     }
+    let directions = Vec::from_iter(jobs.iter().flat_map(|job| &job.directions));
     if jobs[0].options.is_empty() {
-        add_signs(run, &Vec::from_iter(jobs.iter().flat_map(|job| &job.directions)));
+        add_size_sign(run, "bs", &directions);
+        add_mix_signs(run, &directions);
+    } else if jobs[0].members.is_some() {
+        // The normal output names a range of sizes and a mixed mode, but not their shares.
+        if jobs.iter().any(|job| job.options.get("bs").is_some_and(|sizes| sizes.contains('-'))) {
+            add_size_sign(run, "mean bs", &directions);
+        }
+        if jobs.iter().any(|job| options::directions(&job.options).len() > 1) {
+            add_mix_signs(run, &directions);
+        }
     }
 }
 
@@ -78,7 +88,7 @@ fn wrote(job: &Job) -> bool {
 }
 
 /// Terse and old output name no options, so only what a job did can tell it from another.
-fn add_signs(run: &mut Run, directions: &[&Direction]) {
+fn add_size_sign(run: &mut Run, name: &'static str, directions: &[&Direction]) {
     let (rate, bandwidth) = totals::rates(directions);
     if rate <= 0.0 {
         return;
@@ -89,13 +99,16 @@ fn add_signs(run: &mut Run, directions: &[&Direction]) {
     let size = bandwidth / rate;
     let power_of_two = size.log2().round().exp2();
     let text = if sizes.contains(&power_of_two) { spell_size(power_of_two as u64) } else { rough_size(size) };
-    run.signs.push(Sign { name: "bs", text, range: sizes });
+    run.signs.push(Sign { name, text, range: sizes });
+}
 
+fn add_mix_signs(run: &mut Run, directions: &[&Direction]) {
+    let (rate, _) = totals::rates(directions);
     let operations: f64 = directions.iter().map(|own| own.operations()).sum();
-    if operations <= 0.0 || directions.iter().any(|own| own.name == "mixed") {
+    if rate <= 0.0 || operations <= 0.0 || directions.iter().any(|own| own.name == "mixed") {
         return;
     }
-    let chance = CHANCE + lost / rate;
+    let chance = CHANCE + directions.len() as f64 / rate;
     for (sign, name) in [("reads", "read"), ("trims", "trim")] {
         let done = directions.iter().filter(|own| own.name == name).fold(0.0, |sum, own| sum + own.operations());
         let share = done / operations;

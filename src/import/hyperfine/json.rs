@@ -135,17 +135,18 @@ fn judge(runs: &mut [Run], statuses: &[Option<&Value>], reading: &mut Reading) {
     }
     let is_steady = statuses.iter().all(|status| *status == statuses[0]);
     for (index, run) in runs.iter_mut().enumerate() {
-        if zeros * 20 > count {
-            run.invalid = Some(format!("{zeros} of its {count} {CLIPPED}"));
-        } else if let Some(status) =
+        let is_clipped = zeros * 20 > count;
+        if let Some(status) =
             statuses.get(index).copied().flatten().map(Value::as_f64).filter(|status| *status != Some(0.0))
         {
             run.invalid = Some(match status {
                 Some(status) => format!("the command exited with status {status}"),
                 None => "the command was killed".into(),
             });
-            run.exit_status =
-                status.map(|status| status as i64).filter(|status| is_steady && (1..=LAST_OWN_STATUS).contains(status));
+            let is_own = |status: &i64| is_steady && (1..=LAST_OWN_STATUS).contains(status);
+            run.exit_status = status.map(|status| status as i64).filter(|status| !is_clipped && is_own(status));
+        } else if is_clipped {
+            run.invalid = Some(format!("{zeros} of its {count} {CLIPPED}"));
         }
     }
 }

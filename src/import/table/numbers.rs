@@ -96,6 +96,7 @@ impl Notation {
             Ok(number) if number.is_finite() && (!whole.contains(grouping) || is_grouped(whole, grouping)) => {
                 Ok(Some(number))
             }
+            _ if text.ends_with('%') => bail!("`{cell}` is a percentage; put the % in its column's name"),
             _ => bail!("`{cell}` is not a number with `{decimal}` as its decimal mark"),
         }
     }

@@ -1,6 +1,7 @@
 //! fio's normal output.
 
 use super::found::{Found, edited, read, recorded};
+use crate::support::{Place, has};
 
 const FIGURES: &str = "IOPS=1996, BW=2093MB/s (1996MiB/s)(1049MB/501msec)";
 const MIB: f64 = 1_048_576.0;
@@ -88,4 +89,23 @@ fn a_run_that_is_cut_short_before_another_is_no_sample() {
     let text = recorded("fio/uneven-jobs.txt");
     let ran = read(&format!("{}{text}", &text[..text.rfind("w: (groupid").unwrap()])).expect(3);
     Found::from(&ran).has("operations/s", &[1000.0 / 1.997]);
+}
+
+#[test]
+fn shares_that_the_output_does_not_name_keep_a_verdict_unknown() {
+    if !has("fio") {
+        return;
+    }
+    let place = Place::in_memory();
+    for (one, other, sign) in [
+        ("--rw=randrw --rwmixread=90", "--rw=randrw --rwmixread=10", "reads"),
+        ("--bssplit=4k/90:64k/10", "--bssplit=4k/10:64k/90", "mean bs"),
+    ] {
+        let fio = "fio --name=job --size=16m --ioengine=null --loops=20";
+        let script =
+            format!("for run in 1 2; do {fio} {one}; done >one; for run in 1 2; do {fio} {other}; done >other");
+        place.sh(&script).expect(0);
+        place.sh("abperf compare one other --fail-if-worse 5%").expect(4).says(&format!("--ignore '{sign}'"));
+        assert!(!place.sh("abperf compare one one").expect(0).stdout.contains("--ignore"));
+    }
 }
