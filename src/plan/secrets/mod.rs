@@ -12,6 +12,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
 use super::{Keys, Origin, Plan, Point, Value};
 
 const HIDDEN: &str = "***";
@@ -82,7 +84,7 @@ impl Secrets {
         let unquoted = |text: &String| Some(shlex::split(text)?.join(" "));
         for form in std::iter::successors(Some(written.to_owned()), unquoted).take(3) {
             self.add(&form);
-            self.add(&percent_encoding::percent_decode_str(&form).decode_utf8_lossy());
+            self.add(&percent_decode_str(&form).decode_utf8_lossy());
             self.add(form.split([',', ';', '&', '|', ' ']).next().unwrap_or_default());
         }
     }
@@ -93,6 +95,7 @@ impl Secrets {
         self.whole.extend([secret, secret.trim()].into_iter().filter(is_worth).map(str::to_owned));
         let divides = |c: char| c.is_whitespace() || c.is_control() || "\"'\\,;&|".contains(c);
         self.pieces.extend(secret.split(divides).filter(is_worth).map(str::to_owned));
+        self.pieces.extend(encodings(secret).into_iter().filter(|form| is_worth(&form.as_str())));
         // A shell's `echo` takes the letter after a backslash with it.
         let escaped = secret.split('\\').skip(1).filter_map(|rest| rest.get(1..)?.split(divides).next());
         self.pieces.extend(escaped.filter(is_worth).map(str::to_owned));
@@ -203,6 +206,17 @@ impl Secrets {
         }
         plan
     }
+}
+
+/// A credential as programs write it in JSON and in URLs.
+fn encodings(secret: &str) -> Vec<String> {
+    const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
+    let quoted = serde_json::Value::from(secret).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let escape = |unit: u16| if unit < 0x7F { char::from(unit as u8).into() } else { format!("\\u{unit:04x}") };
+    let [query, path] = [IN_QUERY, IN_PATH].map(|set| utf8_percent_encode(secret, set).to_string());
+    vec![json.into(), json.encode_utf16().map(escape).collect(), query.replace("%20", "+"), query, path]
 }
 
 /// abperf's own variables, under the names that they would have as keys.

@@ -52,6 +52,8 @@ fn facts_that_only_look_like_credentials_are_untouched() {
         ("db.password_encryption", "md5"),
         ("db.secure_auth", "ON"),
         ("env.KEY_SIZE", "1024"),
+        ("env.KEY_DISTRIBUTION", "zipfian"),
+        ("cmd", "load --auth-threads 16 --token-bucket=500"),
         ("env.SSH_AUTH_SOCK", "/run/agent"),
         ("program pwd", "4f0c"),
     ] {
@@ -114,6 +116,16 @@ fn a_variable_that_is_given_as_a_password_is_one() {
     let secrets = Secrets::of_points(&plan.points);
     assert_eq!(secrets.scrub_plan(&plan).points[0].keys[0].text("env.LOGIN"), HIDDEN);
     assert_eq!(secrets.scrub_output("refused abc"), "refused ***");
+}
+
+#[test]
+fn a_credential_is_hidden_in_json_and_in_a_url() {
+    let secrets = knowing(&[("API_TOKEN", "Zq1é/+ \\X")]);
+    for printed in
+        [r"Zq1\u00e9/+ \\X", r"Zq1é/+ \\X", "Zq1%C3%A9%2F%2B%20%5CX", "Zq1%C3%A9/%2B%20%5CX", "Zq1%C3%A9%2F%2B+%5CX"]
+    {
+        assert_eq!(secrets.scrub_output(&format!("got {printed}.")), "got ***.");
+    }
 }
 
 proptest! {
