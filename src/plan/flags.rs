@@ -60,8 +60,6 @@ impl Draft {
         let mut variants = variants(flags)?;
         for variant in &mut variants {
             variant.keys = self.scoped(std::mem::take(&mut variant.keys), catalogue)?;
-            // A key for one workload overrides the same key for all.
-            variant.keys.sort_by_key(|given| given.scope.is_some());
         }
         if !variants.is_empty() {
             ensure!(self.variants.is_empty(), "the file has variants, so -a, -b and --vary cannot add more");
@@ -73,7 +71,10 @@ impl Draft {
     /// Takes the workload's name off each key that starts with one.
     fn scoped<T>(&self, mut keys: Vec<Given<T>>, catalogue: &Catalogue) -> Result<Vec<Given<T>>> {
         for given in &mut keys {
-            let Some((scope, name)) = given.name.split_once('.') else { continue };
+            // A workload's name may have dots of its own.
+            let splits = || given.name.match_indices('.').map(|(at, _)| (&given.name[..at], &given.name[at + 1..]));
+            let is_workload = |(scope, _): &(&str, &str)| self.workloads.iter().any(|own| own.is_called(scope));
+            let Some((scope, name)) = splits().filter(is_workload).last().or(splits().next()) else { continue };
             let named = self.workloads.iter().find(|workload| workload.is_called(scope));
             let entries = || self.workloads.iter().filter_map(|workload| catalogue.workload(&workload.kind.value));
             let is_key = entries().any(|entry| catalogue.key(entry, &given.name).is_some());
@@ -92,6 +93,8 @@ impl Draft {
                 _ => {}
             }
         }
+        // Later keys override: first come those for all, then those for a kind of workload, then those for one.
+        keys.sort_by_key(|given| given.scope.as_ref().map(|scope| catalogue.workload(scope).is_none()));
         Ok(keys)
     }
 }

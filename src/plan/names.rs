@@ -10,15 +10,21 @@ use super::{Keys, Point, Secrets, Value, Variant};
 /// A longer name would crowd the report's columns.
 const LONGEST_NAME: usize = 24;
 
-/// For each variant, its value of every key that any variant was given, at the first point that the key is for.
-/// `sources` has each point's workload.
+/// For each variant, its value of every key that any variant was given, if it has one value at all the points that the
+/// key is for. `sources` has each point's workload.
 pub(super) fn given_values(drafts: &[DraftVariant], points: &[Point], sources: &[&DraftWorkload]) -> Vec<Keys> {
     let mut values = vec![Keys::default(); drafts.len()];
     let mut seen = BTreeSet::new();
     for given in drafts.iter().flat_map(|draft| &draft.keys).filter(|given| seen.insert(given.full_name())) {
-        let first = sources.iter().position(|workload| given.is_for(workload)).unwrap_or(0);
-        for (own, keys) in values.iter_mut().zip(&points[first].keys) {
-            keys.get(&given.name).into_iter().for_each(|value| own.insert(&given.name, value.clone()));
+        for (variant, own) in values.iter_mut().enumerate() {
+            let reached = points.iter().zip(sources).filter(|(_, workload)| given.is_for(workload));
+            let mut found = reached.map(|(point, _)| point.keys[variant].get(&given.name));
+            let is_given = drafts[variant].keys.iter().any(|key| key.name == given.name);
+            if let Some(value) =
+                found.next().flatten().filter(|first| is_given || found.all(|other| other == Some(first)))
+            {
+                own.insert(&given.name, value.clone());
+            }
         }
     }
     values

@@ -115,6 +115,11 @@ fn a_flag_can_name_its_workload() {
     assert_eq!((names(&plan), plan.points.len()), (vec!["psync", "libaio"], 6));
     assert!(plan.points.iter().all(|point| (point.keys[0] == point.keys[1]) == (point.workload != "fileio")));
 
+    let twice = "[[workload]]\nuse = 'fileio'\nname = 'my.reads'\n[[workload]]\nuse = 'fileio'";
+    let plan = from_file(twice, "--set my.reads.block=8k --set fileio.block=16k -b fileio.block=64k").unwrap();
+    assert_eq!(Vec::from_iter(plan.points.iter().map(|point| point.keys[0].number("block"))), [8 << 10, 16 << 10]);
+    assert_eq!(names(&plan), ["default", "block=64k"]);
+
     for (line, expected) in [
         ("--set tests=point-query", "to give it to one workload, write oltp.tests"),
         ("-b block=8k", "to give it to one workload, write fileio.block"),
