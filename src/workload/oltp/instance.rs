@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
+use super::guard::Guard;
 use super::session::{self, Greeting};
-use super::sql::{self, Lookup, Names};
 use super::table::Table;
-use super::{checkpoint, existing, variables};
+use super::{checkpoint, existing, sql, suite, variables};
 use crate::database::{Address, Connection, Dialect, Install, Launch, Network, Server};
 use crate::facts;
 use crate::plan::Keys;
@@ -30,8 +30,8 @@ pub struct Instance {
     schema: Option<String>,
     /// What every connection is told: SQLite's pragmas, or to stay out of the binary log.
     common: Greeting,
-    /// What the user's statements could find in PostgreSQL outside the schema.
-    foreign: Names,
+    /// For the user's own statements on an existing PostgreSQL.
+    guard: Option<Guard>,
     /// For clients on other machines.
     pub url: String,
 }
@@ -61,8 +61,9 @@ pub fn schema_for(template: &Path) -> String {
 }
 
 pub fn drop_schema(connection: &mut dyn Connection, dialect: Dialect, schema: &str) -> Result<()> {
-    let cascade = if dialect == Dialect::Postgres { " CASCADE" } else { "" };
-    connection.query(&format!("DROP SCHEMA IF EXISTS {schema}{cascade}")).map(drop)
+    let rest =
+        if dialect == Dialect::Postgres { format!(", {} CASCADE", session::hiding(schema)) } else { String::new() };
+    connection.query(&format!("DROP SCHEMA IF EXISTS {schema}{rest}")).map(drop)
 }
 
 /// The regular files under `dir`.
@@ -88,7 +89,7 @@ impl Instance {
     ) -> Result<Self> {
         let (table, is_new) = (Table { keys, dialect: dialect(keys)? }, dir == template);
         let (mut options, mut url) = (variables::options(&table, is_new), keys.text("url").to_owned());
-        let (mut server, mut schema, mut common, mut foreign) = Default::default();
+        let (mut server, mut schema, mut common, mut guard) = Default::default();
         let address = if let Some(install) = install(keys)? {
             let preloaded =
                 environment.iter().filter(|(name, _)| name == "LD_PRELOAD").flat_map(|(_, list)| list.split(':'));
@@ -120,7 +121,7 @@ impl Instance {
                 common = existing::unlogged(admin.as_mut(), table.dialect)?;
             }
             if table.dialect == Dialect::Postgres && has_own_sql(keys) {
-                foreign = existing::foreign_relations(admin.as_mut())?;
+                guard = Some(Guard::new(admin.as_mut(), &schema_for(template))?);
             }
             address
         } else {
@@ -136,7 +137,7 @@ impl Instance {
             common = options.iter().map(|(name, value)| format!("PRAGMA {name} = '{value}'")).collect();
             Address::local(Dialect::Sqlite, dir.join(FILE))
         };
-        Ok(Self { keys: keys.clone(), dir: dir.into(), server, address, schema, common, foreign, url })
+        Ok(Self { keys: keys.clone(), dir: dir.into(), server, address, schema, common, guard, url })
     }
 
     pub fn table(&self) -> Table<'_> {
@@ -180,9 +181,8 @@ impl Instance {
         if let Some(engine) = self.table().engine().filter(|_| has_own_sql(&self.keys) && !has_default) {
             greeting.push(format!("SET default_storage_engine = '{engine}'"));
         }
-        let is_wide = dialect == Dialect::Postgres
-            && self.keys.get("sql").is_some()
-            && Lookup::new(self.foreign.clone()).admits_clients(self.keys.text("sql"), self.keys.text("schema"));
+        let is_wide =
+            self.keys.get("sql").is_some() && (!self.is_shared() || sql::may_look_outside(self.keys.text("sql")));
         [greeting, self.enter(is_wide)].concat()
     }
 
@@ -209,37 +209,48 @@ impl Instance {
     /// What follows a load and is no part of its time.
     pub fn finish(&self, admin: &mut dyn Connection) -> Result<()> {
         self.table().finish(admin)?;
-        if self.keys.get("schema").is_some() { self.run_schema().context("in schema") } else { Ok(()) }
+        if self.keys.get("schema").is_some() {
+            self.run_schema(admin).context("in schema")?;
+        }
+        let test = suite::tests(&self.keys).into_iter().find(|test| test.phase() == "sql");
+        if let Some((guard, test)) = self.guard.as_ref().zip(test) {
+            let mut user = self.connect(self.for_user())?;
+            guard.watch(admin, user.as_mut())?.rehearse(&test.script(&self.keys)?).context("in sql")?;
+        }
+        Ok(())
     }
 
     /// The user's statements have a connection of their own, so that what they set ends with them.
-    fn run_schema(&self) -> Result<()> {
+    fn run_schema(&self, admin: &mut dyn Connection) -> Result<()> {
         let dialect = self.address.dialect;
-        let mut connection = self.connect([session::patient(dialect), self.for_user()].concat())?;
-        let mut lookup = Lookup::new(self.foreign.clone());
-        let mut sets_path = dialect == Dialect::Postgres;
-        let mut is_wide = false;
+        let mut user = self.connect([session::patient(dialect), self.for_user(), self.enter(true)].concat())?;
+        let statements = sql::statements(self.keys.text("schema"), dialect);
         let mut in_transaction = false;
-        for statement in sql::statements(self.keys.text("schema"), dialect) {
-            if let Some(schema) = self.schema.as_ref().filter(|_| sets_path) {
-                let may_be_wide = lookup.admits(&statement);
-                if std::mem::replace(&mut is_wide, may_be_wide) != may_be_wide || !is_wide {
-                    connection.query(&session::enter(dialect, schema, is_wide))?;
-                }
-                // Whoever sets a path of their own keeps it.
-                sets_path = !sql::sets_search_path(&statement);
+        if let Some(guard) = &self.guard {
+            let mut watch = guard.watch(admin, user.as_mut())?;
+            for statement in statements {
+                in_transaction = watch.run(&statement, in_transaction)?;
             }
-            connection.send_text(&statement)?;
-            in_transaction = connection.wait()?.in_transaction;
+        } else {
+            for statement in statements {
+                user.send_text(&statement)?;
+                in_transaction = user.wait()?.in_transaction;
+                if let Some(schema) = self.schema.as_ref().filter(|_| self.is_shared()) {
+                    // A statement that is put together as it runs could have chosen another database.
+                    user.query(&session::enter(dialect, schema, false))?;
+                    existing::check_defaults(admin, dialect, schema)?;
+                }
+            }
         }
         ensure!(!in_transaction, "a transaction is still open at its end, and would be undone; end it with COMMIT");
         Ok(())
     }
 
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match &self.server {
-            Some(server) => server.explain(error),
-            None => error,
+        match (&self.server, &self.guard) {
+            (Some(server), _) => server.explain(error),
+            (_, Some(guard)) => guard.explain(error),
+            _ => error,
         }
     }
 

@@ -6,6 +6,7 @@ mod costs;
 mod driver;
 mod drivers;
 mod existing;
+mod guard;
 mod instance;
 mod lanes;
 mod removal;
@@ -164,6 +165,9 @@ impl Entry for Oltp {
         let (dialect, rate, tests) =
             (at("url", instance::dialect(keys))?, at("rate", Rate::of(keys))?, suite::tests(keys));
         let (has, is_share) = (|key| keys.get(key).is_some(), matches!(rate, Some(Rate::Share(_))));
+        for key in ["schema", "sql"] {
+            at(key, sql::check(keys.text(key), dialect, has("url")))?;
+        }
         at("sql", has("sql").then(|| sql::parse(keys.text("sql"), dialect)).transpose())?;
         let is_named_alike = !has("server") || instance::dialect(&keys.without("url")).is_ok_and(|own| own == dialect);
         let is_engine = keys.text("engine").chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -283,6 +287,9 @@ impl Workload for Oltp {
         };
         let content = if loads(keys) || is_shared && writes {
             "empty".into()
+        } else if is_shared {
+            // What is hidden from `sql` is settled as the table is loaded.
+            format!("{rows} rows {} for {}", keys.text("schema"), keys.text("sql"))
         } else {
             format!("{rows} rows {}", keys.text("schema"))
         };
@@ -340,7 +347,7 @@ impl Workload for Oltp {
         if instance.is_shared() && writes(seat.keys) {
             instance.clear()?;
             if !loads(seat.keys) {
-                instance.load(progress)?;
+                instance.load(progress).map_err(|error| instance.explain(error))?;
             }
         }
         Ok(Box::new(Trial::prepare(seat, instance, remotes, lanes(seat.keys)?, progress)?))

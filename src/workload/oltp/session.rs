@@ -59,12 +59,18 @@ pub fn admin(dialect: Dialect) -> Greeting {
     [patient(dialect), basic(dialect), unlimited(dialect), mode].concat()
 }
 
+/// The schema whose names hide an existing PostgreSQL's own tables. Where there is none, the path skips it.
+pub fn hiding(schema: &str) -> String {
+    format!("{schema}_hiding")
+}
+
 /// Makes `schema` the place to look for a bare name. If `is_wide`, PostgreSQL then looks where it usually does.
 pub fn enter(dialect: Dialect, schema: &str, is_wide: bool) -> String {
     match dialect {
         Dialect::Postgres if is_wide => format!(
-            "SELECT set_config(name, concat_ws(', ', '{schema}', nullif(reset_val, '')), false) \
-             FROM pg_settings WHERE name = 'search_path'"
+            "SELECT set_config(name, concat_ws(', ', '{schema}', '{}', nullif(reset_val, '')), false) \
+             FROM pg_settings WHERE name = 'search_path'",
+            hiding(schema)
         ),
         Dialect::Postgres => format!("SET search_path = {schema}"),
         _ => format!("USE {schema}"),

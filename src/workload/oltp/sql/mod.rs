@@ -1,14 +1,17 @@
 //! The user's own SQL: statements between semicolons, with random parameters in braces.
 
 mod reach;
+mod routine;
 mod split;
 mod token;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::reach::{Lookup, Names, foreign_database};
+pub use self::reach::{Names, foreign_database, may_look_outside};
+pub use self::routine::{Routine, is_among, is_dynamic, names_in_full, reached, written};
 pub use self::split::statements;
 use self::token::{Kind, Token, code, tokens};
+use super::client::brief;
 use super::script::{Action, Expect, Param, Step};
 use crate::database::Dialect;
 
@@ -101,10 +104,25 @@ pub fn calls_a_writer(sql: &str, schema: &str, dialect: Dialect) -> bool {
     reached[1..].iter().flat_map(|body| words(body)).any(|word| CHANGES.contains(&word.as_str()) || word == "call")
 }
 
-/// Whether a statement chooses where PostgreSQL looks for names from then on.
-pub fn sets_search_path(statement: &str) -> bool {
-    let start: Vec<String> = words(statement).take(4).collect();
-    start.iter().any(|word| word == "search_path") && !start.iter().any(|word| word == "local" || word == "reset")
+/// Whether one of PostgreSQL's statements begins, ends or sets up a transaction or a part of one.
+pub fn controls_transaction(statement: &str) -> bool {
+    let code = code(statement, Dialect::Postgres);
+    let is_at = |at: usize, words: &[&str]| code.get(at).is_some_and(|token| token.is_any(words));
+    is_at(0, &["begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"])
+        || is_at(0, &["set", "prepare"]) && is_at(1, &["transaction"])
+}
+
+/// Refuses the statements of `sql` or `schema` that cannot be run, or not safely on a server that `is_shared`.
+pub fn check(text: &str, dialect: Dialect, is_shared: bool) -> Result<()> {
+    for statement in statements(text, dialect) {
+        ensure!(
+            !is_shared || !reach::leaves_schema(&statement, dialect),
+            "`{}` would make bare names mean the server's own tables, and not those of abperf's schema; leave it out, \
+             and from a dump also the schema's name before each table",
+            brief(&statement)
+        );
+    }
+    Ok(())
 }
 
 /// Every word in lower case, those in quotes too, since a routine's body is in quotes.
