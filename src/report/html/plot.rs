@@ -57,7 +57,9 @@ impl Axis {
 
     /// Up to about five round values, in steps of `unit`'s own multiples.
     pub fn round_values(&self, unit: Unit) -> Vec<f64> {
-        let [low, high] = [self.low, self.high].map(|end| if self.is_log { end.exp() } else { end });
+        // The room around the values can take an end to zero or infinity, which are endless decades apart.
+        let value = |end: f64| if self.is_log { end.exp().clamp(f64::MIN_POSITIVE, f64::MAX) } else { end };
+        let [low, high] = [self.low, self.high].map(value);
         if self.is_log && high / low > 4.0 {
             let decades = (low.log10().floor() as i32..=high.log10().ceil() as i32).map(|power| 10f64.powi(power));
             let steps: &[f64] = if high / low > 200.0 {
@@ -172,5 +174,16 @@ impl Plot {
             @for mark in self.marks.iter().chain(&keys) { (mark) }
         };
         figure(title, [WIDTH, (y + 8.0).round()], body)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_axis_over_all_numbers_has_a_few_round_values() {
+        let values = Axis::up([1e-320, 1e308], true).round_values(Unit::Plain);
+        assert!((2..=6).contains(&values.len()), "{values:?}");
     }
 }
