@@ -17,6 +17,7 @@ const UTF8MB4: u8 = 45;
 const OK: u8 = 0;
 const MORE_DATA: u8 = 1;
 const NULL: u8 = 0xFB;
+const SEND_FILE: u8 = 0xFB;
 const END: u8 = 0xFE;
 const ERROR: u8 = 0xFF;
 /// A lock wait timed out, a deadlock, and a row changed since it was read.
@@ -281,6 +282,7 @@ impl Connection for Mysql {
                     packet.read_lenenc_int()?;
                     packet.first_chunk().copied()
                 }
+                (Expect::Start, [SEND_FILE, ..]) => bail!("the server asks for a file, and abperf sends none"),
                 (Expect::Rows, [END, _, _, low, high]) => Some([*low, *high]),
                 (expect, _) => {
                     self.expect = match expect {

@@ -222,6 +222,14 @@ impl Connection for Postgres {
                 }
                 b'C' => self.reply.changed += changed(body).unwrap_or(0),
                 b'E' => self.refusal = Some(refusal(body)),
+                b'G' => {
+                    frontend::copy_fail("abperf has no rows to send", &mut self.output)?;
+                    // While it waited for rows, the server ignored the Sync that followed a prepared statement.
+                    if !self.is_text {
+                        frontend::sync(&mut self.output);
+                    }
+                    self.flush()?;
+                }
                 b'Z' => {
                     let reply = Reply { in_transaction: body != b"I", ..std::mem::take(&mut self.reply) };
                     return self.refusal.take().map_or(Ok(Some(reply)), |refusal| Err(refusal.into()));

@@ -18,6 +18,21 @@ fn same_without_an_id_before_it_is_refused() {
 }
 
 #[test]
+fn a_statement_that_waits_for_the_clients_rows_does_not_hang() {
+    let run = |server: &str, keys: &str| {
+        Place::new().sh(&format!("abperf run oltp --rounds 1 --set dir=data --set rows=9 --set server={server} {keys}"))
+    };
+    run("postgres", "--set 'schema=COPY sbtest1 (id) FROM stdin;\n1\n\\.'").expect(2).says("write them as INSERT");
+    run("mariadb", "--set \"sql=LOAD DATA LOCAL INFILE 'f' INTO TABLE t\"").expect(2).says("write them as INSERT");
+    if has_postgres() {
+        // The server takes this to mean stdin too, so here it is the client that has to answer.
+        for key in ["schema", "sql"] {
+            run("postgres", &format!("--set '{key}=COPY sbtest1 FROM stdout'")).expect(3).says("has no rows to send");
+        }
+    }
+}
+
+#[test]
 fn postgres_runs_functions_of_any_integer_type_and_bodies_with_semicolons() {
     let schema = "CREATE FUNCTION f(n int) RETURNS int AS $fn$ BEGIN n := n + 1; RETURN n; END $fn$ LANGUAGE plpgsql;
         CREATE FUNCTION f(n numeric) RETURNS int AS 'SELECT 1 / (n - n)::int' LANGUAGE sql;

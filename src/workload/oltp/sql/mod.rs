@@ -112,9 +112,22 @@ pub fn controls_transaction(statement: &str) -> bool {
         || is_at(0, &["set", "prepare"]) && is_at(1, &["transaction"])
 }
 
+/// Whether it is `COPY ... FROM stdin` or `LOAD DATA LOCAL`.
+fn reads_from_client(code: &[Token]) -> bool {
+    let has = |first, second| code.windows(2).any(|pair| pair[0].is(first) && pair[1].is(second));
+    code.first()
+        .is_some_and(|verb| verb.is("copy") && has("from", "stdin") || verb.is("load") && has("local", "infile"))
+}
+
 /// Refuses the statements of `sql` or `schema` that cannot be run, or not safely on a server that `is_shared`.
 pub fn check(text: &str, dialect: Dialect, is_shared: bool) -> Result<()> {
     for statement in statements(text, dialect) {
+        ensure!(
+            !reads_from_client(&code(&statement, dialect)),
+            "`{}` would wait for abperf to send rows, and it has none to send; write them as INSERT, as pg_dump \
+             --inserts does, or name a file that the server can read",
+            brief(&statement)
+        );
         ensure!(
             !is_shared || !reach::leaves_schema(&statement, dialect),
             "`{}` would make bare names mean the server's own tables, and not those of abperf's schema; leave it out, \
