@@ -96,10 +96,19 @@ fn nothing_reaches_its_binary_log_or_its_replica_unless_that_is_asked_for() {
     servers.ask(3307, "CHANGE MASTER TO master_host = '127.0.0.1', master_user = 'root'; START SLAVE");
     let accounts = "CREATE USER app@localhost; GRANT ALL ON `abperf\\_%`.* TO app@localhost";
     servers.ask(3306, &format!("CREATE DATABASE shop; CREATE TABLE shop.orders SELECT 1 AS id; {accounts}"));
+    servers.ask(3306, "CREATE SEQUENCE shop.numbers; CREATE TABLE shop.bills (id INT DEFAULT nextval(shop.numbers))");
     let position = || servers.ask(3306, "SHOW MASTER STATUS");
     let before = position();
     assert_holds(&servers.report("--set tests=load,delete,insert"), "kept out of the server's binary log");
     servers.report("--set 'sql=SELECT id FROM shop.orders'");
+    let copies = "CREATE TABLE o2 LIKE shop.orders; CREATE TABLE o3 AS SELECT o.id FROM shop.orders o";
+    servers.report(&format!("--set 'schema={copies}' --set 'sql=INSERT INTO o2 SELECT * FROM shop.orders'"));
+    servers
+        .run(ROOT, "--set replicate=true --set 'schema=USE shop; DELETE FROM orders'")
+        .expect(2)
+        .says("leave it out");
+    let numbered = "--set tests=insert --set 'schema=CREATE TABLE o2 LIKE shop.bills'";
+    servers.run(ROOT, numbered).expect(3).says("a sequence outside abperf's schema");
     servers.run("app@127.0.0.1", "").expect(2).says("cannot keep its writes out").says("replicate=true");
     let change = "--set 'sql=UPDATE shop.orders SET id = id + 1'";
     servers.run(ROOT, change).expect(2).says("may change the database shop");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::token::code;
+use super::token::{Token, code};
 use super::{action, statements, words};
 use crate::database::Dialect;
 use crate::workload::oltp::script::Action;
@@ -44,16 +44,42 @@ pub fn leaves_schema(statement: &str, dialect: Dialect) -> bool {
         || matches!(all[..], ["set", "schema", ..] | ["set", _, "schema", ..] | ["reset" | "discard", "all"])
 }
 
+/// For each token, whether it is part of a SELECT, where a table is only read.
+fn selected(code: &[Token]) -> Vec<bool> {
+    let mut outer = Vec::new();
+    let mut is_selected = false;
+    let each = |token: &Token| {
+        match token.text {
+            "(" => outer.push(is_selected),
+            ")" => is_selected = outer.pop().unwrap_or(false),
+            ";" => is_selected = false,
+            _ => is_selected |= token.is("select"),
+        }
+        is_selected
+    };
+    code.iter().map(each).collect()
+}
+
 /// One of MariaDB's or MySQL's `databases` that `text` could change. It takes naming that database to reach it.
 pub fn foreign_database(text: &str, databases: &Names) -> Option<String> {
     statements(text, Dialect::Mysql).iter().find_map(|statement| {
         let code = code(statement, Dialect::Mysql);
         let only_reads = action(&code) == Some(Action::Read);
-        let is_at = |at: usize, sign: &str| code.get(at).is_some_and(|token| token.is(sign));
+        let selected = selected(&code);
+        let is_at = |at: usize, words: &[&str]| code.get(at).is_some_and(|token| token.is_any(words));
+        // The table under a view can be changed through it.
+        let is_view = is_at(0, &["create", "alter"])
+            && code.iter().take_while(|token| !token.is_any(&["as", "table"])).any(|token| token.is("view"));
         code.iter().enumerate().find_map(|(at, token)| {
-            let is_chosen = at > 0 && code[at - 1].is_any(&["use", "database", "schema"]);
-            // A SELECT can change something only through a function.
-            let is_changed = is_at(at + 1, ".") && (!only_reads || is_at(at + 3, "("));
+            let follows = |distance: usize, words: &[&str]| at >= distance && is_at(at - distance, words);
+            let is_chosen = follows(1, &["use", "database", "schema"]);
+            let is_read = only_reads || selected[at] && !is_view || follows(1, &["like"]);
+            // A SELECT can change something only through a function or a sequence.
+            let is_called = is_at(at + 3, &["("])
+                || follows(2, &["nextval", "setval"])
+                || follows(1, &["for"]) && follows(3, &["next"])
+                || is_at(at + 4, &["nextval"]);
+            let is_changed = is_at(at + 1, &["."]) && (!is_read || is_called);
             token.name().filter(|name| databases.contains(name) && (is_chosen || is_changed))
         })
     })
@@ -98,5 +124,24 @@ mod tests {
         let found = |sql| foreign_database(sql, &names("shop")).is_some();
         assert!(found("UPDATE `shop`.t SET k = 1") && found("USE shop") && found("DO 1; SELECT Shop.f(1)"));
         assert!(!found("SELECT k FROM shop.t") && !found("INSERT INTO t (shop) VALUES ('shop.t')"));
+        for sql in [
+            "CREATE TABLE o LIKE shop.t",
+            "CREATE TABLE o AS SELECT shop.t.k FROM shop.t JOIN (shop.u) USING (id)",
+            "INSERT INTO o SELECT * FROM shop.t WHERE id = {id}",
+            "UPDATE o SET k = (SELECT max(k) FROM shop.t)",
+        ] {
+            assert!(!found(sql), "{sql}");
+        }
+        for sql in [
+            "INSERT INTO shop.t SELECT * FROM o",
+            "CREATE TABLE shop.copy LIKE o",
+            "UPDATE (SELECT 1) AS one JOIN shop.t SET k = 1",
+            "CREATE PROCEDURE p() BEGIN SELECT 1; DELETE FROM shop.t; END",
+            "CREATE VIEW v AS SELECT * FROM shop.t",
+            "INSERT INTO o SELECT NEXT VALUE FOR shop.s",
+            "SELECT nextval(shop.s)",
+        ] {
+            assert!(found(sql), "{sql}");
+        }
     }
 }
