@@ -224,7 +224,7 @@ impl Instance {
     fn run_schema(&self, admin: &mut dyn Connection) -> Result<()> {
         let dialect = self.address.dialect;
         let mut user = self.connect([session::patient(dialect), self.for_user(), self.enter(true)].concat())?;
-        let statements = sql::statements(self.keys.text("schema"), dialect);
+        let statements = sql::schema_statements(self.keys.text("schema"), dialect);
         let mut in_transaction = false;
         if let Some(guard) = &self.guard {
             let mut watch = guard.watch(admin, user.as_mut())?;

@@ -47,7 +47,7 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    /// With `?` for each parameter.
+    /// With `?`, or a name in braces, for each parameter.
     pub sql: String,
     pub params: Vec<Param>,
     pub expect: Expect,

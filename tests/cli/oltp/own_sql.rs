@@ -38,7 +38,8 @@ fn postgres_runs_functions_of_any_integer_type_and_bodies_with_semicolons() {
         CREATE FUNCTION f(n numeric) RETURNS int AS 'SELECT 1 / (n - n)::int' LANGUAGE sql;
         CREATE FUNCTION small(smallint) RETURNS int BEGIN ATOMIC SELECT 1; SELECT $1; END;
         CREATE FUNCTION bump(bigint) RETURNS void AS $$ UPDATE sbtest1 SET k = k + 1 WHERE id = $1 $$ LANGUAGE sql";
-    let sql = r"SELECT f({id}), repeat(E'it\'s;', {1..3}), {-9000000000..1}; SELECT small({1..9}); SELECT bump({same})";
+    let sql = r"SELECT f({id}), repeat(E'it\'s;', {1..3}), {-9000000000..1}; SELECT small({1..9}); SELECT bump({same});
+        SELECT 1 FROM to_jsonb(ARRAY['a']) AS j WHERE j ? 'a' AND j ?| '{a}' AND j ?& '{a}' AND j @? '$' AND NOT j ?? {c}";
     if has_postgres() {
         // Only a test that writes has a checkpoint.
         assert!(mean(&run("postgres", schema, sql), 0, "checkpoint time") > 0.0);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub use self::reach::{Names, foreign_database, may_look_outside};
 pub use self::routine::{Routine, is_among, is_dynamic, names_in_full, reached, written};
-pub use self::split::statements;
+use self::split::statements;
 use self::token::{Kind, Token, code, tokens};
 use super::client::brief;
 use super::script::{Action, Expect, Param, Step};
@@ -18,20 +18,27 @@ use crate::database::Dialect;
 const LONGEST_TEXT: usize = 1 << 20;
 const CHANGES: &[&str] = &["insert", "update", "delete", "replace", "merge"];
 
-fn replace_params(sql: &str, dialect: Dialect, placeholder: impl Fn(usize) -> String) -> String {
-    let mut number = 0;
-    let spell = |token: Token| {
-        if token.kind != Kind::Param {
-            return token.text.into();
-        }
-        number += 1;
-        placeholder(number)
+/// A statement as its server takes it, with `??` as one `?`, and each parameter as `placeholder` spells it.
+fn spell(sql: &str, dialect: Dialect, mut placeholder: impl FnMut(&str) -> String) -> String {
+    let each = |token: Token| match token.kind {
+        Kind::Param => placeholder(token.text),
+        Kind::Sign if token.is("??") => "?".into(),
+        _ => token.text.into(),
     };
-    tokens(sql, dialect).into_iter().map(spell).collect()
+    tokens(sql, dialect).into_iter().map(each).collect()
 }
 
 pub fn number_placeholders(sql: &str, dialect: Dialect) -> String {
-    replace_params(sql, dialect, |number| dialect.placeholder(number))
+    let mut number = 0;
+    spell(sql, dialect, |_| {
+        number += 1;
+        dialect.placeholder(number)
+    })
+}
+
+/// The statements of `schema`, which has no parameters, as their server takes them.
+pub fn schema_statements(text: &str, dialect: Dialect) -> Vec<String> {
+    statements(text, dialect).iter().map(|sql| spell(sql, dialect, str::to_owned)).collect()
 }
 
 fn param(token: &str) -> Result<Param> {
@@ -68,7 +75,7 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<Step>> {
         let code = code(&sql, dialect);
         let params = code.iter().filter(|token| token.kind == Kind::Param).map(|token| param(token.text));
         Ok(Step {
-            sql: replace_params(&sql, dialect, |_| "?".into()),
+            sql: sql.clone(),
             params: params.collect::<Result<_>>()?,
             expect: Expect::Anything,
             action: action(&code).context("a statement has no words")?,
@@ -179,6 +186,21 @@ mod tests {
         assert_eq!(steps[0].params, [Param::Id, Param::Between(-5, 1000)]);
         assert_eq!((steps.len(), steps[1].action), (2, Action::Change { bytes: 0 }));
         assert!(parse("SELECT {9..1}").is_err() && parse(" ; ").is_err());
+    }
+
+    #[test]
+    fn operators_with_a_question_mark_are_not_parameters() {
+        for (text, sent) in [
+            (
+                "SELECT j ?| a, j?&a, j @? p, j ? 'k', j ?? k, j ??| a",
+                "SELECT j ?| a, j?&a, j @? p, j ? 'k', j ? k, j ?| a",
+            ),
+            ("SELECT j ?? ?, ?||'a', a<@?, {id}|1, {id}&1, @{id}", "SELECT j ? $1, $2||'a', a<@$3, $4|1, $5&1, @$6"),
+        ] {
+            let step = parse(text).unwrap().remove(0);
+            assert_eq!(number_placeholders(&step.sql, Dialect::Postgres), sent);
+            assert_eq!(step.params.len(), sent.matches('$').count());
+        }
     }
 
     proptest! {

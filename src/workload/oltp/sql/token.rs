@@ -115,6 +115,12 @@ fn first(rest: &str, dialect: Dialect) -> (Kind, usize) {
         [b'-', b'-', after @ ..] if !is_mysql || after.first().is_none_or(u8::is_ascii_whitespace) => line(),
         [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] if is_mysql => (Kind::Text, block_comment(rest, false)),
         [b'/', b'*', ..] => (Kind::Space, block_comment(rest, is_postgres)),
+        // These operators could end ahead of a parameter, or start after one.
+        [b'<' | b'@' | b'^', b'@', ..] if is_postgres => (Kind::Sign, 2),
+        [b'?', b'|', b'|', ..] | [b'?', b'&', b'&', ..] => (Kind::Param, 1),
+        [b'?', b'?' | b'|' | b'&', ..] | [b'@', b'?', ..] if is_postgres => (Kind::Sign, 2),
+        // No string can follow a parameter, so this is jsonb's operator.
+        [b'?', ..] if is_postgres && rest[1..].trim_start().starts_with('\'') => (Kind::Sign, 1),
         [b'?', ..] => (Kind::Param, 1),
         [b'{', ..] => rest.find('}').map_or((Kind::Sign, 1), |end| (Kind::Param, end + 1)),
         _ if rest.starts_with(char::is_whitespace) => (Kind::Space, length_while(rest, char::is_whitespace)),
