@@ -16,6 +16,11 @@ fn proves(keys: &str, variables: &[&str]) -> Value {
 }
 
 #[test]
+fn sqlite_takes_together_the_pragmas_that_shape_a_new_file() {
+    proves("", &["auto_vacuum=incremental", "page_size=8192", "encoding=UTF-16le", "journal_mode=wal"]);
+}
+
+#[test]
 fn postgres_proves_values_that_it_spells_otherwise_and_its_warm_up_leaves_no_setting() {
     if !has_postgres() {
         return;

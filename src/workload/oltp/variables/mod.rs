@@ -245,9 +245,9 @@ pub fn options(table: &Table, is_for_load: bool) -> Options {
         }
     }
     own.retain(|(name, _)| asked.iter().all(|(given, _)| given != name));
-    // A page size must be set before anything else writes to the file.
+    // These must be set before anything writes to SQLite's file, which auto_vacuum itself does.
     let mut all = [own, asked].concat();
-    all.sort_by_key(|(name, _)| !["page_size", "auto_vacuum", "encoding"].contains(&name.as_str()));
+    all.sort_by_key(|(name, _)| ["page_size", "encoding", "auto_vacuum"].map(|early| name != early));
     all
 }
 
