@@ -14,6 +14,7 @@ use crate::plan::Keys;
 const LINGERING: Duration = Duration::from_secs(2);
 /// One part in so many of each of the server's limits is left for its other users.
 const SPARE: u64 = 20;
+const ACCESS_DENIED: &str = "error 1044";
 
 /// Connects as abperf's own statements need. Nothing is set until it is known that no other client will inherit it.
 pub fn connect(address: &Address) -> Result<Box<dyn Connection>> {
@@ -69,6 +70,10 @@ pub fn check_defaults(connection: &mut dyn Connection, dialect: Dialect, schema:
 }
 
 fn check_mysql(admin: &mut dyn Connection, keys: &Keys) -> Result<()> {
+    // The server looks at the account's rights before it looks for the database.
+    let entered = admin.query(&format!("USE abperf_{:x}_0", rand::random::<u64>()));
+    let is_denied = entered.is_err_and(|error| error.to_string().starts_with(ACCESS_DENIED));
+    ensure!(!is_denied, "this account may not make abperf's database; grant it ALL ON `abperf\\_%`.*");
     // A privileged account may write in spite of `read_only`, and would then make a replica differ from its source.
     for variable in ["read_only", "tx_read_only", "transaction_read_only"] {
         ensure!(!is_on(admin, variable)?, "the server has {variable} on, and abperf must make a schema; use another");
@@ -114,6 +119,8 @@ fn check_postgres(admin: &mut dyn Connection) -> Result<()> {
         "the database is read-only, as a standby or by default_transaction_read_only, and abperf must make a schema; \
          use another"
     );
+    let may_create = admin.value("SELECT 1 WHERE has_database_privilege(current_database(), 'CREATE')")?.is_some();
+    ensure!(may_create, "this account may not make abperf's schema; grant it CREATE ON DATABASE");
     let instead = "name another database of that server, such as a new and empty one";
     if let Some(name) = publications(admin)?.first() {
         bail!(

@@ -97,6 +97,7 @@ fn nothing_reaches_its_binary_log_or_its_replica_unless_that_is_asked_for() {
     let accounts = "CREATE USER app@localhost; GRANT ALL ON `abperf\\_%`.* TO app@localhost";
     servers.ask(3306, &format!("CREATE DATABASE shop; CREATE TABLE shop.orders SELECT 1 AS id; {accounts}"));
     servers.ask(3306, "CREATE SEQUENCE shop.numbers; CREATE TABLE shop.bills (id INT DEFAULT nextval(shop.numbers))");
+    servers.ask(3306, "CREATE USER reader@localhost; GRANT SELECT ON shop.* TO reader@localhost");
     let position = || servers.ask(3306, "SHOW MASTER STATUS");
     let before = position();
     assert_holds(&servers.report("--set tests=load,delete,insert"), "kept out of the server's binary log");
@@ -110,6 +111,7 @@ fn nothing_reaches_its_binary_log_or_its_replica_unless_that_is_asked_for() {
     let numbered = "--set tests=insert --set 'schema=CREATE TABLE o2 LIKE shop.bills'";
     servers.run(ROOT, numbered).expect(3).says("a sequence outside abperf's schema");
     servers.run("app@127.0.0.1", "").expect(2).says("cannot keep its writes out").says("replicate=true");
+    servers.run("reader@127.0.0.1", "").expect(2).says("grant it ALL ON `abperf\\_%`.*");
     let change = "--set 'sql=UPDATE shop.orders SET id = id + 1'";
     servers.run(ROOT, change).expect(2).says("may change the database shop");
     assert_eq!(position(), before);

@@ -111,7 +111,7 @@ fn functions_in_public_are_found_and_its_tables_are_never_changed_by_a_bare_name
 #[test]
 fn no_routine_default_or_path_leads_a_bare_name_to_change_what_is_in_public() {
     let Some(servers) = Servers::start(&[SERVER]) else { return };
-    let public = "CREATE USER app; GRANT CREATE ON DATABASE postgres TO app;
+    let public = "CREATE USER app;
         CREATE TABLE orders (id serial PRIMARY KEY, n int); INSERT INTO orders (n) VALUES (0); CREATE TABLE audit ();
         CREATE PROCEDURE wipe() AS 'DELETE FROM orders' LANGUAGE sql;
         CREATE FUNCTION bump(int) RETURNS void AS 'UPDATE orders SET n = n + 1' LANGUAGE sql;
@@ -131,6 +131,8 @@ fn no_routine_default_or_path_leads_a_bare_name_to_change_what_is_in_public() {
     let state = || servers.ask(SERVER, "TABLE orders; TABLE orders_id_seq; SELECT count(*) FROM pg_namespace");
     let before = state();
     let nothing = "SELECT 1";
+    run(nothing, nothing).expect(2).says("grant it CREATE ON DATABASE");
+    servers.ask(SERVER, "GRANT CREATE ON DATABASE postgres TO app");
     for (schema, sql, status, said) in [
         (nothing, "CALL wipe()", 3, "write public.orders"),
         (nothing, "SELECT bump({id})", 3, "write public.orders"),
