@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
@@ -23,6 +24,10 @@ pub struct Address {
     pub(super) user: String,
     pub(super) password: String,
     pub(super) database: Option<String>,
+    /// What PostgreSQL shows as the client's name.
+    pub(super) application: String,
+    /// How long connecting may take, and then each step of logging in, if not as long as usual.
+    pub(super) timeout: Option<Duration>,
     pub(super) wants_tls: bool,
     /// The certificates to trust, in place of the system's.
     pub(super) authority: Option<PathBuf>,
@@ -42,6 +47,8 @@ impl Address {
             user: user.into(),
             password,
             database,
+            application: "abperf".into(),
+            timeout: None,
             wants_tls,
             authority,
             checks_name: true,
@@ -82,6 +89,11 @@ impl Address {
                 ("port", value) => port = value.parse().ok().context("its port is not a number")?,
                 ("user", value) => address.user = value,
                 ("password", value) => address.password = value,
+                ("applicationname", value) => address.application = value,
+                ("connecttimeout", value) => {
+                    let seconds: u32 = value.parse().ok().context("its connect_timeout is not a number of seconds")?;
+                    address.timeout = (seconds > 0).then(|| Duration::from_secs(seconds.into()));
+                }
                 ("sslrootcert" | "sslca", value) => (address.wants_tls, address.authority) = (true, Some(value.into())),
                 ("sslmode", value) => {
                     let mode = value.to_lowercase().replace('_', "-");
@@ -94,7 +106,9 @@ impl Address {
                         ),
                     }
                 }
-                _ => bail!("its options are host, socket, port, user, password, sslmode and sslrootcert"),
+                _ => bail!(
+                    "its options are host, socket, port, user, password, application_name, connect_timeout, sslmode and sslrootcert"
+                ),
             }
         }
         if address.user.is_empty() {
@@ -130,6 +144,8 @@ mod tests {
         assert_eq!(endpoint("postgres://me@/db?host=/run/pg&port=7"), Endpoint::Path("/run/pg/.s.PGSQL.7".into()));
         assert_eq!(endpoint("mariadb://me@localhost/?socket=/run/m.sock"), Endpoint::Path("/run/m.sock".into()));
         assert_eq!(endpoint("mysql://me@db"), Endpoint::Tcp("db".into(), 3306));
+        let address = Address::parse("postgres://me@db/shop?application_name=my%20app&connect_timeout=5").unwrap();
+        assert_eq!((address.application.as_str(), address.timeout), ("my app", Some(Duration::from_secs(5))));
     }
 
     proptest! {

@@ -103,7 +103,7 @@ fn text_row(mut packet: &[u8]) -> Result<Vec<String>> {
 impl Mysql {
     pub fn connect(address: &Address) -> Result<Self> {
         let (output, sequence, statements, caches_columns, is_text, reply) = Default::default();
-        let (stream, expect) = (Stream::connect(&address.endpoint)?, Expect::Start);
+        let (stream, expect) = (Stream::connect(address)?, Expect::Start);
         let mut this = Self { stream, output, sequence, statements, caches_columns, expect, is_text, reply };
         let packet = this.packet()?;
         let greeting: HandshakePacket = ParseBuf(&packet).parse(()).context("it is not a MySQL or MariaDB server")?;

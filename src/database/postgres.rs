@@ -69,8 +69,7 @@ fn changed(tag: &[u8]) -> Option<u64> {
 impl Postgres {
     pub fn connect(address: &Address) -> Result<Self> {
         let (output, statements, backend, is_text, reply, refusal) = Default::default();
-        let mut this =
-            Self { stream: Stream::connect(&address.endpoint)?, output, statements, backend, is_text, reply, refusal };
+        let mut this = Self { stream: Stream::connect(address)?, output, statements, backend, is_text, reply, refusal };
         if address.wants_tls {
             frontend::ssl_request(&mut this.output);
             this.flush()?;
@@ -82,7 +81,7 @@ impl Postgres {
         let options = [
             ("user", address.user.as_str()),
             ("database", database),
-            ("application_name", "abperf"),
+            ("application_name", &address.application),
             ("client_encoding", "UTF8"),
         ];
         frontend::startup_message(options, &mut this.output)?;

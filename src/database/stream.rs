@@ -32,9 +32,8 @@ pub struct Stream {
     end: usize,
 }
 
-fn connect_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
-    let mut attempts =
-        (host, port).to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+fn connect_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
+    let mut attempts = (host, port).to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, timeout));
     let first = attempts.next().unwrap_or(Err(ErrorKind::NotFound.into()));
     let socket = first.or_else(|error| attempts.flatten().next().ok_or(error))?;
     socket.set_nodelay(true)?;
@@ -42,17 +41,18 @@ fn connect_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
 }
 
 impl Stream {
-    pub fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let socket = match endpoint {
+    pub fn connect(address: &Address) -> Result<Self> {
+        let timeout = address.timeout.unwrap_or(CONNECT_TIMEOUT);
+        let socket = match &address.endpoint {
             Endpoint::Path(path) => Socket::Unix(
                 UnixStream::connect(path).with_context(|| format!("cannot connect to {}", path.display()))?,
             ),
-            Endpoint::Tcp(host, port) => {
-                Socket::Tcp(connect_tcp(host, *port).with_context(|| format!("cannot connect to {host}, port {port}"))?)
-            }
+            Endpoint::Tcp(host, port) => Socket::Tcp(
+                connect_tcp(host, *port, timeout).with_context(|| format!("cannot connect to {host}, port {port}"))?,
+            ),
         };
         let stream = Self { socket, input: vec![0; FIRST_BUFFER], start: 0, end: 0 };
-        stream.set_timeout(Some(LOGIN_TIMEOUT)).map(|()| stream)
+        stream.set_timeout(Some(address.timeout.unwrap_or(LOGIN_TIMEOUT))).map(|()| stream)
     }
 
     /// Once a client has logged in, it is the worker that decides when a server has hung.
