@@ -80,6 +80,14 @@ impl Answer {
     }
 }
 
+/// Where a spread loss is, apart from the suspects.
+pub struct Remainder {
+    /// What the suspects were measured against.
+    pub parent: Commit,
+    pub before: Option<Position>,
+    pub after: Option<Position>,
+}
+
 pub struct Finding {
     pub ends: [Commit; 2],
     pub answer: Answer,
@@ -88,6 +96,7 @@ pub struct Finding {
     pub suspects: Vec<Commit>,
     /// How much of the loss the suspects have, if the last experiment measured that.
     pub share: Option<Position>,
+    pub remainder: Option<Remainder>,
     pub last: Experiment,
 }
 

@@ -189,7 +189,7 @@ impl Rounds {
     fn apportion(&self, parent: usize, commit: usize) -> (Option<Confirmation>, Option<Position>) {
         let others = Part::Outside(parent, commit);
         let ratios = self.logarithms();
-        let untrimmed = Self { costs: self.costs.clone(), trim: 0.0 };
+        let untrimmed = self.untrimmed();
         let hints = |part: Part| {
             untrimmed.excess(part, 0.0, LAST_ALPHA).is_some_and(|excess| excess.p < HINT)
                 && untrimmed.excess(part, LITTLE, LAST_ALPHA).is_some_and(|excess| excess.centre > 0.0)
@@ -198,10 +198,28 @@ impl Rounds {
         if !has_hint && [self, &ratios].iter().all(|view| view.is_below(others, MUCH, LAST_ALPHA)) {
             return (Some(Confirmation::Alone), self.between(parent, commit));
         }
-        match [self, &ratios, &untrimmed].into_iter().find(|view| view.is_above(others, LITTLE, SPREAD_ALPHA)) {
+        match self.showing_spread(others) {
             Some(view) => (Some(Confirmation::Partly), view.between(parent, commit)),
             None => (None, self.between(parent, commit)),
         }
+    }
+
+    fn untrimmed(&self) -> Self {
+        Self { costs: self.costs.clone(), trim: 0.0 }
+    }
+
+    /// The first view of the rounds in which `others` have more than a little of the loss.
+    fn showing_spread(&self, others: Part) -> Option<Self> {
+        let views = [Self { costs: self.costs.clone(), trim: self.trim }, self.logarithms(), self.untrimmed()];
+        views.into_iter().find(|view| view.is_above(others, LITTLE, SPREAD_ALPHA))
+    }
+
+    /// The shares of a spread loss that come before a commit and after it, on the scale of the commit's own share.
+    /// A side that has only a trace is left out.
+    pub fn around(&self, parent: usize, commit: usize) -> [Option<Position>; 2] {
+        let view = self.showing_spread(Part::Outside(parent, commit));
+        [(0, parent), (commit, self.costs[0].len() - 1)]
+            .map(|(from, to)| view.as_ref()?.between(from, to).filter(|side| side.share > TRACE))
     }
 
     /// Where the loss is, if it is not between the two.
@@ -288,6 +306,14 @@ mod tests {
     fn equal_times_and_equal_ratios_are_both_spread() {
         assert_eq!(quiet(10, &[1.0, 1.0, 31.0, 61.0]).confirm(1, 2).0, Some(Confirmation::Partly));
         assert_eq!(quiet(10, &[1.0, 10.0, 100.0, 100.0]).confirm(1, 2).0, Some(Confirmation::Partly));
+    }
+
+    #[test]
+    fn the_shares_around_a_commit_are_on_the_scale_of_its_own() {
+        let percents = |costs: &[f64]| quiet(10, costs).around(1, 2).map(|side| Some((side?.share * 100.0).round()));
+        assert_eq!(percents(&[1.0, 3.0, 8.0, 11.0]), [Some(20.0), Some(30.0)]);
+        assert_eq!(percents(&[1.0, 1.0, 31.0, 61.0]), [None, Some(50.0)]);
+        assert_eq!(percents(&[1.0, 10.0, 100.0, 100.0]), [Some(50.0), None]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ mod simulation;
 mod stopping;
 mod variants;
 
-pub use finding::{Answer, Finding, Judgement, Log, Step};
+pub use finding::{Answer, Finding, Judgement, Log, Remainder, Step};
 pub use judge::{LEAST_ROUNDS, Position};
 pub use repository::{Commit, History, Repository};
 pub use search::{Lab, Search};

@@ -8,7 +8,7 @@ use super::ends::{self, Target};
 use super::judge::{Confirmation, Position, Rounds};
 use super::repository::says_disk_is_full;
 use super::stopping::Progress;
-use super::{Answer, Commit, Experiment, Finding, History, Judgement, Log, Question, Step, plan_for};
+use super::{Answer, Commit, Experiment, Finding, History, Judgement, Log, Question, Remainder, Step, plan_for};
 use crate::plan::Plan;
 use crate::record::{Ending, Record};
 
@@ -34,6 +34,7 @@ pub struct Search<'a> {
     retractions: usize,
     suspects: Vec<Commit>,
     share: Option<Position>,
+    remainder: Option<Remainder>,
     last: Option<Experiment>,
 }
 
@@ -49,7 +50,18 @@ impl<'a> Search<'a> {
         ends: [Commit; 2],
         log: Log,
     ) -> Self {
-        Self { base, history, lab, ends, log, retractions: 0, suspects: Vec::new(), share: None, last: None }
+        Self {
+            base,
+            history,
+            lab,
+            ends,
+            log,
+            retractions: 0,
+            suspects: Vec::new(),
+            share: None,
+            remainder: None,
+            last: None,
+        }
     }
 
     /// Once anything has been measured, an error is a part of the finding.
@@ -57,7 +69,15 @@ impl<'a> Search<'a> {
         let answer = self.search();
         let Some(last) = self.last else { return Err(answer.err().unwrap_or_else(|| anyhow!("nothing was measured"))) };
         let answer = answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")));
-        Ok(Finding { ends: self.ends, answer, steps: self.log.steps, suspects: self.suspects, share: self.share, last })
+        Ok(Finding {
+            ends: self.ends,
+            answer,
+            steps: self.log.steps,
+            suspects: self.suspects,
+            share: self.share,
+            remainder: self.remainder,
+            last,
+        })
     }
 
     fn search(&mut self) -> Result<Answer> {
@@ -245,7 +265,12 @@ impl<'a> Search<'a> {
         let (variant, judgement) = match confirmation.filter(|_| self.last.as_ref().is_some_and(Experiment::is_whole)) {
             None => return self.prepare_to_stop(&rounds).map(|()| Some(Answer::UnsureOfSuspects)),
             Some(Confirmation::Alone) => return Ok(Some(Answer::Alone)),
-            Some(Confirmation::Partly) => return Ok(Some(Answer::Partly)),
+            Some(Confirmation::Partly) => {
+                let parent = commits[before].clone();
+                let [before, after] = rounds.around(before, before + 1);
+                self.remainder = Some(Remainder { parent, before, after });
+                return Ok(Some(Answer::Partly));
+            }
             Some(Confirmation::Gradual) => return Ok(Some(Answer::Gradual)),
             Some(_) if self.retractions == MOST_RETRACTIONS => return Ok(Some(Answer::Contradictory)),
             Some(Confirmation::ParentIsBad) => (before, Judgement::Bad),

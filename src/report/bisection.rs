@@ -24,7 +24,25 @@ fn advice(finding: &Finding) -> String {
     } else {
         format!("The step reached its limit after {rounds} rounds. ")
     };
-    format!("{lack}The same command with more --time or --rounds goes on from here.")
+    format!(
+        "{lack}The search needs 99% confidence or more, so it can be unsure where the table below, at 95%, has a \
+        verdict. The same command with more --time or --rounds goes on from here."
+    )
+}
+
+/// Sentences on where the rest of a spread loss is, and how to find it.
+fn remainder(finding: &Finding) -> String {
+    let mut text = String::new();
+    let (Some(remainder), Some(newest)) = (&finding.remainder, finding.suspects.first()) else { return text };
+    if let Some(before) = &remainder.before {
+        let (share, parent) = (percent(before), remainder.parent.short());
+        text += &format!(" {share} was already lost before that; to find where, bisect again with --bad {parent}.");
+    }
+    if let Some(after) = &remainder.after {
+        let (share, newest) = (percent(after), newest.short());
+        text += &format!(" {share} is lost after that; to find where, bisect again with --good {newest}.");
+    }
+    text
 }
 
 fn answer(finding: &Finding) -> Vec<String> {
@@ -36,20 +54,29 @@ fn outcome(finding: &Finding) -> String {
     let share = finding.share.as_ref().map_or("an unknown part".into(), percent);
     let names = || Vec::from_iter(finding.suspects.iter().rev().map(Commit::to_string)).join("; ");
     let advice = advice(finding);
+    let remainder = remainder(finding);
     match (&finding.answer, &finding.suspects[..]) {
         (Answer::Alone, [only]) => {
             format!("The first bad commit is {only}. Against its parent it has {share} of the loss.")
         }
-        (Answer::Partly, [only]) => format!("The loss is spread over several commits. {only} has {share} of it."),
+        (Answer::Partly, [only]) => {
+            format!("The loss is spread over several commits. {only} has {share} of it.{remainder}")
+        }
         (Answer::Alone | Answer::Partly, _) => {
             let also = if finding.is_spread() { ", and the rest is spread over others" } else { "" };
             format!(
-                "Skipped commits hide the first bad one. These together have {share} of the loss{also}: {}.",
+                "Skipped commits hide the first bad one. These together have {share} of the loss{also}: {}.{remainder}",
                 names()
             )
         }
+        (Answer::Gradual, [only]) => {
+            format!("The loss is spread over several commits: some of it comes before {only}, and some after.")
+        }
         (Answer::Gradual, _) => {
-            format!("The loss is spread over several commits: some of it comes before {}, and some after.", names())
+            format!(
+                "The loss is spread over several commits. Some of it comes before these, and some after: {}.",
+                names()
+            )
         }
         (Answer::EndsAreSame, _) => format!("There is nothing to bisect: {bad} is the same as {good}."),
         (Answer::EndsAreBetter, _) => {
@@ -62,12 +89,14 @@ fn outcome(finding: &Finding) -> String {
         (Answer::UnsureOfCommit(commit), left) => {
             format!("The search is unsure whether {commit} is good or bad, with {} commits left. {advice}", left.len())
         }
-        (Answer::UnsureOfSuspects, _) => {
-            format!(
-                "The search ended at {}, which has {share} of the loss, but is unsure whether it is alone. {advice}",
-                names()
-            )
-        }
+        (Answer::UnsureOfSuspects, [only]) => format!(
+            "The search ended at {only}, which has {share} of the loss, but is unsure whether it is alone. {advice}"
+        ),
+        (Answer::UnsureOfSuspects, _) => format!(
+            "The search ended at commits that it cannot tell apart, since some were skipped: {}. Together they have \
+            {share} of the loss, but it is unsure whether they are alone. {advice}",
+            names()
+        ),
         (Answer::Contradictory, _) => {
             "The judgements contradict each other, so the loss may come and go. No commit is named.".into()
         }

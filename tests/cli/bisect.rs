@@ -51,6 +51,13 @@ fn a_spread_loss_or_a_hidden_culprit_is_said_to_be_so() {
     let Some(place) = history("0.01 0.01 0.01 0.01 0.07 0.07 0.11 0.11") else { return };
     let found = bisect(&place, 0);
     assert!(found["spread"] == true && found["first_bad"] == id(&place, 4), "{}", found["answer"]);
+    let again =
+        |place: &Place, end, number| format!("again with --{end} {}.", &id(place, number).as_str().unwrap()[..10]);
+    assert_holds(&found["answer"], &format!("is lost after that; to find where, bisect {}", again(&place, "good", 4)));
+
+    let place = history("0.01 0.035 0.11").unwrap();
+    let before = format!("was already lost before that; to find where, bisect {}", again(&place, "bad", 1));
+    assert_holds(&bisect(&place, 0)["answer"], &before);
 
     let place = history("0.01 0.01 broken 0.05 0.05").unwrap();
     let found = bisect(&place, 3);
@@ -128,6 +135,17 @@ fn ends_that_are_invalid_or_barely_measured_are_not_called_the_same() {
     let invalid = search("--set 'cmd=echo no licence >&2; false' --format json").expect(3).json();
     assert_holds(&invalid["answer"], "no licence");
     search("--set 'cmd=sleep 0.01' --rounds 2").expect(3).says("is unsure whether");
+}
+
+#[test]
+fn an_unsure_answer_names_its_level_and_the_commits_that_a_skip_has_joined() {
+    let Some(place) = history("0.01 broken 0.11") else { return };
+    // The loss goes away once the commit between the ends has been built, which leaves the last step unsure.
+    let keys = KEYS.replace("cmd=sleep", "cmd=test $(wc -l <$BUILDS) -gt 2 || sleep");
+    let unsure =
+        abperf(&place, &format!("bisect {keys} --good c0 --bad main --format json --rounds 16")).expect(3).json();
+    assert_holds(&unsure["answer"], "change 2. Together they have");
+    assert_holds(&unsure["answer"], "The search needs 99%");
 }
 
 #[test]
