@@ -25,6 +25,7 @@ enum Bashism {
     Arithmetic,
     Escapes,
     DoubleEquals,
+    EchoOptions,
     Builtin(&'static str),
     Variable(&'static str),
 }
@@ -38,6 +39,7 @@ impl Bashism {
             Self::Arithmetic => "((x=1)); test \"$x\" = 1".into(),
             Self::Escapes => "test $'\\x41' = A".into(),
             Self::DoubleEquals => "test a == a".into(),
+            Self::EchoOptions => "test \"$(echo -e a)\" = a".into(),
             Self::Builtin(name) => format!("command -v '{name}'"),
             Self::Variable(name) => format!("true; test -n \"${name}\""),
         }
@@ -50,6 +52,7 @@ impl Bashism {
             Self::Arithmetic => "takes `((...))` for a command; write `$((...))`".into(),
             Self::Escapes => "does not know `$'...'`; use `printf`".into(),
             Self::DoubleEquals => "has no `==` in a test; write `=`".into(),
+            Self::EchoOptions => "prints the `-e` of `echo -e`, and any option but `-n`; use `printf`".into(),
             Self::Builtin(name) => format!("has no `{name}`; do without it"),
             Self::Variable(name) => format!("does not set `${name}`; do without it"),
         }
@@ -90,6 +93,8 @@ struct Scanner<'a> {
     word: String,
     /// The first word of the command in hand.
     command: Option<String>,
+    /// Whether that command has had a word that is not one of `echo`'s options.
+    has_operand: bool,
     /// The words that end the here-documents which start on the next line.
     delimiters: Vec<&'a str>,
     found: Vec<Bashism>,
@@ -108,6 +113,10 @@ fn split_quoted(text: &str, end: char) -> (&str, &str) {
 
 fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
+}
+
+fn is_echo_option(word: &str) -> bool {
+    word.strip_prefix('-').is_some_and(|letters| !letters.is_empty() && letters.chars().all(|c| "neE".contains(c)))
 }
 
 fn has_braces(word: &str) -> bool {
@@ -234,6 +243,8 @@ impl<'a> Scanner<'a> {
         }
         match self.command.as_deref() {
             Some("[" | "test") if word == "==" => self.found.push(Bashism::DoubleEquals),
+            Some("echo") if !is_echo_option(&word) => self.has_operand = true,
+            Some("echo") if !self.has_operand && word != "-n" => self.found.push(Bashism::EchoOptions),
             None if !KEYWORDS.contains(&word.as_str()) => {
                 self.found.extend(BUILTINS.into_iter().find(|name| *name == word).map(Bashism::Builtin));
                 self.command = Some(word);
@@ -245,6 +256,7 @@ impl<'a> Scanner<'a> {
     fn end_command(&mut self) {
         self.end_word();
         self.command = None;
+        self.has_operand = false;
     }
 }
 
@@ -255,7 +267,7 @@ mod tests {
     use super::Bashism::*;
     use super::*;
 
-    const EXAMPLES: [(&str, Bashism); 13] = [
+    const EXAMPLES: [(&str, Bashism); 16] = [
         ("sleep 1 &> /dev/null", BothStreams),
         ("make&>>log; true", BothStreams),
         ("cat <<END\n' &\nEND\nmake &>log", BothStreams),
@@ -264,6 +276,9 @@ mod tests {
         ("while true; do ((i++)); done", Arithmetic),
         ("sort -t $'\\t' data", Escapes),
         ("if [ \"$a\" == b ]; then work; fi", DoubleEquals),
+        ("echo -e 'a\\tb' | work", EchoOptions),
+        ("echo a; echo -ne b", EchoOptions),
+        ("x=$(echo -n -E b)", EchoOptions),
         ("if [[ -e x ]]; then work; fi", Builtin("[[")),
         ("A=1 source env.sh; work", Builtin("source")),
         ("seek $RANDOM", Variable("RANDOM")),
@@ -302,6 +317,7 @@ mod tests {
             "find . -exec grep -l source {} + | awk '{print $1,$2}'; { a,b; }",
             "((cd a; make) && (cd b; make)); i=$((i + (1 << 2))); echo ${a:-{1,2}} ${#a} $# $$",
             "cat <<-'END' | sh\n\tsource x &> {a,b}\n\tEND\necho a == b",
+            "echo -n a -e; /bin/echo -e a; echo - -e; echo --; echo -end; echo | grep -e a",
             "SECONDS=3 LIST={a,b}; sleep $SECONDS $RANDOM_SEED ${RANDOM:-4}; grep 'a$' \"b$\"",
         ] {
             assert_eq!(find(text), [], "{text}");
