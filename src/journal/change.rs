@@ -92,7 +92,7 @@ impl fmt::Display for Change {
             Self::Mount(path) => write!(f, "mount {}", path.display()),
             Self::Cgroup(path) => write!(f, "cgroup {}", path.display()),
             Self::Knob(saved) => write!(f, "change to {}", saved.path().display()),
-            Self::Setup(_) => f.write_str("setup"),
+            Self::Setup(_) => f.write_str("the changes that teardown is for"),
             Self::Elsewhere { what, .. } => f.write_str(what),
         }
     }

@@ -1,5 +1,6 @@
 //! Starts abperf's own helper processes, and ends whatever they leave behind.
 
+use std::collections::HashSet;
 use std::ffi::CStr;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 use procfs::process::Process;
 
@@ -17,6 +18,8 @@ pub(super) const MARK: &str = "ABPERF_RUN";
 /// A process stuck in the kernel cannot be ended, and must not stop the rest of the clean-up.
 const PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(2);
+/// How long a process has to end after each of the signals that ask it to.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// This very binary, even if it has been rebuilt since it started, in one of its hidden roles.
 pub fn helper(role: &str) -> Command {
@@ -42,13 +45,52 @@ fn end(pids: &[i32]) {
     std::thread::sleep(PAUSE);
 }
 
+fn children() -> Vec<i32> {
+    let me = Pid::this().as_raw();
+    matching(|process| process.stat().is_ok_and(|stat| stat.ppid == me))
+}
+
+/// Reaps the children that have ended, but leaves `awaited` to the caller. Whoever has stopped a daemon may be waiting
+/// for its process id to go, which it does not until the daemon is reaped.
+pub fn reap_orphans(awaited: u32) {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    while let Some(pid) = waitid(Id::All, flags).ok().and_then(|status| status.pid()) {
+        if pid.as_raw() as u32 == awaited || waitpid(pid, Some(WaitPidFlag::WNOHANG)).is_err() {
+            return;
+        }
+    }
+}
+
+/// Like [`end_descendants`], but asks first, since a server that is killed has to recover when it next starts.
+///
+/// Only children are asked, because a server ends its own processes in its own order. SIGINT is for those that take
+/// SIGTERM to mean "once the clients have gone", as PostgreSQL does.
+pub fn stop_descendants() {
+    for signal in [Signal::SIGTERM, Signal::SIGINT] {
+        let (mut asked, started) = (HashSet::new(), Instant::now());
+        while started.elapsed() < GRACE {
+            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::StillAlive) => {
+                    for pid in children().into_iter().filter(|pid| asked.insert(*pid)).map(Pid::from_raw) {
+                        let _ = kill(pid, signal).and_then(|()| kill(pid, Signal::SIGCONT));
+                    }
+                    std::thread::sleep(PAUSE);
+                }
+                Ok(_) => {}
+                Err(_) => return,
+            }
+        }
+    }
+    end_descendants();
+}
+
 /// Ends and reaps every descendant of the caller, which must be a subreaper: as each child dies,
 /// its own children become the caller's, even those that detached themselves.
 pub fn end_descendants() {
-    let (me, started) = (Pid::this().as_raw(), Instant::now());
+    let started = Instant::now();
     while started.elapsed() < PATIENCE {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::StillAlive) => end(&matching(|process| process.stat().is_ok_and(|stat| stat.ppid == me))),
+            Ok(WaitStatus::StillAlive) => end(&children()),
             Ok(_) => {}
             Err(_) => return,
         }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
-use super::processes::describe_exit;
+use super::processes::{describe_exit, reap_orphans};
 
 const KEPT_BYTES: u64 = 64 << 10;
 const QUOTED_LINES: usize = 3;
@@ -26,10 +26,14 @@ pub struct Script {
 }
 
 impl Script {
+    /// It reaps any other child of the caller that ends meanwhile, such as a daemon that the script stops.
     pub fn run(&self) -> Result<String> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", &self.text]).current_dir(&self.dir).envs(self.environment.iter().cloned());
-        run(&self.name, &mut command, self.timeout)
+        supervise(&self.name, &mut command, self.timeout, |shell| {
+            reap_orphans(shell);
+            false
+        })
     }
 }
 
@@ -45,6 +49,11 @@ pub fn run_unless(
     timeout: Duration,
     is_unwanted: impl Fn() -> bool,
 ) -> Result<String> {
+    supervise(name, command, timeout, |_| is_unwanted())
+}
+
+/// Calls `must_end` with the program's process id again and again while it runs.
+fn supervise(name: &str, command: &mut Command, timeout: Duration, must_end: impl Fn(u32) -> bool) -> Result<String> {
     // A file and not a pipe, since a server that the command starts may keep it open.
     let output = File::from(memfd_create("abperf-output", MFdFlags::MFD_CLOEXEC)?);
     let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn();
@@ -52,7 +61,7 @@ pub fn run_unless(
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
-            None if is_unwanted() => child.kill()?,
+            None if must_end(child.id()) => child.kill()?,
             None if started.elapsed() > timeout => {
                 child.kill().and_then(|()| child.wait())?;
                 bail!("{name} hung for {}; if it is only slow, raise timeout", humantime::format_duration(timeout));

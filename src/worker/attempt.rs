@@ -5,6 +5,8 @@ use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Context as _, Result, anyhow, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::Worker;
 use super::round::Context;
@@ -13,6 +15,7 @@ use super::templates::Template;
 use super::trial::{Ended, Running};
 use crate::facts::ProcessView;
 use crate::journal::{self, Directory};
+use crate::observe::Scope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
 use crate::setting::Stage;
@@ -104,6 +107,10 @@ impl<'a> Attempt<'a> {
         self.prove_members().map(drop)
     }
 
+    pub fn has_hooks(&self) -> bool {
+        self.stage.has_hooks()
+    }
+
     fn runs_command(&self) -> bool {
         self.context.surveyed.shape.counted
     }
@@ -144,6 +151,12 @@ impl<'a> Attempt<'a> {
         self.facts.extend(found.facts);
         outcome.notes.extend(found.notes);
         outcome.reports.extend(found.report.map(|report| (self.trial.variant, report)));
+        if found.inspection.is_some() {
+            // A process that was born just before its tracer ended is left stopped.
+            for pid in Scope::Family(Pid::this().as_raw()).members() {
+                let _ = kill(Pid::from_raw(pid), Signal::SIGCONT);
+            }
+        }
         if found.left_server {
             self.context.surveyed.sites[self.trial.variant].leaves_server.set(true);
         }

@@ -49,7 +49,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
                     attempt.step(|running| running.whole(*warmup, *limit));
                     attempt.end_phase(&mut outcome, worker);
                 }
-                finish(vec![attempt], &mut outcome, worker)?;
+                finish(surveyed, vec![attempt], &mut outcome, worker)?;
             }
         }
         Method::Sliced { turns } => {
@@ -68,7 +68,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
                 attempts.iter_mut().for_each(|attempt| attempt.end_phase(&mut outcome, worker));
             }
             drop(pinned);
-            finish(attempts, &mut outcome, worker)?;
+            finish(surveyed, attempts, &mut outcome, worker)?;
         }
     }
     let (renewed, storage) =
@@ -103,10 +103,14 @@ fn take_turns(attempts: &mut [Attempt], turns: &[Turn], timeout: Duration) -> Ve
 }
 
 /// Ends the trials and whatever they started, and leaves the machine quiet and as it was.
-fn finish(mut attempts: Vec<Attempt>, outcome: &mut Outcome, worker: &mut Worker) -> Result<()> {
+fn finish(surveyed: &Surveyed, mut attempts: Vec<Attempt>, outcome: &mut Outcome, worker: &mut Worker) -> Result<()> {
     attempts.iter_mut().for_each(|attempt| attempt.close(outcome, worker));
     let torn_down: Vec<Result<()>> = attempts.iter_mut().map(|attempt| attempt.tear_down(&mut outcome.notes)).collect();
-    processes::end_descendants();
+    if surveyed.shape.counted || attempts.iter().any(Attempt::has_hooks) {
+        processes::stop_descendants();
+    } else {
+        processes::end_descendants();
+    }
     // Last first, since each saved the values that the one before it had set.
     let trials: Vec<_> = attempts.into_iter().rev().map(|attempt| attempt.undo(worker)).collect();
     torn_down.into_iter().collect::<Result<()>>()?;

@@ -1,17 +1,20 @@
 //! The worker's hold on a trial's processes: starting them, giving orders, and noticing when one
 //! dies or hangs.
 
-use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::MEMBER_ROLE;
 use super::orders::{Answer, Brief, Order};
+use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;
 use crate::protocol;
 use crate::setting::Launch;
@@ -20,6 +23,18 @@ struct Member {
     process: Child,
     socket: UnixStream,
     read_timeout: Duration,
+    /// Given if the member runs commands, which may stop a daemon that this process has adopted.
+    child_ended: Option<&'static UnixStream>,
+}
+
+/// There is one for the whole process, since a signal's handler stays for good.
+fn child_ended() -> Result<&'static UnixStream> {
+    static PIPE: OnceLock<UnixStream> = OnceLock::new();
+    if let Some(pipe) = PIPE.get() {
+        return Ok(pipe);
+    }
+    let pipe = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
+    Ok(PIPE.get_or_init(|| pipe))
 }
 
 pub struct Team {
@@ -34,6 +49,7 @@ impl Team {
         let board = memfd_create("abperf-board", MFdFlags::MFD_CLOEXEC)?;
         let board_path = format!("/proc/{}/fd/{}", std::process::id(), board.as_raw_fd());
         let mut team = Self { members: Vec::new(), timeout, _board: board };
+        let child_ended = brief.runs_commands.then(child_ended).transpose()?;
         for index in 0..count {
             let (socket, theirs) = UnixStream::pair()?;
             let mut command = processes::helper(MEMBER_ROLE);
@@ -41,7 +57,7 @@ impl Team {
             let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
             let process = process.context("cannot start a process of the trial")?;
             socket.set_write_timeout(Some(timeout))?;
-            let mut member = Member { process, socket, read_timeout: Duration::ZERO };
+            let mut member = Member { process, socket, read_timeout: Duration::ZERO, child_ended };
             // A member that has gone is noticed when its answer is due.
             let _ = protocol::send(
                 &mut member.socket,
@@ -83,13 +99,31 @@ impl Member {
             self.socket.set_read_timeout(Some(self.read_timeout))?;
         }
         loop {
-            match protocol::receive(&mut self.socket) {
+            match self.reap_until_answer().and_then(|()| protocol::receive(&mut self.socket)) {
                 Ok(Answer::Busy) => {}
                 Ok(Answer::Failed(reason)) => bail!(reason),
                 Ok(answer) => return Ok(answer),
                 Err(error) => return Err(self.explain(&error, timeout)),
             }
         }
+    }
+
+    fn reap_until_answer(&self) -> io::Result<()> {
+        let Some(mut child_ended) = self.child_ended else { return Ok(()) };
+        let started = Instant::now();
+        while let Some(left) = self.read_timeout.checked_sub(started.elapsed()) {
+            let mut watched = [self.socket.as_fd(), child_ended.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let _ = ppoll(&mut watched, Some(left.into()), None);
+            match watched.map(|fd| fd.any() == Some(true)) {
+                [true, _] => return Ok(()),
+                [false, true] => {
+                    let _ = child_ended.read(&mut [0; 64]);
+                    processes::reap_orphans(self.process.id());
+                }
+                [false, false] => {}
+            }
+        }
+        Err(ErrorKind::WouldBlock.into())
     }
 
     fn explain(&mut self, error: &io::Error, timeout: Duration) -> anyhow::Error {
@@ -109,7 +143,10 @@ impl Drop for Team {
     fn drop(&mut self) {
         // They have nothing to save. The round reaps them, with whatever they started.
         for member in &mut self.members {
-            let _ = member.process.kill();
+            // The id of one that was reaped as an orphan may be another process's by now.
+            if let Ok(None) = member.process.try_wait() {
+                let _ = member.process.kill();
+            }
         }
     }
 }

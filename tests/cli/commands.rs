@@ -110,6 +110,7 @@ fn bash_syntax_that_sh_would_misread_is_refused() {
     let run = |keys: &str| place.sh(&format!("abperf run command {keys} --rounds 1"));
     run("-a 'cmd=sleep 0.05 &> /dev/null' -b 'cmd=sleep 0.2 &> /dev/null'").expect(2).says("write `>FILE 2>&1`");
     run("--set 'cmd=for i in {1..100}; do true; done'").expect(2).says("does not expand `{1..9}`");
+    run("--set 'cmd=echo -e a'").expect(2).says("use `printf`");
     run("--set cmd=true -b 'setup=make &>log'").expect(2).says("setup is run by /bin/sh");
     run("--set \"cmd=bash -c 'true &> /dev/null'\"").expect(0);
 }
@@ -134,4 +135,39 @@ fn a_daemon_is_ended_after_each_run_and_the_report_says_that_all_were_cold() {
     let report = place.run(0, "command --set 'cmd=sh client' --vary name=a,b --set trial=300ms --rounds 2");
     assert_holds(&report["cells"][0]["notes"], "every run was cold");
     assert_eq!(place.read("log"), "");
+}
+
+/// A daemon that speaks as it ends, and a `stop` that waits for its process id to go, as `pg_ctl` may.
+fn place_with_daemon() -> Place {
+    let place = Place::in_memory();
+    let ending = "trap 'echo bye; echo stopped >>log; exit' TERM";
+    place.write("daemon", format!("{ending}; echo started >>log; echo $$ >pid; while :; do sleep 0.01; done"));
+    place.write("start", "rm -f pid; setsid -f sh daemon; until test -s pid; do sleep 0.01; done");
+    place.write("stop", "kill $(cat pid) || exit 1; while kill -0 $(cat pid); do sleep 0.01; done");
+    place
+}
+
+#[test]
+fn a_daemon_lives_until_teardown_and_is_reaped_as_soon_as_it_is_stopped() {
+    for keys in [
+        "--set 'cmd=sh start' --set 'teardown=sh stop'",
+        "--set 'setup=sh start' --set 'cmd=sh stop && sh start' --set 'teardown=sh stop'",
+        "--set 'cmd=sh start && sh stop' --set teardown=true",
+        // Here abperf ends it, and gives it the time to end cleanly.
+        "--set 'cmd=sh start' --set setup=true",
+    ] {
+        let place = place_with_daemon();
+        let report = place.run(0, &format!("command {keys} --vary name=a,b --set timeout=20s --rounds 2"));
+        assert_eq!(count(&report, 0, 1, "run"), 2, "{keys}");
+        let log = place.read("log");
+        assert!(log.lines().count() >= 8 && log.replace("started\nstopped\n", "").is_empty(), "{keys}: {log}");
+    }
+}
+
+#[test]
+fn a_daemon_that_ignores_signals_is_killed() {
+    let place = Place::in_memory();
+    place.write("start", "trap '' TERM INT; setsid -f sleep 600");
+    let report = place.run(0, "command -a cmd=true -b 'cmd=sh start' --set warmup=0 --set profile=false --rounds 1");
+    assert_holds(&report["cells"][0]["notes"], "abperf ended them");
 }

@@ -61,7 +61,8 @@ impl Inspector {
             0 if self.shell.is_none() => {
                 self.shell = Some(thread);
                 let follow = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
-                let hold = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_EXITKILL;
+                // A daemon must outlive its tracer, for `teardown` to stop it.
+                let hold = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACEEXIT;
                 let _ = ptrace::setoptions(thread, follow | hold);
                 self.starting(thread);
             }

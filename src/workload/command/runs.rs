@@ -18,8 +18,10 @@ use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
 /// Adds what a run printed to the findings. An error means that the work was not done.
 pub type Reader = Box<dyn Fn(&Printed, &Usage, &mut Findings) -> Result<()> + Sync>;
 
-const LEFT_PROCESSES: &str = "the command left processes running; they were ended after each run, so every run was \
+const LEFT_PROCESSES: &str = "the command left processes running; abperf ended them after each run, so every run was \
     cold, and their work is not measured";
+const LEFT_TO_TEARDOWN: &str =
+    "the command left processes running, whose work is not measured; abperf ended any that teardown did not";
 
 pub struct Shell {
     text: String,
@@ -28,6 +30,8 @@ pub struct Shell {
     inspect: bool,
     /// Whether whatever the command leaves becomes this process's child, however it detaches itself.
     adopts: bool,
+    /// Whether what the command leaves is for `teardown` to stop. The worker ends the rest after that.
+    spares: bool,
     leaves_server: bool,
     reader: Option<Reader>,
     child_changed: UnixStream,
@@ -42,15 +46,16 @@ impl Shell {
     pub(super) fn adopting(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
         // A traced process cannot end until its tracer has, so the worker ends those after the trial.
         let adopts = !seat.inspect;
+        let spares = seat.keys.get("teardown").is_some();
         nix::sys::prctl::set_child_subreaper(adopts)?;
-        Ok(Box::new(Self { adopts, ..Self::new(seat, text, reader)? }))
+        Ok(Box::new(Self { adopts, spares, ..Self::new(seat, text, reader)? }))
     }
 
     fn new(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Self> {
         let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
         let (dir, environment) = (seat.dir.into(), seat.environment.into());
         let Seat { inspect, leaves_server, .. } = *seat;
-        Ok(Self { text, dir, environment, inspect, adopts: false, leaves_server, reader, child_changed })
+        Ok(Self { text, dir, environment, inspect, adopts: false, spares: false, leaves_server, reader, child_changed })
     }
 }
 
@@ -72,8 +77,12 @@ struct Runs<'a> {
 
 impl Runs<'_> {
     fn start(&mut self) -> Result<Run> {
-        let Shell { text, dir, environment, inspect, reader, .. } = self.shell;
-        let start = |inspector| Run::start(text, dir, environment, inspector, reader.is_some());
+        let Shell { text, dir, environment, inspect, adopts, reader, .. } = self.shell;
+        let start = |inspector| {
+            let mut run = Run::start(text, dir, environment, inspector, reader.is_some())?;
+            run.reaps_orphans = *adopts;
+            anyhow::Ok(run)
+        };
         if *inspect && self.inspection.is_none() {
             match start(Some(Inspector::new(text, dir))) {
                 Ok(run) => return Ok(run),
@@ -83,11 +92,13 @@ impl Runs<'_> {
         start(None)
     }
 
-    /// Ends what a finished run left. If it `is_timed`, work among that is an error.
+    /// Ends what a finished run left, unless it is spared. If it `is_timed`, work among that is an error.
     fn clear(&mut self, run: &mut Run, usage: &Usage, is_timed: bool) -> Result<()> {
         if !self.shell.adopts {
-            self.left_server |= run.end_group() && !self.shell.inspect;
-            return Ok(());
+            if !self.shell.spares {
+                self.left_server |= run.end_group() && !self.shell.inspect;
+            }
+            return if self.shell.inspect { run.hand_over_output() } else { Ok(()) };
         }
         if !background::is_any() {
             return Ok(());
@@ -97,7 +108,11 @@ impl Runs<'_> {
             true => background::watch(usage.wall, |limit| run.linger(&self.shell.child_changed, limit))?,
             false => Left::Server,
         };
-        processes::end_descendants();
+        if self.shell.spares {
+            run.hand_over_output()?;
+        } else {
+            processes::stop_descendants();
+        }
         if let Left::Work(time) = left {
             bail!(
                 "the command left work in the background, which went on for {} ms or more after its shell and would \
@@ -160,7 +175,7 @@ impl Lane for Runs<'_> {
         let mean = |of: fn(&Usage) -> f64| self.measured.iter().map(of).sum::<f64>() / self.measured.len() as f64;
         let mut found = self.found.clone();
         if self.left_server {
-            found.notes.push(LEFT_PROCESSES.into());
+            found.notes.push(if self.shell.spares { LEFT_TO_TEARDOWN } else { LEFT_PROCESSES }.into());
         }
         Findings {
             values: vec![

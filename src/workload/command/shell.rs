@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{SigHandler, Signal, killpg, signal};
 use nix::unistd::Pid;
 
 use super::inspector::Inspector;
@@ -92,6 +92,8 @@ pub struct Run {
     /// The time that it ran before it was last paused.
     earlier: Duration,
     pub inspector: Option<Inspector>,
+    /// Whether every other child of this process is an orphan of the command, which may be waiting for it to go.
+    pub reaps_orphans: bool,
 }
 
 impl Run {
@@ -117,7 +119,15 @@ impl Run {
         unsafe { command.pre_exec(hook) };
         let (buffer, resumed) = (vec![0; 1 << 16], Instant::now());
         let pid = Pid::from_raw(command.spawn().context("cannot start /bin/sh")?.id() as i32);
-        Ok(Self { pid, outputs: [stdout, stderr], buffer, resumed, earlier: Duration::ZERO, inspector })
+        Ok(Self {
+            pid,
+            outputs: [stdout, stderr],
+            buffer,
+            resumed,
+            earlier: Duration::ZERO,
+            inspector,
+            reaps_orphans: false,
+        })
     }
 
     pub fn pause(mut self) -> Result<Self> {
@@ -169,8 +179,8 @@ impl Run {
     fn reap(&mut self) -> Result<Option<Usage>> {
         // SAFETY: `rusage` is all integers, for which zero is a value.
         let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
-        let (wanted, flags) =
-            (if self.inspector.is_some() { -1 } else { self.pid.as_raw() }, libc::WNOHANG | libc::__WALL);
+        let wanted = if self.inspector.is_some() || self.reaps_orphans { -1 } else { self.pid.as_raw() };
+        let flags = libc::WNOHANG | libc::__WALL;
         loop {
             // SAFETY: both pointers are to locals of the right types.
             let pid = Errno::result(unsafe { libc::wait4(wanted, &mut status, flags, &mut usage) })?;
@@ -196,6 +206,29 @@ impl Run {
     /// Ends what remains of the shell's process group, and says whether anything did.
     pub fn end_group(&self) -> bool {
         killpg(self.pid, Signal::SIGKILL).is_ok()
+    }
+
+    /// Has other processes empty the pipes from now on, so that a daemon's next message does not end it with SIGPIPE.
+    /// They end when the last writer does.
+    pub fn hand_over_output(&mut self) -> Result<()> {
+        self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
+        for pipe in self.outputs.iter_mut().filter_map(|output| output.pipe.take()) {
+            fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
+            let mut reader = Command::new("/bin/sh");
+            reader.args(["-c", "while read -r line; do :; done"]).stdin(pipe).stdout(Stdio::null());
+            // The signals that ask the daemon to end come to these too.
+            let hook = || {
+                for ignored in [Signal::SIGTERM, Signal::SIGINT] {
+                    // SAFETY: ignoring a signal installs no handler.
+                    unsafe { signal(ignored, SigHandler::SigIgn) }?;
+                }
+                Ok(())
+            };
+            // SAFETY: the hook only makes system calls, which is safe between fork and exec.
+            unsafe { reader.pre_exec(hook) };
+            reader.stderr(Stdio::null()).spawn().context("cannot start /bin/sh")?;
+        }
+        Ok(())
     }
 
     pub fn printed(&self) -> Printed {
