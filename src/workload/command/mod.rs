@@ -1,6 +1,7 @@
 //! `command`: any shell command, timed from start to exit, or judged by its own results if it is a known tool.
 
 mod background;
+mod exec;
 mod inspector;
 mod launcher;
 mod runs;

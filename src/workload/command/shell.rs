@@ -17,6 +17,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigHandler, Signal, killpg, signal};
 use nix::unistd::Pid;
 
+use super::exec::Exec;
 use super::inspector::Inspector;
 
 const KEPT_BYTES: usize = 4096;
@@ -106,12 +107,15 @@ impl Run {
     ) -> Result<Self> {
         let ((stdout, out), (stderr, err)) = (Output::new(keep_output)?, Output::new(keep_output)?);
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", text]).current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
-        command.envs(environment.iter().cloned());
+        command.current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
+        let exec = Exec::of_shell(text, environment)?;
         let traced = inspector.is_some();
         let hook = move || {
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-            Ok(if traced { nix::sys::ptrace::traceme() } else { Ok(()) }?)
+            if traced {
+                nix::sys::ptrace::traceme()?;
+            }
+            Err(exec.run())
         };
         // Any hook makes this a real fork. After a vfork the kernel would count all of this process's
         // memory into the command's peak.
