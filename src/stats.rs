@@ -29,6 +29,15 @@ pub struct Interval {
 }
 
 impl Interval {
+    /// Values near the limits of floating point can overflow on the way here, and then there is no interval.
+    fn of(centre: f64, error: f64, student: StudentsT, alpha: f64) -> Option<Self> {
+        (centre.is_finite() && error.is_finite() && error > 0.0).then(|| Self {
+            centre,
+            half_width: student.inverse_cdf(1.0 - alpha / 2.0) * error,
+            p: 2.0 * student.sf((centre / error).abs()),
+        })
+    }
+
     pub fn low(&self) -> f64 {
         self.centre - self.half_width
     }
@@ -58,11 +67,7 @@ pub fn critical_t(samples: usize, alpha: f64) -> Option<f64> {
 fn around(centre: f64, deviations: &[f64], alpha: f64) -> Option<Interval> {
     let spread = summarize(deviations).stddev.filter(|spread| spread.is_finite() && *spread > 1e-12)?;
     let error = spread / (deviations.len() as f64).sqrt();
-    Some(Interval {
-        centre,
-        half_width: critical_t(deviations.len(), alpha)? * error,
-        p: 2.0 * student(deviations.len())?.sf((centre / error).abs()),
-    })
+    Interval::of(centre, error, student(deviations.len())?, alpha)
 }
 
 /// The interval of the mean of `values`.
@@ -80,8 +85,7 @@ pub fn trimmed_interval(values: &[f64], trim: f64, alpha: f64) -> Option<Interva
     let (all, count, centre) = (values.len() as f64, kept.len() as f64, kept.mean());
     let error =
         Some((winsorised.variance() * (all - 1.0) / (count * (count - 1.0))).sqrt()).filter(|error| *error > 1e-12)?;
-    let p = 2.0 * student(kept.len())?.sf((centre / error).abs());
-    Some(Interval { centre, half_width: critical_t(kept.len(), alpha)? * error, p })
+    Interval::of(centre, error, student(kept.len())?, alpha)
 }
 
 /// The interval of the logarithm of the mean of `values`, by the delta method.
@@ -111,12 +115,7 @@ pub fn log_ratio_interval_of_series(baseline: &[f64], candidate: &[f64], unseen:
     // Satterthwaite's rule. The unseen drift is assumed and not estimated, so it costs no freedom.
     let freedom = variance.powi(2) / parts.iter().map(|(variance, freedom)| variance.powi(2) / freedom).sum::<f64>();
     let centre = ratio(baseline, candidate)?.ln();
-    let student = StudentsT::new(0.0, 1.0, freedom.min(1e4)).ok()?;
-    Some(Interval {
-        centre,
-        half_width: student.inverse_cdf(1.0 - alpha / 2.0) * variance.sqrt(),
-        p: 2.0 * student.sf((centre / variance.sqrt()).abs()),
-    })
+    Interval::of(centre, variance.sqrt(), StudentsT::new(0.0, 1.0, freedom.min(1e4)).ok()?, alpha)
 }
 
 /// The two parts of the variance of the logarithm of a series' mean, each with its degrees of freedom.
@@ -239,6 +238,19 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_interval_is_finite_or_absent(powers in prop::collection::vec((-320..=308, -320..=308), 2..7)) {
+            let value = |power: i32| format!("1e{power}").parse::<f64>().unwrap();
+            let (one, other): (Vec<f64>, Vec<f64>) = powers.into_iter().map(|(a, b)| (value(a), value(b))).unzip();
+            for interval in [
+                log_ratio_interval(&one, &other, 0.05),
+                log_ratio_interval_of_series(&one, &other, 0.0, 0.05),
+                trimmed_interval(&one, 0.2, 0.05),
+            ] {
+                prop_assert!(interval.is_none_or(|own| own.low().is_finite() && (0.0..=1.0).contains(&own.p)));
+            }
+        }
 
         #[test]
         fn swapping_the_sides_inverts_and_scaling_shifts(
