@@ -181,8 +181,8 @@ impl Instance {
         if let Some(engine) = self.table().engine().filter(|_| has_own_sql(&self.keys) && !has_default) {
             greeting.push(format!("SET default_storage_engine = '{engine}'"));
         }
-        let is_wide =
-            self.keys.get("sql").is_some() && (!self.is_shared() || sql::may_look_outside(self.keys.text("sql")));
+        let is_wide = self.keys.get("sql").is_some()
+            && (!self.is_shared() || sql::clients_may_look_outside(self.keys.text("sql"), self.keys.text("schema")));
         [greeting, self.enter(is_wide)].concat()
     }
 

@@ -7,7 +7,7 @@ mod token;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::reach::{Names, foreign_database, may_look_outside};
+pub use self::reach::{Names, clients_may_look_outside, foreign_database, may_look_outside};
 pub use self::routine::{Routine, is_among, is_dynamic, names_in_full, reached, written};
 use self::split::statements;
 use self::token::{Kind, Token, code, tokens};

@@ -13,14 +13,31 @@ pub type Names = BTreeSet<String>;
 /// Whether a statement may look names up in `public`, and wherever else PostgreSQL does.
 ///
 /// That is how functions and types are found. But `DROP FUNCTION IF EXISTS f` must never find the real one.
-pub fn may_look_outside(text: &str) -> bool {
-    let words: Vec<String> = words(text).collect();
+pub fn may_look_outside(statement: &str) -> bool {
+    let code = code(statement, Dialect::Postgres);
+    // Only a body holds further statements. Elsewhere these words may be columns or values.
+    let has_body = code.first().is_some_and(|verb| verb.is("do")) || makes_routine(&code);
+    let start = code.iter().take(2).map(|token| token.text.to_lowercase());
+    let words: Vec<String> = if has_body { words(statement).collect() } else { start.collect() };
     !words.windows(2).any(|pair| match pair[0].as_str() {
         "drop" | "grant" | "revoke" => true,
         "alter" => !["table", "column"].contains(&pair[1].as_str()),
         "comment" => pair[1] == "on",
         _ => false,
     })
+}
+
+fn makes_routine(code: &[Token]) -> bool {
+    code.first().is_some_and(|verb| verb.is("create"))
+        && code.iter().take(4).any(|token| token.is_any(&["function", "procedure"]))
+}
+
+/// Whether the connections that run `sql` may look outside. What `schema` defines looks where its caller does.
+pub fn clients_may_look_outside(sql: &str, schema: &str) -> bool {
+    let mut acting = statements(schema, Dialect::Postgres);
+    acting.retain(|statement| makes_routine(&code(statement, Dialect::Postgres)));
+    acting.extend(statements(sql, Dialect::Postgres));
+    acting.iter().all(|statement| may_look_outside(statement))
 }
 
 /// Whether a statement could make bare names mean what is outside abperf's schema.
@@ -97,6 +114,8 @@ mod tests {
     fn what_drops_or_alters_a_function_or_a_type_may_not_look_outside() {
         assert!(!may_look_outside("DROP FUNCTION IF EXISTS f") && !may_look_outside("ALTER TYPE t ADD VALUE 'a'"));
         assert!(may_look_outside("ALTER TABLE sbtest1 ADD v vector"));
+        assert!(clients_may_look_outside("SELECT f('grant') FROM t JOIN comment ON true", "DROP TABLE IF EXISTS t"));
+        assert!(!clients_may_look_outside("CALL p()", "CREATE PROCEDURE p() AS 'DROP FUNCTION f' LANGUAGE sql"));
     }
 
     #[test]

@@ -82,10 +82,17 @@ pub fn is_dynamic(text: &str) -> bool {
     all.windows(2).any(|pair| pair[0] == "execute" && !["function", "procedure", "on"].contains(&pair[1].as_str()))
 }
 
-/// The words of those statements in `text` that write. If it is dynamic, that is every word.
+/// The words that do not follow a dot, as the table in a full name does.
+fn bare_words(text: &str) -> Vec<String> {
+    let ends_a_name = |part: &str| part.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '"');
+    let parts = text.split('.').enumerate();
+    parts.flat_map(|(index, part)| words(part).skip(usize::from(index > 0 && ends_a_name(part)))).collect()
+}
+
+/// The bare words of those statements in `text` that write. If it is dynamic, that is every word.
 pub fn written(text: &str) -> Names {
     let is_dynamic = is_dynamic(text);
-    let statements = text.split(';').map(|statement| words(statement).collect::<Vec<_>>());
+    let statements = text.split(';').map(bare_words);
     statements.filter(|all| is_dynamic || (0..all.len()).any(|at| is_write(all, at))).flatten().collect()
 }
 
@@ -118,5 +125,6 @@ mod tests {
         let is_written = |text| is_among("Order Items", &written(text));
         assert!(is_written("SELECT 1; TRUNCATE \"Order Items\"") && is_written("t := 'Order Items'; EXECUTE q || t"));
         assert!(!is_written("SELECT 1 FROM \"Order Items\" FOR UPDATE; DELETE FROM log"));
+        assert!(!is_among("orders", &written("INSERT INTO log SELECT * FROM public.orders")));
     }
 }
