@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::{SMALL, run};
-use crate::support::{AS_NOBODY, Place, assert_holds, assert_invalid, difference, has, has_postgres, is_root, proved};
+use crate::support::{
+    ABPERF, AS_NOBODY, Place, assert_holds, assert_invalid, difference, has, has_postgres, is_root, proved,
+};
 
 /// Runs a variant with all of `variables` beside one with none, and checks that each is proved.
 fn proves(keys: &str, variables: &[&str]) -> Value {
@@ -100,8 +102,10 @@ fn variables_that_would_commit_nothing_or_reach_the_users_files_are_refused() {
 fn making_a_server_leaves_the_temporary_tables_of_another_alone() {
     if is_root() && has("mariadbd") {
         let table = "'/tmp/#sql-temptable-1.MAI'";
-        let run = format!("abperf run {SMALL} --set server=mariadb --set tests=point-query");
-        let script = format!("set -e; mount -t tmpfs none /tmp; {AS_NOBODY} touch {table}; {run}; ls {table}");
+        let run = format!("./abperf run {SMALL} --set server=mariadb --set tests=point-query");
+        // The mount would hide a program that was built under /tmp.
+        let script =
+            format!("set -e; cp '{ABPERF}' .; mount -t tmpfs none /tmp; {AS_NOBODY} touch {table}; {run}; ls {table}");
         Place::isolated().sh(&script).expect(0);
     }
 }
