@@ -74,7 +74,7 @@ impl Draft {
             // A workload's name may have dots of its own.
             let splits = || given.name.match_indices('.').map(|(at, _)| (&given.name[..at], &given.name[at + 1..]));
             let is_workload = |(scope, _): &(&str, &str)| self.workloads.iter().any(|own| own.is_called(scope));
-            let Some((scope, name)) = splits().filter(is_workload).last().or(splits().next()) else { continue };
+            let Some((scope, name)) = splits().rfind(is_workload).or(splits().next()) else { continue };
             let named = self.workloads.iter().find(|workload| workload.is_called(scope));
             let entries = || self.workloads.iter().filter_map(|workload| catalogue.workload(&workload.kind.value));
             let is_key = entries().any(|entry| catalogue.key(entry, &given.name).is_some());
