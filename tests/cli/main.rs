@@ -23,6 +23,7 @@ mod results;
 mod resume;
 mod secrets;
 mod signals;
+mod sizes;
 mod skip;
 mod support;
 mod tools;
