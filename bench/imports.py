@@ -4,10 +4,13 @@ import itertools
 import json
 import random
 import re
+import statistics
+import time
 from collections import Counter
+from collections.abc import Callable
 
 from scipy import stats
-from tools import ABPERF, MEMORY, output, scratch
+from tools import ABPERF, MEMORY, interleave, output, paired, scratch
 
 COMMANDS = ["seq 300000", "sh -c 'seq 30000 | sort -r'", "gzip -c /bin/sh", "sha256sum /bin/bash", "ls -lR /etc"]
 
@@ -25,6 +28,27 @@ def reading(repeats: int = 10_000) -> None:
             timer = ["/usr/bin/time", "-f", "%e s, %M KiB", "-o", str(directory / "time")]
             output([*timer, ABPERF, "compare", directory / f"{count}-0", directory / f"{count}-1"])
             print(f"{count:,} files, {count * len(text) / 1e6:.0f} MB: {(directory / 'time').read_text().strip()}")
+
+
+def variants(repeats: int = 5) -> None:
+    """How the time to report one cell grows with its variants, against the time for 25."""
+    with scratch(MEMORY) as directory:
+
+        def report(count: int) -> Callable[[], float]:
+            file, values = directory / str(count), ",".join(map(str, range(count)))
+            keys = ["--set=cmd=true", "--set=profile=false", f"--vary=env.N={values}"]
+            output([ABPERF, "run", "command", *keys, "--rounds=2", "-o", file])
+
+            def seconds() -> float:
+                started = time.monotonic()
+                output([ABPERF, "report", file, "--format=json"])
+                return time.monotonic() - started
+
+            return seconds
+
+        times = interleave({str(count): report(count) for count in (25, 50, 100)}, repeats)
+    for count, own in times.items():
+        print(f"{count} variants: {statistics.median(own):.3f} s, {paired(times['25'], own) if count != '25' else 1}")
 
 
 def hyperfine(repeats: int = 100) -> None:

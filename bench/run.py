@@ -26,6 +26,7 @@ BENCHMARKS: list[Callable[..., None]] = [
     honesty.coverage,
     honesty.agreement,
     imports.reading,
+    imports.variants,
     imports.hyperfine,
     databases.counters,
     databases.clients,
