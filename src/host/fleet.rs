@@ -131,7 +131,8 @@ impl Fleet {
         let is_wanted =
             shape.needs_inspection || self.plan.points[plan.point].keys[0].time("warmup") != Some(Duration::ZERO);
         let mut warm_up = Outcome::default();
-        if station.place != Place::Local && shape.counted && is_wanted && !plan.inspect && !cold.is_empty() {
+        if station.place != Place::Local && shape.kind.runs_command() && is_wanted && !plan.inspect && !cold.is_empty()
+        {
             let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1) };
             warm_up = up
                 .connection

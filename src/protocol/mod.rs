@@ -55,17 +55,8 @@ pub struct Shape {
     pub data: Data,
     /// Whether a trial runs on several CPUs at once.
     pub parallel: bool,
-    /// Whether a trial is a number of runs, as of a command, and not a length of time.
-    pub counted: bool,
-    /// Whether a trial is one pass of a fixed amount of work.
-    pub fixed: bool,
-    /// Whether a run may use up what was prepared for its trial, so that a trial is exactly one run.
-    pub runs_once: bool,
-    /// Whether its output may turn out to be a known tool's.
-    pub reports: bool,
-    /// Whether a trial starts a server, which is then the program that its settings are for.
-    pub serves: bool,
-    /// The share of that server's CPUs that a rate is to be found for.
+    pub kind: TrialKind,
+    /// The share of its server's CPUs that a rate is to be found for.
     pub server_share: Option<f64>,
     /// How long a trial should be, where the usual is too short.
     pub trial: Option<Duration>,
@@ -79,11 +70,6 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Whether a trial may repeat its work, to warm up or to fill its length.
-    pub fn repeats(&self) -> bool {
-        !self.fixed && !self.runs_once
-    }
-
     /// For the more demanding of the two, in each respect.
     pub fn with(self, other: Self) -> Self {
         Self {
@@ -93,11 +79,7 @@ impl Shape {
             syncs_at_end: self.syncs_at_end || other.syncs_at_end,
             data: self.data,
             parallel: self.parallel || other.parallel,
-            counted: self.counted || other.counted,
-            fixed: self.fixed || other.fixed,
-            runs_once: self.runs_once || other.runs_once,
-            reports: self.reports || other.reports,
-            serves: self.serves || other.serves,
+            kind: self.kind.max(other.kind),
             server_share: self.server_share.or(other.server_share),
             trial: self.trial.max(other.trial),
             patience: self.patience.max(other.patience),
@@ -105,6 +87,52 @@ impl Shape {
             looks: self.looks.into_iter().filter(|look| other.looks.contains(look)).collect(),
             notes: [self.notes, other.notes].concat(),
         }
+    }
+}
+
+/// What one trial of a workload is. Where variants differ in it, their point is scheduled for the later kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum TrialKind {
+    /// abperf's own threads work for a length of time.
+    #[default]
+    Timed,
+    /// abperf's threads are a server's clients for a length of time. The trial starts that server, and the variant's
+    /// settings are for it.
+    Served,
+    /// abperf's own threads make one pass over a fixed amount of work.
+    FixedWork,
+    /// A command runs a number of times.
+    Runs {
+        /// Whether a run may use up what was prepared for its trial, so that a trial is exactly one run.
+        is_single: bool,
+        /// Whether the command's output may turn out to be a known tool's.
+        may_report: bool,
+    },
+    /// A known tool runs once, and times itself.
+    Tool,
+}
+
+impl TrialKind {
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Timed | Self::Served)
+    }
+
+    pub fn runs_command(self) -> bool {
+        matches!(self, Self::Runs { .. } | Self::Tool)
+    }
+
+    /// Whether the work is another program's, and not that of abperf's own process.
+    pub fn delegates(self) -> bool {
+        self.runs_command() || self == Self::Served
+    }
+
+    /// Whether a trial may repeat its work, to warm up or to fill its length.
+    pub fn repeats(self) -> bool {
+        self.is_timed() || matches!(self, Self::Runs { is_single: false, .. })
+    }
+
+    pub fn may_report(self) -> bool {
+        matches!(self, Self::Runs { may_report: true, .. })
     }
 }
 

@@ -228,7 +228,7 @@ impl Runner<'_, '_> {
 
         let Method::Sliced { turns } = method else { return Ok(()) };
         let course = &mut self.courses[point];
-        if course.shape.counted {
+        if course.shape.kind.runs_command() {
             course.carry_over.add_sliced_commands(outcome);
             if self.record.points[point].rounds % carry_over::COMMAND_CHECK_EVERY == 1 {
                 let whole = self.pilot(point, style.as_whole())?;

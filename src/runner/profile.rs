@@ -71,7 +71,7 @@ impl Runner<'_, '_> {
             return Some(Style { length: wanted.min(room / steps), ..style }).filter(|style| style.length >= least);
         };
         let run = per_trial(measured).div_f64(runs.into());
-        let wanted = if !course.shape.repeats() || self.has_tool(point) {
+        let wanted = if !course.shape.kind.repeats() || self.has_tool(point) {
             1
         } else {
             (usual.div_duration_f64(run) as u32).max(1)

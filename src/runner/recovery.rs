@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::budget;
 use super::style::Slicing;
 use crate::plan::Plan;
-use crate::protocol::{Data, Limit, Shape, Tally, Turn};
+use crate::protocol::{Data, Limit, Shape, Tally, TrialKind, Turn};
 use crate::stats;
 
 /// A pilot's turn is timed in these steps, in microseconds. The last stands for the recovered rate.
@@ -27,7 +27,7 @@ pub fn shortest(shape: &Shape) -> Slicing {
         // The other CPUs go idle between any two turns, so the check cannot see what waking them costs.
         Shape { parallel: true, .. } => 4000,
         // A turn must hold enough round trips.
-        Shape { serves: true, .. } => 500,
+        Shape { kind: TrialKind::Served, .. } => 500,
         _ => STEPS[0],
     }))
 }
@@ -38,7 +38,7 @@ fn with_head(head: Duration) -> Slicing {
 
 /// How many turns each variant gets in the pilot; none if a third of its time does not allow enough.
 pub fn repeats(plan: &Plan, point: usize, shape: &Shape) -> Option<u32> {
-    let most = if shape.serves { MOST_REPEATS_WITH_SERVER } else { MOST_REPEATS };
+    let most = if shape.kind == TrialKind::Served { MOST_REPEATS_WITH_SERVER } else { MOST_REPEATS };
     let turn = Duration::from_micros(STEPS.iter().sum());
     let affordable = budget::share(plan, point).map_or(most, |share| (share / 3).div_duration_f64(turn) as u32);
     (affordable >= LEAST_REPEATS).then_some(affordable.min(most))

@@ -24,7 +24,7 @@ impl Runner<'_, '_> {
     /// Whether a command's output is to be read: in its first round, and after that if it was a tool's.
     pub(super) fn listens(&self, point: usize) -> bool {
         let course = &self.courses[point];
-        course.shape.reports && course.freshness.is_some() && (self.is_untried(point) || self.has_tool(point))
+        course.shape.kind.may_report() && course.freshness.is_some() && (self.is_untried(point) || self.has_tool(point))
     }
 
     pub(super) fn has_tool(&self, point: usize) -> bool {

@@ -69,7 +69,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
         if !changed.is_empty() {
             break;
         }
-        let limit = if shape.counted || shape.fixed { Limit::Runs(1) } else { Limit::Time(Duration::from_millis(10)) };
+        let limit = if shape.kind.is_timed() { Limit::Time(Duration::from_millis(10)) } else { Limit::Runs(1) };
         let (method, timeout) =
             (Method::Whole { warmup: Duration::ZERO, limit }, style::timeout(&record.plan.points[point], shape));
         let inspect = known.keys().any(|name| name.starts_with("program "));
@@ -80,7 +80,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
             order,
             method,
             inspect,
-            listen: shape.reports,
+            listen: shape.kind.may_report(),
             load: Load::Seeking(None),
             timeout,
             seed: 0,

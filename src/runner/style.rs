@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Runner, budget, recovery};
 use crate::host::Halt;
 use crate::plan::{Plan, Point};
-use crate::protocol::{Data, Limit, Method, Outcome, Shape, Turn};
+use crate::protocol::{Data, Limit, Method, Outcome, Shape, TrialKind, Turn};
 use crate::record::{Measured, Purpose};
 use crate::units::Metric;
 
@@ -60,7 +60,7 @@ pub fn wants_slices(point: &Point, shape: &Shape) -> bool {
 }
 
 pub fn timeout(point: &Point, shape: &Shape) -> Duration {
-    let seconds = if shape.counted || shape.fixed {
+    let seconds = if !shape.kind.is_timed() {
         3600
     } else if shape.writes {
         300
@@ -73,7 +73,7 @@ pub fn timeout(point: &Point, shape: &Shape) -> Duration {
 impl Style {
     /// The style before any pilot has run.
     pub fn planned(plan: &Plan, point: usize, shape: &Shape, sliced: bool) -> Self {
-        let (warmup, usual) = match (shape.counted || shape.fixed, sliced, shape.writes) {
+        let (warmup, usual) = match (!shape.kind.is_timed(), sliced, shape.writes) {
             (true, _, _) => (Duration::ZERO, COMMAND_TRIAL),
             (_, true, _) => (ms(5), ms(50)),
             (_, false, false) => (ms(50), ms(200)),
@@ -85,11 +85,11 @@ impl Style {
         let longest = keys.time("trial").unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
         let length = keys.time("trial").unwrap_or(usual.min(longest));
         let style = Self {
-            warmup: keys.time("warmup").filter(|_| shape.repeats()).unwrap_or(warmup.min(length / 4)),
+            warmup: keys.time("warmup").filter(|_| shape.kind.repeats()).unwrap_or(warmup.min(length / 4)),
             // What a write measures depends on how long it runs, so that must not change between rounds.
             longest: if shape.writes { length } else { longest },
             length,
-            runs: (shape.counted || shape.fixed).then_some(1),
+            runs: (!shape.kind.is_timed()).then_some(1),
             slicing: None,
             rate: None,
         };
@@ -160,14 +160,14 @@ impl Runner<'_, '_> {
         let (sliced, forced) = (wants_slices(planned, &shape), planned.keys[0].is_on("slice"));
         let warning = match (&shape.cannot_slice, &shape.unsafe_to_slice) {
             (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
-            (_, Some(why)) if sliced && !shape.counted => {
+            (_, Some(why)) if sliced && !shape.kind.runs_command() => {
                 Some(format!("sliced on request, which can mislead because {why}"))
             }
             _ => None,
         };
         shape.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
 
-        if shape.counted || shape.fixed {
+        if !shape.kind.is_timed() {
             return self.command_style(point, sliced);
         }
         if let Some(share) = shape.server_share {
@@ -204,8 +204,8 @@ impl Runner<'_, '_> {
     fn command_style(&mut self, point: usize, sliced: bool) -> Result<Style, Halt> {
         let style = Style::planned(&self.record.plan, point, &self.courses[point].shape, false);
         let keys = &self.record.plan.points[point].keys[0];
-        let Shape { fixed, needs_inspection, .. } = self.courses[point].shape;
-        let repeats = self.courses[point].shape.repeats();
+        let Shape { kind, needs_inspection, .. } = self.courses[point].shape;
+        let repeats = self.courses[point].shape.kind.repeats();
         let needs_pilot = keys.get("trial").is_some() && repeats || sliced || needs_inspection;
         if keys.time("warmup") == Some(Duration::ZERO) && !needs_pilot {
             return Ok(style);
@@ -213,7 +213,7 @@ impl Runner<'_, '_> {
         let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);
         for _ in 0..COMMAND_PILOTS {
             let pilot = self.pilot(point, style)?;
-            if fixed || self.has_tool(point) {
+            if matches!(kind, TrialKind::FixedWork | TrialKind::Tool) || self.has_tool(point) {
                 if sliced {
                     self.note(point, "not sliced, because the tool times itself")?;
                 }

@@ -112,7 +112,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn runs_command(&self) -> bool {
-        self.context.surveyed.shape.counted
+        self.context.surveyed.shape.kind.runs_command()
     }
 
     fn delegates(&self) -> bool {

@@ -106,7 +106,7 @@ fn take_turns(attempts: &mut [Attempt], turns: &[Turn], timeout: Duration) -> Ve
 fn finish(surveyed: &Surveyed, mut attempts: Vec<Attempt>, outcome: &mut Outcome, worker: &mut Worker) -> Result<()> {
     attempts.iter_mut().for_each(|attempt| attempt.close(outcome, worker));
     let torn_down: Vec<Result<()>> = attempts.iter_mut().map(|attempt| attempt.tear_down(&mut outcome.notes)).collect();
-    if surveyed.shape.counted || attempts.iter().any(Attempt::has_hooks) {
+    if surveyed.shape.kind.runs_command() || attempts.iter().any(Attempt::has_hooks) {
         processes::stop_descendants();
     } else {
         processes::end_descendants();

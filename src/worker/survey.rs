@@ -47,9 +47,8 @@ pub struct Site {
 }
 
 impl Site {
-    /// Whether the work is another program's, and not that of abperf's own process.
     pub fn delegates(&self) -> bool {
-        self.needs.shape.counted || self.needs.shape.serves
+        self.needs.shape.kind.delegates()
     }
 }
 

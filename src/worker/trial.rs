@@ -60,7 +60,7 @@ impl<'a> Running<'a> {
         if site.delegates() {
             // It is meant for the command or the server, and would only disturb the process that times it.
             environment = std::mem::take(&mut launch.environment);
-            if stage.owns_filesystem() && site.needs.shape.counted {
+            if stage.owns_filesystem() && site.needs.shape.kind.runs_command() {
                 environment.push(("ABPERF_DIR".into(), dir.display().to_string()));
                 environment.push(("ABPERF_HOME".into(), std::env::current_dir()?.display().to_string()));
             }
@@ -82,7 +82,7 @@ impl<'a> Running<'a> {
             inspect: context.plan.inspect,
             listen: context.plan.listen,
             leaves_server: site.leaves_server.get(),
-            runs_commands: site.needs.shape.counted,
+            runs_commands: site.needs.shape.kind.runs_command(),
             // In a guest they trap to the hypervisor at every context switch.
             counts_hardware: stage.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),
         };
@@ -208,7 +208,7 @@ impl<'a> Running<'a> {
             }
         }
         let wrote = shape.writes || found.wrote;
-        let rates = if shape.counted { Vec::new() } else { self.rates(&latencies) };
+        let rates = if shape.kind.runs_command() { Vec::new() } else { self.rates(&latencies) };
         let values = [rates, std::mem::take(&mut found.values)].concat();
         let mut measured = std::mem::take(&mut found.reported);
         match &mut measured[..] {

@@ -32,7 +32,7 @@ use self::targets::{Files, Target};
 use super::{Needs, Prepared, Seat, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
-use crate::protocol::Shape;
+use crate::protocol::{Shape, TrialKind};
 use crate::units::Metric;
 
 /// The hidden command that starts the helpers of a run of fio.
@@ -211,8 +211,7 @@ impl Workload for Fio {
         let shape = Shape {
             cannot_slice: Some("fio times itself".into()),
             writes: !storage.in_memory() && jobs.iter().any(|(_, files)| files.writes),
-            counted: true,
-            fixed: true,
+            kind: TrialKind::Tool,
             needs_inspection: keys.family("fio.").next().is_some(),
             ..Shape::default()
         };

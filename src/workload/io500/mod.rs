@@ -13,7 +13,7 @@ use self::quota::{Amounts, Ledger};
 use super::{DIR, Findings, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
 use crate::facts::{self, Storage};
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
-use crate::protocol::Shape;
+use crate::protocol::{Shape, TrialKind};
 use crate::record::Measured;
 use crate::units::Metric;
 
@@ -119,7 +119,7 @@ impl Workload for Io500 {
         let shape = Shape {
             cannot_slice: Some("each phase is a fixed amount of work".into()),
             writes: !storage.in_memory(),
-            fixed: true,
+            kind: TrialKind::FixedWork,
             notes: notes.into_iter().collect(),
             ..Shape::default()
         };

@@ -35,7 +35,7 @@ use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::journal::Change;
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
-use crate::protocol::Shape;
+use crate::protocol::{Shape, TrialKind};
 use crate::record::Measured;
 use crate::remote;
 use crate::units::{self, Metric};
@@ -278,7 +278,7 @@ impl Workload for Oltp {
             unsafe_to_slice: first(&hazards),
             cannot_slice: first(&obstacles),
             writes,
-            serves: install.is_some(),
+            kind: if install.is_some() { TrialKind::Served } else { TrialKind::Timed },
             server_share: if let Some(Rate::Share(share)) = rate { Some(share) } else { None },
             trial: Some(TRIAL),
             patience: Duration::from_secs(120) + Duration::from_micros(200) * rows as u32,
