@@ -90,7 +90,7 @@ impl<'a> Seen<'a> {
     }
 
     /// The variants whose facts were taken.
-    fn witnessed(&self) -> Vec<usize> {
+    fn with_facts(&self) -> Vec<usize> {
         let variants = &self.record.points[self.point].variants;
         (0..variants.len()).filter(|variant| variants[*variant].facts.is_some()).collect()
     }
@@ -128,7 +128,7 @@ impl<'a> Seen<'a> {
 
     fn differences(&self) -> Vec<Difference> {
         let all: Vec<usize> = (0..self.record.plan.variants.len()).collect();
-        let (keys, witnessed) = (self.differing_keys(&all), self.witnessed());
+        let (keys, with_facts) = (self.differing_keys(&all), self.with_facts());
         let asked = |name: &&str| {
             // A variant that leaves a setting alone has whatever is in force. Another machine is never only the change.
             let value =
@@ -138,8 +138,8 @@ impl<'a> Seen<'a> {
         let mut differences: Vec<Difference> = keys.iter().map(asked).collect();
 
         for name in self.steady_facts().into_iter().filter(|name| !keys.contains(name)) {
-            let varies = witnessed.iter().any(|variant| self.fact(*variant, name) != self.fact(witnessed[0], name));
-            if varies && witnessed.iter().any(|one| witnessed.iter().any(|other| self.differ(*one, *other, name))) {
+            let varies = with_facts.iter().any(|variant| self.fact(*variant, name) != self.fact(with_facts[0], name));
+            if varies && with_facts.iter().any(|one| with_facts.iter().any(|other| self.differ(*one, *other, name))) {
                 let values: Vec<_> = all.iter().map(|variant| self.fact(*variant, name).map(str::to_owned)).collect();
                 let effects = EFFECTS
                     .iter()
@@ -225,10 +225,10 @@ pub fn twins(record: &Record, point: usize) -> Vec<Option<Twin<'_>>> {
         return twins;
     }
     let seen = Seen { record, point };
-    let (witnessed, steady) = (seen.witnessed(), seen.steady_facts());
-    for (place, &variant) in witnessed.iter().enumerate() {
+    let (with_facts, steady) = (seen.with_facts(), seen.steady_facts());
+    for (place, &variant) in with_facts.iter().enumerate() {
         let twin = |&earlier: &usize| Some(Twin { variant, earlier, keys: seen.identical(earlier, variant, &steady)? });
-        twins[variant] = witnessed[..place].iter().find_map(twin);
+        twins[variant] = with_facts[..place].iter().find_map(twin);
     }
     twins
 }

@@ -20,7 +20,7 @@ pub fn run_if_asked() -> Option<Result<Status>> {
     let result = match arguments.first()?.to_str()? {
         GUARDIAN_ROLE => guard(Holds::from_arguments(&arguments)),
         worker::ROLE => worker::serve(Path::new(arguments.get(1)?), Holds::from_arguments(&arguments)),
-        worker::MEMBER_ROLE => worker::serve_as_member(),
+        worker::TRIAL_ROLE => worker::serve_as_trial_process(),
         journal::SWEEPER_ROLE => journal::sweep(),
         workload::DRIVER_ROLE => workload::serve_as_driver(),
         workload::DROP_ROLE => workload::drop_schema(arguments.get(1)?.to_str()?),

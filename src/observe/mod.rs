@@ -4,7 +4,6 @@ pub mod block;
 mod counters;
 pub mod cpu;
 pub mod disk;
-pub mod edges;
 pub mod io;
 pub mod irq;
 mod link;
@@ -13,6 +12,7 @@ mod probe;
 pub mod query;
 mod scope;
 pub mod stacks;
+pub mod trial_counters;
 pub mod vm;
 
 use anyhow::Result;

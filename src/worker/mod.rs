@@ -1,23 +1,13 @@
 //! Runs rounds on its own machine, and times the slices there.
 //!
-//! The worker lasts for an experiment. Each trial gets new processes, its *members*, and each
-//! member runs a phase as a crew of lanes.
+//! The worker lasts for an experiment, and `survey` and `rounds` run in it. Each trial gets new processes, in which
+//! `trial_process` runs. `orders` is what passes between the two.
 
-mod attempt;
-mod baggage;
-mod crew;
-mod gauges;
-mod member;
 mod orders;
-mod profiler;
-mod room;
-mod round;
-mod settle;
+mod rounds;
+mod sent_files;
 mod survey;
-mod team;
-mod templates;
-mod trial;
-mod witness;
+mod trial_process;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -30,12 +20,11 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use anyhow::{Context, Result};
 
-pub use baggage::{carried, files};
-pub use member::serve as serve_as_member;
+pub use sent_files::{carried, files};
+pub use trial_process::serve as serve_as_trial_process;
 
+use self::rounds::{FactCollector, Templates};
 use self::survey::Surveyed;
-use self::templates::Templates;
-use self::witness::Witness;
 use crate::journal::guardian::Holds;
 use crate::journal::{Directory, Journal, Scratch, processes};
 use crate::observe::stacks::Symbols;
@@ -44,9 +33,9 @@ use crate::protocol::{self, HEARTBEAT, Reply, Request};
 use crate::setting::{self, Images, Shop};
 use crate::workload::{self, Clock};
 
-/// The hidden commands that start a worker and a member.
+/// The hidden commands that start a worker and a process of a trial.
 pub const ROLE: &str = "__worker";
-pub const MEMBER_ROLE: &str = "__member";
+pub const TRIAL_ROLE: &str = "__trial";
 
 /// What lasts from round to round.
 struct Worker {
@@ -57,7 +46,7 @@ struct Worker {
     shared: HashMap<String, Rc<Directory>>,
     templates: Templates,
     shop: Shop,
-    witness: Witness,
+    fact_collector: FactCollector,
     symbols: Rc<RefCell<Symbols>>,
     /// Those that came with the survey.
     files: Vec<File>,
@@ -84,7 +73,7 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
     });
 
     let shop = Shop { images: Images::default(), scratch: Scratch::new(Journal::open(journal)?), destroy: Vec::new() };
-    let (clock, witness) = (Clock::calibrate(), Witness::new());
+    let (clock, fact_collector) = (Clock::calibrate(), FactCollector::new());
     let mut worker = Worker {
         clock,
         holds,
@@ -92,7 +81,7 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
         shared: HashMap::new(),
         templates: Templates::default(),
         shop,
-        witness,
+        fact_collector,
         symbols: Rc::default(),
         files: Vec::new(),
     };
@@ -126,15 +115,15 @@ impl Worker {
     fn answer(&mut self, request: Request) -> Result<Reply> {
         Ok(match request {
             Request::Survey { mut points, destroy, files } => {
-                self.files = baggage::unpack(&mut points, files)?;
+                self.files = sent_files::unpack(&mut points, files)?;
                 self.points = survey::survey(points, &destroy, self.holds)?.into();
                 self.shop.destroy = destroy;
                 Reply::Surveyed(self.points.iter().map(|point| point.shape.clone()).collect())
             }
-            Request::Facts => Reply::Facts(self.witness.take_machine()),
+            Request::Facts => Reply::Facts(self.fact_collector.take_machine()),
             Request::Round(plan) => {
                 let points = Rc::clone(&self.points);
-                Reply::Round(round::run(points.get(plan.point).context("the point was not surveyed")?, &plan, self)?)
+                Reply::Round(rounds::run(points.get(plan.point).context("the point was not surveyed")?, &plan, self)?)
             }
         })
     }

@@ -1,4 +1,4 @@
-//! What the worker and a trial's members say to each other.
+//! What the worker and a trial's processes say to each other.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,9 +11,9 @@ use crate::protocol::{Limit, Load};
 use crate::record::{Counters, Latency};
 use crate::workload::{Clock, Findings, Stretch};
 
-/// The first thing that a member is told.
+/// The first thing that a process of a trial is told.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Brief {
+pub struct TrialSpec {
     pub workload: String,
     pub keys: Keys,
     pub destroy: Vec<String>,

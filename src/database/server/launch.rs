@@ -107,7 +107,7 @@ impl Launch {
             Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)
         };
         // SAFETY: the hook allocates, which the C library makes safe after a fork. Until its phases begin, a
-        // member's other threads only write to pipes.
+        // trial process's other threads only write to pipes.
         unsafe { command.stdin(Stdio::null()).pre_exec(enter) };
         Ok(command)
     }

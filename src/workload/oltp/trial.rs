@@ -15,7 +15,7 @@ use super::suite::{self, Test};
 use super::{Rate, session, status, variables};
 use crate::database::{Connection, Dialect};
 use crate::facts::{self, Inspection, ProcessView, Storage};
-use crate::observe::edges;
+use crate::observe::trial_counters;
 use crate::protocol::Load;
 use crate::record::Counters;
 use crate::units::Metric;
@@ -142,7 +142,7 @@ impl Trial {
         let (per_event, what) = if test.is_load() { (1, "row") } else { (script.steps.len() as u64, "query") };
         found.values = costs.while_running(start, end, per_event, what, !state.is_sliced);
         let marked = (end.events - start.events) as f64 / counts.events as f64;
-        let moved = edges::since(&state.status, status).into_iter().filter(|(_, step)| *step > 0.0);
+        let moved = trial_counters::since(&state.status, status).into_iter().filter(|(_, step)| *step > 0.0);
         found.counters = moved.map(|(name, step)| (name, step * marked)).collect();
         if test.is_load() {
             self.instance.finish(admin)?;

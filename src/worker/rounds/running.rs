@@ -6,24 +6,24 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::gauges::{self, Gauges, Work};
-use super::orders::{Answer, Brief, Order, TurnOrder};
+use super::Context;
+use super::counters::{self, CounterReader, Work};
 use super::profiler::Profiler;
-use super::round::Context;
-use super::survey::Site;
-use super::team::Team;
+use super::trial_processes::TrialProcesses;
 use crate::protocol::{Limit, Tally};
 use crate::record::{Latency, Measured};
 use crate::setting::Stage;
 use crate::units::Metric;
+use crate::worker::orders::{Answer, Order, TrialSpec, TurnOrder};
+use crate::worker::survey::Site;
 use crate::workload::{Clock, Findings, Stretch};
 
 /// A trial whose processes are up.
 pub struct Running<'a> {
-    team: Team,
+    trial_processes: TrialProcesses,
     site: &'a Site,
     clock: Clock,
-    gauges: Gauges,
+    counter_reader: CounterReader,
     counts: bool,
     profiler: Option<&'a RefCell<Profiler>>,
     /// What the current phase has done.
@@ -65,7 +65,7 @@ impl<'a> Running<'a> {
                 environment.push(("ABPERF_HOME".into(), std::env::current_dir()?.display().to_string()));
             }
         }
-        let brief = Brief {
+        let spec = TrialSpec {
             workload: point.workload.clone(),
             keys: point.keys[variant].clone(),
             destroy: context.destroy.clone(),
@@ -86,15 +86,15 @@ impl<'a> Running<'a> {
             // In a guest they trap to the hypervisor at every context switch.
             counts_hardware: stage.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),
         };
-        let team = Team::start(site.needs.processes, &brief, &launch, context.plan.timeout)?;
-        let (gauges, counts, profiler) =
-            (Gauges::new(stage), stage.keys.switch("counters") != Some(false), context.profiler.as_ref());
+        let trial_processes = TrialProcesses::start(site.needs.processes, &spec, &launch, context.plan.timeout)?;
+        let (counter_reader, counts, profiler) =
+            (CounterReader::new(stage), stage.keys.switch("counters") != Some(false), context.profiler.as_ref());
         let (tally, bytes, dropped, lanes, final_sync) = Default::default();
         Ok(Self {
-            team,
+            trial_processes,
             site,
             clock: context.clock,
-            gauges,
+            counter_reader,
             counts,
             profiler,
             tally,
@@ -105,31 +105,33 @@ impl<'a> Running<'a> {
         })
     }
 
-    pub fn members(&self) -> Vec<i32> {
-        self.team.ids()
+    pub fn children(&self) -> Vec<i32> {
+        self.trial_processes.ids()
     }
 
     pub fn load(&mut self) -> Result<()> {
-        self.team.first(&Order::Load).map(drop)
+        self.trial_processes.first(&Order::Load).map(drop)
     }
 
     pub fn prepare(&mut self) -> Result<()> {
-        self.team.all(&Order::Prepare, Duration::ZERO).map(drop)
+        self.trial_processes.all(&Order::Prepare, Duration::ZERO).map(drop)
     }
 
     pub fn begin(&mut self, phase: &str, cpus: &[usize], pinned: bool) -> Result<()> {
         (self.tally, self.bytes, self.final_sync) = (Tally::default(), 0, None);
-        self.team.all(&Order::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO).map(drop)
+        self.trial_processes
+            .all(&Order::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO)
+            .map(drop)
     }
 
     /// Comes just before the measured work. Unless the trial `is_alone`, others will take turns with it.
     pub fn mark(&mut self, is_alone: bool) -> Result<()> {
         self.dropped = 0;
         if self.counts {
-            self.gauges.start(&mut self.team, is_alone)?;
+            self.counter_reader.start(&mut self.trial_processes, is_alone)?;
         }
-        self.team.first(&Order::Mark)?;
-        self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().start(&self.gauges))
+        self.trial_processes.first(&Order::Mark)?;
+        self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().start(&self.counter_reader))
     }
 
     /// Runs one slice. Its time is the mean of its lanes', since the others would not have waited
@@ -145,7 +147,7 @@ impl<'a> Running<'a> {
     pub fn whole(&mut self, warmup: Duration, limit: Limit) -> Result<()> {
         if !warmup.is_zero() {
             self.turn(warmup, Limit::Time(Duration::ZERO))?;
-            self.team.first(&Order::Flush)?;
+            self.trial_processes.first(&Order::Flush)?;
         }
         self.mark(true)?;
         let lanes = self.turn(Duration::ZERO, limit)?;
@@ -159,7 +161,8 @@ impl<'a> Running<'a> {
             Limit::Time(time) | Limit::Paused { time, .. } => head + time,
             Limit::Runs(_) => head,
         };
-        let answers = self.team.all(&Order::Turn(TurnOrder { start: self.clock.now(), head, limit }), expected)?;
+        let answers =
+            self.trial_processes.all(&Order::Turn(TurnOrder { start: self.clock.now(), head, limit }), expected)?;
         Ok(answers
             .into_iter()
             .flat_map(|answer| if let Answer::Turned(lanes) = answer { lanes } else { Vec::new() })
@@ -181,7 +184,7 @@ impl<'a> Running<'a> {
 
     /// Ends the phase. The final sync counts: without it, a write is only a promise.
     pub fn end(&mut self) -> Result<Ended> {
-        if let [Answer::Flushed(Some(seconds))] = self.team.first(&Order::Flush)?[..] {
+        if let [Answer::Flushed(Some(seconds))] = self.trial_processes.first(&Order::Flush)?[..] {
             self.tally.seconds += seconds;
             self.final_sync = Some(seconds);
         }
@@ -189,13 +192,15 @@ impl<'a> Running<'a> {
         let (shape, Tally { operations, seconds }) = (&self.site.needs.shape, self.tally);
         let work = Work { measured: operations, all: operations + self.dropped, seconds, lanes: self.lanes };
         self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().stop())?;
-        let mut counters = self.gauges.stop(&mut self.team, &work)?;
+        let mut counters = self.counter_reader.stop(&mut self.trial_processes, &work)?;
         let profile = self
             .profiler
-            .map(|own| own.borrow_mut().profile(&self.team.ids(), &self.gauges, &counters, operations))
+            .map(|own| {
+                own.borrow_mut().profile(&self.trial_processes.ids(), &self.counter_reader, &counters, operations)
+            })
             .transpose()?;
         let (mut latencies, mut fault, mut found) = (Vec::new(), None, Findings::default());
-        for answer in self.team.all(&Order::End, Duration::ZERO)? {
+        for answer in self.trial_processes.all(&Order::End, Duration::ZERO)? {
             let Answer::Ended { lanes, found: own, verified } = answer else { continue };
             found.merge(*own);
             match verified {
@@ -223,7 +228,7 @@ impl<'a> Running<'a> {
             counters.append(&mut found.counters);
             // A tool's rate is of its own measured time, and that is what gives its amount of work.
             let work = Work { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
-            (only.counters, only.profile) = (gauges::scaled(counters, &work), profile);
+            (only.counters, only.profile) = (counters::scaled(counters, &work), profile);
         }
         let share = seconds / measured.len() as f64;
         for own in &mut measured {

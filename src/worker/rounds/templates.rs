@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::survey::Site;
 use crate::journal::{Directory, Scratch, Undo};
+use crate::worker::survey::Site;
 
 pub struct Template {
     /// Absent if it serves one trial only.

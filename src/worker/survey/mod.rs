@@ -1,5 +1,7 @@
 //! Checks, before anything runs, that this machine and this user can run a plan's points.
 
+mod space;
+
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,7 +9,6 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use nix::unistd::{AccessFlags, access};
 
-use super::room;
 use crate::facts::{self, Storage};
 use crate::journal::guardian::Holds;
 use crate::plan::{Keys, Point};
@@ -79,7 +80,7 @@ pub fn survey(points: Vec<Point>, destroy: &[String], holds: Holds) -> Result<Ve
         bail!(problems.join(". "));
     }
     let surveyed = points.into_iter().map(|point| survey_point(point, &storages)).collect::<Result<Vec<_>>>()?;
-    room::check(&surveyed)?;
+    space::check(&surveyed)?;
     Ok(surveyed)
 }
 
@@ -142,7 +143,7 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
         },
         parallel: sites.iter().any(|site| site.needs.lanes > 1),
         needs_inspection: demands.inspection || all.needs_inspection,
-        looks: super::profiler::Profiler::looks(),
+        looks: super::rounds::Profiler::looks(),
         ..all
     }
 }

@@ -1,5 +1,7 @@
 //! One process of a trial, which does as the worker says.
 
+mod threads;
+
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -9,10 +11,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
 
-use super::crew::{self, Placement};
-use super::orders::{Answer, Brief, Order};
+pub use self::threads::Pinned;
+
+use self::threads::LaneCpus;
+use super::orders::{Answer, Order, TrialSpec};
 use crate::journal::processes;
-use crate::observe::edges::{self, Hardware};
+use crate::observe::trial_counters::{self, Hardware};
 use crate::protocol;
 use crate::workload::{self, Prepared, Seat};
 
@@ -43,10 +47,10 @@ impl Link {
 }
 
 fn obey(link: &Link) -> Result<()> {
-    let brief: Brief = protocol::receive(&mut &link.0)?;
-    let workload = workload::named(&brief.workload)?;
-    let (keys, dir) = (&brief.keys, Path::new(&brief.dir));
-    let template = brief.template.as_ref().map(Path::new);
+    let spec: TrialSpec = protocol::receive(&mut &link.0)?;
+    let workload = workload::named(&spec.workload)?;
+    let (keys, dir) = (&spec.keys, Path::new(&spec.dir));
+    let template = spec.template.as_ref().map(Path::new);
     let mut told = Instant::now();
     let mut progress = || {
         if told.elapsed() > BUSY_EVERY {
@@ -54,34 +58,33 @@ fn obey(link: &Link) -> Result<()> {
             let _ = link.answer(&Answer::Busy);
         }
     };
-    let (mut prepared, mut hardware) = (None, brief.counts_hardware.then(Hardware::open).unwrap_or_default());
+    let (mut prepared, mut hardware) = (None, spec.counts_hardware.then(Hardware::open).unwrap_or_default());
     loop {
         let answer = match (link.order()?, &prepared) {
             (Order::Load, _) => workload.load(keys, template.unwrap_or(dir), &mut progress).map(|()| Answer::Done)?,
             (Order::Prepare, _) => {
                 let seat = Seat {
                     keys,
-                    destroy: &brief.destroy,
+                    destroy: &spec.destroy,
                     dir,
-                    elsewhere: &brief.elsewhere,
+                    elsewhere: &spec.elsewhere,
                     template,
-                    load: brief.load,
-                    process: brief.process,
-                    board: Path::new(&brief.board),
-                    seed: brief.seed,
-                    environment: &brief.environment,
-                    inspect: brief.inspect,
-                    listen: brief.listen,
-                    leaves_server: brief.leaves_server,
+                    load: spec.load,
+                    process: spec.process,
+                    board: Path::new(&spec.board),
+                    seed: spec.seed,
+                    environment: &spec.environment,
+                    inspect: spec.inspect,
+                    listen: spec.listen,
+                    leaves_server: spec.leaves_server,
                 };
                 prepared = Some(workload.prepare(&seat, &mut progress)?);
                 Answer::Done
             }
             (Order::Begin { phase, cpus, pinned }, Some(prepared)) => {
                 let pinned = pinned || prepared.is_pinned(&phase);
-                let placement =
-                    Placement { cpus: pinned.then_some(cpus), first: brief.process * prepared.lanes(&phase) };
-                run_phase(link, &brief, prepared.as_ref(), &phase, &placement, &mut hardware)?
+                let placement = LaneCpus { cpus: pinned.then_some(cpus), first: spec.process * prepared.lanes(&phase) };
+                run_phase(link, &spec, prepared.as_ref(), &phase, &placement, &mut hardware)?
             }
             _ => bail!("an order came out of turn"),
         };
@@ -91,28 +94,31 @@ fn obey(link: &Link) -> Result<()> {
 
 fn run_phase(
     link: &Link,
-    brief: &Brief,
+    spec: &TrialSpec,
     prepared: &dyn Prepared,
     phase: &str,
-    placement: &Placement,
+    placement: &LaneCpus,
     hardware: &mut Hardware,
 ) -> Result<Answer> {
     prepared.begin(phase, placement.cpus.as_deref())?;
-    let results = crew::run(prepared, phase, brief.clock, placement, |crew| {
+    let results = threads::run(prepared, phase, spec.clock, placement, |lane_threads| {
         link.answer(&Answer::Done)?;
         loop {
             let answer = match link.order()? {
                 Order::Count => {
                     let server = prepared.server();
-                    let counters =
-                        edges::sum([edges::of_server(&server), edges::of_self(brief.runs_commands), hardware.read()]);
+                    let counters = trial_counters::sum([
+                        trial_counters::of_server(&server),
+                        trial_counters::of_self(spec.runs_commands),
+                        hardware.read(),
+                    ]);
                     Answer::Counted { counters, server: server.first().copied() }
                 }
                 Order::Mark => {
                     prepared.mark();
                     Answer::Done
                 }
-                Order::Turn(turn) => Answer::Turned(crew.turn(turn)?),
+                Order::Turn(turn) => Answer::Turned(lane_threads.turn(turn)?),
                 Order::Flush => {
                     let started = Instant::now();
                     Answer::Flushed(prepared.flush(phase)?.then(|| started.elapsed().as_secs_f64()))

@@ -15,7 +15,7 @@ const EVERY: Duration = Duration::from_secs(2);
 /// A point and a variant.
 pub type Whose = (usize, usize);
 
-pub struct Witness {
+pub struct FactCollector {
     pub log: KernelLog,
     machine: Facts,
     hashes: Hashes,
@@ -24,7 +24,7 @@ pub struct Witness {
     pub inspections: HashMap<Whose, Inspection>,
 }
 
-impl Witness {
+impl FactCollector {
     pub fn new() -> Self {
         let (machine, hashes, told, inspections) = Default::default();
         Self { log: KernelLog::open(), machine, hashes, told, inspections }
@@ -41,25 +41,25 @@ impl Witness {
         self.machine.clone()
     }
 
-    /// A trial's facts, if it is time to take them and they are news. `member` is abperf's own process
+    /// A trial's facts, if it is time to take them and they are news. `trial_process` is abperf's own process
     /// in the trial, which does the work unless it `delegates`. `found` are the workload's own facts.
     pub fn take(
         &mut self,
         whose: Whose,
         stage: &Stage,
-        member: i32,
+        trial_process: i32,
         delegates: bool,
         found: &Facts,
     ) -> Result<Option<OwnFacts>> {
         if self.told.get(&whose).is_some_and(|(when, _)| when.elapsed() < EVERY) {
             return Ok(None);
         }
-        let member = ProcessView::of(member)?;
+        let trial_process = ProcessView::of(trial_process)?;
         let mut facts = self.machine_now();
-        facts.extend(member.placement());
+        facts.extend(trial_process.placement());
         let inspection = match delegates {
             true => self.inspections.get(&whose).cloned().unwrap_or_default(),
-            false => Inspection::of_one(&member),
+            false => Inspection::of_one(&trial_process),
         };
         facts.extend(stage.facts(inspection.principals.first().unwrap_or(&ProcessView::default()))?);
         facts.extend(inspection.contents(&stage.storage.dir, &mut self.hashes));

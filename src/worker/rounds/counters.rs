@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::orders::{Answer, Order};
-use super::team::Team;
-use crate::observe::edges;
+use super::trial_processes::TrialProcesses;
+use crate::observe::trial_counters;
 use crate::record::{Counters, LANES, OPERATIONS, SECONDS};
 use crate::setting::Stage;
+use crate::worker::orders::{Answer, Order};
 
-pub struct Gauges {
+pub struct CounterReader {
     pub disk: Option<PathBuf>,
     cgroups: Vec<PathBuf>,
     /// The readings at the start, and when that was if the trial has the machine to itself.
@@ -28,37 +28,41 @@ pub struct Work {
     pub lanes: usize,
 }
 
-impl Gauges {
+impl CounterReader {
     pub fn new(stage: &Stage) -> Self {
         let (disk, cgroups) = (stage.storage.disk().map(Path::to_owned), stage.launch.cgroups.clone());
         Self { disk, cgroups, start: None, server: None }
     }
 
-    fn of_team(&mut self, team: &mut Team) -> Result<Counters> {
+    fn of_processes(&mut self, trial_processes: &mut TrialProcesses) -> Result<Counters> {
         let mut each = Vec::new();
-        for answer in team.all(&Order::Count, Duration::ZERO)? {
+        for answer in trial_processes.all(&Order::Count, Duration::ZERO)? {
             if let Answer::Counted { counters, server } = answer {
                 each.push(counters);
                 self.server = self.server.or(server);
             }
         }
-        Ok(edges::sum(each))
+        Ok(trial_counters::sum(each))
     }
 
     fn of_machine(&self, is_alone: bool) -> Counters {
-        if is_alone { edges::of_machine(self.disk.as_deref(), &self.cgroups) } else { Counters::new() }
+        if is_alone { trial_counters::of_machine(self.disk.as_deref(), &self.cgroups) } else { Counters::new() }
     }
 
-    pub fn start(&mut self, team: &mut Team, is_alone: bool) -> Result<()> {
-        self.start = Some((edges::sum([self.of_team(team)?, self.of_machine(is_alone)]), is_alone.then(Instant::now)));
+    pub fn start(&mut self, trial_processes: &mut TrialProcesses, is_alone: bool) -> Result<()> {
+        self.start = Some((
+            trial_counters::sum([self.of_processes(trial_processes)?, self.of_machine(is_alone)]),
+            is_alone.then(Instant::now),
+        ));
         Ok(())
     }
 
     /// How far each counter went. [`scaled`] finishes the job, once the workload has added its own.
-    pub fn stop(&mut self, team: &mut Team, work: &Work) -> Result<Counters> {
+    pub fn stop(&mut self, trial_processes: &mut TrialProcesses, work: &Work) -> Result<Counters> {
         let Some((before, began)) = self.start.take() else { return Ok(Counters::new()) };
         let (elapsed, machine) = (began.map(|began| began.elapsed()), self.of_machine(began.is_some()));
-        let mut counters = edges::since(&before, edges::sum([machine, self.of_team(team)?]));
+        let mut counters =
+            trial_counters::since(&before, trial_counters::sum([machine, self.of_processes(trial_processes)?]));
         let own: f64 = ["CPU", "server CPU"].iter().filter_map(|name| counters.get(*name)).sum();
         if let Some((busy, elapsed)) = counters.remove("busy CPU").zip(elapsed) {
             counters.insert("other tasks' CPU".into(), (busy - own).max(0.0));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 
-use super::survey::{Site, Surveyed};
+use super::{Site, Surveyed};
 use crate::facts::{self, Storage};
 use crate::units::rough_size;
 

@@ -1,17 +1,29 @@
 //! Runs one round as the runner planned it: whole trials one after another, or slices side by side.
 
+mod attempt;
+mod counters;
+mod fact_collector;
+mod profiler;
+mod running;
+mod settle;
+mod templates;
+mod trial_processes;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+pub use self::fact_collector::FactCollector;
+pub use self::profiler::Profiler;
+pub use self::templates::Templates;
+
+use self::attempt::Attempt;
+use self::settle::settle;
 use super::Worker;
-use super::attempt::Attempt;
-use super::crew::Pinned;
-use super::profiler::Profiler;
-use super::settle::settle;
 use super::survey::Surveyed;
+use super::trial_process::Pinned;
 use crate::facts::Activity;
 use crate::journal::processes;
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Turn};

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::gauges::Gauges;
+use super::counters::CounterReader;
 use crate::observe::block::Block;
 use crate::observe::io::{Io, Split};
 use crate::observe::irq::Irq;
@@ -66,8 +66,8 @@ impl Profiler {
         started.map_err(|error| self.notes.push(format!("the profile lacks {name}: {error:#}"))).ok()
     }
 
-    pub fn start(&mut self, gauges: &Gauges) -> Result<()> {
-        if let Some(server) = gauges.server.filter(|_| !self.observers.is_empty()) {
+    pub fn start(&mut self, counter_reader: &CounterReader) -> Result<()> {
+        if let Some(server) = counter_reader.server.filter(|_| !self.observers.is_empty()) {
             self.query = self.unless_failed("query", Query::start(server));
         }
         self.observers.iter_mut().try_for_each(|observer| observer.sample(1.0).map(drop))?;
@@ -79,17 +79,17 @@ impl Profiler {
         self.sampler.iter_mut().try_for_each(|(sampler, _)| sampler.stop())
     }
 
-    /// `counters` are those of the same stretch, in which `members` did `operations`.
+    /// `counters` are those of the same stretch, in which `children` did `operations`.
     pub fn profile(
         &mut self,
-        members: &[i32],
-        gauges: &Gauges,
+        children: &[i32],
+        counter_reader: &CounterReader,
         counters: &Counters,
         operations: u64,
     ) -> Result<Profile> {
         if let Some((sampler, symbols)) = &mut self.sampler {
             let waits = counters.iter().filter(|(name, _)| name.ends_with("run-queue wait"));
-            return Ok(sampler.profile(members, waits.map(|(_, seconds)| seconds).sum(), &mut symbols.borrow_mut()));
+            return Ok(sampler.profile(children, waits.map(|(_, seconds)| seconds).sum(), &mut symbols.borrow_mut()));
         }
         let (seconds, mut rows) = (self.began.elapsed().as_secs_f64(), Vec::new());
         for observer in &mut self.observers {
@@ -99,7 +99,7 @@ impl Profiler {
             query.sample(seconds)?;
             rows.extend(query.totals(seconds));
         }
-        let disk = gauges.disk.as_ref().and_then(|disk| disk.file_name()?.to_str());
+        let disk = counter_reader.disk.as_ref().and_then(|disk| disk.file_name()?.to_str());
         rows.retain(|row| row["kind"] != "requests" || row["device"].as_str() == disk);
         let lost = rows.iter().filter_map(|row| row["events"].as_u64()).sum();
         Ok(Profile { observed: summarise(&rows, operations as f64), lost, ..Profile::default() })

@@ -12,18 +12,18 @@ use anyhow::{Context, Result, anyhow, bail};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::MEMBER_ROLE;
-use super::orders::{Answer, Brief, Order};
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;
 use crate::protocol;
 use crate::setting::Launch;
+use crate::worker::TRIAL_ROLE;
+use crate::worker::orders::{Answer, Order, TrialSpec};
 
-struct Member {
+struct TrialProcess {
     process: Child,
     socket: UnixStream,
     read_timeout: Duration,
-    /// Given if the member runs commands, which may stop a daemon that this process has adopted.
+    /// Given if the process runs commands, which may stop a daemon that this process has adopted.
     child_ended: Option<&'static UnixStream>,
 }
 
@@ -37,62 +37,62 @@ fn child_ended() -> Result<&'static UnixStream> {
     Ok(PIPE.get_or_init(|| pipe))
 }
 
-pub struct Team {
-    members: Vec<Member>,
+pub struct TrialProcesses {
+    children: Vec<TrialProcess>,
     timeout: Duration,
     _board: OwnedFd,
 }
 
-impl Team {
-    /// Starts `count` members. Each gets `brief`, with its own number and the board filled in.
-    pub fn start(count: usize, brief: &Brief, launch: &Launch, timeout: Duration) -> Result<Self> {
+impl TrialProcesses {
+    /// Starts `count` processes. Each gets `spec`, with its own number and the board filled in.
+    pub fn start(count: usize, spec: &TrialSpec, launch: &Launch, timeout: Duration) -> Result<Self> {
         let board = memfd_create("abperf-board", MFdFlags::MFD_CLOEXEC)?;
         let board_path = format!("/proc/{}/fd/{}", std::process::id(), board.as_raw_fd());
-        let mut team = Self { members: Vec::new(), timeout, _board: board };
-        let child_ended = brief.runs_commands.then(child_ended).transpose()?;
+        let mut trial_processes = Self { children: Vec::new(), timeout, _board: board };
+        let child_ended = spec.runs_commands.then(child_ended).transpose()?;
         for index in 0..count {
             let (socket, theirs) = UnixStream::pair()?;
-            let mut command = processes::helper(MEMBER_ROLE);
+            let mut command = processes::helper(TRIAL_ROLE);
             launch.place(command.envs(launch.environment.iter().cloned()))?;
             let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
             let process = process.context("cannot start a process of the trial")?;
             socket.set_write_timeout(Some(timeout))?;
-            let mut member = Member { process, socket, read_timeout: Duration::ZERO, child_ended };
-            // A member that has gone is noticed when its answer is due.
+            let mut trial_process = TrialProcess { process, socket, read_timeout: Duration::ZERO, child_ended };
+            // A process that has gone is noticed when its answer is due.
             let _ = protocol::send(
-                &mut member.socket,
-                &Brief { process: index, board: board_path.clone().into(), ..brief.clone() },
+                &mut trial_process.socket,
+                &TrialSpec { process: index, board: board_path.clone().into(), ..spec.clone() },
             );
-            team.members.push(member);
+            trial_processes.children.push(trial_process);
         }
-        Ok(team)
+        Ok(trial_processes)
     }
 
     pub fn ids(&self) -> Vec<i32> {
-        self.members.iter().map(|member| member.process.id() as i32).collect()
+        self.children.iter().map(|trial_process| trial_process.process.id() as i32).collect()
     }
 
-    /// Gives every member an order that should take `expected`, and returns their answers.
+    /// Gives every process an order that should take `expected`, and returns their answers.
     pub fn all(&mut self, order: &Order, expected: Duration) -> Result<Vec<Answer>> {
-        self.some(self.members.len(), order, expected)
+        self.some(self.children.len(), order, expected)
     }
 
-    /// Gives an order to the first member only.
+    /// Gives an order to the first process only.
     pub fn first(&mut self, order: &Order) -> Result<Vec<Answer>> {
         self.some(1, order, Duration::ZERO)
     }
 
     fn some(&mut self, count: usize, order: &Order, expected: Duration) -> Result<Vec<Answer>> {
-        let members = &mut self.members[..count];
-        // The first member shares this process's CPU in a sliced round, and may take it over at once.
-        for member in members.iter_mut().rev() {
-            let _ = protocol::send(&mut member.socket, order);
+        let children = &mut self.children[..count];
+        // The first process shares this process's CPU in a sliced round, and may take it over at once.
+        for trial_process in children.iter_mut().rev() {
+            let _ = protocol::send(&mut trial_process.socket, order);
         }
-        members.iter_mut().map(|member| member.answer(expected, self.timeout)).collect()
+        children.iter_mut().map(|trial_process| trial_process.answer(expected, self.timeout)).collect()
     }
 }
 
-impl Member {
+impl TrialProcess {
     fn answer(&mut self, expected: Duration, timeout: Duration) -> Result<Answer> {
         if self.read_timeout != expected + timeout {
             self.read_timeout = expected + timeout;
@@ -139,13 +139,13 @@ impl Member {
     }
 }
 
-impl Drop for Team {
+impl Drop for TrialProcesses {
     fn drop(&mut self) {
         // They have nothing to save. The round reaps them, with whatever they started.
-        for member in &mut self.members {
+        for trial_process in &mut self.children {
             // The id of one that was reaped as an orphan may be another process's by now.
-            if let Ok(None) = member.process.try_wait() {
-                let _ = member.process.kill();
+            if let Ok(None) = trial_process.process.try_wait() {
+                let _ = trial_process.process.kill();
             }
         }
     }

@@ -8,17 +8,17 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::Worker;
-use super::round::Context;
+use super::Context;
+use super::running::{Ended, Running};
 use super::settle::settle;
 use super::templates::Template;
-use super::trial::{Ended, Running};
 use crate::facts::ProcessView;
 use crate::journal::{self, Directory};
 use crate::observe::Scope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
 use crate::setting::Stage;
+use crate::worker::Worker;
 
 pub struct Attempt<'a> {
     running: Option<Running<'a>>,
@@ -55,7 +55,7 @@ impl<'a> Attempt<'a> {
         let reserved = worker.templates.reserve(site, &mut worker.shop.scratch);
         let applied =
             reserved.and_then(|()| attempt.stage.apply(&mut worker.shop)).and_then(|()| attempt.stage.prove());
-        attempt.trial.messages = worker.witness.log.take(true);
+        attempt.trial.messages = worker.fact_collector.log.take(true);
         // The kernel often says only in its log why it refused or ignored a setting.
         let is_reason = |message: &&Message| message.level <= 4 && !message.text.ends_with("callbacks suppressed");
         let applied = applied.map_err(|error| match attempt.trial.messages.iter().rfind(is_reason) {
@@ -104,7 +104,7 @@ impl<'a> Attempt<'a> {
             worker.shared.extend(surveyed.shared_data.clone().zip(self.directory.clone()));
         }
         running.prepare()?;
-        self.prove_members().map(drop)
+        self.prove_children().map(drop)
     }
 
     pub fn has_hooks(&self) -> bool {
@@ -119,13 +119,13 @@ impl<'a> Attempt<'a> {
         self.context.surveyed.sites[self.trial.variant].delegates()
     }
 
-    fn prove_members(&self) -> Result<Vec<String>> {
-        let members = self.running.iter().flat_map(Running::members).filter(|_| self.stage.launch.is_special());
+    fn prove_children(&self) -> Result<Vec<String>> {
+        let children = self.running.iter().flat_map(Running::children).filter(|_| self.stage.launch.is_special());
         let prove = |pid| match self.delegates() {
             true => self.stage.prove_starter(&ProcessView::of(pid)?),
             false => self.stage.prove_process(&ProcessView::of(pid)?),
         };
-        Ok(members.map(prove).collect::<Result<Vec<_>>>()?.concat())
+        Ok(children.map(prove).collect::<Result<Vec<_>>>()?.concat())
     }
 
     pub fn step<T>(&mut self, step: impl FnOnce(&mut Running) -> Result<T>) -> Option<T> {
@@ -168,7 +168,10 @@ impl<'a> Attempt<'a> {
                         self.proofs.extend(self.stage.prove_process(program)?);
                     }
                     if !inspection.principals.is_empty() {
-                        worker.witness.inspections.insert((self.context.plan.point, self.trial.variant), inspection);
+                        worker
+                            .fact_collector
+                            .inspections
+                            .insert((self.context.plan.point, self.trial.variant), inspection);
                     }
                 }
                 Some(Err(why)) if !self.stage.launch.environment.is_empty() => {
@@ -187,17 +190,17 @@ impl<'a> Attempt<'a> {
     /// Proves the settings again, takes the facts, and ends the trial's processes.
     pub fn close(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
         let whose = (self.context.plan.point, self.trial.variant);
-        if let Some(member) = self.running.iter().flat_map(Running::members).next() {
+        if let Some(trial_process) = self.running.iter().flat_map(Running::children).next() {
             let mut close = || {
-                let proofs = [self.stage.prove(), self.prove_members()].into_iter().collect::<Result<Vec<_>>>();
+                let proofs = [self.stage.prove(), self.prove_children()].into_iter().collect::<Result<Vec<_>>>();
                 self.proofs.extend(proofs.context("at the end of the trial")?.concat());
-                let is_unseen = self.delegates() && !worker.witness.inspections.contains_key(&whose);
+                let is_unseen = self.delegates() && !worker.fact_collector.inspections.contains_key(&whose);
                 if is_unseen && !self.stage.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
                 }
                 if self.context.plan.look.is_none() {
                     self.trial.facts =
-                        worker.witness.take(whose, &self.stage, member, self.delegates(), &self.facts)?;
+                        worker.fact_collector.take(whose, &self.stage, trial_process, self.delegates(), &self.facts)?;
                 }
                 Ok(())
             };
@@ -247,7 +250,7 @@ impl<'a> Attempt<'a> {
     /// Undoes the settings, once nothing of the trial is running.
     pub fn undo(mut self, worker: &mut Worker) -> Result<Trial> {
         self.stage.undo()?;
-        self.trial.messages.extend(worker.witness.log.take(false));
+        self.trial.messages.extend(worker.fact_collector.log.take(false));
         Ok(self.trial)
     }
 }

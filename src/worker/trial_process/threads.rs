@@ -1,4 +1,4 @@
-//! The threads that run one phase's lanes in a member.
+//! The threads that run one phase's lanes in one process of a trial.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use super::orders::{LaneResult, TurnOrder};
+use crate::worker::orders::{LaneResult, TurnOrder};
 use crate::workload::{Clock, Lane, Meter, Prepared, Stretch};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -30,20 +30,20 @@ impl Drop for Pinned {
     }
 }
 
-pub struct Placement {
+pub struct LaneCpus {
     pub cpus: Option<Vec<usize>>,
-    /// How many of the trial's lanes come before this member's.
+    /// How many of the trial's lanes come before this process's.
     pub first: usize,
 }
 
 /// A lane on its thread.
-struct Hand<'a> {
+struct LaneThread<'a> {
     lane: Box<dyn Lane + 'a>,
     meter: Meter,
     _pinned: Option<Pinned>,
 }
 
-impl Hand<'_> {
+impl LaneThread<'_> {
     fn turn(&mut self, turn: TurnOrder) -> Result<Stretch> {
         self.meter.turn(self.lane.as_mut(), turn.start, turn.head, turn.limit)
     }
@@ -55,12 +55,12 @@ impl Hand<'_> {
 
 /// The first lane runs on the calling thread, so that a lone lane is a single-threaded process,
 /// for which the kernel has shorter paths.
-pub struct Crew<'a> {
-    first: Hand<'a>,
+pub struct LaneThreads<'a> {
+    first: LaneThread<'a>,
     others: Vec<(Sender<TurnOrder>, Receiver<Result<Stretch>>)>,
 }
 
-impl Crew<'_> {
+impl LaneThreads<'_> {
     pub fn turn(&mut self, turn: TurnOrder) -> Result<Vec<Stretch>> {
         for (orders, _) in &self.others {
             // A thread that has gone is noticed when its answer is due.
@@ -80,35 +80,35 @@ pub fn run(
     prepared: &dyn Prepared,
     phase: &str,
     clock: Clock,
-    placement: &Placement,
-    direct: impl FnOnce(&mut Crew) -> Result<()>,
+    placement: &LaneCpus,
+    direct: impl FnOnce(&mut LaneThreads) -> Result<()>,
 ) -> Result<Vec<LaneResult>> {
-    let hand = &|index: usize| {
+    let lane_thread = &|index: usize| {
         let cpu = placement.cpus.as_ref().map(|cpus| cpus[(placement.first + index) % cpus.len()]);
         let pinned = cpu.map(Pinned::to).transpose()?;
         let lane = prepared.lane(phase, index)?;
-        anyhow::Ok(Hand { meter: Meter::new(clock, lane.kinds()), lane, _pinned: pinned })
+        anyhow::Ok(LaneThread { meter: Meter::new(clock, lane.kinds()), lane, _pinned: pinned })
     };
     thread::scope(|scope| {
         let (mut others, mut threads) = (Vec::new(), Vec::new());
         for index in 1..prepared.lanes(phase) {
             let ((order, orders), (answer, answers)) = (channel(), channel());
             let work = move || {
-                let mut hand = hand(index).map_err(|error| answer.send(Err(error))).ok()?;
+                let mut lane_thread = lane_thread(index).map_err(|error| answer.send(Err(error))).ok()?;
                 answer.send(Ok(Stretch::default())).ok()?;
-                orders.iter().try_for_each(|turn| answer.send(hand.turn(turn))).ok()?;
-                Some(hand.finish())
+                orders.iter().try_for_each(|turn| answer.send(lane_thread.turn(turn))).ok()?;
+                Some(lane_thread.finish())
             };
             threads.push(thread::Builder::new().spawn_scoped(scope, work).context("cannot start a thread")?);
             others.push((order, answers));
         }
-        let mut crew = Crew { first: hand(0)?, others };
-        crew.others.iter().try_for_each(|(_, answers)| answer(answers).map(drop))?;
-        direct(&mut crew)?;
+        let mut lane_threads = LaneThreads { first: lane_thread(0)?, others };
+        lane_threads.others.iter().try_for_each(|(_, answers)| answer(answers).map(drop))?;
+        direct(&mut lane_threads)?;
 
-        drop(crew.others);
+        drop(lane_threads.others);
         let joined = threads.into_iter().map(|thread| thread.join().ok().flatten());
-        let results: Option<_> = [Some(crew.first.finish())].into_iter().chain(joined).collect();
+        let results: Option<_> = [Some(lane_threads.first.finish())].into_iter().chain(joined).collect();
         results.ok_or_else(|| anyhow!("a thread of the trial crashed"))
     })
 }
