@@ -15,7 +15,9 @@ const OPERATIONS: &[(&str, bool)] =
 
 pub fn read(source: &Source) -> Result<Reading> {
     let mut reading = Reading::of("md-workbench");
-    if !source.text.chars().take(HEAD).collect::<String>().to_lowercase().contains("runtime") {
+    // fio's output has the word too, and parsing each of its files as a table would double the time to read them.
+    let head = source.text.chars().take(HEAD).collect::<String>().to_lowercase();
+    if !head.split(['\n', '\r']).any(|line| line.contains("runtime") && line.matches("time").count() == 2) {
         return Ok(reading);
     }
     let is_header = |names: &[String]| {
