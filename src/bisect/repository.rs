@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::host::is_interrupted;
-use crate::journal::{Workshop, remove_tree, shell};
+use crate::journal::{BuildDirectory, remove_tree, shell};
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// Inside a hook or a rebase, these would point every command back at the user's checkout.
@@ -66,7 +66,7 @@ pub fn says_disk_is_full(message: &str) -> bool {
 pub struct Repository {
     origin: PathBuf,
     build: Option<String>,
-    workshop: Workshop,
+    build_directory: BuildDirectory,
     /// Each commit's worktree, or why it does not build.
     built: HashMap<String, Result<PathBuf, String>>,
 }
@@ -81,21 +81,21 @@ impl Repository {
         let own = Self {
             origin: origin.into(),
             build: build.map(Into::into),
-            workshop: Workshop::open()?,
+            build_directory: BuildDirectory::open()?,
             built: HashMap::new(),
         };
         let store = own
             .git(origin, &["rev-parse", "--absolute-git-dir"])
             .with_context(|| format!("cannot use --repo {}", origin.display()))?;
         own.git(
-            own.workshop.path(),
+            own.build_directory.path(),
             &["clone", "--quiet", "--shared", "--bare", "--", store.trim_end_matches('\n'), "clone"],
         )?;
         Ok(own)
     }
 
     fn git(&self, dir: &Path, arguments: &[&str]) -> Result<String> {
-        let mut git = unplaced(self.workshop.command("git"));
+        let mut git = unplaced(self.build_directory.command("git"));
         let output = git.arg("-C").arg(dir).args(arguments).stdin(Stdio::null()).output().context("cannot run git")?;
         ensure!(
             output.status.success(),
@@ -157,16 +157,16 @@ impl History for Repository {
     /// A new worktree for each commit, so that nothing of another's build can be measured by mistake.
     fn tree(&mut self, commit: &Commit, say: &dyn Fn(String)) -> Result<Result<PathBuf, String>> {
         if !self.built.contains_key(&commit.id) {
-            let tree = self.workshop.path().join(commit.short());
+            let tree = self.build_directory.path().join(commit.short());
             let add = ["worktree", "add", "--quiet", "--force", "--detach", &tree.to_string_lossy(), &commit.id];
-            self.git(&self.workshop.path().join("clone"), &add)?;
+            self.git(&self.build_directory.path().join("clone"), &add)?;
             let built = self.build.iter().try_for_each(|build| {
                 say(format!("building {commit}"));
-                let mut command = unplaced(self.workshop.command("/bin/sh"));
+                let mut command = unplaced(self.build_directory.command("/bin/sh"));
                 command.args(["-c", build]).current_dir(&tree).env("ABPERF_REVISION", &commit.id);
                 shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
             });
-            self.workshop.quieten();
+            self.build_directory.quieten();
             let is_full = nix::sys::statvfs::statvfs(&tree)
                 .is_ok_and(|space| space.blocks_available() * space.fragment_size() < 1 << 20);
             match built {
@@ -185,7 +185,7 @@ impl History for Repository {
 
     fn keep_only(&mut self, kept: &[&Commit]) {
         for (id, _) in self.built.extract_if(|id, _| kept.iter().all(|commit| commit.id != *id)) {
-            let _ = remove_tree(&self.workshop.path().join(Commit { id, subject: String::new() }.short()));
+            let _ = remove_tree(&self.build_directory.path().join(Commit { id, subject: String::new() }.short()));
         }
     }
 }

@@ -8,7 +8,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::output::{self, Status};
 use super::progress::Progress;
-use crate::host::{self, Fleet, Halt};
+use crate::host::{self, Halt, Machines};
 use crate::plan::{Plan, Secrets};
 use crate::protocol::Shape;
 use crate::record::{Ending, Event, Facts, Record, Store};
@@ -46,7 +46,7 @@ pub fn explain(halt: Halt, secrets: &Secrets) -> anyhow::Error {
 }
 
 pub struct Session {
-    host: Fleet,
+    host: Machines,
     pub shapes: Vec<Shape>,
     pub secrets: Secrets,
 }
@@ -55,7 +55,7 @@ impl Session {
     /// Starts the workers, and has them check that `plan` can run.
     pub fn open(plan: &Plan, is_dry: bool) -> Result<Self> {
         let secrets = prepare(plan)?;
-        let host = Fleet::open(plan, is_dry).map_err(|halt| explain(halt, &secrets))?;
+        let host = Machines::open(plan, is_dry).map_err(|halt| explain(halt, &secrets))?;
         Ok(Self { shapes: host.shapes.clone(), host, secrets })
     }
 

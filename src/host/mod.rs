@@ -2,18 +2,18 @@
 
 mod boots;
 mod connection;
-mod fleet;
 pub mod guest;
+mod machine;
+mod machines;
 mod place;
 mod reboot;
-mod station;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 pub use boots::{Boots, LEFT_IN_BOOT};
-pub use fleet::Fleet;
+pub use machines::Machines;
 
 use crate::protocol::{Outcome, RoundPlan};
 use crate::record::Facts;

@@ -1,6 +1,7 @@
 //! What must be undone. Each change is written down before it is made, so that whoever comes last
 //! (the worker, its guardian or the next run) can put it back.
 
+mod build_directory;
 mod change;
 pub mod guardian;
 pub mod knob;
@@ -10,7 +11,6 @@ mod scratch;
 pub mod shell;
 pub mod started;
 mod state;
-mod workshop;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -23,11 +23,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub use build_directory::{BuildDirectory, SWEEPER_ROLE, sweep};
 pub use change::Change;
 pub use removal::remove_tree;
 pub use scratch::{Directory, Scratch};
 use state::State;
-pub use workshop::{SWEEPER_ROLE, Workshop, sweep};
 
 const EXTENSION: &str = "journal";
 

@@ -39,7 +39,7 @@ pub fn speeds(speeds: &[f64]) -> Vec<Truth> {
     speeds.iter().map(|&speed| Truth { speed, ..Truth::default() }).collect()
 }
 
-pub struct Machine {
+pub struct SimulatedHost {
     pub noise: Noise,
     pub variants: Vec<Truth>,
     pub shape: Shape,
@@ -58,7 +58,7 @@ pub struct Machine {
     drift: f64,
 }
 
-impl Machine {
+impl SimulatedHost {
     /// A machine on which `plan` runs as whole trials.
     pub fn new(plan: &Plan, seed: u64, noise: Noise, variants: Vec<Truth>) -> Self {
         Self {
@@ -141,7 +141,7 @@ impl Machine {
     }
 }
 
-impl Host for Machine {
+impl Host for SimulatedHost {
     fn elapsed(&self) -> Duration {
         Duration::from_secs_f64(self.now)
     }

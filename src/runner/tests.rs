@@ -1,6 +1,6 @@
 //! Seeded simulations of whole experiments: coverage, stopping and scheduling.
 
-use super::simulation::{Machine, Noise, Truth, speeds};
+use super::simulation::{Noise, SimulatedHost, Truth, speeds};
 use super::*;
 use crate::analysis::{Cell, Comparison, Gate, Verdict};
 use crate::plan::tests::plan;
@@ -26,7 +26,7 @@ fn share(experiments: u64, holds: impl Fn(u64) -> bool) -> f64 {
 fn check_coverage(noise: Noise) {
     let plan = plan("fileio", TWO);
     for truth in [1.0, 0.95, 1.5] {
-        let run = |seed| first(&Machine::new(&plan, seed, noise, speeds(&[1.0, truth])).run());
+        let run = |seed| first(&SimulatedHost::new(&plan, seed, noise, speeds(&[1.0, truth])).run());
         let missed = share(EXPERIMENTS, |seed| misses(&run(seed), truth));
         // Far under 5% would mean that the intervals are wider, and the runs longer, than they need be.
         assert!((0.015..MOST_MISSED).contains(&missed), "{noise:?} at {truth}: missed {missed}");
@@ -52,7 +52,7 @@ fn intervals_hold_under_drift() {
 fn intervals_hold_together_over_a_family() {
     let plan = plan("syscall", "--vary name=a,b,c --rounds 10");
     let missed = share(EXPERIMENTS, |seed| {
-        let record = Machine::new(&plan, seed, Noise::Normal(0.03), speeds(&[1.0; 3])).run();
+        let record = SimulatedHost::new(&plan, seed, Noise::Normal(0.03), speeds(&[1.0; 3])).run();
         Cell::all(&record).flat_map(Cell::verdicts).any(|comparison| misses(&comparison, 1.0))
     });
     assert!((0.015..MOST_MISSED).contains(&missed), "missed {missed}");
@@ -63,7 +63,7 @@ fn rare_stalls_are_seldom_called_same() {
     // One round in twenty is lost to a stall: a loss of 5% that ten rounds miss 60% of the time.
     let stalling = vec![speeds(&[1.0]).remove(0), Truth { speed: 1.0, stall: (0.25, 0.2), ..Truth::default() }];
     let plan = plan("fileio", TWO);
-    let run = |seed| first(&Machine::new(&plan, seed, Noise::Normal(0.005), stalling.clone()).run());
+    let run = |seed| first(&SimulatedHost::new(&plan, seed, Noise::Normal(0.005), stalling.clone()).run());
     let fooled: Vec<Comparison> = (0..EXPERIMENTS).map(run).filter(|found| found.verdict == Verdict::Same).collect();
     // 10 s is 50 rounds, which see no stall 7.7% of the time.
     assert!((fooled.len() as f64) < 0.1 * EXPERIMENTS as f64, "{} were called same", fooled.len());
@@ -72,7 +72,7 @@ fn rare_stalls_are_seldom_called_same() {
 
 #[test]
 fn a_clear_difference_stops_at_ten_rounds() {
-    let record = Machine::new(&plan("fileio", TWO), 1, Noise::Normal(0.02), speeds(&[1.0, 0.5])).run();
+    let record = SimulatedHost::new(&plan("fileio", TWO), 1, Noise::Normal(0.02), speeds(&[1.0, 0.5])).run();
     assert_eq!((record.points[0].rounds, first(&record).verdict), (10, Verdict::Worse));
     assert_eq!(record.ending, Some(Ending::Finished));
 }
@@ -81,7 +81,7 @@ fn a_clear_difference_stops_at_ten_rounds() {
 fn same_waits_for_its_time_even_past_the_default_allowance() {
     let plan = plan("fileio", "--vary name=a,b,c,d,e,f");
     for (writes, needed) in [(false, 10.0), (true, 60.0)] {
-        let mut machine = Machine::new(&plan, 1, Noise::Normal(0.001), speeds(&[1.0; 6]));
+        let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.001), speeds(&[1.0; 6]));
         machine.shape.writes = writes;
         let record = machine.run();
         assert!(Cell::all(&record).flat_map(Cell::verdicts).all(|comparison| comparison.verdict == Verdict::Same));
@@ -93,7 +93,7 @@ fn same_waits_for_its_time_even_past_the_default_allowance() {
 fn time_caps_everything_and_rounds_are_exact() {
     let run = |line: &str| {
         let mut machine =
-            Machine::new(&plan("fileio", &format!("{TWO} {line}")), 1, Noise::Normal(0.3), speeds(&[1.0; 2]));
+            SimulatedHost::new(&plan("fileio", &format!("{TWO} {line}")), 1, Noise::Normal(0.3), speeds(&[1.0; 2]));
         let record = machine.run();
         (record.points[0].rounds, machine.elapsed().as_secs_f64(), record.ending.unwrap())
     };
@@ -109,7 +109,7 @@ fn time_caps_everything_and_rounds_are_exact() {
 #[test]
 fn time_goes_where_the_interval_is_wide() {
     let plan = plan("fileio", &format!("{TWO} --sweep threads=1,2"));
-    let mut machine = Machine::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0, 1.1]));
+    let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0, 1.1]));
     machine.noisiness = vec![1.0, 15.0];
     let record = machine.run();
     assert_eq!(record.points[0].rounds, 10);
@@ -120,7 +120,7 @@ fn time_goes_where_the_interval_is_wide() {
 #[test]
 fn the_time_still_needed_is_about_right() {
     let total = |line: &str, seed| {
-        let mut machine = Machine::new(&plan("fileio", line), seed, Noise::Normal(0.08), speeds(&[1.0; 2]));
+        let mut machine = SimulatedHost::new(&plan("fileio", line), seed, Noise::Normal(0.08), speeds(&[1.0; 2]));
         let more = first(&machine.run()).seconds_more;
         machine.elapsed().as_secs_f64() + more.unwrap_or(0.0)
     };
@@ -132,8 +132,12 @@ fn the_time_still_needed_is_about_right() {
 #[test]
 fn the_seed_fixes_the_order() {
     let orders = |seed| {
-        let mut machine =
-            Machine::new(&plan("fileio", "--vary name=a,b,c --rounds 60"), seed, Noise::Normal(0.1), speeds(&[1.0; 3]));
+        let mut machine = SimulatedHost::new(
+            &plan("fileio", "--vary name=a,b,c --rounds 60"),
+            seed,
+            Noise::Normal(0.1),
+            speeds(&[1.0; 3]),
+        );
         machine.run();
         machine.history.into_iter().map(|round| round.order).collect::<Vec<_>>()
     };
@@ -152,7 +156,7 @@ fn the_gate_is_told_where_the_interval_lies() {
         (1.0, "--rounds 1", Gate::Across),
     ] {
         let plan = plan("fileio", &format!("{TWO} --fail-if-worse 10% {line}"));
-        let record = Machine::new(&plan, 1, Noise::Normal(0.03), speeds(&[1.0, speed])).run();
+        let record = SimulatedHost::new(&plan, 1, Noise::Normal(0.03), speeds(&[1.0, speed])).run();
         assert_eq!(analysis::gate(&record), expected, "at {speed}");
     }
 }
@@ -161,16 +165,16 @@ fn the_gate_is_told_where_the_interval_lies() {
 fn a_failing_variant_is_dropped_and_the_others_go_on() {
     let mut variants = speeds(&[1.0, 1.0, 2.0]);
     variants[1].fails_from = Some(4);
-    let record = Machine::new(&plan("fileio", "--vary name=a,b,c"), 1, Noise::Normal(0.01), variants).run();
+    let record = SimulatedHost::new(&plan("fileio", "--vary name=a,b,c"), 1, Noise::Normal(0.01), variants).run();
     let found: Vec<_> =
         Cell::all(&record).flat_map(Cell::verdicts).map(|c| (c.verdict, c.summaries[1].n, c.ratio.is_some())).collect();
     assert_eq!(found, [(Verdict::Invalid, 3, false), (Verdict::Better, 10, true)]);
 }
 
-fn sliced_machine(seed: u64, refills: [(f64, f64); 2]) -> Machine {
+fn sliced_machine(seed: u64, refills: [(f64, f64); 2]) -> SimulatedHost {
     let variants = refills.map(|refill| Truth { speed: 1.0, refill, ..Truth::default() });
     let mut machine =
-        Machine::new(&plan("fileio", &format!("{TWO} --rounds 20")), seed, Noise::Normal(0.01), variants.into());
+        SimulatedHost::new(&plan("fileio", &format!("{TWO} --rounds 20")), seed, Noise::Normal(0.01), variants.into());
     machine.shape = Shape { data: Data::Shared, ..Shape::default() };
     machine
 }
@@ -203,7 +207,7 @@ fn carry_over_that_is_equal_rarely_does() {
 }
 
 /// The time that the last round of a simulation measured for its first variant.
-fn last_length(machine: &Machine) -> Duration {
+fn last_length(machine: &SimulatedHost) -> Duration {
     let time = |limit| if let Limit::Time(time) = limit { time } else { Duration::ZERO };
     match &machine.history.last().unwrap().method {
         Method::Whole { limit, .. } => time(*limit),
@@ -227,7 +231,7 @@ fn sliced_trials_grow_for_their_preparation_and_not_for_neighbours() {
 #[test]
 fn trials_that_have_grown_keep_their_length_when_resumed() {
     let plan = plan("fileio", &format!("{TWO} --rounds 12"));
-    let mut machine = Machine::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0; 2]));
+    let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0; 2]));
     machine.preparation = 4.0;
     let mut record = machine.run();
     let grown = last_length(&machine);
@@ -248,7 +252,7 @@ fn the_forecast_bounds_what_many_variants_take() {
     let names = Vec::from_iter((0..31).map(|number| format!("v{number}"))).join(",");
     let plan = plan("fileio", &format!("--vary name={names}"));
     let taken = |speeds: Vec<Truth>| {
-        let mut machine = Machine::new(&plan, 1, Noise::Normal(0.001), speeds);
+        let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.001), speeds);
         machine.run();
         (machine.elapsed().as_secs_f64(), forecast(&plan, &[machine.shape]))
     };

@@ -21,7 +21,7 @@ pub struct TrialSpec {
     pub elsewhere: Vec<(PathBuf, PathBuf)>,
     pub template: Option<OsString>,
     pub load: Load,
-    pub board: OsString,
+    pub shared_file: OsString,
     pub process: usize,
     pub seed: u64,
     pub clock: Clock,

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::board::Board;
+use super::shared_counters::SharedCounters;
 use super::{DIR, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
 use crate::facts::Storage;
 use crate::plan::{Entry, Key, Keys, Kind};
@@ -74,7 +74,7 @@ impl Workload for Metadata {
             objects: seat.keys.number("objects"),
             source: (seat.process + processes - 1) % processes,
             target: (seat.process + 1) % processes,
-            board: Board::open(seat.board, processes)?,
+            counters: SharedCounters::open(seat.shared_file, processes)?,
         };
         let mut own = Directory::new(&process, seat.process, 0);
         fs::create_dir(seat.dir.join(seat.process.to_string())).context("cannot make a directory")?;
@@ -82,7 +82,7 @@ impl Workload for Metadata {
             own.create_next()?;
             progress();
         }
-        process.board.counter(seat.process).store(process.objects, Ordering::Release);
+        process.counters.counter(seat.process).store(process.objects, Ordering::Release);
         Ok(Box::new(process))
     }
 }
@@ -95,7 +95,7 @@ struct Process {
     target: usize,
     /// How many objects each directory has been given. A process that outruns its supplier waits
     /// here, where md-workbench has a barrier.
-    board: Board,
+    counters: SharedCounters,
 }
 
 impl Prepared for Process {
@@ -170,7 +170,7 @@ impl Cycle<'_> {
         meter.lap(DELETE, 0);
 
         self.target.create_next()?;
-        self.process.board.counter(self.process.target).store(self.target.next, Ordering::Release);
+        self.process.counters.counter(self.process.target).store(self.target.next, Ordering::Release);
         meter.lap(CREATE, 0);
         Ok(())
     }
@@ -183,7 +183,7 @@ impl Lane for Cycle<'_> {
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
         loop {
-            if self.source.next < self.process.board.counter(self.process.source).load(Ordering::Acquire) {
+            if self.source.next < self.process.counters.counter(self.process.source).load(Ordering::Acquire) {
                 self.step(meter)?;
             } else {
                 std::thread::sleep(Duration::from_micros(10));

@@ -3,7 +3,6 @@
 //! A workload has three steps. Its *load* writes data that trials may share. Its *preparation* makes
 //! what one process of one trial needs. Each *phase* then runs as lanes, one to a thread.
 
-mod board;
 mod clock;
 mod command;
 mod content;
@@ -13,6 +12,7 @@ mod io500;
 mod metadata;
 mod meter;
 mod oltp;
+mod shared_counters;
 mod syscall;
 
 use std::path::{Path, PathBuf};
@@ -131,7 +131,7 @@ pub struct Seat<'a> {
     /// Which of the trial's processes this is.
     pub process: usize,
     /// An empty file in memory that all of the trial's processes can map.
-    pub board: &'a Path,
+    pub shared_file: &'a Path,
     pub seed: u64,
     /// For the programs that it starts.
     pub environment: &'a [(String, String)],

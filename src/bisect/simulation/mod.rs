@@ -6,7 +6,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-use self::world::{Machine, Noise, World, number};
+use self::world::{Noise, SimulatedHost, World, number};
 use super::{Answer, Finding, Judgement, Log};
 use crate::plan::Plan;
 use crate::units::Metric;
@@ -78,7 +78,7 @@ impl Scenario<'_> {
             if rng.random() {
                 plan.points[0].phases[0].primary = Metric::bandwidth();
             }
-            let mut machine = Machine::new(&world, rng.random());
+            let mut machine = SimulatedHost::new(&world, rng.random());
             tally.add(&world, &world.search(&plan, Log::default(), &mut machine));
             tally.seconds += machine.took.iter().sum::<f64>();
         }
@@ -147,7 +147,7 @@ fn quiet(losses: &[(usize, f64)]) -> World {
 }
 
 fn search(world: &World, limits: &str, saved: &str) -> (Finding, String) {
-    let mut machine = Machine::new(world, 1);
+    let mut machine = SimulatedHost::new(world, 1);
     let finding = world.search(&plan(limits), serde_json::from_str(saved).unwrap_or_default(), &mut machine);
     (finding, machine.saved)
 }
@@ -194,7 +194,7 @@ fn the_ends_are_the_same_only_once_they_were_measured_for_long_enough() {
 #[test]
 fn no_step_outlasts_its_time_and_a_last_one_that_was_cut_short_confirms_nothing() {
     let world = quiet(&[(3, 0.5)]);
-    let mut machine = Machine::new(&world, 1);
+    let mut machine = SimulatedHost::new(&world, 1);
     let finding = world.search(&plan("--rounds 100 --time 10s"), Log::default(), &mut machine);
     assert!(machine.took.len() == 6 && machine.took.iter().all(|seconds| *seconds <= 10.0), "{:?}", machine.took);
     assert_eq!((finding.answer, finding.suspects), (Answer::UnsureOfSuspects, vec![world::commit(3)]));

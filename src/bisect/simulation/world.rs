@@ -73,7 +73,7 @@ impl World {
         TRIAL * cost * (self.scatter * error).exp()
     }
 
-    pub fn search(&self, plan: &Plan, log: Log, machine: &mut Machine) -> Finding {
+    pub fn search(&self, plan: &Plan, log: Log, machine: &mut SimulatedHost) -> Finding {
         Search::new(plan, &mut &*self, machine, [commit(0), commit(self.commits)], log).run().unwrap()
     }
 }
@@ -102,7 +102,7 @@ impl History for &World {
     fn keep_only(&mut self, _: &[&Commit]) {}
 }
 
-pub struct Machine<'a> {
+pub struct SimulatedHost<'a> {
     world: &'a World,
     rng: Xoshiro256PlusPlus,
     /// Of the experiment that is running: its commits, its primary metric and its clock.
@@ -115,7 +115,7 @@ pub struct Machine<'a> {
     pub saved: String,
 }
 
-impl<'a> Machine<'a> {
+impl<'a> SimulatedHost<'a> {
     pub fn new(world: &'a World, seed: u64) -> Self {
         Self {
             world,
@@ -129,7 +129,7 @@ impl<'a> Machine<'a> {
     }
 }
 
-impl Host for Machine<'_> {
+impl Host for SimulatedHost<'_> {
     fn elapsed(&self) -> Duration {
         Duration::from_secs_f64(self.now)
     }
@@ -151,7 +151,7 @@ impl Host for Machine<'_> {
     }
 }
 
-impl Lab for Machine<'_> {
+impl Lab for SimulatedHost<'_> {
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment> {
         self.commits = plan.variants.iter().map(|variant| variant.keys.text("revision").parse().unwrap()).collect();
         self.primary = plan.points[0].phases[0].primary.clone();

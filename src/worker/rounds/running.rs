@@ -73,7 +73,7 @@ impl<'a> Running<'a> {
             elsewhere,
             template: template.map(Into::into),
             load: context.plan.load,
-            board: Default::default(),
+            shared_file: Default::default(),
             process: 0,
             // Variants that asked for the same blocks would warm the caches for each other.
             seed: context.plan.seed.wrapping_add((variant as u64) << 32),

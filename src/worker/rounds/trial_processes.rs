@@ -40,15 +40,15 @@ fn child_ended() -> Result<&'static UnixStream> {
 pub struct TrialProcesses {
     children: Vec<TrialProcess>,
     timeout: Duration,
-    _board: OwnedFd,
+    _shared_file: OwnedFd,
 }
 
 impl TrialProcesses {
-    /// Starts `count` processes. Each gets `spec`, with its own number and the board filled in.
+    /// Starts `count` processes. Each gets `spec`, with its own number and the shared file filled in.
     pub fn start(count: usize, spec: &TrialSpec, launch: &Launch, timeout: Duration) -> Result<Self> {
-        let board = memfd_create("abperf-board", MFdFlags::MFD_CLOEXEC)?;
-        let board_path = format!("/proc/{}/fd/{}", std::process::id(), board.as_raw_fd());
-        let mut trial_processes = Self { children: Vec::new(), timeout, _board: board };
+        let shared_file = memfd_create("abperf-shared", MFdFlags::MFD_CLOEXEC)?;
+        let shared_path = format!("/proc/{}/fd/{}", std::process::id(), shared_file.as_raw_fd());
+        let mut trial_processes = Self { children: Vec::new(), timeout, _shared_file: shared_file };
         let child_ended = spec.runs_commands.then(child_ended).transpose()?;
         for index in 0..count {
             let (socket, theirs) = UnixStream::pair()?;
@@ -61,7 +61,7 @@ impl TrialProcesses {
             // A process that has gone is noticed when its answer is due.
             let _ = protocol::send(
                 &mut trial_process.socket,
-                &TrialSpec { process: index, board: board_path.clone().into(), ..spec.clone() },
+                &TrialSpec { process: index, shared_file: shared_path.clone().into(), ..spec.clone() },
             );
             trial_processes.children.push(trial_process);
         }

@@ -71,7 +71,7 @@ fn obey(link: &Link) -> Result<()> {
                     template,
                     load: spec.load,
                     process: spec.process,
-                    board: Path::new(&spec.board),
+                    shared_file: Path::new(&spec.shared_file),
                     seed: spec.seed,
                     environment: &spec.environment,
                     inspect: spec.inspect,

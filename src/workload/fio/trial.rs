@@ -57,7 +57,7 @@ pub fn prepare(seat: &Seat) -> Result<Box<dyn Prepared>> {
     let layouts = redirected.iter().zip(&jobs).filter(|(_, (_, files))| is_laid_out(files));
     let layouts: Vec<Job> = layouts.map(|(job, _)| layout(job)).collect();
     let (layout_file, layout_path) = memory_file(jobs::write(&layouts).as_bytes())?;
-    std::fs::write(seat.board, jobs::write(&redirected))?;
+    std::fs::write(seat.shared_file, jobs::write(&redirected))?;
 
     let text = format!(
         "{}/proc/{}/exe {ROLE} {} {confinement_path} {FIO} {}/proc/self/fd/7 7<{} {} || printf '\\n{FAILED}%s\\n' $? >&2",
@@ -65,7 +65,7 @@ pub fn prepare(seat: &Seat) -> Result<Box<dyn Prepared>> {
         std::process::id(),
         confine::START,
         if is_read_only { "--readonly " } else { "" },
-        seat.board.display(),
+        seat.shared_file.display(),
         server.as_ref().map(hooks::Server::redirections).unwrap_or_default(),
     );
     let programs = jobs.iter().filter(|(job, _)| job.engine() == "exec");

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::Data;
 use crate::facts::{self, Storage};
 use crate::plan::Keys;
-use crate::workload::board::Board;
+use crate::workload::shared_counters::SharedCounters;
 use crate::workload::{Meter, Seat};
 
 const ALL: [Data; 4] = [Data::EasyBytes, Data::HardBytes, Data::EasyFiles, Data::HardFiles];
@@ -56,7 +56,7 @@ impl Amounts {
 
 /// For each kind of data: the limit, the stonewall's time on the clock, and how far each process has got.
 pub struct Ledger {
-    board: Board,
+    counters: SharedCounters,
     processes: usize,
     stonewall: Option<Duration>,
 }
@@ -64,7 +64,11 @@ pub struct Ledger {
 impl Ledger {
     pub fn open(seat: &Seat, storage: &Storage) -> Result<Self> {
         let (processes, stonewall) = (seat.keys.number("threads") as usize, seat.keys.time("stonewall"));
-        let ledger = Self { board: Board::open(seat.board, ALL.len() * (processes + 2))?, processes, stonewall };
+        let ledger = Self {
+            counters: SharedCounters::open(seat.shared_file, ALL.len() * (processes + 2))?,
+            processes,
+            stonewall,
+        };
         if seat.process == 0 {
             let asked = Amounts::asked(seat.keys);
             let amounts = if stonewall.is_some() { asked.within_half_of(storage, processes as u64)? } else { asked };
@@ -74,7 +78,7 @@ impl Ledger {
     }
 
     pub fn written(&self, data: Data, rank: usize) -> &AtomicU64 {
-        self.board.counter(data as usize * (self.processes + 2) + rank)
+        self.counters.counter(data as usize * (self.processes + 2) + rank)
     }
 
     fn limit(&self, data: Data) -> &AtomicU64 {

@@ -11,9 +11,9 @@ use memmap2::{MmapOptions, MmapRaw};
 /// Apart by more than a cache line, so that the counters do not slow each other.
 const STRIDE: usize = 128;
 
-pub struct Board(MmapRaw);
+pub struct SharedCounters(MmapRaw);
 
-impl Board {
+impl SharedCounters {
     pub fn open(path: &Path, counters: usize) -> Result<Self> {
         let file = File::options().read(true).write(true).open(path).context("cannot open the shared counters")?;
         file.set_len((counters * STRIDE) as u64)?;

@@ -12,7 +12,7 @@ use crate::plan::Point;
 use crate::protocol::Shape;
 use crate::worker;
 
-pub struct Station {
+pub struct Machine {
     pub place: Place,
     pub points: Vec<(usize, Point)>,
     pub holds: Holds,
@@ -24,7 +24,7 @@ pub struct Station {
 
 pub struct Up {
     pub connection: Connection,
-    /// Whether the worker knows the station's points, which it numbers in their order.
+    /// Whether the worker knows the machine's points, which it numbers in their order.
     pub is_surveyed: bool,
     /// The points and variants that it has run.
     pub warm: BTreeSet<(usize, usize)>,
@@ -33,7 +33,7 @@ pub struct Up {
     pub has_baseline: bool,
 }
 
-impl Station {
+impl Machine {
     pub fn connect(&mut self, deadline: Option<Instant>) -> Result<&mut Up, Halt> {
         let connection = match (&mut self.image, self.place.host()) {
             (Some(image), _) => image.boot(deadline)?,

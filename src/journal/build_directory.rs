@@ -11,13 +11,13 @@ use super::{Directory, Journal, Restored, Scratch, processes};
 
 pub const SWEEPER_ROLE: &str = "__sweeper";
 
-pub struct Workshop {
+pub struct BuildDirectory {
     directory: Directory,
     journal: Journal,
     sweeper: Child,
 }
 
-impl Workshop {
+impl BuildDirectory {
     /// In `TMPDIR`, or else in /var/tmp, since /tmp is often small.
     pub fn open() -> Result<Self> {
         let sweeper = processes::helper(SWEEPER_ROLE)
@@ -35,7 +35,7 @@ impl Workshop {
         self.directory.path()
     }
 
-    /// A command whose processes are ended with the workshop.
+    /// A command whose processes are ended with the build directory.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env(processes::MARK, self.journal.token());
@@ -48,7 +48,7 @@ impl Workshop {
     }
 }
 
-impl Drop for Workshop {
+impl Drop for BuildDirectory {
     fn drop(&mut self) {
         self.quieten();
         if self.journal.replay(&mut Restored::default()).is_ok() {

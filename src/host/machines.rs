@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 
 use super::guest::Image;
+use super::machine::{Machine, Up};
 use super::place::Place;
-use super::station::{Station, Up};
 use super::{Boots, Halt, Host};
 use crate::journal::guardian::Holds;
 use crate::plan::{Plan, Point};
@@ -15,10 +15,10 @@ use crate::protocol::{Limit, Method, Outcome, RoundPlan, Shape};
 use crate::record::{Facts, OwnFacts, Purpose, Trial};
 use crate::{facts, setting};
 
-pub struct Fleet {
+pub struct Machines {
     plan: Plan,
-    stations: Vec<Station>,
-    /// Dropped after the stations, whose workers must clean up before their machines are booted back.
+    machines: Vec<Machine>,
+    /// Dropped after the machines, whose workers must clean up before their machines are booted back.
     boots: Boots,
     pub shapes: Vec<Shape>,
     started: Instant,
@@ -28,48 +28,48 @@ pub struct Fleet {
     turns: Vec<usize>,
 }
 
-impl Fleet {
+impl Machines {
     /// Has a worker in each place check that its part of `plan` can run. With `is_dry`, no machine is held.
     pub fn open(plan: &Plan, is_dry: bool) -> Result<Self, Halt> {
-        let mut stations: Vec<Station> = Vec::new();
+        let mut machines: Vec<Machine> = Vec::new();
         for place in plan.points.iter().flat_map(|point| &point.keys).flat_map(Place::all_of) {
-            if stations.iter().all(|station| station.place != place) {
+            if machines.iter().all(|machine| machine.place != place) {
                 let points = place.points(plan);
                 let own: Vec<Point> = points.iter().map(|(_, point)| point.clone()).collect();
                 let holds = Holds { machine: setting::holds(&own).machine && !is_dry, ..setting::holds(&own) };
                 let image = if let Place::Guest(keys) = &place { Some(Image::build(keys, &own)?) } else { None };
-                stations.push(Station { place, points, holds, image, up: None, fault: None });
+                machines.push(Machine { place, points, holds, image, up: None, fault: None });
             }
         }
-        check_reboots(&stations)?;
+        check_reboots(&machines)?;
         let (shapes, baseline, told) = Default::default();
         let turns = vec![0; plan.points.len()];
         let boots = Boots::of(plan);
-        let mut fleet =
-            Self { plan: plan.clone(), stations, boots, shapes, started: Instant::now(), baseline, told, turns };
-        fleet.survey()?;
-        match fleet.stations.iter().find_map(|station| station.fault.clone()).filter(|_| is_dry) {
+        let mut machines =
+            Self { plan: plan.clone(), machines, boots, shapes, started: Instant::now(), baseline, told, turns };
+        machines.survey()?;
+        match machines.machines.iter().find_map(|machine| machine.fault.clone()).filter(|_| is_dry) {
             Some(fault) => Err(Halt::Failed(fault)),
-            None => Ok(fleet),
+            None => Ok(machines),
         }
     }
 
     fn survey(&mut self) -> Result<(), Halt> {
         let mut shapes: Vec<Option<Shape>> = vec![None; self.plan.points.len()];
-        for index in 0..self.stations.len() {
+        for index in 0..self.machines.len() {
             self.clear_for(index);
-            let station = &mut self.stations[index];
-            match station.connect(None).map(drop).and_then(|()| station.survey(&self.plan.destroy)) {
+            let machine = &mut self.machines[index];
+            match machine.connect(None).map(drop).and_then(|()| machine.survey(&self.plan.destroy)) {
                 Ok(found) => {
-                    for ((point, _), mut shape) in station.points.iter().zip(found) {
-                        shape.notes.extend(station.image.as_ref().map(Image::note));
+                    for ((point, _), mut shape) in machine.points.iter().zip(found) {
+                        shape.notes.extend(machine.image.as_ref().map(Image::note));
                         shapes[*point] = Some(shapes[*point].take().map_or(shape.clone(), |other| other.with(shape)));
                     }
                 }
-                Err(halt) => station.fault = Some(station.crash(halt)?),
+                Err(halt) => machine.fault = Some(machine.crash(halt)?),
             }
             // It is in whatever boot it was found in.
-            station.up.take_if(|_| matches!(station.place, Place::Boot(..)));
+            machine.up.take_if(|_| matches!(machine.place, Place::Boot(..)));
         }
         self.shapes = shapes
             .into_iter()
@@ -81,8 +81,8 @@ impl Fleet {
 
     /// The machine's before anything is changed. One that is booted again and again has no such facts, so then they are this one's.
     pub fn facts(&mut self) -> Result<Facts, Halt> {
-        self.baseline = match &mut self.stations[0] {
-            Station { place, up: Some(up), .. } if !place.boots() => {
+        self.baseline = match &mut self.machines[0] {
+            Machine { place, up: Some(up), .. } if !place.boots() => {
                 up.has_baseline = true;
                 up.connection.facts()?
             }
@@ -92,38 +92,38 @@ impl Fleet {
     }
 
     fn clear_for(&mut self, index: usize) {
-        let place = self.stations[index].place.clone();
-        self.stations.iter_mut().filter(|station| station.place.excludes(&place)).for_each(|station| station.up = None);
+        let place = self.machines[index].place.clone();
+        self.machines.iter_mut().filter(|machine| machine.place.excludes(&place)).for_each(|machine| machine.up = None);
     }
 
-    fn station_of(&self, point: usize, variant: usize) -> usize {
+    fn machine_of(&self, point: usize, variant: usize) -> usize {
         let places = Place::all_of(&self.plan.points[point].keys[variant]);
-        self.stations.iter().position(|station| station.place == places[self.turns[point] % places.len()]).unwrap_or(0)
+        self.machines.iter().position(|machine| machine.place == places[self.turns[point] % places.len()]).unwrap_or(0)
     }
 
     /// Runs a part of a round. A point's sample needs a boot that has not given it one.
     fn visit(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
-        let station = &self.stations[index];
-        station.fault.clone().map_or(Ok(()), |fault| Err(Halt::Failed(fault)))?;
+        let machine = &self.machines[index];
+        machine.fault.clone().map_or(Ok(()), |fault| Err(Halt::Failed(fault)))?;
         let is_spent =
-            |up: &Up| station.place.boots() && plan.purpose == Purpose::Verdict && up.sampled.contains(&plan.point);
-        if station.up.as_ref().is_none_or(is_spent) {
+            |up: &Up| machine.place.boots() && plan.purpose == Purpose::Verdict && up.sampled.contains(&plan.point);
+        if machine.up.as_ref().is_none_or(is_spent) {
             self.clear_for(index);
-            if let Place::Boot(host, keys) = &self.stations[index].place {
+            if let Place::Boot(host, keys) = &self.machines[index].place {
                 self.boots.reboot(host, keys)?;
             }
-            self.stations[index].connect(deadline)?;
+            self.machines[index].connect(deadline)?;
         }
         self.run_at(index, plan, deadline)
     }
 
     fn run_at(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
-        let (station, shape) = (&mut self.stations[index], &self.shapes[plan.point]);
-        if station.up.as_ref().is_some_and(|up| !up.is_surveyed) {
-            station.survey(&self.plan.destroy)?;
+        let (machine, shape) = (&mut self.machines[index], &self.shapes[plan.point]);
+        if machine.up.as_ref().is_some_and(|up| !up.is_surveyed) {
+            machine.survey(&self.plan.destroy)?;
         }
-        let up = station.up.as_mut().context("there is no worker")?;
-        let point = station.points.iter().position(|(own, _)| *own == plan.point).unwrap_or(0);
+        let up = machine.up.as_mut().context("there is no worker")?;
+        let point = machine.points.iter().position(|(own, _)| *own == plan.point).unwrap_or(0);
         let mut own = RoundPlan { point, ..plan.clone() };
         // A command's pilot warmed another machine or boot, and what it showed of the programs stayed there.
         let cold: Vec<usize> =
@@ -131,7 +131,7 @@ impl Fleet {
         let is_wanted =
             shape.needs_inspection || self.plan.points[plan.point].keys[0].time("warmup") != Some(Duration::ZERO);
         let mut warm_up = Outcome::default();
-        if station.place != Place::Local && shape.kind.runs_command() && is_wanted && !plan.inspect && !cold.is_empty()
+        if machine.place != Place::Local && shape.kind.runs_command() && is_wanted && !plan.inspect && !cold.is_empty()
         {
             let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1) };
             warm_up = up
@@ -150,7 +150,7 @@ impl Fleet {
         up.sampled.extend((plan.purpose == Purpose::Verdict).then_some(plan.point));
         for trial in outcome.trials.iter_mut().filter(|_| !up.has_baseline) {
             let Some(mut own) = trial.facts.take() else { continue };
-            own.extend(station.image.iter().flat_map(Image::facts).map(|(name, value)| (name, Some(value))));
+            own.extend(machine.image.iter().flat_map(Image::facts).map(|(name, value)| (name, Some(value))));
             self.baseline.keys().for_each(|name| _ = own.entry(name.clone()).or_insert(None));
             own.retain(|name, value| self.baseline.get(name) != value.as_ref());
             trial.facts =
@@ -160,9 +160,9 @@ impl Fleet {
     }
 }
 
-fn check_reboots(stations: &[Station]) -> anyhow::Result<()> {
-    for host in stations.iter().filter(|station| station.place.boots()).filter_map(|station| station.place.host()) {
-        let is_left = stations.iter().any(|station| station.place == Place::Host(host.into()));
+fn check_reboots(machines: &[Machine]) -> anyhow::Result<()> {
+    for host in machines.iter().filter(|machine| machine.place.boots()).filter_map(|machine| machine.place.host()) {
+        let is_left = machines.iter().any(|machine| machine.place == Place::Host(host.into()));
         ensure!(!is_left, "reboot: every variant on {host} needs one, or it would run in another's boot");
     }
     Ok(())
@@ -192,7 +192,7 @@ fn across_places(mut shape: Shape, point: &Point) -> Shape {
     shape
 }
 
-impl Host for Fleet {
+impl Host for Machines {
     fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
@@ -202,7 +202,7 @@ impl Host for Fleet {
     }
 
     fn boots(&self) -> bool {
-        self.stations.iter().any(|station| station.place.boots())
+        self.machines.iter().any(|machine| machine.place.boots())
     }
 
     fn share_boots(&mut self, boots: &Boots) {
@@ -213,32 +213,32 @@ impl Host for Fleet {
         if self.boots.is_shared() {
             return Facts::new();
         }
-        for station in self.stations.iter_mut().filter(|station| matches!(station.place, Place::Boot(..))) {
-            station.up = None;
+        for machine in self.machines.iter_mut().filter(|machine| matches!(machine.place, Place::Boot(..))) {
+            machine.up = None;
         }
         self.boots.restore()
     }
 
     fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {
         let mut route: Vec<usize> = Vec::new();
-        for station in
-            plans.iter().flat_map(|plan| plan.order.iter().map(|variant| self.station_of(plan.point, *variant)))
+        for machine in
+            plans.iter().flat_map(|plan| plan.order.iter().map(|variant| self.machine_of(plan.point, *variant)))
         {
-            route.extend((!route.contains(&station)).then_some(station));
+            route.extend((!route.contains(&machine)).then_some(machine));
         }
         if plans.iter().all(|plan| plan.purpose == Purpose::Pilot) {
-            route.sort_by_key(|station| self.stations[*station].up.is_none());
+            route.sort_by_key(|machine| self.machines[*machine].up.is_none());
         }
         let mut outcomes = vec![Outcome::default(); plans.len()];
-        for (station, index) in
-            route.into_iter().flat_map(|station| (0..plans.len()).map(move |index| (station, index)))
+        for (machine, index) in
+            route.into_iter().flat_map(|machine| (0..plans.len()).map(move |index| (machine, index)))
         {
             let mut part = plans[index].clone();
-            part.order.retain(|variant| self.station_of(part.point, *variant) == station);
+            part.order.retain(|variant| self.machine_of(part.point, *variant) == machine);
             if !part.order.is_empty() {
                 let visited =
-                    self.visit(station, &part, deadline.map(|deadline| self.started + deadline)).or_else(|halt| {
-                        let invalid = Some(self.stations[station].crash(halt)?);
+                    self.visit(machine, &part, deadline.map(|deadline| self.started + deadline)).or_else(|halt| {
+                        let invalid = Some(self.machines[machine].crash(halt)?);
                         let trials = part.order.iter().map(|&variant| Trial {
                             variant,
                             invalid: invalid.clone(),
