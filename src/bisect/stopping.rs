@@ -57,7 +57,7 @@ impl Experiment {
     fn extend(mut self, rounds: u32, bench: &mut Bench, profiles: bool) -> Self {
         self.add(Event::Resume(Box::new(Plan { rounds: Some(rounds), ..self.record.plan.clone() })));
         let Self { record, mut events } = self;
-        let bench = Bench { host: &mut *bench.host, shapes: bench.shapes.clone(), profiles, ..*bench };
+        let bench = Bench { host: &mut *bench.host, point_traits: bench.point_traits.clone(), profiles, ..*bench };
         let record = runner::run(record, bench, &mut |event, _| {
             events.push(event.clone());
             Ok(())

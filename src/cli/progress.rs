@@ -22,9 +22,9 @@ pub struct Progress {
 
 impl Progress {
     pub fn start(allowance: Option<Duration>, spent: f64) -> Self {
-        let style = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
+        let schedule = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
         let limit = allowance.map(|time| format!(" of up to {}", rough_time((time.as_secs_f64() - spent).max(0.0))));
-        let bar = ProgressBar::no_length().with_style(style);
+        let bar = ProgressBar::no_length().with_style(schedule);
         let mut progress =
             Self { bar, limit: limit.unwrap_or_default(), started: Instant::now(), next: Duration::ZERO };
         progress.say("measuring; Ctrl-C stops and reports what there is");

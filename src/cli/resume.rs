@@ -69,7 +69,7 @@ pub fn run(args: &Args) -> Result<Status> {
     ensure!(plan.variants.len() == record.plan.variants.len(), "{}: other revisions build now", refused());
     let mut session = Session::open(&plan, false)?;
     let more = More { time: args.time, rounds: args.rounds, margin: args.margin };
-    let Some(extended) = runner::extend(&record, &plan, &session.shapes, more).with_context(refused)? else {
+    let Some(extended) = runner::extend(&record, &plan, &session.point_traits, more).with_context(refused)? else {
         output::say("There is nothing left to measure; --time or --rounds asks for more.");
         return Ok(output::print(report::render(&record, args.format, None)?, Status::of(&record)));
     };

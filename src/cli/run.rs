@@ -7,7 +7,7 @@ use super::output::{self, Status};
 use super::session::Session;
 use crate::journal::started::{self, Series, Started};
 use crate::plan::Secrets;
-use crate::protocol::Shape;
+use crate::protocol::Traits;
 use crate::record::{Event, Record, Store};
 use crate::{report, runner};
 
@@ -56,16 +56,19 @@ pub fn run(args: &Args) -> Result<Status> {
         args.revisions.clone().map(|range| Series { repository: repo.clone(), range, build: build.clone() });
     let (plan, notes, _repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
     if experiment.dry_run {
-        let (shapes, secrets) = match series {
-            Some(_) => (vec![Shape::default(); plan.points.len()], Secrets::of(&plan)),
-            None => Session::open(&plan, true).map(|session| (session.shapes, session.secrets))?,
+        let (point_traits, secrets) = match series {
+            Some(_) => (vec![Traits::default(); plan.points.len()], Secrets::of(&plan)),
+            None => Session::open(&plan, true).map(|session| (session.point_traits, session.secrets))?,
         };
-        let text =
-            report::render_plan(&secrets.scrub_plan(&plan), &runner::forecast(&plan, &shapes), experiment.format)?;
+        let text = report::render_plan(
+            &secrets.scrub_plan(&plan),
+            &runner::forecast(&plan, &point_traits),
+            experiment.format,
+        )?;
         return Ok(output::print(text, Status::Done));
     }
     let mut session = Session::open(&plan, false)?;
-    session.shapes.iter_mut().for_each(|shape| shape.notes.extend(notes.clone()));
+    session.point_traits.iter_mut().for_each(|traits| traits.notes.extend(notes.clone()));
     let (shown, facts, id) = (session.secrets.scrub_plan(&plan), session.facts()?, started::new_id());
     let _claim =
         Started { plan: asked, shown: shown.clone(), dir: std::env::current_dir()?.into(), series }.save(&id)?;

@@ -10,7 +10,7 @@ use super::output::{self, Status};
 use super::progress::Progress;
 use crate::host::{self, Halt, Machines};
 use crate::plan::{Plan, Secrets};
-use crate::protocol::Shape;
+use crate::protocol::Traits;
 use crate::record::{Ending, Event, Facts, Record, Store};
 use crate::report::{self, Format};
 use crate::runner::{self, Bench};
@@ -47,7 +47,7 @@ pub fn explain(halt: Halt, secrets: &Secrets) -> anyhow::Error {
 
 pub struct Session {
     host: Machines,
-    pub shapes: Vec<Shape>,
+    pub point_traits: Vec<Traits>,
     pub secrets: Secrets,
 }
 
@@ -56,7 +56,7 @@ impl Session {
     pub fn open(plan: &Plan, is_dry: bool) -> Result<Self> {
         let secrets = prepare(plan)?;
         let host = Machines::open(plan, is_dry).map_err(|halt| explain(halt, &secrets))?;
-        Ok(Self { shapes: host.shapes.clone(), host, secrets })
+        Ok(Self { point_traits: host.point_traits.clone(), host, secrets })
     }
 
     pub fn facts(&mut self) -> Result<Facts> {
@@ -65,7 +65,7 @@ impl Session {
     }
 
     pub fn bench(&mut self) -> Bench<'_> {
-        Bench { host: &mut self.host, shapes: self.shapes.clone(), secrets: &self.secrets, profiles: true }
+        Bench { host: &mut self.host, point_traits: self.point_traits.clone(), secrets: &self.secrets, profiles: true }
     }
 
     /// Saves `opening`, measures to the end, cleans up, and prints the report.
@@ -80,7 +80,8 @@ impl Session {
             store.append(event)?;
             record.apply(event);
         }
-        let mut progress = Progress::start(runner::forecast(&record.plan, &self.shapes).allowance, record.seconds);
+        let mut progress =
+            Progress::start(runner::forecast(&record.plan, &self.point_traits).allowance, record.seconds);
         let record = runner::run(record, self.bench(), &mut |event, record| {
             progress.show(event, record);
             store.append(event)

@@ -14,7 +14,7 @@ use crate::facts::Activity;
 use crate::journal::guardian::Holds;
 use crate::journal::processes;
 use crate::plan::Point;
-use crate::protocol::{self, Outcome, Reply, Request, RoundPlan, Shape};
+use crate::protocol::{self, Outcome, Reply, Request, RoundPlan, Traits};
 use crate::record::Facts;
 use crate::remote;
 
@@ -73,9 +73,9 @@ impl Connection {
         points: Vec<Point>,
         destroy: &[String],
         files: Vec<(String, Vec<u8>)>,
-    ) -> Result<Vec<Shape>, Halt> {
+    ) -> Result<Vec<Traits>, Halt> {
         match self.ask(&Request::Survey { points, destroy: destroy.into(), files }, None)? {
-            Reply::Surveyed(shapes) => Ok(shapes),
+            Reply::Surveyed(point_traits) => Ok(point_traits),
             _ => Err(out_of_turn()),
         }
     }

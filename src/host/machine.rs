@@ -9,7 +9,7 @@ use super::guest::Image;
 use super::place::Place;
 use crate::journal::guardian::Holds;
 use crate::plan::Point;
-use crate::protocol::Shape;
+use crate::protocol::Traits;
 use crate::worker;
 
 pub struct Machine {
@@ -47,7 +47,7 @@ impl Machine {
         Ok(self.up.insert(Up { connection, is_surveyed, warm, sampled, has_baseline }))
     }
 
-    pub fn survey(&mut self, destroy: &[String]) -> Result<Vec<Shape>, Halt> {
+    pub fn survey(&mut self, destroy: &[String]) -> Result<Vec<Traits>, Halt> {
         let points: Vec<Point> = self.points.iter().map(|(_, point)| point.clone()).collect();
         let files = if self.place == Place::Local { Vec::new() } else { worker::files(&points)? };
         let Some(up) = &mut self.up else { return Ok(Vec::new()) };

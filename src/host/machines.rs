@@ -11,7 +11,7 @@ use super::place::Place;
 use super::{Boots, Halt, Host};
 use crate::journal::guardian::Holds;
 use crate::plan::{Plan, Point};
-use crate::protocol::{Limit, Method, Outcome, RoundPlan, Shape};
+use crate::protocol::{Limit, Method, Outcome, RoundPlan, Traits};
 use crate::record::{Facts, OwnFacts, Purpose, Trial};
 use crate::{facts, setting};
 
@@ -20,7 +20,7 @@ pub struct Machines {
     machines: Vec<Machine>,
     /// Dropped after the machines, whose workers must clean up before their machines are booted back.
     boots: Boots,
-    pub shapes: Vec<Shape>,
+    pub point_traits: Vec<Traits>,
     started: Instant,
     baseline: Facts,
     told: HashMap<(usize, usize), OwnFacts>,
@@ -42,11 +42,11 @@ impl Machines {
             }
         }
         check_reboots(&machines)?;
-        let (shapes, baseline, told) = Default::default();
+        let (point_traits, baseline, told) = Default::default();
         let turns = vec![0; plan.points.len()];
         let boots = Boots::of(plan);
         let mut machines =
-            Self { plan: plan.clone(), machines, boots, shapes, started: Instant::now(), baseline, told, turns };
+            Self { plan: plan.clone(), machines, boots, point_traits, started: Instant::now(), baseline, told, turns };
         machines.survey()?;
         match machines.machines.iter().find_map(|machine| machine.fault.clone()).filter(|_| is_dry) {
             Some(fault) => Err(Halt::Failed(fault)),
@@ -55,15 +55,16 @@ impl Machines {
     }
 
     fn survey(&mut self) -> Result<(), Halt> {
-        let mut shapes: Vec<Option<Shape>> = vec![None; self.plan.points.len()];
+        let mut point_traits: Vec<Option<Traits>> = vec![None; self.plan.points.len()];
         for index in 0..self.machines.len() {
             self.clear_for(index);
             let machine = &mut self.machines[index];
             match machine.connect(None).map(drop).and_then(|()| machine.survey(&self.plan.destroy)) {
                 Ok(found) => {
-                    for ((point, _), mut shape) in machine.points.iter().zip(found) {
-                        shape.notes.extend(machine.image.as_ref().map(Image::note));
-                        shapes[*point] = Some(shapes[*point].take().map_or(shape.clone(), |other| other.with(shape)));
+                    for ((point, _), mut traits) in machine.points.iter().zip(found) {
+                        traits.notes.extend(machine.image.as_ref().map(Image::note));
+                        point_traits[*point] =
+                            Some(point_traits[*point].take().map_or(traits.clone(), |other| other.with(traits)));
                     }
                 }
                 Err(halt) => machine.fault = Some(machine.crash(halt)?),
@@ -71,10 +72,10 @@ impl Machines {
             // It is in whatever boot it was found in.
             machine.up.take_if(|_| matches!(machine.place, Place::Boot(..)));
         }
-        self.shapes = shapes
+        self.point_traits = point_traits
             .into_iter()
             .zip(&self.plan.points)
-            .map(|(shape, point)| across_places(shape.unwrap_or_default(), point))
+            .map(|(traits, point)| across_places(traits.unwrap_or_default(), point))
             .collect();
         Ok(())
     }
@@ -118,7 +119,7 @@ impl Machines {
     }
 
     fn run_at(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
-        let (machine, shape) = (&mut self.machines[index], &self.shapes[plan.point]);
+        let (machine, traits) = (&mut self.machines[index], &self.point_traits[plan.point]);
         if machine.up.as_ref().is_some_and(|up| !up.is_surveyed) {
             machine.survey(&self.plan.destroy)?;
         }
@@ -129,14 +130,14 @@ impl Machines {
         let cold: Vec<usize> =
             plan.order.iter().copied().filter(|variant| up.warm.insert((plan.point, *variant))).collect();
         let is_wanted =
-            shape.needs_inspection || self.plan.points[plan.point].keys[0].time("warmup") != Some(Duration::ZERO);
+            traits.needs_inspection || self.plan.points[plan.point].keys[0].time("warmup") != Some(Duration::ZERO);
         let mut warm_up = Outcome::default();
-        if machine.place != Place::Local && shape.kind.runs_command() && is_wanted && !plan.inspect && !cold.is_empty()
+        if machine.place != Place::Local && traits.kind.runs_command() && is_wanted && !plan.inspect && !cold.is_empty()
         {
             let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1) };
             warm_up = up
                 .connection
-                .round(RoundPlan { order: cold, method, inspect: true, look: None, ..own.clone() }, deadline)?;
+                .round(RoundPlan { order: cold, method, inspect: true, profile_kind: None, ..own.clone() }, deadline)?;
         }
         // A warm-up is traced and cold, so only its failures join the round.
         let (failed, warmed): (Vec<_>, Vec<_>) = warm_up.trials.into_iter().partition(|trial| trial.invalid.is_some());
@@ -169,27 +170,27 @@ fn check_reboots(machines: &[Machine]) -> anyhow::Result<()> {
 }
 
 /// Adds what follows from where a point's variants run.
-fn across_places(mut shape: Shape, point: &Point) -> Shape {
+fn across_places(mut traits: Traits, point: &Point) -> Traits {
     let places: Vec<Vec<Place>> = point.keys.iter().map(Place::all_of).collect();
     if places.iter().any(|own| *own != places[0]) {
-        shape.cannot_slice = Some("its variants are in different machines or boots".into());
+        traits.cannot_slice = Some("its variants are in different machines or boots".into());
     }
     let hosts: Vec<Vec<_>> = places.iter().map(|own| own.iter().map(Place::host).collect()).collect();
     if hosts.iter().any(|own| *own != hosts[0]) {
-        shape.notes.push("the variants ran on different machines, so the ratio holds their difference too; --set host=A,B crosses them".into());
+        traits.notes.push("the variants ran on different machines, so the ratio holds their difference too; --set host=A,B crosses them".into());
     } else if hosts[0].len() > 1 {
-        shape
+        traits
             .notes
             .push(format!("every variant ran on each of {} machines, which took the rounds in turn", hosts[0].len()));
     }
     if point.keys.iter().any(|keys| keys.get("reboot").is_some()) {
-        shape.notes.push("each sample is a boot of its own".into());
+        traits.notes.push("each sample is a boot of its own".into());
     }
     let unproved: BTreeSet<String> = point.keys.iter().flat_map(setting::unproved_flags).collect();
-    shape.notes.extend(
+    traits.notes.extend(
         unproved.iter().map(|flag| format!("{flag} was only seen on the command line: abperf knows no proof of it")),
     );
-    shape
+    traits
 }
 
 impl Host for Machines {

@@ -34,7 +34,7 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Alive,
-    Surveyed(Vec<Shape>),
+    Surveyed(Vec<Traits>),
     Facts(Facts),
     Round(Outcome),
     /// The request could not be carried out.
@@ -43,7 +43,7 @@ pub enum Reply {
 
 /// What the runner must know of a point, on the worker's machine, to schedule it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Shape {
+pub struct Traits {
     /// Why slices could mislead, so that they are used only on request.
     pub unsafe_to_slice: Option<String>,
     /// Why the variants cannot take turns at all.
@@ -65,11 +65,11 @@ pub struct Shape {
     /// Whether a setting can be proved only by inspecting a command.
     pub needs_inspection: bool,
     /// What profile rounds may do there.
-    pub looks: Vec<Look>,
+    pub profile_kinds: Vec<ProfileKind>,
     pub notes: Vec<String>,
 }
 
-impl Shape {
+impl Traits {
     /// For the more demanding of the two, in each respect.
     pub fn with(self, other: Self) -> Self {
         Self {
@@ -84,7 +84,11 @@ impl Shape {
             trial: self.trial.max(other.trial),
             patience: self.patience.max(other.patience),
             needs_inspection: self.needs_inspection || other.needs_inspection,
-            looks: self.looks.into_iter().filter(|look| other.looks.contains(look)).collect(),
+            profile_kinds: self
+                .profile_kinds
+                .into_iter()
+                .filter(|profile_kind| other.profile_kinds.contains(profile_kind))
+                .collect(),
             notes: [self.notes, other.notes].concat(),
         }
     }
@@ -138,7 +142,7 @@ impl TrialKind {
 
 /// What a profile round records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Look {
+pub enum ProfileKind {
     Stacks,
     Observers,
 }
@@ -165,7 +169,7 @@ pub struct RoundPlan {
     pub inspect: bool,
     /// Whether to keep a command's output and look for a tool's results in it, which takes time too.
     pub listen: bool,
-    pub look: Option<Look>,
+    pub profile_kind: Option<ProfileKind>,
     pub load: Load,
     pub timeout: Duration,
     pub seed: u64,

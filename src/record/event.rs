@@ -24,9 +24,9 @@ pub enum Event {
     /// The machine before anything was changed.
     Facts(Facts),
     /// How the runner chose to measure a point, in its own words, so that it can resume in the same way.
-    Style {
+    Schedule {
         point: usize,
-        style: String,
+        schedule: String,
     },
     /// Something that was shown to hold in a variant's trials.
     Proof {

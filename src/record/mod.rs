@@ -56,7 +56,7 @@ pub struct PointRecord {
     pub seconds: f64,
     pub profile_seconds: f64,
     pub sliced: bool,
-    pub style: Option<String>,
+    pub schedule: Option<String>,
     /// Of each round that counts, by its number.
     pub noise: Vec<(u32, Noise)>,
     pub notes: Vec<String>,
@@ -155,7 +155,7 @@ impl Record {
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::Facts(facts) => self.facts.clone_from(facts),
-            Event::Style { point, style } => self.points[*point].style = Some(style.clone()),
+            Event::Schedule { point, schedule } => self.points[*point].schedule = Some(schedule.clone()),
             Event::Proof { point, variant, text } => self.points[*point].variants[*variant].proofs.push(text.clone()),
             Event::Phases { point, phases } => {
                 self.plan.points[*point].phases.clone_from(phases);

@@ -11,9 +11,9 @@ impl Runner<'_, '_> {
     pub(super) fn block(&mut self) -> Result<(), Halt> {
         let points = self.open_points()?;
         for &point in &points {
-            if self.courses[point].style.is_none() {
-                let style = self.choose_style(point)?;
-                self.adopt(point, style)?;
+            if self.points[point].schedule.is_none() {
+                let schedule = self.choose_schedule(point)?;
+                self.adopt(point, schedule)?;
             }
         }
         let order = self.mirrored.take().unwrap_or_else(|| {
@@ -22,14 +22,14 @@ impl Runner<'_, '_> {
             self.mirrored = Some(order.iter().rev().copied().collect());
             order
         });
-        let (mut plans, mut styles) = (Vec::new(), Vec::new());
+        let (mut plans, mut schedules) = (Vec::new(), Vec::new());
         for point in points {
             let live = self.record.live_variants(point);
             let order: Vec<usize> = order.iter().copied().filter(|variant| live.contains(variant)).collect();
-            if let Some(style) = self.courses[point].style.filter(|_| !order.is_empty()) {
-                let method = style.method(&order, &mut self.rng);
+            if let Some(schedule) = self.points[point].schedule.filter(|_| !order.is_empty()) {
+                let method = schedule.method(&order, &mut self.rng);
                 plans.push(self.plan_round(point, Purpose::Verdict, order, method));
-                styles.push(style);
+                schedules.push(schedule);
             }
         }
         let (started, deadline) = (self.host.elapsed(), self.deadline());
@@ -40,8 +40,8 @@ impl Runner<'_, '_> {
             .zip(outcomes)
             .map(|(plan, outcome)| self.record_round(plan, outcome, each))
             .collect::<Result<Vec<_>, _>>()?;
-        for ((plan, style), outcome) in plans.into_iter().zip(styles).zip(outcomes) {
-            self.follow_up(plan.point, style, plan.method, &outcome)?;
+        for ((plan, schedule), outcome) in plans.into_iter().zip(schedules).zip(outcomes) {
+            self.follow_up(plan.point, schedule, plan.method, &outcome)?;
             self.reassess(plan.point);
         }
         Ok(())

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use super::style::{Style, wants_slices};
+use super::schedule::{Schedule, wants_slices};
 use crate::analysis::{LEAST_ROUNDS, seconds_for_same};
 use crate::plan::Plan;
-use crate::protocol::Shape;
+use crate::protocol::Traits;
 
 const CELL: Duration = Duration::from_secs(60);
 const WRITING_CELL: Duration = Duration::from_secs(180);
 const SHORTEST_TRIAL: Duration = Duration::from_millis(10);
 
 /// The time after which no round starts: `--time`, or a minute a cell and three for one that writes.
-pub fn allowance(plan: &Plan, shapes: &[Shape]) -> Option<Duration> {
-    let cells = plan.points.iter().zip(shapes);
-    let usual = cells.map(|(point, shape)| if shape.writes { WRITING_CELL } else { CELL } * point.phases.len() as u32);
+pub fn allowance(plan: &Plan, point_traits: &[Traits]) -> Option<Duration> {
+    let cells = plan.points.iter().zip(point_traits);
+    let usual =
+        cells.map(|(point, traits)| if traits.writes { WRITING_CELL } else { CELL } * point.phases.len() as u32);
     plan.time.or(plan.rounds.is_none().then(|| usual.sum()))
 }
 
@@ -40,26 +41,28 @@ pub struct Forecast {
     pub allowance: Option<Duration>,
 }
 
-pub fn forecast(plan: &Plan, shapes: &[Shape]) -> Forecast {
-    let sliced: Vec<bool> = plan.points.iter().zip(shapes).map(|(point, shape)| wants_slices(point, shape)).collect();
+pub fn forecast(plan: &Plan, point_traits: &[Traits]) -> Forecast {
+    let sliced: Vec<bool> =
+        plan.points.iter().zip(point_traits).map(|(point, traits)| wants_slices(point, traits)).collect();
     let first_rounds = plan.rounds.unwrap_or(LEAST_ROUNDS);
     let mut least = Duration::ZERO;
     let mut owed = Duration::ZERO;
-    for (point, shape) in shapes.iter().enumerate() {
-        let style = Style::planned(plan, point, shape, sliced[point]);
+    for (point, traits) in point_traits.iter().enumerate() {
+        let schedule = Schedule::planned(plan, point, traits, sliced[point]);
         let trials = plan.points[point].phases.len() * plan.variants.len();
-        let round = (style.warmup + style.length.mul_f64(1.0 + style.dropped_share())).saturating_mul(trials as u32);
-        let rounds_for_same = (seconds_for_same(shape.writes) / style.length.as_secs_f64()).ceil() as u32;
+        let round =
+            (schedule.warmup + schedule.length.mul_f64(1.0 + schedule.dropped_share())).saturating_mul(trials as u32);
+        let rounds_for_same = (seconds_for_same(traits.writes) / schedule.length.as_secs_f64()).ceil() as u32;
         least = least.saturating_add(round.saturating_mul(first_rounds));
         owed = owed.saturating_add(round.saturating_mul(rounds_for_same.max(first_rounds)));
     }
-    let reason = |(shape, sliced): (&Shape, &bool)| {
-        shape.cannot_slice.clone().or(shape.unsafe_to_slice.clone()).filter(|_| !sliced)
+    let reason = |(traits, sliced): (&Traits, &bool)| {
+        traits.cannot_slice.clone().or(traits.unsafe_to_slice.clone()).filter(|_| !sliced)
     };
     Forecast {
-        reasons: shapes.iter().zip(&sliced).map(reason).collect(),
+        reasons: point_traits.iter().zip(&sliced).map(reason).collect(),
         sliced,
         least: least.min(plan.time.unwrap_or(least)),
-        allowance: plan.time.or(allowance(plan, shapes).map(|usual| usual.max(owed))),
+        allowance: plan.time.or(allowance(plan, point_traits).map(|usual| usual.max(owed))),
     }
 }

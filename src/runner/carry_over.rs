@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::style::{COMMAND_BUSY_WITHIN, busy_share, phases};
+use super::schedule::{COMMAND_BUSY_WITHIN, busy_share, phases};
 use crate::protocol::{Outcome, Tally, Turn};
 use crate::stats;
 use crate::units::Metric;

@@ -10,9 +10,9 @@ mod recovery;
 mod reported;
 mod resume;
 mod round;
+mod schedule;
 #[cfg(test)]
 pub mod simulation;
-mod style;
 #[cfg(test)]
 mod tests;
 
@@ -28,11 +28,11 @@ pub use resume::{More, changed_facts, extend};
 
 use self::carry_over::CarryOver;
 use self::freshness::Freshness;
-use self::style::Style;
+use self::schedule::Schedule;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
 use crate::plan::Secrets;
-use crate::protocol::{Load, Method, Outcome, Shape};
+use crate::protocol::{Load, Method, Outcome, Traits};
 use crate::record::{Ending, Event, Purpose, Record};
 
 /// Saves an event and shows progress. The event joins the record only once it is saved, so the
@@ -42,7 +42,7 @@ pub type Sink<'a> = dyn FnMut(&Event, &Record) -> Result<()> + 'a;
 /// What an experiment runs on, and what it must not let out.
 pub struct Bench<'a> {
     pub host: &'a mut dyn Host,
-    pub shapes: Vec<Shape>,
+    pub point_traits: Vec<Traits>,
     pub secrets: &'a Secrets,
     /// Whether the cells that differ are profiled at the end.
     pub profiles: bool,
@@ -50,19 +50,22 @@ pub struct Bench<'a> {
 
 /// Takes `record`, new or resumed, to its end. Everything that happens goes to `sink`, without secrets.
 pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
-    let Bench { host, shapes, secrets, profiles } = bench;
-    let allowance = budget::allowance(&record.plan, &shapes);
-    let courses: Vec<Course> =
-        shapes.into_iter().enumerate().map(|(point, shape)| Course::new(&record, point, shape)).collect();
+    let Bench { host, point_traits, secrets, profiles } = bench;
+    let allowance = budget::allowance(&record.plan, &point_traits);
+    let points: Vec<PointProgress> = point_traits
+        .into_iter()
+        .enumerate()
+        .map(|(point, traits)| PointProgress::new(&record, point, traits))
+        .collect();
     // Only a request for more time resumes an experiment that is done, and then all of that time is used.
-    let is_extended = courses.iter().all(|course| course.standing == Standing::Done);
+    let is_extended = points.iter().all(|progress| progress.standing == Standing::Done);
     let mut runner = Runner {
         // A named generator, so that a seed gives the same order in every release and on every machine.
         rng: Xoshiro256PlusPlus::seed_from_u64(record.plan.seed.wrapping_add(record.last_round.into())),
         earlier: Duration::from_secs_f64(record.seconds),
         began: if record.last_round == 0 { Duration::ZERO } else { host.elapsed() },
         allowance,
-        courses,
+        points,
         is_extended,
         mirrored: None,
         record,
@@ -89,10 +92,10 @@ pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
 }
 
 /// How far one point has got.
-struct Course {
-    shape: Shape,
+struct PointProgress {
+    traits: Traits,
     /// Absent until the pilots have run.
-    style: Option<Style>,
+    schedule: Option<Schedule>,
     /// For its pilots.
     load: Load,
     carry_over: CarryOver,
@@ -105,13 +108,13 @@ struct Course {
     last_round: Duration,
 }
 
-impl Course {
-    fn new(record: &Record, point: usize, shape: Shape) -> Self {
+impl PointProgress {
+    fn new(record: &Record, point: usize, traits: Traits) -> Self {
         let recorded = &record.points[point];
         let spent = Duration::from_secs_f64(recorded.seconds);
         Self {
-            shape,
-            style: recorded.style.as_ref().and_then(|style| serde_json::from_str(style).ok()),
+            traits,
+            schedule: recorded.schedule.as_ref().and_then(|schedule| serde_json::from_str(schedule).ok()),
             load: Load::Planned,
             carry_over: CarryOver::default(),
             freshness: Some(Freshness::default()),
@@ -125,7 +128,7 @@ impl Course {
 
 struct Runner<'a, 's> {
     record: Record,
-    courses: Vec<Course>,
+    points: Vec<PointProgress>,
     allowance: Option<Duration>,
     rng: Xoshiro256PlusPlus,
     /// The time spent before it was resumed, and the host's clock at that moment.
@@ -142,13 +145,13 @@ struct Runner<'a, 's> {
 impl Runner<'_, '_> {
     fn measure(&mut self) -> Result<(), Halt> {
         while let Some(point) = self.next_point()? {
-            match self.courses[point].style {
+            match self.points[point].schedule {
                 None => {
-                    let style = self.choose_style(point)?;
-                    self.adopt(point, style)?;
+                    let schedule = self.choose_schedule(point)?;
+                    self.adopt(point, schedule)?;
                 }
                 Some(_) if self.host.boots() => self.block()?,
-                Some(style) => self.verdict_round(point, style)?,
+                Some(schedule) => self.verdict_round(point, schedule)?,
             }
             self.reassess(point);
         }
@@ -168,8 +171,8 @@ impl Runner<'_, '_> {
 
     fn reassess(&mut self, point: usize) {
         if self.record.plan.rounds.is_none() {
-            self.courses[point].standing = analysis::standing(&self.record, point);
-            self.courses[point].reserve = self.reserve(point);
+            self.points[point].standing = analysis::standing(&self.record, point);
+            self.points[point].reserve = self.reserve(point);
         }
     }
 
@@ -178,70 +181,71 @@ impl Runner<'_, '_> {
         self.host.elapsed() - self.began + self.earlier
     }
 
-    fn adopt(&mut self, point: usize, style: Style) -> Result<(), Halt> {
-        self.courses[point].style = Some(style);
-        self.emit(Event::Style { point, style: serde_json::json!(style).to_string() })
+    fn adopt(&mut self, point: usize, schedule: Schedule) -> Result<(), Halt> {
+        self.points[point].schedule = Some(schedule);
+        self.emit(Event::Schedule { point, schedule: serde_json::json!(schedule).to_string() })
     }
 
     /// Every point gets its first rounds in turn, so that stopping early leaves something for each.
     /// After that the time is shared equally among the points that are not done.
     fn next_point(&self) -> Result<Option<usize>, Halt> {
         let first_rounds = self.record.plan.rounds.unwrap_or(LEAST_ROUNDS);
-        let turn = |point: &usize| (self.record.points[*point].rounds.min(first_rounds), self.courses[*point].spent);
+        let turn = |point: &usize| (self.record.points[*point].rounds.min(first_rounds), self.points[*point].spent);
         Ok(self.open_points()?.into_iter().min_by_key(turn))
     }
 
     /// Those that are not done, and have time for another round.
     fn open_points(&self) -> Result<Vec<usize>, Halt> {
         let (plan, now) =
-            (&self.record.plan, self.now() + self.courses.iter().map(|course| course.reserve).sum::<Duration>());
+            (&self.record.plan, self.now() + self.points.iter().map(|progress| progress.reserve).sum::<Duration>());
         let rounds = |point: usize| self.record.points[point].rounds;
         let is_open = |point: &usize| match plan.rounds {
             _ if self.record.live_variants(*point).is_empty() => false,
             Some(wanted) => rounds(*point) < wanted,
-            None => self.is_extended || self.courses[*point].standing != Standing::Done,
+            None => self.is_extended || self.points[*point].standing != Standing::Done,
         };
         let has_time = |point: &usize| {
-            let course = &self.courses[*point];
+            let progress = &self.points[*point];
             // The default allowance gives way to the first rounds, and to the time that `same` needs.
-            let is_owed = plan.time.is_none() && (rounds(*point) < LEAST_ROUNDS || course.standing == Standing::Short);
-            is_owed || self.allowance.is_none_or(|allowance| now + course.last_round < allowance)
+            let is_owed =
+                plan.time.is_none() && (rounds(*point) < LEAST_ROUNDS || progress.standing == Standing::Short);
+            is_owed || self.allowance.is_none_or(|allowance| now + progress.last_round < allowance)
         };
-        let open: Vec<usize> = (0..self.courses.len()).filter(is_open).collect();
+        let open: Vec<usize> = (0..self.points.len()).filter(is_open).collect();
         let timely: Vec<usize> = open.iter().copied().filter(has_time).collect();
         if timely.is_empty() && !open.is_empty() { Err(Halt::OutOfTime) } else { Ok(timely) }
     }
 
-    fn verdict_round(&mut self, point: usize, style: Style) -> Result<(), Halt> {
+    fn verdict_round(&mut self, point: usize, schedule: Schedule) -> Result<(), Halt> {
         let order = self.shuffled(point);
-        let method = style.method(&order, &mut self.rng);
+        let method = schedule.method(&order, &mut self.rng);
         let outcome = self.round(point, Purpose::Verdict, order, method.clone())?;
-        self.follow_up(point, style, method, &outcome)
+        self.follow_up(point, schedule, method, &outcome)
     }
 
-    /// Adapts the style to how a verdict round went.
-    fn follow_up(&mut self, point: usize, style: Style, method: Method, outcome: &Outcome) -> Result<(), Halt> {
-        let adapted = style.after_round(self.courses[point].last_round, outcome);
-        if adapted != style {
+    /// Adapts the schedule to how a verdict round went.
+    fn follow_up(&mut self, point: usize, schedule: Schedule, method: Method, outcome: &Outcome) -> Result<(), Halt> {
+        let adapted = schedule.after_round(self.points[point].last_round, outcome);
+        if adapted != schedule {
             self.adopt(point, adapted)?;
         }
 
         let Method::Sliced { turns } = method else { return Ok(()) };
-        let course = &mut self.courses[point];
-        if course.shape.kind.runs_command() {
-            course.carry_over.add_sliced_commands(outcome);
+        let progress = &mut self.points[point];
+        if progress.traits.kind.runs_command() {
+            progress.carry_over.add_sliced_commands(outcome);
             if self.record.points[point].rounds % carry_over::COMMAND_CHECK_EVERY == 1 {
-                let whole = self.pilot(point, style.as_whole())?;
-                self.courses[point].carry_over.add_whole_commands(outcome, &whole);
+                let whole = self.pilot(point, schedule.as_whole())?;
+                self.points[point].carry_over.add_whole_commands(outcome, &whole);
             }
         } else {
-            course.carry_over.add_slices(&turns, &outcome.turns);
+            progress.carry_over.add_slices(&turns, &outcome.turns);
         }
-        if let Some(objection) = self.courses[point].carry_over.objection(self.record.plan.margin) {
+        if let Some(objection) = self.points[point].carry_over.objection(self.record.plan.margin) {
             self.emit(Event::Restart { point })?;
             self.note(point, &format!("started again with whole trials: {objection}"))?;
-            let style = self.whole_style(point, style.runs)?;
-            self.adopt(point, style)?;
+            let schedule = self.whole_schedule(point, schedule.runs)?;
+            self.adopt(point, schedule)?;
         }
         Ok(())
     }

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use super::Runner;
-use super::style::Style;
+use super::schedule::Schedule;
 use crate::analysis::{self, Cell, Verdict};
 use crate::host::Halt;
-use crate::protocol::{Look, RoundPlan};
+use crate::protocol::{ProfileKind, RoundPlan};
 use crate::record::Purpose;
 
 /// The observers slow what they watch, so they have a round of their own.
-const LOOKS: [Look; 4] = [Look::Stacks, Look::Observers, Look::Stacks, Look::Stacks];
+const PROFILE_KINDS: [ProfileKind; 4] =
+    [ProfileKind::Stacks, ProfileKind::Observers, ProfileKind::Stacks, ProfileKind::Stacks];
 /// A fifth of all the time is a quarter of the rest.
 const REST_PER_PROFILE: u32 = 4;
 /// A fifth of a very short experiment would hold no round at all.
@@ -19,11 +20,11 @@ const LEAST_ALLOWED: Duration = Duration::from_millis(700);
 const LENGTHS: [Duration; 3] = [Duration::from_millis(30), Duration::from_millis(300), Duration::from_secs(2)];
 
 /// About what a round takes besides its trials.
-fn set_up(look: Look, is_first: bool) -> Duration {
-    Duration::from_millis(match look {
-        Look::Stacks if is_first => 300,
-        Look::Stacks => 100,
-        Look::Observers => 1500,
+fn set_up(profile_kind: ProfileKind, is_first: bool) -> Duration {
+    Duration::from_millis(match profile_kind {
+        ProfileKind::Stacks if is_first => 300,
+        ProfileKind::Stacks => 100,
+        ProfileKind::Observers => 1500,
     })
 }
 
@@ -40,73 +41,80 @@ impl Runner<'_, '_> {
 
     /// The time that a point's verdict rounds must leave of `--time`, as things stand.
     pub(super) fn reserve(&self, point: usize) -> Duration {
-        let (course, plan) = (&self.courses[point], &self.record.plan);
-        let is_likely = self.record.points[point].rounds >= analysis::LEAST_ROUNDS && !course.shape.looks.is_empty();
+        let (progress, plan) = (&self.points[point], &self.record.plan);
+        let is_likely =
+            self.record.points[point].rounds >= analysis::LEAST_ROUNDS && !progress.traits.profile_kinds.is_empty();
         match plan.time.filter(|_| is_likely && plan.rounds.is_none() && !self.differing(point).is_empty()) {
             Some(time) => {
-                (course.last_round * 2 + LEAST_ALLOWED).min(time / (REST_PER_PROFILE + 1) / self.courses.len() as u32)
+                (progress.last_round * 2 + LEAST_ALLOWED).min(time / (REST_PER_PROFILE + 1) / self.points.len() as u32)
             }
             None => Duration::ZERO,
         }
     }
 
-    /// The style of a round that fits in `room`, if any does.
-    fn fit(&self, point: usize, variants: usize, room: Duration) -> Option<Style> {
-        let (course, recorded, [least, usual, most]) = (&self.courses[point], &self.record.points[point], LENGTHS);
-        let (style, live) = (course.style?.as_whole(), self.record.live_variants(point));
+    /// The schedule of a round that fits in `room`, if any does.
+    fn fit(&self, point: usize, variants: usize, room: Duration) -> Option<Schedule> {
+        let (progress, recorded, [least, usual, most]) = (&self.points[point], &self.record.points[point], LENGTHS);
+        let (schedule, live) = (progress.schedule?.as_whole(), self.record.live_variants(point));
         let steps = self.record.plan.points[point].phases.len() as u32;
         let measured: f64 =
             recorded.variants.iter().flat_map(|variant| &variant.counted).map(|samples| samples.seconds).sum();
         let per_trial =
             |seconds: f64| Duration::from_secs_f64(seconds.max(0.0) / f64::from(recorded.rounds) / live.len() as f64);
-        let around = per_trial(recorded.seconds - measured * (1.0 + course.style?.dropped_share()));
+        let around = per_trial(recorded.seconds - measured * (1.0 + progress.schedule?.dropped_share()));
         let room = (room / variants as u32).checked_sub(around)?;
-        let Some(runs) = style.runs else {
+        let Some(runs) = schedule.runs else {
             // What a write measures depends on how long it runs.
-            let (least, wanted) = if course.shape.writes {
-                (style.length, style.length)
+            let (least, wanted) = if progress.traits.writes {
+                (schedule.length, schedule.length)
             } else {
-                (least, style.length.clamp(usual, most))
+                (least, schedule.length.clamp(usual, most))
             };
-            return Some(Style { length: wanted.min(room / steps), ..style }).filter(|style| style.length >= least);
+            return Some(Schedule { length: wanted.min(room / steps), ..schedule })
+                .filter(|schedule| schedule.length >= least);
         };
         let run = per_trial(measured).div_f64(runs.into());
-        let wanted = if !course.shape.kind.repeats() || self.has_tool(point) {
+        let wanted = if !progress.traits.kind.repeats() || self.has_tool(point) {
             1
         } else {
             (usual.div_duration_f64(run) as u32).max(1)
         };
-        Some(Style { runs: Some(wanted.min(room.div_duration_f64(run) as u32)), ..style })
-            .filter(|style| style.runs > Some(0))
+        Some(Schedule { runs: Some(wanted.min(room.div_duration_f64(run) as u32)), ..schedule })
+            .filter(|schedule| schedule.runs > Some(0))
     }
 
     pub(super) fn profile(&mut self) -> Result<(), Halt> {
         let is_due =
             |point: &usize| self.record.points[*point].variants.iter().all(|variant| variant.profiles.is_empty());
-        let wanted = (0..self.courses.len()).filter(is_due).map(|point| (point, self.differing(point)));
+        let wanted = (0..self.points.len()).filter(is_due).map(|point| (point, self.differing(point)));
         let wanted: Vec<_> = wanted.filter(|(_, variants)| !variants.is_empty()).collect();
         let end = self.now() + (self.now() / REST_PER_PROFILE).max(LEAST_ALLOWED);
         let (end, mut done) = (end.min(self.record.plan.time.unwrap_or(end)), 0);
-        for (pass, look) in LOOKS.into_iter().enumerate() {
+        for (pass, profile_kind) in PROFILE_KINDS.into_iter().enumerate() {
             for (place, (point, variants)) in wanted.iter().enumerate() {
                 let is_asked = self.record.plan.points[*point].keys[0].is_on("profile");
-                let left =
-                    if is_asked { Duration::MAX / 2 } else { end.saturating_sub(self.now() + set_up(look, done == 0)) };
+                let left = if is_asked {
+                    Duration::MAX / 2
+                } else {
+                    end.saturating_sub(self.now() + set_up(profile_kind, done == 0))
+                };
                 // Each point is tried with its share of what is left, and then with all of it.
                 let rooms = [left / (wanted.len() - place) as u32, left];
-                let style = rooms.into_iter().find_map(|room| self.fit(*point, variants.len(), room));
-                match style.filter(|_| self.courses[*point].shape.looks.contains(&look)) {
-                    Some(style) => {
+                let schedule = rooms.into_iter().find_map(|room| self.fit(*point, variants.len(), room));
+                match schedule.filter(|_| self.points[*point].traits.profile_kinds.contains(&profile_kind)) {
+                    Some(schedule) => {
                         let order: Vec<usize> =
                             self.shuffled(*point).into_iter().filter(|own| variants.contains(own)).collect();
-                        let method = style.method(&order, &mut self.rng);
-                        let plan =
-                            RoundPlan { look: Some(look), ..self.plan_round(*point, Purpose::Profile, order, method) };
+                        let method = schedule.method(&order, &mut self.rng);
+                        let plan = RoundPlan {
+                            profile_kind: Some(profile_kind),
+                            ..self.plan_round(*point, Purpose::Profile, order, method)
+                        };
                         self.run_round(plan)?;
                         done += 1;
                     }
-                    None if pass > 0 || self.courses[*point].shape.looks.is_empty() && !is_asked => {}
-                    None if style.is_some() => {
+                    None if pass > 0 || self.points[*point].traits.profile_kinds.is_empty() && !is_asked => {}
+                    None if schedule.is_some() => {
                         self.note(*point, "no profile: perf events need root, or a lower kernel.perf_event_paranoid")?
                     }
                     None => {

@@ -1,7 +1,7 @@
 //! Finds the rate at which the baseline's server uses a given share of its CPUs.
 
 use super::Runner;
-use super::style::{Style, phases};
+use super::schedule::{Schedule, phases};
 use crate::host::Halt;
 use crate::protocol::Load;
 use crate::record::Purpose;
@@ -19,39 +19,45 @@ impl Runner<'_, '_> {
         let others = |point: usize| {
             Vec::from_iter(self.record.plan.points[point].keys.iter().map(|keys| keys.without("clients")))
         };
-        let mut siblings = (0..self.courses.len()).filter(|other| others(*other) == others(point));
-        siblings.find_map(|other| self.courses[other].style?.rate)
+        let mut siblings = (0..self.points.len()).filter(|other| others(*other) == others(point));
+        siblings.find_map(|other| self.points[other].schedule?.rate)
     }
 
     /// The events a second that the baseline did, and the share of its CPUs that it took.
-    fn try_rate(&mut self, point: usize, style: Style, rate: Option<f64>) -> Result<Option<(f64, f64)>, Halt> {
-        self.courses[point].load = Load::Seeking(rate);
+    fn try_rate(&mut self, point: usize, schedule: Schedule, rate: Option<f64>) -> Result<Option<(f64, f64)>, Halt> {
+        self.points[point].load = Load::Seeking(rate);
         let baseline = Vec::from_iter(self.record.live_variants(point).into_iter().take(1));
-        let method = style.method(&baseline, &mut self.rng);
+        let method = schedule.method(&baseline, &mut self.rng);
         let outcome = self.round(point, Purpose::Pilot, baseline, method)?;
         let measured = phases(&outcome).next().map(|(_, measured)| measured);
         Ok(measured.and_then(|own| Some((own.value(&Metric::events())?, own.value(&Metric::server_share())? / 100.0))))
     }
 
     /// After an invalid pilot, which has said why. In a series the next of the `live` variants is then the baseline.
-    fn find_rate_without(&mut self, point: usize, style: Style, wanted: f64, live: usize) -> Result<Style, Halt> {
+    fn find_rate_without(
+        &mut self,
+        point: usize,
+        schedule: Schedule,
+        wanted: f64,
+        live: usize,
+    ) -> Result<Schedule, Halt> {
         let left = self.record.live_variants(point).len();
-        if (1..live).contains(&left) { self.find_rate(point, style, wanted) } else { Ok(style) }
+        if (1..live).contains(&left) { self.find_rate(point, schedule, wanted) } else { Ok(schedule) }
     }
 
-    pub(super) fn find_rate(&mut self, point: usize, style: Style, wanted: f64) -> Result<Style, Halt> {
+    pub(super) fn find_rate(&mut self, point: usize, schedule: Schedule, wanted: f64) -> Result<Schedule, Halt> {
         let rate = match self.sibling_rate(point) {
             Some(rate) => rate,
             None => {
                 let live = self.record.live_variants(point).len();
-                let Some((peak, mut share)) = self.try_rate(point, style, None)? else {
-                    return self.find_rate_without(point, style, wanted, live);
+                let Some((peak, mut share)) = self.try_rate(point, schedule, None)? else {
+                    return self.find_rate_without(point, schedule, wanted, live);
                 };
                 let (mut rate, miss) = (peak, |share: f64| (share / wanted - 1.0).abs());
                 for _ in 0..MOST_PILOTS {
                     rate = (rate * (wanted / share).clamp(0.1, 10.0)).min(peak * MOST_OF_PEAK).round().max(1.0);
-                    let Some((_, found)) = self.try_rate(point, style, Some(rate))? else {
-                        return self.find_rate_without(point, style, wanted, live);
+                    let Some((_, found)) = self.try_rate(point, schedule, Some(rate))? else {
+                        return self.find_rate_without(point, schedule, wanted, live);
                     };
                     share = found;
                     if miss(share) < CLOSE {
@@ -72,6 +78,6 @@ impl Runner<'_, '_> {
             point,
             &format!("{} of the baseline's CPUs was found at {rate} events a second", spell_percent(wanted)),
         )?;
-        Ok(Style { rate: Some(rate), ..style })
+        Ok(Schedule { rate: Some(rate), ..schedule })
     }
 }

@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use super::budget;
-use super::style::Slicing;
+use super::schedule::Slicing;
 use crate::plan::Plan;
-use crate::protocol::{Data, Limit, Shape, Tally, TrialKind, Turn};
+use crate::protocol::{Data, Limit, Tally, Traits, TrialKind, Turn};
 use crate::stats;
 
 /// A pilot's turn is timed in these steps, in microseconds. The last stands for the recovered rate.
@@ -19,15 +19,15 @@ const LEAST_REPEATS: u32 = 3;
 const TOLERANCE: f64 = 0.03;
 
 /// The shortest turns, for work whose pilot shows no recovery.
-pub fn shortest(shape: &Shape) -> Slicing {
-    with_head(Duration::from_micros(match shape {
+pub fn shortest(traits: &Traits) -> Slicing {
+    with_head(Duration::from_micros(match traits {
         // These push each other out of the last-level cache. That can cost a percent or two for many
         // milliseconds: too little for a pilot to see, and too slow for the carry-over check.
-        Shape { data: Data::Own, .. } => 16_000,
+        Traits { data: Data::Own, .. } => 16_000,
         // The other CPUs go idle between any two turns, so the check cannot see what waking them costs.
-        Shape { parallel: true, .. } => 4000,
+        Traits { parallel: true, .. } => 4000,
         // A turn must hold enough round trips.
-        Shape { kind: TrialKind::Served, .. } => 500,
+        Traits { kind: TrialKind::Served, .. } => 500,
         _ => STEPS[0],
     }))
 }
@@ -37,8 +37,8 @@ fn with_head(head: Duration) -> Slicing {
 }
 
 /// How many turns each variant gets in the pilot; none if a third of its time does not allow enough.
-pub fn repeats(plan: &Plan, point: usize, shape: &Shape) -> Option<u32> {
-    let most = if shape.kind == TrialKind::Served { MOST_REPEATS_WITH_SERVER } else { MOST_REPEATS };
+pub fn repeats(plan: &Plan, point: usize, traits: &Traits) -> Option<u32> {
+    let most = if traits.kind == TrialKind::Served { MOST_REPEATS_WITH_SERVER } else { MOST_REPEATS };
     let turn = Duration::from_micros(STEPS.iter().sum());
     let affordable = budget::share(plan, point).map_or(most, |share| (share / 3).div_duration_f64(turn) as u32);
     (affordable >= LEAST_REPEATS).then_some(affordable.min(most))
@@ -53,8 +53,8 @@ pub fn turns(order: &[usize], warmup: Duration, repeats: u32) -> Vec<Turn> {
 }
 
 /// Drops as much as the slowest variant needs in the slowest phase.
-pub fn choose(shape: &Shape, variants: usize, phases: &[Vec<Tally>]) -> Slicing {
-    let mut head = shortest(shape).head;
+pub fn choose(traits: &Traits, variants: usize, phases: &[Vec<Tally>]) -> Slicing {
+    let mut head = shortest(traits).head;
     for tallies in phases {
         for first in 0..variants {
             let own: Vec<&[Tally]> = tallies[variants..].chunks(STEPS.len()).skip(first).step_by(variants).collect();

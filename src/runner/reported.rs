@@ -23,8 +23,10 @@ fn describe(trial: &Trial) -> String {
 impl Runner<'_, '_> {
     /// Whether a command's output is to be read: in its first round, and after that if it was a tool's.
     pub(super) fn listens(&self, point: usize) -> bool {
-        let course = &self.courses[point];
-        course.shape.kind.may_report() && course.freshness.is_some() && (self.is_untried(point) || self.has_tool(point))
+        let progress = &self.points[point];
+        progress.traits.kind.may_report()
+            && progress.freshness.is_some()
+            && (self.is_untried(point) || self.has_tool(point))
     }
 
     pub(super) fn has_tool(&self, point: usize) -> bool {
@@ -41,7 +43,7 @@ impl Runner<'_, '_> {
         let Outcome { trials, reports, notes, .. } = outcome;
         reports.retain(|variant, _| trials.iter().any(|trial| trial.variant == *variant && trial.invalid.is_none()));
         let insists = self.record.plan.points[point].keys[0].is_on("tool");
-        let finding = match &mut self.courses[point].freshness {
+        let finding = match &mut self.points[point].freshness {
             Some(freshness) if purpose != Purpose::Profile => freshness.judge(reports, insists),
             _ => Finding::Measured(Vec::new()),
         };
@@ -73,7 +75,7 @@ impl Runner<'_, '_> {
 
     /// Starts the point again as a plain command. `trials` are those of the round in hand.
     fn take_wall_time(&mut self, point: usize, trials: &mut [Trial]) -> Result<(), Halt> {
-        self.courses[point].freshness = None;
+        self.points[point].freshness = None;
         trials.iter_mut().for_each(|trial| trial.phases.clear());
         if self.has_tool(point) {
             self.emit(Event::Restart { point })?;

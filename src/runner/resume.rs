@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{Bench, budget, style};
+use super::{Bench, budget, schedule};
 use crate::analysis::{self, Standing};
 use crate::host::{Halt, LEFT_IN_BOOT};
 use crate::plan::Plan;
-use crate::protocol::{Limit, Load, Method, RoundPlan, Shape};
+use crate::protocol::{Limit, Load, Method, RoundPlan, Traits};
 use crate::record::{self, Ending, Facts, Purpose, Record};
 
 /// What the user asked `resume` for.
@@ -22,7 +22,7 @@ pub struct More {
 
 /// The plan to go on with; nothing if the experiment is done and no more was asked. `first` is the
 /// plan that it started with.
-pub fn extend(record: &Record, first: &Plan, shapes: &[Shape], more: More) -> Result<Option<Plan>> {
+pub fn extend(record: &Record, first: &Plan, point_traits: &[Traits], more: More) -> Result<Option<Plan>> {
     let (spent, mut extended) = (Duration::try_from_secs_f64(record.seconds)?, record.clone());
     let plan = &mut extended.plan;
     plan.margin = more.margin.unwrap_or(plan.margin);
@@ -30,7 +30,7 @@ pub fn extend(record: &Record, first: &Plan, shapes: &[Shape], more: More) -> Re
     if more.time.is_some() || more.rounds.is_some() {
         (plan.time, plan.rounds) = (more.time.map(|time| spent + time), more.rounds);
     } else if matches!(record.ending, Some(Ending::OutOfTime | Ending::Finished)) {
-        plan.time = budget::allowance(first, shapes).map(|again| spent + again);
+        plan.time = budget::allowance(first, point_traits).map(|again| spent + again);
     }
 
     let live = || (0..record.points.len()).filter(|point| !record.live_variants(*point).is_empty());
@@ -62,25 +62,25 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
         values.filter(|(_, then, now)| then != now).map(|(name, then, now)| describe(name, then, now)).collect();
 
     for (point, recorded) in record.points.iter().enumerate() {
-        let (order, shape) = (record.live_variants(point), &bench.shapes[point]);
+        let (order, traits) = (record.live_variants(point), &bench.point_traits[point]);
         let Some(known) = order.first().and_then(|variant| recorded.variants[*variant].facts.as_ref()) else {
             continue;
         };
         if !changed.is_empty() {
             break;
         }
-        let limit = if shape.kind.is_timed() { Limit::Time(Duration::from_millis(10)) } else { Limit::Runs(1) };
+        let limit = if traits.kind.is_timed() { Limit::Time(Duration::from_millis(10)) } else { Limit::Runs(1) };
         let (method, timeout) =
-            (Method::Whole { warmup: Duration::ZERO, limit }, style::timeout(&record.plan.points[point], shape));
+            (Method::Whole { warmup: Duration::ZERO, limit }, schedule::timeout(&record.plan.points[point], traits));
         let inspect = known.keys().any(|name| name.starts_with("program "));
         let plan = RoundPlan {
             point,
             purpose: Purpose::Pilot,
-            look: None,
+            profile_kind: None,
             order,
             method,
             inspect,
-            listen: shape.kind.may_report(),
+            listen: traits.kind.may_report(),
             load: Load::Seeking(None),
             timeout,
             seed: 0,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rand::Rng;
 
-use super::{Runner, style};
+use super::{Runner, schedule};
 use crate::host::Halt;
 use crate::protocol::{Load, Method, Outcome, RoundPlan};
 use crate::record::{Event, Purpose, Round};
@@ -31,13 +31,13 @@ impl Runner<'_, '_> {
         order: Vec<usize>,
         method: Method,
     ) -> RoundPlan {
-        let course = &self.courses[point];
-        let timeout = style::timeout(&self.record.plan.points[point], &course.shape);
+        let progress = &self.points[point];
+        let timeout = schedule::timeout(&self.record.plan.points[point], &progress.traits);
         // A command is held and looked at in its first run, which is never a sample.
         let inspect = purpose == Purpose::Pilot && self.record.points[point].variants[order[0]].facts.is_none();
-        let load = course.style.and_then(|style| style.rate).map_or(course.load, Load::Found);
+        let load = progress.schedule.and_then(|schedule| schedule.rate).map_or(progress.load, Load::Found);
         let (listen, seed) = (self.listens(point), self.rng.next_u64());
-        RoundPlan { point, purpose, order, method, inspect, listen, look: None, load, timeout, seed }
+        RoundPlan { point, purpose, order, method, inspect, listen, profile_kind: None, load, timeout, seed }
     }
 
     /// When `--time` is up, by the host's clock.
@@ -65,10 +65,10 @@ impl Runner<'_, '_> {
             purpose = Purpose::Pilot;
         }
 
-        let (course, sliced) = (&mut self.courses[point], matches!(plan.method, Method::Sliced { .. }));
-        course.spent += took;
+        let (progress, sliced) = (&mut self.points[point], matches!(plan.method, Method::Sliced { .. }));
+        progress.spent += took;
         if purpose == Purpose::Verdict {
-            course.last_round = took;
+            progress.last_round = took;
         }
 
         let (number, seconds, trials) = (self.record.last_round + 1, took.as_secs_f64(), outcome.trials.clone());

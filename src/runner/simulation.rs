@@ -8,7 +8,7 @@ use rand_distr::{Distribution, StandardNormal, StudentT};
 
 use crate::host::{Halt, Host};
 use crate::plan::{Plan, Secrets};
-use crate::protocol::{Limit, Method, Outcome, RoundPlan, Shape, Tally};
+use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Traits};
 use crate::record::{Latency, Measured, Record, Trial};
 use crate::units::Metric;
 
@@ -42,7 +42,7 @@ pub fn speeds(speeds: &[f64]) -> Vec<Truth> {
 pub struct SimulatedHost {
     pub noise: Noise,
     pub variants: Vec<Truth>,
-    pub shape: Shape,
+    pub traits: Traits,
     /// Multiplies the noise at each point.
     pub noisiness: Vec<f64>,
     /// Whether pilots see the refill.
@@ -64,7 +64,7 @@ impl SimulatedHost {
         Self {
             noise,
             variants,
-            shape: Shape { unsafe_to_slice: Some("it is simulated".into()), ..Shape::default() },
+            traits: Traits { unsafe_to_slice: Some("it is simulated".into()), ..Traits::default() },
             noisiness: vec![1.0; plan.points.len()],
             refills_in_pilots: true,
             preparation: 0.0,
@@ -83,10 +83,10 @@ impl SimulatedHost {
     }
 
     pub fn run_into(&mut self, sink: &mut super::Sink) -> Record {
-        let (plan, shapes) = (self.plan.clone(), vec![self.shape.clone(); self.plan.points.len()]);
+        let (plan, point_traits) = (self.plan.clone(), vec![self.traits.clone(); self.plan.points.len()]);
         super::run(
             Record::new(plan),
-            super::Bench { host: self, shapes, secrets: &Secrets::default(), profiles: false },
+            super::Bench { host: self, point_traits, secrets: &Secrets::default(), profiles: false },
             sink,
         )
     }
@@ -163,7 +163,7 @@ impl Host for SimulatedHost {
                 if self.variants[trial.variant].fails_from.is_some_and(|from| number >= from) {
                     trial.invalid = Some("a write failed: No space left on device".into());
                 } else {
-                    trial.phases.push(measured(totals[trial.variant], self.shape.writes));
+                    trial.phases.push(measured(totals[trial.variant], self.traits.writes));
                 }
             }
         }

@@ -82,7 +82,7 @@ fn same_waits_for_its_time_even_past_the_default_allowance() {
     let plan = plan("fileio", "--vary name=a,b,c,d,e,f");
     for (writes, needed) in [(false, 10.0), (true, 60.0)] {
         let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.001), speeds(&[1.0; 6]));
-        machine.shape.writes = writes;
+        machine.traits.writes = writes;
         let record = machine.run();
         assert!(Cell::all(&record).flat_map(Cell::verdicts).all(|comparison| comparison.verdict == Verdict::Same));
         assert!((needed..needed + 1.0).contains(&record.points[0].variants[0].counted[0].seconds));
@@ -175,7 +175,7 @@ fn sliced_machine(seed: u64, refills: [(f64, f64); 2]) -> SimulatedHost {
     let variants = refills.map(|refill| Truth { speed: 1.0, refill, ..Truth::default() });
     let mut machine =
         SimulatedHost::new(&plan("fileio", &format!("{TWO} --rounds 20")), seed, Noise::Normal(0.01), variants.into());
-    machine.shape = Shape { data: Data::Shared, ..Shape::default() };
+    machine.traits = Traits { data: Data::Shared, ..Traits::default() };
     machine
 }
 
@@ -238,10 +238,10 @@ fn trials_that_have_grown_keep_their_length_when_resumed() {
     assert!(grown > Duration::from_secs(1));
 
     record.plan.rounds = Some(13);
-    let shapes = vec![machine.shape.clone()];
+    let point_traits = vec![machine.traits.clone()];
     run(
         record,
-        Bench { host: &mut machine, shapes, secrets: &Secrets::default(), profiles: false },
+        Bench { host: &mut machine, point_traits, secrets: &Secrets::default(), profiles: false },
         &mut |_, _| Ok(()),
     );
     assert!(machine.history.len() == 13 && last_length(&machine) >= grown);
@@ -254,7 +254,7 @@ fn the_forecast_bounds_what_many_variants_take() {
     let taken = |speeds: Vec<Truth>| {
         let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.001), speeds);
         machine.run();
-        (machine.elapsed().as_secs_f64(), forecast(&plan, &[machine.shape]))
+        (machine.elapsed().as_secs_f64(), forecast(&plan, &[machine.traits]))
     };
     let (clear, foretold) = taken(speeds(&Vec::from_iter((1..=31).map(f64::from))));
     let (same, _) = taken(speeds(&[1.0; 31]));

@@ -118,7 +118,7 @@ impl Worker {
                 self.files = sent_files::unpack(&mut points, files)?;
                 self.points = survey::survey(points, &destroy, self.holds)?.into();
                 self.shop.destroy = destroy;
-                Reply::Surveyed(self.points.iter().map(|point| point.shape.clone()).collect())
+                Reply::Surveyed(self.points.iter().map(|point| point.traits.clone()).collect())
             }
             Request::Facts => Reply::Facts(self.fact_collector.take_machine()),
             Request::Round(plan) => {

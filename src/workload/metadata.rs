@@ -17,7 +17,7 @@ use super::shared_counters::SharedCounters;
 use super::{DIR, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
 use crate::facts::Storage;
 use crate::plan::{Entry, Key, Keys, Kind};
-use crate::protocol::Shape;
+use crate::protocol::Traits;
 
 const KINDS: &[&str] = &["stat", "read", "delete", "create"];
 const STAT: usize = 0;
@@ -55,7 +55,7 @@ impl Workload for Metadata {
         let writes = !storage.in_memory();
         let unsafe_to_slice = writes.then(|| "it writes to a device".into());
         Ok(Needs {
-            shape: Shape { unsafe_to_slice, writes, ..Shape::default() },
+            traits: Traits { unsafe_to_slice, writes, ..Traits::default() },
             processes: processes as usize,
             lanes: processes as usize,
             scratch: true,

@@ -27,7 +27,7 @@ pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
-use crate::protocol::{Load, Report, Shape};
+use crate::protocol::{Load, Report, Traits};
 use crate::record::{Counters, Facts, Measured};
 use crate::units::Metric;
 
@@ -93,7 +93,7 @@ pub trait Workload: Entry {
 /// What one trial takes from its machine.
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
-    pub shape: Shape,
+    pub traits: Traits,
     pub processes: usize,
     /// The most lanes that run at once, in all its processes.
     pub lanes: usize,

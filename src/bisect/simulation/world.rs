@@ -11,7 +11,7 @@ use rand_distr::{StandardNormal, StudentT};
 use crate::bisect::{Commit, Experiment, Finding, History, Lab, Log, Question, Search, measure};
 use crate::host::{Halt, Host};
 use crate::plan::{Plan, Secrets};
-use crate::protocol::{Outcome, RoundPlan, Shape, TrialKind};
+use crate::protocol::{Outcome, RoundPlan, Traits, TrialKind};
 use crate::record::{Facts, Measured, Trial};
 use crate::runner::Bench;
 use crate::units::{Direction, Metric};
@@ -156,8 +156,8 @@ impl Lab for SimulatedHost<'_> {
         self.commits = plan.variants.iter().map(|variant| variant.keys.text("revision").parse().unwrap()).collect();
         self.primary = plan.points[0].phases[0].primary.clone();
         self.now = 0.0;
-        let shapes = vec![Shape { kind: TrialKind::FixedWork, ..Shape::default() }];
-        let bench = Bench { host: self, shapes, secrets: &Secrets::default(), profiles: false };
+        let point_traits = vec![Traits { kind: TrialKind::FixedWork, ..Traits::default() }];
+        let bench = Bench { host: self, point_traits, secrets: &Secrets::default(), profiles: false };
         let experiment = measure(plan.clone(), Facts::new(), bench, question);
         self.took.push(self.now);
         Ok(experiment)

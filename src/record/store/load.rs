@@ -95,7 +95,7 @@ fn read(db: &Connection) -> Result<Record> {
         Ok(())
     })?;
     rows(db, "SELECT point, style FROM style", [], |row| {
-        record.apply(&Event::Style { point: index(row, 0, points, "point")?, style: row.get(1)? });
+        record.apply(&Event::Schedule { point: index(row, 0, points, "point")?, schedule: row.get(1)? });
         Ok(())
     })?;
     Ok(record)

@@ -153,7 +153,9 @@ fn word(value: impl Serialize) -> Result<String> {
 fn write(db: &Transaction, event: &Event) -> Result<()> {
     match event {
         Event::Facts(facts) => db.execute("UPDATE experiment SET facts = ?", [serde_json::to_string(facts)?]),
-        Event::Style { point, style } => db.execute("REPLACE INTO style VALUES (?, ?)", params![*point as u32, style]),
+        Event::Schedule { point, schedule } => {
+            db.execute("REPLACE INTO style VALUES (?, ?)", params![*point as u32, schedule])
+        }
         Event::Proof { point, variant, text } => {
             db.execute("INSERT INTO proof VALUES (?, ?, ?)", params![*point as u32, *variant as u32, text])
         }

@@ -112,7 +112,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn runs_command(&self) -> bool {
-        self.context.surveyed.shape.kind.runs_command()
+        self.context.surveyed.traits.kind.runs_command()
     }
 
     fn delegates(&self) -> bool {
@@ -198,7 +198,7 @@ impl<'a> Attempt<'a> {
                 if is_unseen && !self.stage.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
                 }
-                if self.context.plan.look.is_none() {
+                if self.context.plan.profile_kind.is_none() {
                     self.trial.facts =
                         worker.fact_collector.take(whose, &self.stage, trial_process, self.delegates(), &self.facts)?;
                 }

@@ -39,8 +39,10 @@ pub struct Context<'a> {
 
 pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result<Outcome> {
     let with_io =
-        surveyed.shape.writes || surveyed.sites.iter().any(|site| site.needs.scratch && !site.storage.in_memory());
-    let profiler = plan.look.map(|look| RefCell::new(Profiler::open(look, with_io, Rc::clone(&worker.symbols))));
+        surveyed.traits.writes || surveyed.sites.iter().any(|site| site.needs.scratch && !site.storage.in_memory());
+    let profiler = plan
+        .profile_kind
+        .map(|profile_kind| RefCell::new(Profiler::open(profile_kind, with_io, Rc::clone(&worker.symbols))));
     let context = Context { surveyed, plan, destroy: worker.shop.destroy.clone(), clock: worker.clock, profiler };
     let (before, mut outcome) = (Activity::now(with_io), Outcome::default());
     // The scheduler has just found this process a CPU, which makes it a good guess at an idle one.
@@ -118,7 +120,7 @@ fn take_turns(attempts: &mut [Attempt], turns: &[Turn], timeout: Duration) -> Ve
 fn finish(surveyed: &Surveyed, mut attempts: Vec<Attempt>, outcome: &mut Outcome, worker: &mut Worker) -> Result<()> {
     attempts.iter_mut().for_each(|attempt| attempt.close(outcome, worker));
     let torn_down: Vec<Result<()>> = attempts.iter_mut().map(|attempt| attempt.tear_down(&mut outcome.notes)).collect();
-    if surveyed.shape.kind.runs_command() || attempts.iter().any(Attempt::has_hooks) {
+    if surveyed.traits.kind.runs_command() || attempts.iter().any(Attempt::has_hooks) {
         processes::stop_descendants();
     } else {
         processes::end_descendants();

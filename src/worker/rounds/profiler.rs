@@ -14,7 +14,7 @@ use crate::observe::irq::Irq;
 use crate::observe::query::Query;
 use crate::observe::stacks::{Sampler, Symbols};
 use crate::observe::{self, Observer, Row, Scope};
-use crate::protocol::Look;
+use crate::protocol::ProfileKind;
 use crate::record::{Counters, Profile};
 use crate::units::Metric;
 
@@ -32,16 +32,16 @@ pub struct Profiler {
 
 impl Profiler {
     /// What this user may do on this machine.
-    pub fn looks() -> Vec<Look> {
-        let all = [(Look::Stacks, Sampler::is_allowed()), (Look::Observers, observe::has_probes())];
-        all.into_iter().filter_map(|(look, is_allowed)| is_allowed.then_some(look)).collect()
+    pub fn profile_kinds() -> Vec<ProfileKind> {
+        let all = [(ProfileKind::Stacks, Sampler::is_allowed()), (ProfileKind::Observers, observe::has_probes())];
+        all.into_iter().filter_map(|(profile_kind, is_allowed)| is_allowed.then_some(profile_kind)).collect()
     }
 
     /// It follows the processes that are started after this.
-    pub fn open(look: Look, with_device: bool, symbols: Rc<RefCell<Symbols>>) -> Self {
+    pub fn open(profile_kind: ProfileKind, with_device: bool, symbols: Rc<RefCell<Symbols>>) -> Self {
         let mut profiler =
             Self { sampler: None, observers: Vec::new(), query: None, began: Instant::now(), notes: Vec::new() };
-        if look == Look::Stacks {
+        if profile_kind == ProfileKind::Stacks {
             profiler.sampler = profiler.unless_failed("stacks", Sampler::open()).map(|sampler| (sampler, symbols));
             profiler.notes.extend((!Sampler::sees_kernel()).then(|| {
                 "the profile has no kernel stacks, and cannot tell waits apart: that needs root, or kernel.perf_event_paranoid=1".into()

@@ -60,7 +60,7 @@ impl<'a> Running<'a> {
         if site.delegates() {
             // It is meant for the command or the server, and would only disturb the process that times it.
             environment = std::mem::take(&mut launch.environment);
-            if stage.owns_filesystem() && site.needs.shape.kind.runs_command() {
+            if stage.owns_filesystem() && site.needs.traits.kind.runs_command() {
                 environment.push(("ABPERF_DIR".into(), dir.display().to_string()));
                 environment.push(("ABPERF_HOME".into(), std::env::current_dir()?.display().to_string()));
             }
@@ -82,7 +82,7 @@ impl<'a> Running<'a> {
             inspect: context.plan.inspect,
             listen: context.plan.listen,
             leaves_server: site.leaves_server.get(),
-            runs_commands: site.needs.shape.kind.runs_command(),
+            runs_commands: site.needs.traits.kind.runs_command(),
             // In a guest they trap to the hypervisor at every context switch.
             counts_hardware: stage.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),
         };
@@ -189,7 +189,7 @@ impl<'a> Running<'a> {
             self.final_sync = Some(seconds);
         }
         ensure!(self.tally.rate().is_some(), "no operation was done");
-        let (shape, Tally { operations, seconds }) = (&self.site.needs.shape, self.tally);
+        let (traits, Tally { operations, seconds }) = (&self.site.needs.traits, self.tally);
         let work = Work { measured: operations, all: operations + self.dropped, seconds, lanes: self.lanes };
         self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().stop())?;
         let mut counters = self.counter_reader.stop(&mut self.trial_processes, &work)?;
@@ -212,8 +212,8 @@ impl<'a> Running<'a> {
                 found.merge(lane.findings);
             }
         }
-        let wrote = shape.writes || found.wrote;
-        let rates = if shape.kind.runs_command() { Vec::new() } else { self.rates(&latencies) };
+        let wrote = traits.writes || found.wrote;
+        let rates = if traits.kind.runs_command() { Vec::new() } else { self.rates(&latencies) };
         let values = [rates, std::mem::take(&mut found.values)].concat();
         let mut measured = std::mem::take(&mut found.reported);
         match &mut measured[..] {
@@ -244,7 +244,7 @@ impl<'a> Running<'a> {
             values.push((Metric::bandwidth(), self.bytes as f64 / self.tally.seconds));
         }
         values.extend(
-            self.final_sync.filter(|_| self.site.needs.shape.writes).map(|seconds| (Metric::final_sync(), seconds)),
+            self.final_sync.filter(|_| self.site.needs.traits.writes).map(|seconds| (Metric::final_sync(), seconds)),
         );
         for (kind, latency) in latencies {
             let quantiles =

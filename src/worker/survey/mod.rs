@@ -12,7 +12,7 @@ use nix::unistd::{AccessFlags, access};
 use crate::facts::{self, Storage};
 use crate::journal::guardian::Holds;
 use crate::plan::{Keys, Point};
-use crate::protocol::{Data, Shape};
+use crate::protocol::{Data, Traits};
 use crate::setting::{self, Asked, Demands};
 use crate::workload::{self, Needs, Workload};
 
@@ -25,7 +25,7 @@ pub struct Surveyed {
     pub workload: &'static dyn Workload,
     /// The phases to run.
     pub steps: Vec<String>,
-    pub shape: Shape,
+    pub traits: Traits,
     /// For each variant.
     pub sites: Vec<Site>,
     /// Names the data, if all the variants can work on the same files. Otherwise every trial loads
@@ -49,7 +49,7 @@ pub struct Site {
 
 impl Site {
     pub fn delegates(&self) -> bool {
-        self.needs.shape.kind.delegates()
+        self.needs.traits.kind.delegates()
     }
 }
 
@@ -102,8 +102,8 @@ fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Sur
     let data = |site: &Site| Some(format!("{} {:?} {}", point.workload, site.storage.dir, site.needs.data.as_ref()?));
     let is_shared = |first: &String| !demands.own_data && sites.iter().all(|site| data(site).as_ref() == Some(first));
     let shared_data = data(&sites[0]).filter(is_shared);
-    let (shape, steps) = (shape(&sites, demands, shared_data.is_some()), workload.steps(&point.phases));
-    Ok(Surveyed { point, workload, steps, shape, sites, shared_data })
+    let (traits, steps) = (traits(&sites, demands, shared_data.is_some()), workload.steps(&point.phases));
+    Ok(Surveyed { point, workload, steps, traits, sites, shared_data })
 }
 
 fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site> {
@@ -124,12 +124,12 @@ fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site>
 }
 
 /// A point is scheduled for the most demanding of its variants.
-fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
-    let all = sites.iter().map(|site| site.needs.shape.clone()).reduce(Shape::with).unwrap_or_default();
+fn traits(sites: &[Site], demands: Demands, shared: bool) -> Traits {
+    let all = sites.iter().map(|site| site.needs.traits.clone()).reduce(Traits::with).unwrap_or_default();
     let template = |site: &Site| site.needs.template.as_ref().map(|template| template.name.clone());
     let crowded =
         sites.iter().any(|site| site.needs.lanes > site.cpus.len()).then_some("it has more threads than CPUs");
-    Shape {
+    Traits {
         unsafe_to_slice: all.unsafe_to_slice.or(demands.hazard.map(Into::into)),
         cannot_slice: all.cannot_slice.or(demands.exclusive.or(crowded).map(Into::into)),
         data: match sites[0].needs.scratch {
@@ -143,7 +143,7 @@ fn shape(sites: &[Site], demands: Demands, shared: bool) -> Shape {
         },
         parallel: sites.iter().any(|site| site.needs.lanes > 1),
         needs_inspection: demands.inspection || all.needs_inspection,
-        looks: super::rounds::Profiler::looks(),
+        profile_kinds: super::rounds::Profiler::profile_kinds(),
         ..all
     }
 }

@@ -19,7 +19,7 @@ use self::launcher::Launcher;
 use super::{Findings, Needs, Prepared, Seat, Workload};
 use crate::facts::Storage;
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase};
-use crate::protocol::{Shape, TrialKind};
+use crate::protocol::{Traits, TrialKind};
 use crate::units::Metric;
 
 const KEYS: &[Key] = &[
@@ -67,14 +67,14 @@ impl Workload for Command {
         {
             notes.push(format!("with {key}, a trial is one run, whatever trial and warmup say"));
         }
-        let shape = Shape {
+        let traits = Traits {
             notes,
             unsafe_to_slice: Some("a command may wait".into()),
             cannot_slice: keys.get("launcher").map(|_| "a launcher's ranks cannot be paused".into()),
             kind: TrialKind::Runs { is_single: preparing.is_some(), may_report: keys.switch("tool") != Some(false) },
-            ..Shape::default()
+            ..Traits::default()
         };
-        Ok(Needs { shape, processes: 1, lanes: 1, ..Needs::default() })
+        Ok(Needs { traits, processes: 1, lanes: 1, ..Needs::default() })
     }
 
     fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {

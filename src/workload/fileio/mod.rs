@@ -19,7 +19,7 @@ use self::proof::Evidence;
 use super::{DIR, Lane, Needs, Prepared, Seat, Workload, content, threads};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase};
-use crate::protocol::Shape;
+use crate::protocol::Traits;
 use crate::units::{Metric, spell_size};
 
 const KINDS: &[&str] = &["read", "write", "fsync"];
@@ -140,12 +140,12 @@ impl Workload for FileIo {
         }
         let buffers = if (0.0 < read_share(keys)) && (read_share(keys) < 1.0) { 2 } else { 1 };
         Ok(Needs {
-            shape: Shape {
+            traits: Traits {
                 unsafe_to_slice: hazards.iter().find(|(holds, _)| *holds).map(|(_, why)| (*why).into()),
                 writes,
                 syncs_at_end: writes && !direct,
                 notes,
-                ..Shape::default()
+                ..Traits::default()
             },
             processes: 1,
             lanes: threads as usize,

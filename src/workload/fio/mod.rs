@@ -32,7 +32,7 @@ use self::targets::{Files, Target};
 use super::{Needs, Prepared, Seat, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
-use crate::protocol::{Shape, TrialKind};
+use crate::protocol::{Traits, TrialKind};
 use crate::units::Metric;
 
 /// The hidden command that starts the helpers of a run of fio.
@@ -208,15 +208,15 @@ impl Workload for Fio {
             parents.into_iter().filter(is_needed).map(|(parent, _)| parent.into()).collect();
         elsewhere.dedup();
         elsewhere.retain(|parent| *parent != storage.dir);
-        let shape = Shape {
+        let traits = Traits {
             cannot_slice: Some("fio times itself".into()),
             writes: !storage.in_memory() && jobs.iter().any(|(_, files)| files.writes),
             kind: TrialKind::Tool,
             needs_inspection: keys.family("fio.").next().is_some(),
-            ..Shape::default()
+            ..Traits::default()
         };
         let bytes = sizes.into_values().fold(0, u64::saturating_add);
-        Ok(Needs { shape, processes: 1, lanes: 1, scratch: true, elsewhere, bytes, ..Needs::default() })
+        Ok(Needs { traits, processes: 1, lanes: 1, scratch: true, elsewhere, bytes, ..Needs::default() })
     }
 
     fn carried(&self, _keys: &Keys) -> Result<Vec<PathBuf>> {

@@ -13,7 +13,7 @@ use self::quota::{Amounts, Ledger};
 use super::{DIR, Findings, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
 use crate::facts::{self, Storage};
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
-use crate::protocol::{Shape, TrialKind};
+use crate::protocol::{Traits, TrialKind};
 use crate::record::Measured;
 use crate::units::Metric;
 
@@ -116,15 +116,15 @@ impl Workload for Io500 {
         let (bytes, files) = if stonewall.is_some() { (0, 0) } else { Amounts::asked(keys).footprint(processes) };
         let is_short = stonewall.is_none_or(|time| time.as_secs() < OFFICIAL_SECONDS);
         let notes = is_short.then(|| "the score is unofficial: the writes did not run to a stonewall of 300 s".into());
-        let shape = Shape {
+        let traits = Traits {
             cannot_slice: Some("each phase is a fixed amount of work".into()),
             writes: !storage.in_memory(),
             kind: TrialKind::FixedWork,
             notes: notes.into_iter().collect(),
-            ..Shape::default()
+            ..Traits::default()
         };
         let (memory, processes) = (processes * Data::EasyBytes.unit(), processes as usize);
-        Ok(Needs { shape, processes, lanes: processes, scratch: true, bytes, files, memory, ..Needs::default() })
+        Ok(Needs { traits, processes, lanes: processes, scratch: true, bytes, files, memory, ..Needs::default() })
     }
 
     fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {

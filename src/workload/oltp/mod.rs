@@ -35,7 +35,7 @@ use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::journal::Change;
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
-use crate::protocol::{Shape, TrialKind};
+use crate::protocol::{Traits, TrialKind};
 use crate::record::Measured;
 use crate::remote;
 use crate::units::{self, Metric};
@@ -274,7 +274,7 @@ impl Workload for Oltp {
         ];
         let first = |reasons: &[(bool, &str)]| reasons.iter().rfind(|(holds, _)| *holds).map(|(_, why)| (*why).into());
         let shared = "rounds shared a server, which was not restarted, so the intervals leave out how one start differs from another";
-        let shape = Shape {
+        let traits = Traits {
             unsafe_to_slice: first(&hazards),
             cannot_slice: first(&obstacles),
             writes,
@@ -283,7 +283,7 @@ impl Workload for Oltp {
             trial: Some(TRIAL),
             patience: Duration::from_secs(120) + Duration::from_micros(200) * rows as u32,
             notes: is_shared.then(|| shared.into()).into_iter().collect(),
-            ..Shape::default()
+            ..Traits::default()
         };
         let content = if loads(keys) || is_shared && writes {
             "empty".into()
@@ -301,7 +301,7 @@ impl Workload for Oltp {
         let bytes = if is_shared { 0 } else { rows * STORED_ROW + if install.is_some() { EMPTY_SERVER } else { 0 } };
         let (template, memory) = (Some(Template { name, bytes }), if is_shared { 0 } else { variables::cache(keys) });
         Ok(Needs {
-            shape,
+            traits,
             processes: 1,
             lanes,
             scratch: true,

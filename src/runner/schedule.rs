@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Runner, budget, recovery};
 use crate::host::Halt;
 use crate::plan::{Plan, Point};
-use crate::protocol::{Data, Limit, Method, Outcome, Shape, TrialKind, Turn};
+use crate::protocol::{Data, Limit, Method, Outcome, Traits, TrialKind, Turn};
 use crate::record::{Measured, Purpose};
 use crate::units::Metric;
 
@@ -33,7 +33,7 @@ const DOUBLED_PASS: u32 = 4;
 const MOST_PASSES: u32 = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Style {
+pub struct Schedule {
     pub warmup: Duration,
     /// The time measured in each phase of a trial.
     pub length: Duration,
@@ -54,46 +54,46 @@ pub struct Slicing {
 }
 
 /// Whether slices are to be tried, by default or on request.
-pub fn wants_slices(point: &Point, shape: &Shape) -> bool {
-    let asked = point.keys[0].switch("slice").unwrap_or(shape.unsafe_to_slice.is_none());
-    asked && shape.cannot_slice.is_none() && point.keys.len() > 1
+pub fn wants_slices(point: &Point, traits: &Traits) -> bool {
+    let asked = point.keys[0].switch("slice").unwrap_or(traits.unsafe_to_slice.is_none());
+    asked && traits.cannot_slice.is_none() && point.keys.len() > 1
 }
 
-pub fn timeout(point: &Point, shape: &Shape) -> Duration {
-    let seconds = if !shape.kind.is_timed() {
+pub fn timeout(point: &Point, traits: &Traits) -> Duration {
+    let seconds = if !traits.kind.is_timed() {
         3600
-    } else if shape.writes {
+    } else if traits.writes {
         300
     } else {
         30
     };
-    point.keys[0].time("timeout").unwrap_or(Duration::from_secs(seconds) + shape.patience)
+    point.keys[0].time("timeout").unwrap_or(Duration::from_secs(seconds) + traits.patience)
 }
 
-impl Style {
-    /// The style before any pilot has run.
-    pub fn planned(plan: &Plan, point: usize, shape: &Shape, sliced: bool) -> Self {
-        let (warmup, usual) = match (!shape.kind.is_timed(), sliced, shape.writes) {
+impl Schedule {
+    /// The schedule before any pilot has run.
+    pub fn planned(plan: &Plan, point: usize, traits: &Traits, sliced: bool) -> Self {
+        let (warmup, usual) = match (!traits.kind.is_timed(), sliced, traits.writes) {
             (true, _, _) => (Duration::ZERO, COMMAND_TRIAL),
             (_, true, _) => (ms(5), ms(50)),
             (_, false, false) => (ms(50), ms(200)),
             (_, false, true) => (ms(100), ms(400)),
         };
         let (warmup, usual) =
-            shape.trial.map_or((warmup, usual), |trial| (if sliced { trial / 20 } else { trial / 4 }, trial));
+            traits.trial.map_or((warmup, usual), |trial| (if sliced { trial / 20 } else { trial / 4 }, trial));
         let keys = &plan.points[point].keys[0];
         let longest = keys.time("trial").unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
         let length = keys.time("trial").unwrap_or(usual.min(longest));
-        let style = Self {
-            warmup: keys.time("warmup").filter(|_| shape.kind.repeats()).unwrap_or(warmup.min(length / 4)),
+        let schedule = Self {
+            warmup: keys.time("warmup").filter(|_| traits.kind.repeats()).unwrap_or(warmup.min(length / 4)),
             // What a write measures depends on how long it runs, so that must not change between rounds.
-            longest: if shape.writes { length } else { longest },
+            longest: if traits.writes { length } else { longest },
             length,
-            runs: (!shape.kind.is_timed()).then_some(1),
+            runs: (!traits.kind.is_timed()).then_some(1),
             slicing: None,
             rate: None,
         };
-        if sliced { style.with_slicing(recovery::shortest(shape)) } else { style }
+        if sliced { schedule.with_slicing(recovery::shortest(traits)) } else { schedule }
     }
 
     pub fn as_whole(self) -> Self {
@@ -155,69 +155,69 @@ impl Style {
 
 impl Runner<'_, '_> {
     /// Runs whatever pilots the point needs.
-    pub(super) fn choose_style(&mut self, point: usize) -> Result<Style, Halt> {
-        let (planned, shape) = (&self.record.plan.points[point], self.courses[point].shape.clone());
-        let (sliced, forced) = (wants_slices(planned, &shape), planned.keys[0].is_on("slice"));
-        let warning = match (&shape.cannot_slice, &shape.unsafe_to_slice) {
+    pub(super) fn choose_schedule(&mut self, point: usize) -> Result<Schedule, Halt> {
+        let (planned, traits) = (&self.record.plan.points[point], self.points[point].traits.clone());
+        let (sliced, forced) = (wants_slices(planned, &traits), planned.keys[0].is_on("slice"));
+        let warning = match (&traits.cannot_slice, &traits.unsafe_to_slice) {
             (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
-            (_, Some(why)) if sliced && !shape.kind.runs_command() => {
+            (_, Some(why)) if sliced && !traits.kind.runs_command() => {
                 Some(format!("sliced on request, which can mislead because {why}"))
             }
             _ => None,
         };
-        shape.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
+        traits.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
 
-        if !shape.kind.is_timed() {
-            return self.command_style(point, sliced);
+        if !traits.kind.is_timed() {
+            return self.command_schedule(point, sliced);
         }
-        if let Some(share) = shape.server_share {
-            let style = self.whole_style(point, None)?;
-            return self.find_rate(point, style, share);
+        if let Some(share) = traits.server_share {
+            let schedule = self.whole_schedule(point, None)?;
+            return self.find_rate(point, schedule, share);
         }
-        let style = Style::planned(&self.record.plan, point, &shape, true);
-        match recovery::repeats(&self.record.plan, point, &shape) {
+        let schedule = Schedule::planned(&self.record.plan, point, &traits, true);
+        match recovery::repeats(&self.record.plan, point, &traits) {
             Some(repeats) if sliced => {
                 let order = self.shuffled(point);
-                let (variants, turns) = (order.len(), recovery::turns(&order, style.warmup, repeats));
+                let (variants, turns) = (order.len(), recovery::turns(&order, schedule.warmup, repeats));
                 let outcome = self.round(point, Purpose::Pilot, order, Method::Sliced { turns })?;
-                Ok(style.with_slicing(recovery::choose(&shape, variants, &outcome.turns)))
+                Ok(schedule.with_slicing(recovery::choose(&traits, variants, &outcome.turns)))
             }
-            None if sliced && (forced || shape.data == Data::None) => Ok(style),
-            _ => self.whole_style(point, None),
+            None if sliced && (forced || traits.data == Data::None) => Ok(schedule),
+            _ => self.whole_schedule(point, None),
         }
     }
 
-    pub(super) fn whole_style(&mut self, point: usize, runs: Option<u32>) -> Result<Style, Halt> {
-        let (plan, shape) = (&self.record.plan, &self.courses[point].shape);
-        let style = Style { runs, ..Style::planned(plan, point, shape, false) };
+    pub(super) fn whole_schedule(&mut self, point: usize, runs: Option<u32>) -> Result<Schedule, Halt> {
+        let (plan, traits) = (&self.record.plan, &self.points[point].traits);
+        let schedule = Schedule { runs, ..Schedule::planned(plan, point, traits, false) };
         let longest = budget::longest_trial(plan, point).min(LONGEST_TRIAL);
-        if !shape.syncs_at_end || plan.points[point].keys[0].get("trial").is_some() || longest <= style.length {
-            return Ok(style);
+        if !traits.syncs_at_end || plan.points[point].keys[0].get("trial").is_some() || longest <= schedule.length {
+            return Ok(schedule);
         }
-        let pilot = self.pilot(point, style)?;
+        let pilot = self.pilot(point, schedule)?;
         let sync = phases(&pilot).filter_map(|(_, phase)| phase.value(&Metric::final_sync())).fold(0.0, f64::max);
-        let length = Duration::from_secs_f64(sync * TRIAL_PER_SYNC).clamp(style.length, longest);
-        Ok(Style { length, longest: length, ..style })
+        let length = Duration::from_secs_f64(sync * TRIAL_PER_SYNC).clamp(schedule.length, longest);
+        Ok(Schedule { length, longest: length, ..schedule })
     }
 
     /// The pilots are also the command's warm-up, unless `warmup` is zero.
-    fn command_style(&mut self, point: usize, sliced: bool) -> Result<Style, Halt> {
-        let style = Style::planned(&self.record.plan, point, &self.courses[point].shape, false);
+    fn command_schedule(&mut self, point: usize, sliced: bool) -> Result<Schedule, Halt> {
+        let schedule = Schedule::planned(&self.record.plan, point, &self.points[point].traits, false);
         let keys = &self.record.plan.points[point].keys[0];
-        let Shape { kind, needs_inspection, .. } = self.courses[point].shape;
-        let repeats = self.courses[point].shape.kind.repeats();
+        let Traits { kind, needs_inspection, .. } = self.points[point].traits;
+        let repeats = self.points[point].traits.kind.repeats();
         let needs_pilot = keys.get("trial").is_some() && repeats || sliced || needs_inspection;
         if keys.time("warmup") == Some(Duration::ZERO) && !needs_pilot {
-            return Ok(style);
+            return Ok(schedule);
         }
         let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);
         for _ in 0..COMMAND_PILOTS {
-            let pilot = self.pilot(point, style)?;
+            let pilot = self.pilot(point, schedule)?;
             if matches!(kind, TrialKind::FixedWork | TrialKind::Tool) || self.has_tool(point) {
                 if sliced {
                     self.note(point, "not sliced, because the tool times itself")?;
                 }
-                return Ok(Style { longest: style.length, ..style });
+                return Ok(Schedule { longest: schedule.length, ..schedule });
             }
             // A pilot whose results were not its own has measured nothing.
             let Some(longest) = phases(&pilot).map(|(_, phase)| phase.seconds).reduce(f64::max) else { continue };
@@ -225,28 +225,29 @@ impl Runner<'_, '_> {
             for (variant, phase) in phases(&pilot) {
                 busiest[variant] = busy_share(phase).unwrap_or(0.0).max(busiest[variant]);
             }
-            if !sliced && (!repeats || slowest > style.length.as_secs_f64()) {
+            if !sliced && (!repeats || slowest > schedule.length.as_secs_f64()) {
                 break;
             }
         }
-        let filling = (style.length.as_secs_f64() / slowest.max(1e-4)).round().clamp(1.0, 1e6) as u32;
-        let style = Style { runs: Some(if repeats { filling } else { 1 }), longest: style.length, ..style };
+        let filling = (schedule.length.as_secs_f64() / slowest.max(1e-4)).round().clamp(1.0, 1e6) as u32;
+        let schedule = Schedule { runs: Some(if repeats { filling } else { 1 }), longest: schedule.length, ..schedule };
         let mut shares = self.record.live_variants(point).into_iter().map(|variant| busiest[variant]);
         match shares.find(|share| (share - 1.0).abs() > COMMAND_BUSY_WITHIN) {
             Some(share) if sliced => {
                 let habit = if share < 1.0 { "waits" } else { "uses several CPUs" };
                 self.note(point, &format!("not sliced, because the command {habit}: it used {share:.2} CPUs"))?;
-                Ok(style)
+                Ok(schedule)
             }
-            _ => {
-                Ok(Style { slicing: sliced.then_some(Slicing { head: Duration::ZERO, slice: COMMAND_SLICE }), ..style })
-            }
+            _ => Ok(Schedule {
+                slicing: sliced.then_some(Slicing { head: Duration::ZERO, slice: COMMAND_SLICE }),
+                ..schedule
+            }),
         }
     }
 
-    pub(super) fn pilot(&mut self, point: usize, style: Style) -> Result<Outcome, Halt> {
+    pub(super) fn pilot(&mut self, point: usize, schedule: Schedule) -> Result<Outcome, Halt> {
         let order = self.shuffled(point);
-        let method = style.method(&order, &mut self.rng);
+        let method = schedule.method(&order, &mut self.rng);
         self.round(point, Purpose::Pilot, order, method)
     }
 }
