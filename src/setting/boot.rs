@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::values::same_word;
-use super::{Demands, Setting, Shop, Stage, in_force};
+use super::{AppliedSettings, Demands, Setting, SettingResources, in_force};
 use crate::plan::{Conflict, Key, Keys, Kind};
 use crate::{facts, remote, units};
 
@@ -185,12 +185,12 @@ impl Setting for Boot {
         Demands::default()
     }
 
-    fn apply(&self, _stage: &mut Stage, _shop: &mut Shop) -> Result<()> {
+    fn apply(&self, _settings: &mut AppliedSettings, _resources: &mut SettingResources) -> Result<()> {
         Ok(())
     }
 
-    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
-        let (keys, mut proved) = (stage.keys, Vec::new());
+    fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
+        let (keys, mut proved) = (settings.keys, Vec::new());
         if keys.get("host").is_some() && keys.get("kernel").is_some() {
             let release = nix::sys::utsname::uname()?.release().display().to_string();
             proved.push(in_force(

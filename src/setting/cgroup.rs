@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::{AccessFlags, access};
 
-use super::{Asked, Demands, Setting, Shop, Stage, in_force, is_used, values};
+use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, in_force, is_used, values};
 use crate::facts::{self, Hierarchy, ProcessView};
 use crate::journal::{Change, knob};
 use crate::plan::{Conflict, Key, Keys, Kind};
@@ -80,8 +80,8 @@ fn named(variants: &[Keys]) -> BTreeSet<&str> {
     variants.iter().flat_map(|keys| keys.family("cgroup.")).map(|(file, _)| file).collect()
 }
 
-fn made<'a>(stage: &'a Stage, home: &Home) -> Option<&'a PathBuf> {
-    stage.launch.cgroups.iter().find(|cgroup| cgroup.parent() == Some(&home.parent))
+fn made<'a>(settings: &'a AppliedSettings, home: &Home) -> Option<&'a PathBuf> {
+    settings.launch.cgroups.iter().find(|cgroup| cgroup.parent() == Some(&home.parent))
 }
 
 impl Setting for Cgroup {
@@ -122,13 +122,13 @@ impl Setting for Cgroup {
             .collect()
     }
 
-    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()> {
+    fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()> {
         // Being in a cgroup has a cost of its own, so a variant without limits gets one too.
-        for file in named(stage.variants) {
+        for file in named(settings.variants) {
             let home = home(file)?;
-            if made(stage, &home).is_none() {
+            if made(settings, &home).is_none() {
                 let cgroup = home.parent.join(format!("abperf-{:016x}", rand::random::<u64>()));
-                stage.record(shop, Change::Cgroup(cgroup.clone().into()))?;
+                settings.record(resources, Change::Cgroup(cgroup.clone().into()))?;
                 fs::create_dir(&cgroup)
                     .with_context(|| format!("cannot make a cgroup in {}", home.parent.display()))?;
                 // A new cpuset of version 1 is empty, and takes no process.
@@ -136,33 +136,34 @@ impl Setting for Cgroup {
                     facts::value(home.parent.join(inherited))
                         .map_or(Ok(()), |all| knob::write(&cgroup.join(inherited), &all))?;
                 }
-                stage.launch.cgroups.push(cgroup);
+                settings.launch.cgroups.push(cgroup);
             }
         }
-        for (key, asked) in stage.keys.family("cgroup.") {
+        for (key, asked) in settings.keys.family("cgroup.") {
             let home = home(key)?;
             for (file, value) in files(&home, key, asked) {
-                let written = knob::write(&made(stage, &home).context("there is no cgroup")?.join(file), &value);
+                let written = knob::write(&made(settings, &home).context("there is no cgroup")?.join(file), &value);
                 written.with_context(|| format!("the kernel refuses cgroup.{key}={asked}"))?;
             }
         }
         Ok(())
     }
 
-    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
+    fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
         let mut proved = Vec::new();
-        for (key, asked) in stage.keys.family("cgroup.") {
+        for (key, asked) in settings.keys.family("cgroup.") {
             let home = home(key)?;
             for (file, value) in files(&home, key, asked) {
-                let found = made(stage, &home).and_then(|cgroup| facts::value(cgroup.join(file))).unwrap_or_default();
+                let found =
+                    made(settings, &home).and_then(|cgroup| facts::value(cgroup.join(file))).unwrap_or_default();
                 proved.push(in_force(holds(&value, &found), &format!("cgroup.{key}"), asked, format!("`{found}`"))?);
             }
         }
         Ok(proved)
     }
 
-    fn prove_process(&self, stage: &Stage, process: &ProcessView) -> Result<Vec<String>> {
-        for name in stage.launch.cgroups.iter().filter_map(|cgroup| cgroup.file_name()?.to_str()) {
+    fn prove_process(&self, settings: &AppliedSettings, process: &ProcessView) -> Result<Vec<String>> {
+        for name in settings.launch.cgroups.iter().filter_map(|cgroup| cgroup.file_name()?.to_str()) {
             in_force(
                 process.cgroups.contains(name),
                 "cgroup",
@@ -173,10 +174,10 @@ impl Setting for Cgroup {
         Ok(Vec::new())
     }
 
-    fn facts(&self, stage: &Stage, _process: &ProcessView) -> Facts {
+    fn facts(&self, settings: &AppliedSettings, _process: &ProcessView) -> Facts {
         let fact =
-            |file: &str| Some((format!("cgroup.{file}"), facts::value(made(stage, &home(file).ok()?)?.join(file))?));
-        named(stage.variants).into_iter().filter_map(fact).collect()
+            |file: &str| Some((format!("cgroup.{file}"), facts::value(made(settings, &home(file).ok()?)?.join(file))?));
+        named(settings.variants).into_iter().filter_map(fact).collect()
     }
 }
 

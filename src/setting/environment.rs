@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Demands, Setting, Shop, Stage, in_force, is_used};
+use super::{AppliedSettings, Demands, Setting, SettingResources, in_force, is_used};
 use crate::facts::ProcessView;
 use crate::plan::{Conflict, Key, Keys, Kind};
 use crate::record::Facts;
@@ -60,18 +60,18 @@ impl Setting for Environment {
         Demands { inspection: is_used(self, variants), ..Demands::default() }
     }
 
-    fn apply(&self, stage: &mut Stage, _shop: &mut Shop) -> Result<()> {
-        let environment = &mut stage.launch.environment;
-        environment.extend(stage.keys.family("env.").map(|(name, value)| (name.into(), value.into())));
-        if let Some(("preload", list)) = preload(stage.keys) {
+    fn apply(&self, settings: &mut AppliedSettings, _resources: &mut SettingResources) -> Result<()> {
+        let environment = &mut settings.launch.environment;
+        environment.extend(settings.keys.family("env.").map(|(name, value)| (name.into(), value.into())));
+        if let Some(("preload", list)) = preload(settings.keys) {
             environment.push(("LD_PRELOAD".into(), libraries(list).map(anchored).collect::<Vec<_>>().join(":")));
         }
         Ok(())
     }
 
-    fn prove_process(&self, stage: &Stage, process: &ProcessView) -> Result<Vec<String>> {
+    fn prove_process(&self, settings: &AppliedSettings, process: &ProcessView) -> Result<Vec<String>> {
         let (program, mut proved) = (process.name(), Vec::new());
-        for (name, asked) in stage.keys.family("env.") {
+        for (name, asked) in settings.keys.family("env.") {
             let found = process.variable(name);
             // What was found may be a credential that the plan does not know.
             let shown = if found.is_some() { "another value" } else { "it unset" };
@@ -82,7 +82,7 @@ impl Setting for Environment {
                 format!("{shown} in {program}"),
             )?);
         }
-        if let Some((key, list)) = preload(stage.keys) {
+        if let Some((key, list)) = preload(settings.keys) {
             let why = match process.variable("LD_PRELOAD") {
                 _ if process.code.len() == 1 => "which is linked statically",
                 None => "which was started without LD_PRELOAD",
@@ -100,8 +100,8 @@ impl Setting for Environment {
         Ok(proved)
     }
 
-    fn facts(&self, stage: &Stage, process: &ProcessView) -> Facts {
-        let names = stage.variants.iter().flat_map(|keys| keys.family("env.")).map(|(name, _)| name);
+    fn facts(&self, settings: &AppliedSettings, process: &ProcessView) -> Facts {
+        let names = settings.variants.iter().flat_map(|keys| keys.family("env.")).map(|(name, _)| name);
         names.filter_map(|name| Some((format!("env.{name}"), process.variable(name)?.to_owned()))).collect()
     }
 }

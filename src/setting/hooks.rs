@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Demands, Setting, Shop, Stage};
+use super::{AppliedSettings, Demands, Setting, SettingResources};
 use crate::facts::Storage;
 use crate::journal::Change;
 use crate::journal::shell::Script;
@@ -20,17 +20,17 @@ const KEYS: &[Key] = &[
 
 pub struct Hooks;
 
-fn script(stage: &Stage, name: &str) -> Result<Option<Script>> {
-    if stage.keys.get(name).is_none() {
+fn script(settings: &AppliedSettings, name: &str) -> Result<Option<Script>> {
+    if settings.keys.get(name).is_none() {
         return Ok(None);
     }
-    let named = stage.keys.family("env.").map(|(name, value)| (name.to_owned(), value.into()));
+    let named = settings.keys.family("env.").map(|(name, value)| (name.to_owned(), value.into()));
     Ok(Some(Script {
         name: name.into(),
-        text: stage.keys.text(name).into(),
+        text: settings.keys.text(name).into(),
         dir: std::env::current_dir()?.into(),
-        environment: named.chain([("ABPERF_DIR".into(), stage.storage.dir.clone().into())]).collect(),
-        timeout: stage.keys.time("timeout").unwrap_or(TIMEOUT),
+        environment: named.chain([("ABPERF_DIR".into(), settings.storage.dir.clone().into())]).collect(),
+        timeout: settings.keys.time("timeout").unwrap_or(TIMEOUT),
     }))
 }
 
@@ -44,19 +44,19 @@ impl Setting for Hooks {
         Demands { exclusive: changes.then_some("a setup may change anything"), own_data: changes, ..Demands::default() }
     }
 
-    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()> {
+    fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()> {
         let teardown =
-            script(stage, "teardown")?.map(|teardown| shop.scratch.journal().record(Change::Setup(teardown)));
-        stage.teardown = teardown.transpose()?;
-        if let Some(setup) = script(stage, "setup")? {
+            script(settings, "teardown")?.map(|teardown| resources.scratch.journal().record(Change::Setup(teardown)));
+        settings.teardown = teardown.transpose()?;
+        if let Some(setup) = script(settings, "setup")? {
             setup.run()?;
             // It may have mounted something there.
-            stage.storage = Storage::of(&stage.storage.dir).context("cannot use dir after setup")?;
+            settings.storage = Storage::of(&settings.storage.dir).context("cannot use dir after setup")?;
         }
         Ok(())
     }
 
-    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
-        script(stage, "check")?.iter().map(|check| check.run().map(|_| "check passed".into())).collect()
+    fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
+        script(settings, "check")?.iter().map(|check| check.run().map(|_| "check passed".into())).collect()
     }
 }

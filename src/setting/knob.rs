@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 
-use super::{Asked, Demands, Setting, Shop, Stage, differs, in_force, own, values};
+use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, differs, in_force, own, values};
 use crate::facts::{self, Device, ProcessView, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
@@ -170,11 +170,11 @@ impl Setting for Knobs {
             .collect()
     }
 
-    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()> {
-        for (key, asked) in ordered(stage.keys) {
-            let path = path_of(&key, stage.storage.disk()).context(key.clone())?;
+    fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()> {
+        for (key, asked) in ordered(settings.keys) {
+            let path = path_of(&key, settings.storage.disk()).context(key.clone())?;
             let is_number = facts::value(&path).is_some_and(|now| now.starts_with(|c: char| c.is_ascii_digit()));
-            stage.record(shop, Change::Knob(Saved::of(&path, &moved_by(&path))?))?;
+            settings.record(resources, Change::Knob(Saved::of(&path, &moved_by(&path))?))?;
             let written =
                 knob::write(&path, &(if is_number { values::for_kernel(&asked) } else { asked.clone() } + "\n"));
             written.with_context(|| format!("the kernel refuses {key}={asked}"))?;
@@ -182,19 +182,20 @@ impl Setting for Knobs {
         Ok(())
     }
 
-    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
+    fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
         let prove = |(key, asked): (String, String)| {
-            let path = path_of(&key, stage.storage.disk())?;
+            let path = path_of(&key, settings.storage.disk())?;
             let shown = public_value(&path).map_or("another value".into(), |found| format!("`{found}`"));
             in_force(values::same(&asked, &knob::read(&path)?), &key, &asked, shown)
         };
-        ordered(stage.keys).into_iter().map(prove).collect()
+        ordered(settings.keys).into_iter().map(prove).collect()
     }
 
-    fn facts(&self, stage: &Stage, _process: &ProcessView) -> Facts {
-        let fact =
-            |(key, _): (String, String)| Some((key.clone(), public_value(&path_of(&key, stage.storage.disk()).ok()?)?));
-        stage.variants.iter().flat_map(ordered).filter_map(fact).collect()
+    fn facts(&self, settings: &AppliedSettings, _process: &ProcessView) -> Facts {
+        let fact = |(key, _): (String, String)| {
+            Some((key.clone(), public_value(&path_of(&key, settings.storage.disk()).ok()?)?))
+        };
+        settings.variants.iter().flat_map(ordered).filter_map(fact).collect()
     }
 }
 

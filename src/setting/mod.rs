@@ -1,6 +1,7 @@
 //! Keys that change the system: a file or folder for each kind, behind one trait. Each is applied,
 //! proved from what the kernel says is in force, and undone.
 
+mod applied;
 mod boot;
 mod cgroup;
 mod environment;
@@ -9,16 +10,15 @@ mod hooks;
 mod knob;
 mod launch;
 mod placement;
-mod stage;
 mod values;
 
 use anyhow::{Result, bail};
 
+pub use applied::{AppliedSettings, SettingResources};
 pub use boot::{flags, unproved_flags};
 pub use filesystem::{Images, capacity, foresee, programs};
 pub use launch::Launch;
 pub use placement::cpus_for;
-pub use stage::{Shop, Stage};
 
 use crate::facts::{ProcessView, Storage};
 use crate::journal::guardian::Holds;
@@ -75,20 +75,20 @@ trait Setting: Sync {
         Vec::new()
     }
 
-    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()>;
+    fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()>;
 
     /// Checks the system, and says what it proved.
-    fn prove(&self, _stage: &Stage) -> Result<Vec<String>> {
+    fn prove(&self, _settings: &AppliedSettings) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
     /// Checks a process that does the work, and says what it proved.
-    fn prove_process(&self, _stage: &Stage, _process: &ProcessView) -> Result<Vec<String>> {
+    fn prove_process(&self, _settings: &AppliedSettings, _process: &ProcessView) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
     /// What is in force for each key that any variant names, where other facts do not say.
-    fn facts(&self, _stage: &Stage, _process: &ProcessView) -> Facts {
+    fn facts(&self, _settings: &AppliedSettings, _process: &ProcessView) -> Facts {
         Facts::new()
     }
 }

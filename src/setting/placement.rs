@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Asked, Demands, Setting, Shop, Stage, differs, in_force};
+use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, differs, in_force};
 use crate::facts::{self, ProcessView, Storage};
 use crate::plan::{Conflict, Key, Keys, Kind};
 use crate::units::{parse_cpus, spell_cpus};
@@ -74,19 +74,20 @@ impl Setting for Placement {
         check().err().into_iter().collect()
     }
 
-    fn apply(&self, stage: &mut Stage, _shop: &mut Shop) -> Result<()> {
+    fn apply(&self, settings: &mut AppliedSettings, _resources: &mut SettingResources) -> Result<()> {
         // A loop device is on the node of the disk under it.
-        let storage = &stage.outer;
-        (stage.launch.cpus, stage.launch.node) = (cpus_for(stage.keys, storage)?, node(stage.keys, storage)?);
+        let storage = &settings.outer;
+        (settings.launch.cpus, settings.launch.node) =
+            (cpus_for(settings.keys, storage)?, node(settings.keys, storage)?);
         Ok(())
     }
 
-    fn prove_process(&self, stage: &Stage, process: &ProcessView) -> Result<Vec<String>> {
+    fn prove_process(&self, settings: &AppliedSettings, process: &ProcessView) -> Result<Vec<String>> {
         let (program, mut proved) = (process.name(), Vec::new());
-        if let Some(asked) = stage.launch.cpus.as_deref().map(spell_cpus) {
+        if let Some(asked) = settings.launch.cpus.as_deref().map(spell_cpus) {
             proved.push(in_force(process.cpus == asked, "cpus", &asked, format!("{program} on `{}`", process.cpus))?);
         }
-        if let Some(node) = stage.launch.node {
+        if let Some(node) = settings.launch.node {
             let found = process.policy.as_deref().unwrap_or("unknown");
             let holds = found == format!("bind:{node}");
             proved.push(in_force(

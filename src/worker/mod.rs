@@ -30,7 +30,7 @@ use crate::journal::{Directory, Journal, Scratch, processes};
 use crate::observe::stacks::Symbols;
 use crate::plan::Catalogue;
 use crate::protocol::{self, HEARTBEAT, Reply, Request};
-use crate::setting::{self, Images, Shop};
+use crate::setting::{self, Images, SettingResources};
 use crate::workload::{self, Clock};
 
 /// The hidden commands that start a worker and a process of a trial.
@@ -45,7 +45,7 @@ struct Worker {
     /// Data that has been loaded, for the trials that share it.
     shared: HashMap<String, Rc<Directory>>,
     templates: Templates,
-    shop: Shop,
+    resources: SettingResources,
     fact_collector: FactCollector,
     symbols: Rc<RefCell<Symbols>>,
     /// Those that came with the survey.
@@ -72,7 +72,11 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
         }
     });
 
-    let shop = Shop { images: Images::default(), scratch: Scratch::new(Journal::open(journal)?), destroy: Vec::new() };
+    let resources = SettingResources {
+        images: Images::default(),
+        scratch: Scratch::new(Journal::open(journal)?),
+        destroy: Vec::new(),
+    };
     let (clock, fact_collector) = (Clock::calibrate(), FactCollector::new());
     let mut worker = Worker {
         clock,
@@ -80,7 +84,7 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
         points: Rc::new([]),
         shared: HashMap::new(),
         templates: Templates::default(),
-        shop,
+        resources,
         fact_collector,
         symbols: Rc::default(),
         files: Vec::new(),
@@ -117,7 +121,7 @@ impl Worker {
             Request::Survey { mut points, destroy, files } => {
                 self.files = sent_files::unpack(&mut points, files)?;
                 self.points = survey::survey(points, &destroy, self.holds)?.into();
-                self.shop.destroy = destroy;
+                self.resources.destroy = destroy;
                 Reply::Surveyed(self.points.iter().map(|point| point.traits.clone()).collect())
             }
             Request::Facts => Reply::Facts(self.fact_collector.take_machine()),

@@ -14,7 +14,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::shared_counters::SharedCounters;
-use super::{DIR, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
+use super::{DIR, Lane, Meter, Needs, Prepared, TrialContext, Workload, threads};
 use crate::facts::Storage;
 use crate::plan::{Entry, Key, Keys, Kind};
 use crate::protocol::Traits;
@@ -66,23 +66,23 @@ impl Workload for Metadata {
         })
     }
 
-    fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let processes = seat.keys.number("threads") as usize;
+    fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        let processes = context.keys.number("threads") as usize;
         let process = Process {
-            root: seat.dir.into(),
-            size: seat.keys.number("size") as usize,
-            objects: seat.keys.number("objects"),
-            source: (seat.process + processes - 1) % processes,
-            target: (seat.process + 1) % processes,
-            counters: SharedCounters::open(seat.shared_file, processes)?,
+            root: context.dir.into(),
+            size: context.keys.number("size") as usize,
+            objects: context.keys.number("objects"),
+            source: (context.process + processes - 1) % processes,
+            target: (context.process + 1) % processes,
+            counters: SharedCounters::open(context.shared_file, processes)?,
         };
-        let mut own = Directory::new(&process, seat.process, 0);
-        fs::create_dir(seat.dir.join(seat.process.to_string())).context("cannot make a directory")?;
+        let mut own = Directory::new(&process, context.process, 0);
+        fs::create_dir(context.dir.join(context.process.to_string())).context("cannot make a directory")?;
         for _ in 0..process.objects {
             own.create_next()?;
             progress();
         }
-        process.counters.counter(seat.process).store(process.objects, Ordering::Release);
+        process.counters.counter(context.process).store(process.objects, Ordering::Release);
         Ok(Box::new(process))
     }
 }

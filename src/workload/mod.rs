@@ -79,7 +79,7 @@ pub trait Workload: Entry {
         Ok(())
     }
 
-    fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>>;
+    fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>>;
 
     /// The phases that are run, which need not be all that are reported.
     fn steps(&self, phases: &[Phase]) -> Vec<String> {
@@ -118,7 +118,7 @@ pub struct Template {
 }
 
 /// One process's place in a trial.
-pub struct Seat<'a> {
+pub struct TrialContext<'a> {
     pub keys: &'a Keys,
     /// What was given up with `--destroy`.
     pub destroy: &'a [String],

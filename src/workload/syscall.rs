@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use memmap2::{Advice, MmapMut, UncheckedAdvice};
 use nix::libc;
 
-use super::{Lane, Meter, Needs, Prepared, Seat, Workload, threads};
+use super::{Lane, Meter, Needs, Prepared, TrialContext, Workload, threads};
 use crate::facts::Storage;
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
 use crate::units::Metric;
@@ -51,8 +51,8 @@ impl Workload for Syscall {
         Ok(Needs { processes: 1, lanes, ..Needs::default() })
     }
 
-    fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let threads = seat.keys.number("threads");
+    fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        let threads = context.keys.number("threads");
         crate::facts::allow_open_files(threads * 4)?;
         Ok(Box::new(Trial { threads: threads as usize, lock: Lock::default() }))
     }

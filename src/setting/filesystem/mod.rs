@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 pub use self::image::Images;
 
 use self::options::Options;
-use super::{Asked, Demands, Setting, Shop, Stage, in_force, is_used};
+use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, in_force, is_used};
 use crate::facts::{Device, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
@@ -122,8 +122,8 @@ impl Setting for Filesystem {
         (!fs.is_empty()).then(check).and_then(Result::err).into_iter().collect()
     }
 
-    fn apply(&self, stage: &mut Stage, shop: &mut Shop) -> Result<()> {
-        let (keys, fs) = (stage.keys, stage.keys.text("fs"));
+    fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()> {
+        let (keys, fs) = (settings.keys, settings.keys.text("fs"));
         if fs.is_empty() {
             return Ok(());
         }
@@ -135,43 +135,44 @@ impl Setting for Filesystem {
                 (PathBuf::from("abperf"), None)
             }
             (_, "") => {
-                let image = shop.images.in_dir(&stage.outer, stage.capacity, &mut shop.scratch)?;
-                let attached = image.attach(stage.capacity)?;
+                let image = resources.images.in_dir(&settings.outer, settings.capacity, &mut resources.scratch)?;
+                let attached = image.attach(settings.capacity)?;
                 format::make(fs, keys.text("mkfs"), &attached.path)?;
-                image.fill(stage.capacity)?;
+                image.fill(settings.capacity)?;
                 (attached.path.clone(), Some(attached))
             }
             (_, device) => {
                 // Someone may have started to use it since the last trial.
-                Device::at(device)?.check_given_up(&shop.destroy)?;
+                Device::at(device)?.check_given_up(&resources.destroy)?;
                 format::make(fs, keys.text("mkfs"), device.as_ref())?;
                 (device.into(), None)
             }
         };
-        let point = stage.mount_point.insert(shop.scratch.directory(&stage.outer.dir)?).path().to_owned();
-        stage.record(shop, Change::Mount(point.clone().into()))?;
+        let point = settings.mount_point.insert(resources.scratch.directory(&settings.outer.dir)?).path().to_owned();
+        settings.record(resources, Change::Mount(point.clone().into()))?;
         let mounted =
             nix::mount::mount(Some(&source), &point, Some(fs), options.flags, Some(options.data.join(",").as_str()));
         mounted.map_err(|errno| {
             anyhow!("the kernel refuses to mount {fs} with `{}`: {}", keys.text("mount"), errno.desc())
         })?;
-        stage.storage = Storage::of(&point)?;
-        stage.known.extend(format::describe(fs, &source, &point)?.map(|described| ("format".into(), described)));
+        settings.storage = Storage::of(&point)?;
+        settings.known.extend(format::describe(fs, &source, &point)?.map(|described| ("format".into(), described)));
         Ok(())
     }
 
-    fn prove(&self, stage: &Stage) -> Result<Vec<String>> {
-        let (keys, fs) = (stage.keys, stage.keys.text("fs"));
+    fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
+        let (keys, fs) = (settings.keys, settings.keys.text("fs"));
         if fs.is_empty() {
             return Ok(Vec::new());
         }
-        let now = Storage::of(&stage.storage.dir)?;
-        let mut proved = vec![in_force(now.filesystem == fs && now.id != stage.outer.id, "fs", fs, &now.filesystem)?];
+        let now = Storage::of(&settings.storage.dir)?;
+        let mut proved =
+            vec![in_force(now.filesystem == fs && now.id != settings.outer.id, "fs", fs, &now.filesystem)?];
         for option in options::provable(keys.text("mount")) {
             let found = options::contradiction(option, &now.options);
             proved.push(in_force(found.is_none(), "mount", option, found.unwrap_or_default())?);
         }
-        proved.extend(format::prove(fs, keys.text("mkfs"), stage.known.get("format").map_or("", String::as_str))?);
+        proved.extend(format::prove(fs, keys.text("mkfs"), settings.known.get("format").map_or("", String::as_str))?);
         Ok(proved)
     }
 }

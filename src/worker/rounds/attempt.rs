@@ -17,7 +17,7 @@ use crate::journal::{self, Directory};
 use crate::observe::Scope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
-use crate::setting::Stage;
+use crate::setting::AppliedSettings;
 use crate::worker::Worker;
 
 pub struct Attempt<'a> {
@@ -26,7 +26,7 @@ pub struct Attempt<'a> {
     elsewhere: Vec<Directory>,
     /// Held here only if it cannot be kept for later trials.
     template: Option<Template>,
-    stage: Stage<'a>,
+    settings: AppliedSettings<'a>,
     context: &'a Context<'a>,
     /// Whether getting ready wrote anything.
     wrote_ahead: bool,
@@ -47,14 +47,15 @@ impl<'a> Attempt<'a> {
             ..Trial::default()
         };
         let (surveyed, site) = (context.surveyed, &context.surveyed.sites[variant]);
-        let stage = Stage::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
-        let wrote_ahead = stage.has_hooks();
+        let settings = AppliedSettings::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
+        let wrote_ahead = settings.has_hooks();
         let (running, directory, elsewhere, template, proofs, facts) = Default::default();
         let mut attempt =
-            Self { running, directory, elsewhere, template, stage, context, wrote_ahead, proofs, facts, trial };
-        let reserved = worker.templates.reserve(site, &mut worker.shop.scratch);
-        let applied =
-            reserved.and_then(|()| attempt.stage.apply(&mut worker.shop)).and_then(|()| attempt.stage.prove());
+            Self { running, directory, elsewhere, template, settings, context, wrote_ahead, proofs, facts, trial };
+        let reserved = worker.templates.reserve(site, &mut worker.resources.scratch);
+        let applied = reserved
+            .and_then(|()| attempt.settings.apply(&mut worker.resources))
+            .and_then(|()| attempt.settings.prove());
         attempt.trial.messages = worker.fact_collector.log.take(true);
         // The kernel often says only in its log why it refused or ignored a setting.
         let is_reason = |message: &&Message| message.level <= 4 && !message.text.ends_with("callbacks suppressed");
@@ -70,31 +71,31 @@ impl<'a> Attempt<'a> {
 
     fn launch(&mut self, worker: &mut Worker) -> Result<()> {
         let (surveyed, variant) = (self.context.surveyed, self.trial.variant);
-        let (needs, dir) = (&surveyed.sites[variant].needs, &self.stage.storage.dir);
-        surveyed.workload.permit(self.stage.keys, &worker.shop.destroy)?;
-        let scratch = &mut worker.shop.scratch;
+        let (needs, dir) = (&surveyed.sites[variant].needs, &self.settings.storage.dir);
+        surveyed.workload.permit(self.settings.keys, &worker.resources.destroy)?;
+        let scratch = &mut worker.resources.scratch;
         // A lasting scratch directory could be hidden, or unmounted, by the user's commands.
         let mut directory_in =
-            |dir| if self.stage.has_hooks() { scratch.standalone(dir) } else { scratch.directory(dir) };
+            |dir| if self.settings.has_hooks() { scratch.standalone(dir) } else { scratch.directory(dir) };
         self.elsewhere = needs.elsewhere.iter().map(|dir| directory_in(dir)).collect::<Result<_>>()?;
         let elsewhere =
             needs.elsewhere.iter().cloned().zip(self.elsewhere.iter().map(|own| own.path().into())).collect();
         self.directory = surveyed.shared_data.as_ref().and_then(|data| worker.shared.get(data).cloned());
         let is_new = self.directory.is_none() && needs.scratch;
-        if is_new && !self.stage.owns_filesystem() {
+        if is_new && !self.settings.owns_filesystem() {
             self.directory = Some(Rc::new(directory_in(dir)?));
         }
-        self.wrote_ahead |= is_new || self.stage.owns_filesystem();
+        self.wrote_ahead |= is_new || self.settings.owns_filesystem();
 
         let dir = self.directory.as_ref().map_or(dir.as_path(), |directory| directory.path());
         let site = &surveyed.sites[variant];
-        self.template = worker.templates.take(site, &worker.shop.scratch)?;
+        self.template = worker.templates.take(site, &worker.resources.scratch)?;
         let template = self.template.as_ref().map(|template| template.directory.path());
         let running =
-            self.running.insert(Running::start(self.context, variant, &self.stage, dir, elsewhere, template)?);
+            self.running.insert(Running::start(self.context, variant, &self.settings, dir, elsewhere, template)?);
         if let Some(template) = self.template.as_mut().filter(|template| !template.is_loaded) {
-            let remains = surveyed.workload.remains(self.stage.keys, template.directory.path());
-            template.remains = remains.map(|change| worker.shop.scratch.journal().record(change)).transpose()?;
+            let remains = surveyed.workload.remains(self.settings.keys, template.directory.path());
+            template.remains = remains.map(|change| worker.resources.scratch.journal().record(change)).transpose()?;
             running.load()?;
             template.is_loaded = true;
         }
@@ -108,7 +109,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn has_hooks(&self) -> bool {
-        self.stage.has_hooks()
+        self.settings.has_hooks()
     }
 
     fn runs_command(&self) -> bool {
@@ -120,10 +121,10 @@ impl<'a> Attempt<'a> {
     }
 
     fn prove_children(&self) -> Result<Vec<String>> {
-        let children = self.running.iter().flat_map(Running::children).filter(|_| self.stage.launch.is_special());
+        let children = self.running.iter().flat_map(Running::children).filter(|_| self.settings.launch.is_special());
         let prove = |pid| match self.delegates() {
-            true => self.stage.prove_starter(&ProcessView::of(pid)?),
-            false => self.stage.prove_process(&ProcessView::of(pid)?),
+            true => self.settings.prove_starter(&ProcessView::of(pid)?),
+            false => self.settings.prove_process(&ProcessView::of(pid)?),
         };
         Ok(children.map(prove).collect::<Result<Vec<_>>>()?.concat())
     }
@@ -138,7 +139,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn settle_ahead(&mut self, notes: &mut Vec<String>) {
-        let storage = self.stage.storage.clone();
+        let storage = self.settings.storage.clone();
         if self.wrote_ahead && !storage.in_memory() {
             self.step(|_| settle(&storage, notes));
         }
@@ -165,7 +166,7 @@ impl<'a> Attempt<'a> {
             match found.inspection {
                 Some(Ok(inspection)) => {
                     for program in &inspection.principals {
-                        self.proofs.extend(self.stage.prove_process(program)?);
+                        self.proofs.extend(self.settings.prove_process(program)?);
                     }
                     if !inspection.principals.is_empty() {
                         worker
@@ -174,7 +175,7 @@ impl<'a> Attempt<'a> {
                             .insert((self.context.plan.point, self.trial.variant), inspection);
                     }
                 }
-                Some(Err(why)) if !self.stage.launch.environment.is_empty() => {
+                Some(Err(why)) if !self.settings.launch.environment.is_empty() => {
                     bail!("its environment cannot be proved, because {why}")
                 }
                 Some(Err(why)) => {
@@ -192,15 +193,20 @@ impl<'a> Attempt<'a> {
         let whose = (self.context.plan.point, self.trial.variant);
         if let Some(trial_process) = self.running.iter().flat_map(Running::children).next() {
             let mut close = || {
-                let proofs = [self.stage.prove(), self.prove_children()].into_iter().collect::<Result<Vec<_>>>();
+                let proofs = [self.settings.prove(), self.prove_children()].into_iter().collect::<Result<Vec<_>>>();
                 self.proofs.extend(proofs.context("at the end of the trial")?.concat());
                 let is_unseen = self.delegates() && !worker.fact_collector.inspections.contains_key(&whose);
-                if is_unseen && !self.stage.launch.environment.is_empty() {
+                if is_unseen && !self.settings.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
                 }
                 if self.context.plan.profile_kind.is_none() {
-                    self.trial.facts =
-                        worker.fact_collector.take(whose, &self.stage, trial_process, self.delegates(), &self.facts)?;
+                    self.trial.facts = worker.fact_collector.take(
+                        whose,
+                        &self.settings,
+                        trial_process,
+                        self.delegates(),
+                        &self.facts,
+                    )?;
                 }
                 Ok(())
             };
@@ -219,11 +225,11 @@ impl<'a> Attempt<'a> {
             self.fail(&error);
         }
         self.context.surveyed.workload.conclude(&mut self.trial.phases);
-        self.stage.tear_down()
+        self.settings.tear_down()
     }
 
     fn settle_behind(&mut self, notes: &mut Vec<String>) -> Result<()> {
-        let (storage, runs_command) = (&self.stage.storage, self.runs_command());
+        let (storage, runs_command) = (&self.settings.storage, self.runs_command());
         // Only the last of a workload's own phases can have left anything, but any of a tool's can.
         let tool_wrote = runs_command && self.trial.phases.iter().any(|phase| phase.wrote);
         if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote || tool_wrote) {
@@ -249,7 +255,7 @@ impl<'a> Attempt<'a> {
 
     /// Undoes the settings, once nothing of the trial is running.
     pub fn undo(mut self, worker: &mut Worker) -> Result<Trial> {
-        self.stage.undo()?;
+        self.settings.undo()?;
         self.trial.messages.extend(worker.fact_collector.log.take(false));
         Ok(self.trial)
     }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::trial_processes::TrialProcesses;
 use crate::observe::trial_counters;
 use crate::record::{Counters, LANES, OPERATIONS, SECONDS};
-use crate::setting::Stage;
+use crate::setting::AppliedSettings;
 use crate::worker::orders::{Answer, Order};
 
 pub struct CounterReader {
@@ -29,8 +29,8 @@ pub struct Work {
 }
 
 impl CounterReader {
-    pub fn new(stage: &Stage) -> Self {
-        let (disk, cgroups) = (stage.storage.disk().map(Path::to_owned), stage.launch.cgroups.clone());
+    pub fn new(settings: &AppliedSettings) -> Self {
+        let (disk, cgroups) = (settings.storage.disk().map(Path::to_owned), settings.launch.cgroups.clone());
         Self { disk, cgroups, start: None, server: None }
     }
 

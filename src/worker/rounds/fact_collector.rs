@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::facts::{self, Hashes, Inspection, KernelLog, ProcessView};
 use crate::record::{Facts, OwnFacts};
-use crate::setting::Stage;
+use crate::setting::AppliedSettings;
 
 /// Taking them costs milliseconds, so short trials share one look.
 const EVERY: Duration = Duration::from_secs(2);
@@ -46,7 +46,7 @@ impl FactCollector {
     pub fn take(
         &mut self,
         whose: Whose,
-        stage: &Stage,
+        settings: &AppliedSettings,
         trial_process: i32,
         delegates: bool,
         found: &Facts,
@@ -61,8 +61,8 @@ impl FactCollector {
             true => self.inspections.get(&whose).cloned().unwrap_or_default(),
             false => Inspection::of_one(&trial_process),
         };
-        facts.extend(stage.facts(inspection.principals.first().unwrap_or(&ProcessView::default()))?);
-        facts.extend(inspection.contents(&stage.storage.dir, &mut self.hashes));
+        facts.extend(settings.facts(inspection.principals.first().unwrap_or(&ProcessView::default()))?);
+        facts.extend(inspection.contents(&settings.storage.dir, &mut self.hashes));
         facts.extend(found.clone());
 
         let gone = self.machine.keys().filter(|name| !facts.contains_key(*name)).map(|name| (name.clone(), None));

@@ -43,7 +43,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
     let profiler = plan
         .profile_kind
         .map(|profile_kind| RefCell::new(Profiler::open(profile_kind, with_io, Rc::clone(&worker.symbols))));
-    let context = Context { surveyed, plan, destroy: worker.shop.destroy.clone(), clock: worker.clock, profiler };
+    let context = Context { surveyed, plan, destroy: worker.resources.destroy.clone(), clock: worker.clock, profiler };
     let (before, mut outcome) = (Activity::now(with_io), Outcome::default());
     // The scheduler has just found this process a CPU, which makes it a good guess at an idle one.
     let here = nix::sched::sched_getcpu()?;

@@ -12,7 +12,7 @@ use super::profiler::Profiler;
 use super::trial_processes::TrialProcesses;
 use crate::protocol::{Limit, Tally};
 use crate::record::{Latency, Measured};
-use crate::setting::Stage;
+use crate::setting::AppliedSettings;
 use crate::units::Metric;
 use crate::worker::orders::{Answer, Order, TrialSpec, TurnOrder};
 use crate::worker::survey::Site;
@@ -49,18 +49,18 @@ impl<'a> Running<'a> {
     pub fn start(
         context: &'a Context<'a>,
         variant: usize,
-        stage: &Stage,
+        settings: &AppliedSettings,
         dir: &Path,
         elsewhere: Vec<(PathBuf, PathBuf)>,
         template: Option<&Path>,
     ) -> Result<Self> {
         let (point, site) = (&context.surveyed.point, &context.surveyed.sites[variant]);
-        let mut launch = stage.launch.clone();
+        let mut launch = settings.launch.clone();
         let mut environment = Vec::new();
         if site.delegates() {
             // It is meant for the command or the server, and would only disturb the process that times it.
             environment = std::mem::take(&mut launch.environment);
-            if stage.owns_filesystem() && site.needs.traits.kind.runs_command() {
+            if settings.owns_filesystem() && site.needs.traits.kind.runs_command() {
                 environment.push(("ABPERF_DIR".into(), dir.display().to_string()));
                 environment.push(("ABPERF_HOME".into(), std::env::current_dir()?.display().to_string()));
             }
@@ -84,11 +84,11 @@ impl<'a> Running<'a> {
             leaves_server: site.leaves_server.get(),
             runs_commands: site.needs.traits.kind.runs_command(),
             // In a guest they trap to the hypervisor at every context switch.
-            counts_hardware: stage.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),
+            counts_hardware: settings.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),
         };
         let trial_processes = TrialProcesses::start(site.needs.processes, &spec, &launch, context.plan.timeout)?;
         let (counter_reader, counts, profiler) =
-            (CounterReader::new(stage), stage.keys.switch("counters") != Some(false), context.profiler.as_ref());
+            (CounterReader::new(settings), settings.keys.switch("counters") != Some(false), context.profiler.as_ref());
         let (tally, bytes, dropped, lanes, final_sync) = Default::default();
         Ok(Self {
             trial_processes,

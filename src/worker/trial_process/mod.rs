@@ -18,7 +18,7 @@ use super::orders::{Answer, Order, TrialSpec};
 use crate::journal::processes;
 use crate::observe::trial_counters::{self, Hardware};
 use crate::protocol;
-use crate::workload::{self, Prepared, Seat};
+use crate::workload::{self, Prepared, TrialContext};
 
 const BUSY_EVERY: Duration = Duration::from_millis(100);
 
@@ -63,7 +63,7 @@ fn obey(link: &Link) -> Result<()> {
         let answer = match (link.order()?, &prepared) {
             (Order::Load, _) => workload.load(keys, template.unwrap_or(dir), &mut progress).map(|()| Answer::Done)?,
             (Order::Prepare, _) => {
-                let seat = Seat {
+                let context = TrialContext {
                     keys,
                     destroy: &spec.destroy,
                     dir,
@@ -78,7 +78,7 @@ fn obey(link: &Link) -> Result<()> {
                     listen: spec.listen,
                     leaves_server: spec.leaves_server,
                 };
-                prepared = Some(workload.prepare(&seat, &mut progress)?);
+                prepared = Some(workload.prepare(&context, &mut progress)?);
                 Answer::Done
             }
             (Order::Begin { phase, cpus, pinned }, Some(prepared)) => {

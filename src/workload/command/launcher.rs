@@ -11,7 +11,7 @@ use super::Printed;
 use crate::facts::ProcessView;
 use crate::plan::Keys;
 use crate::units::parse_cpus;
-use crate::workload::{Findings, Seat};
+use crate::workload::{Findings, TrialContext};
 
 pub const MARK: &str = "abperf-rank\t";
 /// Settings that abperf makes on its own machine, or for its own children.
@@ -66,9 +66,9 @@ fn quote(text: &str) -> String {
 }
 
 impl Launcher {
-    pub fn of(seat: &Seat) -> Result<Option<Self>> {
-        let starter = seat.keys.get("launcher").map(|_| ProcessView::of(std::process::id() as i32)).transpose()?;
-        Ok(starter.map(|starter| Self { keys: seat.keys.clone(), starter }))
+    pub fn of(context: &TrialContext) -> Result<Option<Self>> {
+        let starter = context.keys.get("launcher").map(|_| ProcessView::of(std::process::id() as i32)).transpose()?;
+        Ok(starter.map(|starter| Self { keys: context.keys.clone(), starter }))
     }
 
     /// The variables that a shell can print on one line.

@@ -16,7 +16,7 @@ pub(super) use self::shell::{Printed, Usage};
 pub use self::syntax::check as check_syntax;
 
 use self::launcher::Launcher;
-use super::{Findings, Needs, Prepared, Seat, Workload};
+use super::{Findings, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase};
 use crate::protocol::{Traits, TrialKind};
@@ -77,9 +77,9 @@ impl Workload for Command {
         Ok(Needs { traits, processes: 1, lanes: 1, ..Needs::default() })
     }
 
-    fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let (launcher, listen, must) = (Launcher::of(seat)?, seat.listen, seat.keys.is_on("tool"));
-        let text = launcher.as_ref().map_or(seat.keys.text("cmd").into(), Launcher::command);
+    fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        let (launcher, listen, must) = (Launcher::of(context)?, context.listen, context.keys.is_on("tool"));
+        let text = launcher.as_ref().map_or(context.keys.text("cmd").into(), Launcher::command);
         let is_read = listen || launcher.is_some();
         let read = move |printed: &Printed, usage: &Usage, found: &mut Findings| {
             let mut printed = printed.clone();
@@ -90,6 +90,6 @@ impl Workload for Command {
             }
             Ok(())
         };
-        Shell::adopting(seat, text, is_read.then(|| Box::new(read) as _))
+        Shell::adopting(context, text, is_read.then(|| Box::new(read) as _))
     }
 }

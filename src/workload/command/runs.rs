@@ -13,7 +13,7 @@ use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;
 use crate::protocol::Limit;
 use crate::units::Metric;
-use crate::workload::{Findings, Lane, Meter, Prepared, Seat};
+use crate::workload::{Findings, Lane, Meter, Prepared, TrialContext};
 
 /// Adds what a run printed to the findings. An error means that the work was not done.
 pub type Reader = Box<dyn Fn(&Printed, &Usage, &mut Findings) -> Result<()> + Sync>;
@@ -38,23 +38,23 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn prepare(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
-        Ok(Box::new(Self::new(seat, text, reader)?))
+    pub fn prepare(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
+        Ok(Box::new(Self::new(context, text, reader)?))
     }
 
     /// For the user's own command, which may leave anything behind.
-    pub(super) fn adopting(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
+    pub(super) fn adopting(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
         // A traced process cannot end until its tracer has, so the worker ends those after the trial.
-        let adopts = !seat.inspect;
-        let spares = seat.keys.get("teardown").is_some();
+        let adopts = !context.inspect;
+        let spares = context.keys.get("teardown").is_some();
         nix::sys::prctl::set_child_subreaper(adopts)?;
-        Ok(Box::new(Self { adopts, spares, ..Self::new(seat, text, reader)? }))
+        Ok(Box::new(Self { adopts, spares, ..Self::new(context, text, reader)? }))
     }
 
-    fn new(seat: &Seat, text: String, reader: Option<Reader>) -> Result<Self> {
+    fn new(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Self> {
         let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
-        let (dir, environment) = (seat.dir.into(), seat.environment.into());
-        let Seat { inspect, leaves_server, .. } = *seat;
+        let (dir, environment) = (context.dir.into(), context.environment.into());
+        let TrialContext { inspect, leaves_server, .. } = *context;
         Ok(Self { text, dir, environment, inspect, adopts: false, spares: false, leaves_server, reader, child_changed })
     }
 }

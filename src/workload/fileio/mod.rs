@@ -16,7 +16,7 @@ use anyhow::Result;
 use self::files::{Files, Layout};
 use self::pattern::Pattern;
 use self::proof::Evidence;
-use super::{DIR, Lane, Needs, Prepared, Seat, Workload, content, threads};
+use super::{DIR, Lane, Needs, Prepared, TrialContext, Workload, content, threads};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase};
 use crate::protocol::Traits;
@@ -167,18 +167,18 @@ impl Workload for FileIo {
         files::load(dir, Layout::of(keys), starts_cached(keys), progress)
     }
 
-    fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let keys = seat.keys;
+    fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        let keys = context.keys;
         facts::allow_open_files((keys.number("threads") + 1) * (keys.number("files") + 1))?;
-        let files = Files::open(seat.dir, keys)?;
+        let files = Files::open(context.dir, keys)?;
         if keys.is_on("cold") {
             files.drop_cache(0..files.layout.blocks())?;
         }
         Ok(Box::new(Trial {
             keys: keys.clone(),
-            dir: seat.dir.to_owned(),
-            seed: seat.seed,
-            evidence: Evidence::start(seat.dir)?,
+            dir: context.dir.to_owned(),
+            seed: context.seed,
+            evidence: Evidence::start(context.dir)?,
             files,
         }))
     }

@@ -24,7 +24,7 @@ use super::redirect::StandIn;
 use super::{ROLE, memory_file};
 use crate::journal::processes;
 use crate::journal::shell::last_lines;
-use crate::workload::Seat;
+use crate::workload::TrialContext;
 
 pub const SERVE: &str = "hooks";
 pub const CALL: &str = "hook";
@@ -71,13 +71,13 @@ impl Hooks {
     }
 
     /// Starts a server in fio's directory and with its environment, if there are any hooks.
-    pub fn start(&self, seat: &Seat) -> Result<Option<Server>> {
+    pub fn start(&self, context: &TrialContext) -> Result<Option<Server>> {
         if self.hooks.is_empty() {
             return Ok(None);
         }
         let (hooks, path) = memory_file(&postcard::to_stdvec(self)?)?;
         let mut command = processes::helper(ROLE);
-        command.args([SERVE, &path]).current_dir(seat.dir).envs(seat.environment.iter().cloned());
+        command.args([SERVE, &path]).current_dir(context.dir).envs(context.environment.iter().cloned());
         command.env("ABPERF_HOME", std::env::current_dir()?);
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn();
         Ok(Some(Server { process: process.context("cannot start a helper for the hooks")?, _hooks: hooks }))

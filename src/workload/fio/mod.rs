@@ -29,7 +29,7 @@ use self::hooks::Hooks;
 use self::jobs::{Group, Job};
 use self::permission::GivenUp;
 use self::targets::{Files, Target};
-use super::{Needs, Prepared, Seat, Workload};
+use super::{Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
 use crate::protocol::{Traits, TrialKind};
@@ -227,7 +227,7 @@ impl Workload for Fio {
         vec![String::new()]
     }
 
-    fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        trial::prepare(seat)
+    fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        trial::prepare(context)
     }
 }

@@ -13,7 +13,7 @@ use super::jobs::Job;
 use super::permission::GivenUp;
 use super::replay::Trace;
 use super::targets::{Files, NO_FILES, Naming, Target, is_plain};
-use crate::workload::Seat;
+use crate::workload::TrialContext;
 
 /// A line of an iolog holds a name of at most 256 bytes.
 const LONGEST_IN_LOG: usize = 250;
@@ -48,7 +48,7 @@ impl StandIn {
 }
 
 pub struct Redirector<'a> {
-    seat: &'a Seat<'a>,
+    context: &'a TrialContext<'a>,
     /// `dir`, without links.
     dir: Option<PathBuf>,
     given_up: &'a GivenUp<'a>,
@@ -60,16 +60,16 @@ pub struct Redirector<'a> {
 }
 
 impl<'a> Redirector<'a> {
-    pub fn new(seat: &'a Seat<'a>, given_up: &'a GivenUp<'a>) -> Self {
-        let dir = super::dir(seat.keys).canonicalize().ok();
+    pub fn new(context: &'a TrialContext<'a>, given_up: &'a GivenUp<'a>) -> Self {
+        let dir = super::dir(context.keys).canonicalize().ok();
         let (aliases, stand_ins, notes) = Default::default();
-        Self { seat, dir, given_up, aliases, copied_logs: 0, stand_ins, notes }
+        Self { context, dir, given_up, aliases, copied_logs: 0, stand_ins, notes }
     }
 
     /// The scratch directory that stands for `parent`.
     pub fn scratch(&self, parent: &Option<PathBuf>) -> Result<&'a Path> {
-        let Some(parent) = parent.as_ref().filter(|_| *parent != self.dir) else { return Ok(self.seat.dir) };
-        let found = self.seat.elsewhere.iter().find(|(own, _)| own == parent).map(|(_, scratch)| scratch.as_path());
+        let Some(parent) = parent.as_ref().filter(|_| *parent != self.dir) else { return Ok(self.context.dir) };
+        let found = self.context.elsewhere.iter().find(|(own, _)| own == parent).map(|(_, scratch)| scratch.as_path());
         found.with_context(|| format!("there is no scratch directory in {}; its files have changed", parent.display()))
     }
 
@@ -157,7 +157,7 @@ impl<'a> Redirector<'a> {
             if trace.is_text() && trace.names.iter().any(is_renamed) {
                 self.copied_logs += 1;
                 let copy = format!(".abperf-log-{}", self.copied_logs);
-                trace.copy(&self.seat.dir.join(&copy), &renamed).context("cannot copy the log")?;
+                trace.copy(&self.context.dir.join(&copy), &renamed).context("cannot copy the log")?;
                 logs.push(copy);
             } else {
                 logs.push(
@@ -220,12 +220,13 @@ impl<'a> Redirector<'a> {
 
     /// A plain name for a path, from the scratch directory that fio runs in.
     fn alias(&mut self, path: &Path) -> Result<PathBuf> {
-        if path == self.seat.dir {
+        if path == self.context.dir {
             return Ok(".".into());
         }
         if !self.aliases.contains_key(path) {
             let alias = PathBuf::from(format!(".abperf-link-{}", self.aliases.len()));
-            symlink(path, self.seat.dir.join(&alias)).with_context(|| format!("cannot link to {}", path.display()))?;
+            symlink(path, self.context.dir.join(&alias))
+                .with_context(|| format!("cannot link to {}", path.display()))?;
             self.aliases.insert(path.into(), alias);
         }
         Ok(self.aliases[path].clone())

@@ -18,30 +18,30 @@ use super::{ROLE, memory_file, pace};
 use crate::facts::Storage;
 use crate::journal::shell::last_lines;
 use crate::workload::command::{Printed, Shell, Usage};
-use crate::workload::{Findings, Prepared, Seat};
+use crate::workload::{Findings, Prepared, TrialContext};
 
 const FIO: &str = "fio --output-format=json --eta=never";
 /// The shell prints this, and succeeds, so that all that fio said can be read.
 const FAILED: &str = "abperf: fio exited with status ";
 
-pub fn prepare(seat: &Seat) -> Result<Box<dyn Prepared>> {
-    let (jobs, given_up) = (super::read(seat.keys)?, GivenUp::new(seat.destroy));
-    let (mut redirector, mut hooks) = (Redirector::new(seat, &given_up), Hooks::default());
-    let mut expected = expect(seat, &jobs, &redirector)?;
-    let mut redirected = arrange(&mut expected, seat.inspect);
+pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
+    let (jobs, given_up) = (super::read(context.keys)?, GivenUp::new(context.destroy));
+    let (mut redirector, mut hooks) = (Redirector::new(context, &given_up), Hooks::default());
+    let mut expected = expect(context, &jobs, &redirector)?;
+    let mut redirected = arrange(&mut expected, context.inspect);
     for (job, (_, files)) in redirected.iter_mut().zip(&jobs) {
         redirector.redirect(job, files).with_context(|| format!("fio's job {}", job.name))?;
         hooks.take(job);
     }
     let Redirector { stand_ins, notes, .. } = redirector;
     hooks.stand_ins.clone_from(&stand_ins);
-    let server = hooks.start(seat)?;
+    let server = hooks.start(context)?;
 
     let mut means = Means::available()?;
     // fio must see what a hook mounts, and must not hold on to what it unmounts.
     means.mounts &= !means.landlock || server.is_none();
     let scratch: Vec<PathBuf> =
-        [seat.dir.into()].into_iter().chain(seat.elsewhere.iter().map(|(_, own)| own.clone())).collect();
+        [context.dir.into()].into_iter().chain(context.elsewhere.iter().map(|(_, own)| own.clone())).collect();
     let writable = scratch.iter().cloned().chain(given_up.writable(&jobs)).map(Into::into).collect();
     let confinement = Confinement { means, writable, devices: devices(&jobs) };
     let (confinement, confinement_path) = memory_file(&postcard::to_stdvec(&confinement)?)?;
@@ -57,7 +57,7 @@ pub fn prepare(seat: &Seat) -> Result<Box<dyn Prepared>> {
     let layouts = redirected.iter().zip(&jobs).filter(|(_, (_, files))| is_laid_out(files));
     let layouts: Vec<Job> = layouts.map(|(job, _)| layout(job)).collect();
     let (layout_file, layout_path) = memory_file(jobs::write(&layouts).as_bytes())?;
-    std::fs::write(seat.shared_file, jobs::write(&redirected))?;
+    std::fs::write(context.shared_file, jobs::write(&redirected))?;
 
     let text = format!(
         "{}/proc/{}/exe {ROLE} {} {confinement_path} {FIO} {}/proc/self/fd/7 7<{} {} || printf '\\n{FAILED}%s\\n' $? >&2",
@@ -65,13 +65,13 @@ pub fn prepare(seat: &Seat) -> Result<Box<dyn Prepared>> {
         std::process::id(),
         confine::START,
         if is_read_only { "--readonly " } else { "" },
-        seat.shared_file.display(),
+        context.shared_file.display(),
         server.as_ref().map(hooks::Server::redirections).unwrap_or_default(),
     );
     let programs = jobs.iter().filter(|(job, _)| job.engine() == "exec");
     let denials = Denials {
         kept: jobs.iter().flat_map(|(_, files)| given_up.kept(files)).map(Into::into).collect(),
-        error_files: programs.map(|(job, _)| seat.dir.join(format!("{}.stderr", job.title()))).collect(),
+        error_files: programs.map(|(job, _)| context.dir.join(format!("{}.stderr", job.title()))).collect(),
         scratch,
     };
     let read = move |printed: &Printed, usage: &Usage, found: &mut Findings| {
@@ -83,10 +83,10 @@ pub fn prepare(seat: &Seat) -> Result<Box<dyn Prepared>> {
         found.notes.extend(notes.iter().cloned());
         expected.read(printed, usage, found)
     };
-    Shell::prepare(seat, text, Some(Box::new(read)))
+    Shell::prepare(context, text, Some(Box::new(read)))
 }
 
-fn expect(seat: &Seat, jobs: &[(Job, Files)], redirector: &Redirector) -> Result<Expected> {
+fn expect(context: &TrialContext, jobs: &[(Job, Files)], redirector: &Redirector) -> Result<Expected> {
     let (mut undirect, mut is_counted) = (None, true);
     for (job, files) in jobs {
         is_counted &= !files.data.is_empty();
@@ -107,7 +107,7 @@ fn expect(seat: &Seat, jobs: &[(Job, Files)], redirector: &Redirector) -> Result
     }
     let extras = jobs.iter().flat_map(|(_, files)| &files.extras).map(|extra| extra.option).collect();
     let jobs = jobs.iter().map(|(job, _)| job.clone()).collect();
-    Ok(Expected { keys: seat.keys.clone(), jobs, undirect, is_counted, extras, are_added: Vec::new() })
+    Ok(Expected { keys: context.keys.clone(), jobs, undirect, is_counted, extras, are_added: Vec::new() })
 }
 
 /// The jobs, told to report in abperf's groups.

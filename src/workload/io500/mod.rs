@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use self::quota::{Amounts, Ledger};
-use super::{DIR, Findings, Lane, Meter, Needs, Prepared, Seat, Workload, threads};
+use super::{DIR, Findings, Lane, Meter, Needs, Prepared, TrialContext, Workload, threads};
 use crate::facts::{self, Storage};
 use crate::plan::{Entry, Key, Keys, Kind, Phase};
 use crate::protocol::{Traits, TrialKind};
@@ -127,12 +127,13 @@ impl Workload for Io500 {
         Ok(Needs { traits, processes, lanes: processes, scratch: true, bytes, files, memory, ..Needs::default() })
     }
 
-    fn prepare(&self, seat: &Seat, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let (processes, storage) = (seat.keys.number("threads") as usize, Storage::of(seat.dir)?);
-        let ledger = Ledger::open(seat, &storage)?;
-        let process = Process { root: seat.dir.into(), rank: seat.process, processes, ledger, storage };
+    fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        let (processes, storage) = (context.keys.number("threads") as usize, Storage::of(context.dir)?);
+        let ledger = Ledger::open(context, &storage)?;
+        let process = Process { root: context.dir.into(), rank: context.process, processes, ledger, storage };
         for data in [Data::EasyFiles, Data::HardFiles] {
-            fs::create_dir_all(metadata::directory(&process, data, seat.process)).context("cannot make a directory")?;
+            fs::create_dir_all(metadata::directory(&process, data, context.process))
+                .context("cannot make a directory")?;
         }
         Ok(Box::new(process))
     }

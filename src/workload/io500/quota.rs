@@ -10,7 +10,7 @@ use super::Data;
 use crate::facts::{self, Storage};
 use crate::plan::Keys;
 use crate::workload::shared_counters::SharedCounters;
-use crate::workload::{Meter, Seat};
+use crate::workload::{Meter, TrialContext};
 
 const ALL: [Data; 4] = [Data::EasyBytes, Data::HardBytes, Data::EasyFiles, Data::HardFiles];
 /// What an inode and its directory entry take, in the kernel's memory or on a disk.
@@ -62,15 +62,15 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn open(seat: &Seat, storage: &Storage) -> Result<Self> {
-        let (processes, stonewall) = (seat.keys.number("threads") as usize, seat.keys.time("stonewall"));
+    pub fn open(context: &TrialContext, storage: &Storage) -> Result<Self> {
+        let (processes, stonewall) = (context.keys.number("threads") as usize, context.keys.time("stonewall"));
         let ledger = Self {
-            counters: SharedCounters::open(seat.shared_file, ALL.len() * (processes + 2))?,
+            counters: SharedCounters::open(context.shared_file, ALL.len() * (processes + 2))?,
             processes,
             stonewall,
         };
-        if seat.process == 0 {
-            let asked = Amounts::asked(seat.keys);
+        if context.process == 0 {
+            let asked = Amounts::asked(context.keys);
             let amounts = if stonewall.is_some() { asked.within_half_of(storage, processes as u64)? } else { asked };
             ALL.into_iter().for_each(|data| ledger.limit(data).store(amounts.0[data as usize], Relaxed));
         }

@@ -30,7 +30,7 @@ pub use self::removal::{DROP_ROLE, drop_schema};
 use self::drivers::Remote;
 use self::instance::Instance;
 use self::trial::Trial;
-use super::{DIR, Needs, Prepared, Seat, Template, Workload};
+use super::{DIR, Needs, Prepared, Template, TrialContext, Workload};
 use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::journal::Change;
@@ -330,27 +330,27 @@ impl Workload for Oltp {
         instance.server.map_or(Ok(()), |server| server.stop())
     }
 
-    fn prepare(&self, seat: &Seat, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+    fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         // The server inherits the limit, and has descriptors of its own to add.
-        facts::allow_open_files(seat.keys.number("clients") * 3 + 512)?;
-        let remotes = Remote::start_all(seat.keys)?;
-        let listen = remotes.first().filter(|_| seat.keys.get("url").is_none());
-        let listen = listen.map(|remote| seat.keys.text("listen").parse().or_else(|_| remote.peer())).transpose()?;
+        facts::allow_open_files(context.keys.number("clients") * 3 + 512)?;
+        let remotes = Remote::start_all(context.keys)?;
+        let listen = remotes.first().filter(|_| context.keys.get("url").is_none());
+        let listen = listen.map(|remote| context.keys.text("listen").parse().or_else(|_| remote.peer())).transpose()?;
         let instance = Instance::start(
-            seat.keys,
-            seat.dir,
-            seat.template.context("there is no data to copy")?,
-            seat.environment,
+            context.keys,
+            context.dir,
+            context.template.context("there is no data to copy")?,
+            context.environment,
             listen,
             progress,
         )?;
-        if instance.is_shared() && writes(seat.keys) {
+        if instance.is_shared() && writes(context.keys) {
             instance.clear()?;
-            if !loads(seat.keys) {
+            if !loads(context.keys) {
                 instance.load(progress).map_err(|error| instance.explain(error))?;
             }
         }
-        Ok(Box::new(Trial::prepare(seat, instance, remotes, lanes(seat.keys)?, progress)?))
+        Ok(Box::new(Trial::prepare(context, instance, remotes, lanes(context.keys)?, progress)?))
     }
 
     /// The meter counted operations, which here have names.

@@ -19,7 +19,7 @@ use crate::observe::trial_counters;
 use crate::protocol::Load;
 use crate::record::Counters;
 use crate::units::Metric;
-use crate::workload::{Findings, Lane, Prepared, Seat};
+use crate::workload::{Findings, Lane, Prepared, TrialContext};
 
 /// A generator that is busier than this, or is late for more of its requests, is what is being measured.
 const SATURATED_BUSY: f64 = 0.9;
@@ -58,13 +58,13 @@ pub(super) struct State {
 
 impl Trial {
     pub fn prepare(
-        seat: &Seat,
+        context: &TrialContext,
         instance: Instance,
         mut remotes: Vec<Remote>,
         lanes: usize,
         progress: &mut dyn FnMut(),
     ) -> Result<Self> {
-        let keys = seat.keys;
+        let keys = context.keys;
         let tests =
             suite::tests(keys).into_iter().map(|test| Ok((test, test.script(keys)?))).collect::<Result<Vec<_>>>()?;
         let here = if remotes.is_empty() { keys.number("clients") } else { 0 };
@@ -99,13 +99,13 @@ impl Trial {
             remote.ask(&Order::Connect { keys: keys.clone(), url, greeting, clients: remote.clients })?;
         }
         let remotes = remotes.into_iter().map(Mutex::new).collect();
-        let rate = match (Rate::of(keys)?, seat.load) {
+        let rate = match (Rate::of(keys)?, context.load) {
             (Some(Rate::Fixed(rate)), _) | (_, Load::Seeking(Some(rate)) | Load::Found(rate)) => Some(rate),
             _ => None,
         };
         let (storage, cpus, is_seeking) =
-            (Storage::of(seat.dir)?, facts::allowed_cpus(0)?, matches!(seat.load, Load::Seeking(_)));
-        Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: seat.seed, state })
+            (Storage::of(context.dir)?, facts::allowed_cpus(0)?, matches!(context.load, Load::Seeking(_)));
+        Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: context.seed, state })
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {

@@ -9,14 +9,14 @@ use crate::plan::Keys;
 use crate::record::Facts;
 
 /// What settings draw on, which lasts from trial to trial.
-pub struct Shop {
+pub struct SettingResources {
     pub images: Images,
     pub scratch: Scratch,
     /// The devices given up with `--destroy`.
     pub destroy: Vec<String>,
 }
 
-pub struct Stage<'a> {
+pub struct AppliedSettings<'a> {
     pub keys: &'a Keys,
     pub(super) variants: &'a [Keys],
     /// What the workload runs on: the scratch filesystem once there is one.
@@ -33,7 +33,7 @@ pub struct Stage<'a> {
     pub(super) mount_point: Option<Directory>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> AppliedSettings<'a> {
     pub fn new(variants: &'a [Keys], variant: usize, storage: Storage, capacity: u64) -> Self {
         let (launch, known, undo) = Default::default();
         Self {
@@ -50,13 +50,13 @@ impl<'a> Stage<'a> {
         }
     }
 
-    pub fn apply(&mut self, shop: &mut Shop) -> Result<()> {
-        ALL.iter().try_for_each(|setting| setting.apply(self, shop))
+    pub fn apply(&mut self, resources: &mut SettingResources) -> Result<()> {
+        ALL.iter().try_for_each(|setting| setting.apply(self, resources))
     }
 
     /// Journals a change that the caller is about to make.
-    pub(super) fn record(&mut self, shop: &Shop, change: Change) -> Result<()> {
-        self.undo.push(shop.scratch.journal().record(change)?);
+    pub(super) fn record(&mut self, resources: &SettingResources, change: Change) -> Result<()> {
+        self.undo.push(resources.scratch.journal().record(change)?);
         Ok(())
     }
 
@@ -106,7 +106,7 @@ impl<'a> Stage<'a> {
     }
 }
 
-impl Drop for Stage<'_> {
+impl Drop for AppliedSettings<'_> {
     fn drop(&mut self) {
         // Failures stay in the journal.
         let _ = self.undo();
