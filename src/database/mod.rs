@@ -1,7 +1,8 @@
 //! Database servers: starting a private one, and talking to any.
 //!
 //! The clients are made for load. A request is sent and its reply received in separate steps, so that
-//! one thread can serve thousands of connections, and rows are counted without being decoded.
+//! one thread can serve thousands of connections, and rows are counted without being decoded. They are
+//! written here, and not taken from a crate, for their low CPU: docs/benchmarks.md measures it beside sysbench's.
 
 mod address;
 mod certificate;

@@ -69,7 +69,7 @@ impl Machines {
                 }
                 Err(halt) => machine.fault = Some(machine.crash(halt)?),
             }
-            // It is in whatever boot it was found in.
+            // A host is surveyed in the boot that it was found in, which is no variant's, so that connection is dropped.
             machine.up.take_if(|_| matches!(machine.place, Place::Boot(..)));
         }
         self.point_traits = point_traits

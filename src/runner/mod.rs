@@ -96,7 +96,7 @@ struct PointProgress {
     traits: Traits,
     /// Absent until the pilots have run.
     schedule: Option<Schedule>,
-    /// For its pilots.
+    /// The rate at which its pilots run, before a schedule has one.
     load: Load,
     carry_over: CarryOver,
     /// Absent once its command's results are known not to be its own.

@@ -12,9 +12,9 @@ use crate::record::Purpose;
 /// The observers slow what they watch, so they have a round of their own.
 const PROFILE_KINDS: [ProfileKind; 4] =
     [ProfileKind::Stacks, ProfileKind::Observers, ProfileKind::Stacks, ProfileKind::Stacks];
-/// A fifth of all the time is a quarter of the rest.
+/// The other rounds take at least this many times as long as the profile rounds, which so get a fifth of the time.
 const REST_PER_PROFILE: u32 = 4;
-/// A fifth of a very short experiment would hold no round at all.
+/// Profile rounds may always take this long, since a fifth of a very short experiment would hold none.
 const LEAST_ALLOWED: Duration = Duration::from_millis(700);
 /// Each trial is this long where time allows, for some hundreds of samples.
 const LENGTHS: [Duration; 3] = [Duration::from_millis(30), Duration::from_millis(300), Duration::from_secs(2)];
