@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{ABPERF, AS_NOBODY, Place, assert_holds, has, is_root};
+use crate::support::{ABPERF, AS_NOBODY, Place, assert_holds, has, is_root, mean};
 
 fn planted() -> Place {
     let place = Place::new();
@@ -30,11 +30,26 @@ fn a_slow_function_in_a_brief_command_is_named() {
         let found =
             first(&place, "command -a 'cmd=./planted function 0' -b 'cmd=./planted function 100000000' -o results");
         assert!(found["profile"][0]["symbol"] == "slow_function" && found["baseline"]["n"] == 12, "{found}");
-        let parts = ["running", "waiting_for_cpu", "waiting_for_io", "waiting_for_locks", "unexplained"];
-        assert!((parts.map(|part| share(&found, part)).iter().sum::<f64>() - 1.0).abs() < 0.002);
+        // The profile rounds are sampled, and the verdict's rounds are timed by the kernel's own accounts.
+        let report = place.sh("abperf report results --format json").expect(0).json();
+        let measured = mean(&report, 1, "CPU time") - mean(&report, 0, "CPU time");
+        let running = found["time"]["running"].as_f64().unwrap();
+        assert!((0.5..2.0).contains(&(running / measured)), "{running} s running, and {measured} s of CPU time");
         place.sh("abperf report results").expect(0).says("Functions slow_function in planted 0 →");
         place.sh("abperf report results --format html").expect(0).says("<title>slow_function (");
     }
+}
+
+#[test]
+fn page_faults_are_a_clue_and_are_in_the_why_line() {
+    let place = planted();
+    let keys = "-a 'cmd=./planted faults 0' -b 'cmd=./planted faults 100000' --set profile=false";
+    let report = place.run(0, &format!("command {keys} --rounds 12 -o results"));
+    let clue = named(&report["comparisons"][0]["clues"], "counter", "minor page faults");
+    assert!(clue["candidate"].as_f64() >= Some(100_000.0) && clue["per"] == "run", "{clue}");
+    let text = place.sh("abperf report results --format markdown").expect(0).stdout;
+    let why = text.lines().find(|line| line.contains("Why")).unwrap_or_else(|| panic!("{text}"));
+    assert!(why.contains("minor page faults per run"), "{why}");
 }
 
 #[test]
