@@ -13,6 +13,8 @@ use crate::record::{Latency, Measured, Record, Trial};
 use crate::units::Metric;
 
 const RATE: f64 = 1e6;
+/// How long one run of a command takes at a speed of 1.
+const RUN_SECONDS: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Noise {
@@ -31,6 +33,10 @@ pub struct Truth {
     pub stall: (f64, f64),
     /// The share of its speed that it loses after another's turn, and for how many seconds.
     pub refill: (f64, f64),
+    /// The share of a command's time in which it does not use the CPU.
+    pub waits: f64,
+    /// How much longer a command takes when it is paused between turns, as a share of its time.
+    pub pause_cost: f64,
     /// The round from which its trials fail.
     pub fails_from: Option<u32>,
 }
@@ -112,6 +118,26 @@ impl SimulatedHost {
         Tally { operations: operations.round() as u64, seconds }
     }
 
+    /// Runs a command as often as the plan says. Its turns are not simulated one by one.
+    fn command(&mut self, plan: &RoundPlan, variant: usize) -> Measured {
+        let Truth { waits, pause_cost, .. } = self.variants[variant];
+        let limit = match &plan.method {
+            Method::Whole { limit, .. } => *limit,
+            Method::Sliced { turns } => turns[0].limit,
+        };
+        let (runs, slowdown) = match limit {
+            Limit::Runs(runs) => (runs, 1.0),
+            Limit::Paused { runs, .. } => (runs, 1.0 + pause_cost),
+            Limit::Time(_) => unreachable!("a command's trial is a number of runs"),
+        };
+        let usual = RUN_SECONDS * f64::from(runs);
+        let speed = self.work(plan.point, variant, usual, 1.0 / slowdown).rate().unwrap_or(1.0) / RATE;
+        self.now += usual / speed - usual;
+        let wall = RUN_SECONDS / speed;
+        let values = vec![(Metric::wall_time(), wall), (Metric::cpu_time(), wall * (1.0 - waits))];
+        Measured { seconds: usual / speed, values, ..Measured::default() }
+    }
+
     fn phase(&mut self, plan: &RoundPlan, totals: &mut [Tally]) -> Vec<Tally> {
         let turns = match &plan.method {
             Method::Whole { warmup, limit: Limit::Time(length) } => {
@@ -122,11 +148,11 @@ impl SimulatedHost {
                 return Vec::new();
             }
             Method::Sliced { turns } => turns,
-            Method::Whole { .. } => unreachable!("commands are not simulated"),
+            Method::Whole { .. } => unreachable!("a timed trial is a length of time"),
         };
         let (mut running, mut since, mut tallies) = (None, 0.0, Vec::new());
         for turn in turns {
-            let Limit::Time(length) = turn.limit else { unreachable!("commands are not simulated") };
+            let Limit::Time(length) = turn.limit else { unreachable!("a timed trial is a length of time") };
             let (head, length) = (turn.head.as_secs_f64(), length.as_secs_f64());
             since = head + if running.replace(turn.variant) == Some(turn.variant) { since } else { 0.0 };
             let (loss, lasts) = self.variants[turn.variant].refill;
@@ -158,10 +184,15 @@ impl Host for SimulatedHost {
         outcome.trials.extend(plan.order.iter().map(|&variant| Trial { variant, ..Trial::default() }));
         for _ in 0..self.plan.points[plan.point].phases.len() {
             let mut totals = vec![Tally::default(); self.variants.len()];
-            outcome.turns.push(self.phase(&plan, &mut totals));
+            let runs_command = self.traits.kind.runs_command();
+            if !runs_command {
+                outcome.turns.push(self.phase(&plan, &mut totals));
+            }
             for trial in &mut outcome.trials {
                 if self.variants[trial.variant].fails_from.is_some_and(|from| number >= from) {
                     trial.invalid = Some("a write failed: No space left on device".into());
+                } else if runs_command {
+                    trial.phases.push(self.command(&plan, trial.variant));
                 } else {
                     trial.phases.push(measured(totals[trial.variant], self.traits.writes));
                 }

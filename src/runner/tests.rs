@@ -4,7 +4,7 @@ use super::simulation::{Noise, SimulatedHost, Truth, speeds};
 use super::*;
 use crate::analysis::{Cell, Comparison, Gate, Verdict};
 use crate::plan::tests::plan;
-use crate::protocol::{Data, Limit};
+use crate::protocol::{Data, Limit, TrialKind};
 
 const EXPERIMENTS: u64 = 600;
 /// 5%, and two standard errors of a share of that many.
@@ -260,4 +260,28 @@ fn the_forecast_bounds_what_many_variants_take() {
     let (same, _) = taken(speeds(&[1.0; 31]));
     assert!((clear / foretold.least.as_secs_f64() - 1.0).abs() < 0.03, "{clear}");
     assert!((same / foretold.allowance.unwrap().as_secs_f64() - 1.0).abs() < 0.03, "{same}");
+}
+
+/// An experiment that asks for slices, on a command whose candidate is a quarter slower.
+fn sliced_command(candidate: Truth) -> Record {
+    let plan = plan("command", &format!("--set cmd=true --set slice=true {TWO} --rounds 60"));
+    let truths = vec![Truth { speed: 1.0, ..Truth::default() }, Truth { speed: 0.8, ..candidate }];
+    let mut host = SimulatedHost::new(&plan, 1, Noise::Normal(0.002), truths);
+    host.traits.kind = TrialKind::Runs { is_single: false, may_report: false };
+    let record = host.run();
+    assert!(!misses(&first(&record), 1.25), "{:?}", first(&record).ratio);
+    record
+}
+
+#[test]
+fn a_command_is_sliced_only_if_it_is_busy_and_pausing_costs_it_nothing() {
+    let busy = &sliced_command(Truth::default()).points[0];
+    assert!(busy.sliced && busy.notes.is_empty(), "{:?}", busy.notes);
+    for (candidate, note) in [
+        (Truth { waits: 0.5, ..Truth::default() }, "not sliced, because the command waits"),
+        (Truth { pause_cost: 0.1, ..Truth::default() }, "started again with whole trials"),
+    ] {
+        let point = &sliced_command(candidate).points[0];
+        assert!(!point.sliced && point.notes.iter().any(|own| own.starts_with(note)), "{:?}", point.notes);
+    }
 }
