@@ -123,9 +123,14 @@ impl Secrets {
 
     /// Scrubs what a program printed. Any credential there is taken to have come from the one that it was given.
     pub fn scrub_output(&self, text: &str) -> String {
+        self.scrub_with_output_from(text, 0)
+    }
+
+    /// Everything is found before anything is hidden, since half a hidden credential would not be recognised.
+    fn scrub_with_output_from(&self, text: &str, start: usize) -> String {
         let mut spans = self.spans("", text);
         for secret in self.whole.union(&self.pieces) {
-            for place in places(text, secret) {
+            for place in places(text, secret).filter(|place| place.end > start) {
                 let word = word_around(text, place.clone());
                 if !is_ordinary(secret) || word == place {
                     spans.push(place);
@@ -139,11 +144,7 @@ impl Secrets {
 
     /// Scrubs an error, which quotes a program's output after its first colon.
     pub fn scrub_error(&self, text: &str) -> String {
-        let text = self.scrub(text);
-        match text.split_once(": ") {
-            Some((own, quoted)) => format!("{own}: {}", self.scrub_output(quoted)),
-            None => text,
-        }
+        self.scrub_with_output_from(text, text.find(": ").unwrap_or(text.len()))
     }
 
     /// Scrubs the name that a tool gave to a phase, which may be a command.

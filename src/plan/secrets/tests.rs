@@ -128,6 +128,12 @@ fn a_credential_is_hidden_in_json_and_in_a_url() {
     }
 }
 
+#[test]
+fn a_shape_across_two_pieces_of_a_credential_hides_both_whole() {
+    let secrets = knowing(&[("API_TOKEN", "*@first-half\nsecond-half:ok=")]);
+    assert_eq!(secrets.scrub_error("it failed: second-half:ok=*@first-half"), "it failed: ***");
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 
