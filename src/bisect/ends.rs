@@ -1,29 +1,14 @@
 //! Whether the two ends differ, and which cell the search is to follow.
 
-use serde::{Deserialize, Serialize};
-
-use super::Answer;
+use super::finding::Answer;
+use super::followed::Target;
 use super::judge::{LEAST_ROUNDS, Rounds};
-use super::stopping::Progress;
 use crate::analysis::{self, Cell, Comparison, Standing, Verdict};
 use crate::record::Record;
+use crate::runner::Certainty;
 
 /// The ends are looked at many times, and a search that follows noise wastes many builds.
 const ALPHA: f64 = 0.001;
-
-/// The cell that is followed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
-    pub point: usize,
-    pub phase: Option<String>,
-}
-
-impl Target {
-    /// Its rounds in an experiment that has only its point, unless some revision does not report it.
-    pub fn rounds(&self, record: &Record) -> Option<Rounds> {
-        Cell::all(record).find(|cell| cell.phase() == self.phase.as_deref()).map(|cell| Rounds::of(&cell))
-    }
-}
 
 fn verdicts(record: &Record) -> Vec<Comparison> {
     Cell::all(record).flat_map(Cell::verdicts).collect()
@@ -43,7 +28,7 @@ pub fn target(record: &Record) -> Option<Target> {
 }
 
 /// A cell is finished when `run` would stop measuring it, or sooner if it is plainly better.
-pub fn progress(record: &Record) -> Progress {
+pub fn certainty(record: &Record) -> Certainty {
     let is_finished = |cell: Cell| {
         cell.verdicts().all(|own| match own.verdict {
             Verdict::Invalid => true,
@@ -53,11 +38,11 @@ pub fn progress(record: &Record) -> Progress {
         })
     };
     if target(record).is_some() || Cell::all(record).all(is_finished) {
-        Progress::Settled
+        Certainty::Settled
     } else if verdicts(record).iter().any(|own| own.lacks_time || own.verdict == Verdict::Worse) {
-        Progress::Open
+        Certainty::Open
     } else {
-        Progress::NoSign
+        Certainty::NoSign
     }
 }
 

@@ -2,28 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ends::Target;
-use super::{Commit, Experiment, Position};
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Judgement {
-    Good,
-    Bad,
-    Skipped,
-    /// Its limits were reached first. This is reported, but never saved or built on.
-    Unsure,
-}
-
-impl Judgement {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Good => "good",
-            Self::Bad => "bad",
-            Self::Skipped => "skipped",
-            Self::Unsure => "unsure",
-        }
-    }
-}
+use super::followed::Target;
+use super::judge::{Judgement, Position};
+use super::repository::Commit;
+use crate::runner::Experiment;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {

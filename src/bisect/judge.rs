@@ -8,7 +8,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Judgement;
 use crate::analysis::Cell;
 use crate::stats::{self, Interval};
 use crate::units::Direction;
@@ -38,6 +37,26 @@ const LITTLE: f64 = 0.125;
 const TRACE: f64 = 0.05;
 /// One stall among quiet rounds puts their mean about one standard error from zero, which gives a p under this.
 const HINT: f64 = 0.4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Judgement {
+    Good,
+    Bad,
+    Skipped,
+    /// Its limits were reached first. This is reported, but never saved or built on.
+    Unsure,
+}
+
+impl Judgement {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Skipped => "skipped",
+            Self::Unsure => "unsure",
+        }
+    }
+}
 
 /// For each round, what each variant cost. The good end is the first, and the bad end the last.
 #[derive(Default)]

@@ -4,20 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::ends::{self, Target};
-use super::judge::{Confirmation, Position, Rounds};
+use super::followed::Target;
+use super::judge::{Confirmation, LEAST_ROUNDS, Position, Rounds};
 use super::repository::says_disk_is_full;
-use super::stopping::Progress;
-use super::{Answer, Commit, Experiment, Finding, History, Judgement, Log, Question, Remainder, Step, plan_for};
+use super::{Answer, Commit, Finding, History, Judgement, Log, Remainder, Step, ends, plan_for};
 use crate::plan::Plan;
 use crate::record::{Ending, Record};
+use crate::runner::{Certainty, Experiment, Question};
 
 /// A wrong turn is undone at most this many times.
 const MOST_RETRACTIONS: usize = 3;
 
 /// What a search needs of its surroundings.
 pub trait Lab {
-    /// Starts a host for `plan`, and gives it to [`super::measure`].
+    /// Starts a host for `plan`, and gives it to [`crate::runner::settle`].
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment>;
 
     fn save(&mut self, log: &Log) -> Result<()>;
@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
     fn search(&mut self) -> Result<Answer> {
         if self.log.target.is_none() || self.log.doubts_ends {
             let earlier = self.log.target.take();
-            let record = self.measure(&self.ends.clone(), &Question { is_last: false, progress: &ends::progress })?;
+            let record = self.measure(&self.ends.clone(), false, &ends::certainty)?;
             let Some(target) = ends::target(record) else { return Ok(ends::answer(record)) };
             self.lab.say(format!("{} is worse than {}", self.ends[1].short(), self.ends[0].short()));
             if earlier.as_ref() != Some(&target) {
@@ -108,7 +108,12 @@ impl<'a> Search<'a> {
         self.history.tree(commit, &|message| self.lab.say(message))
     }
 
-    fn measure(&mut self, commits: &[Commit], question: &Question) -> Result<&Record> {
+    fn measure(
+        &mut self,
+        commits: &[Commit],
+        is_last: bool,
+        certainty: &dyn Fn(&Record) -> Certainty,
+    ) -> Result<&Record> {
         let mut trees = Vec::new();
         for commit in commits {
             trees.push((commit.clone(), self.tree(commit)?.map_err(|why| anyhow!("{commit}: {why}"))?));
@@ -117,7 +122,8 @@ impl<'a> Search<'a> {
         if let Some(target) = &self.log.target {
             plan.points = vec![plan.points.get(target.point).context("the saved search is of another plan")?.clone()];
         }
-        let record = &self.last.insert(self.lab.measure(&plan, question)?).record;
+        let question = Question { is_last, least_rounds: LEAST_ROUNDS, certainty };
+        let record = &self.last.insert(self.lab.measure(&plan, &question)?).record;
         match &record.ending {
             Some(Ending::Interrupted) => bail!("interrupted"),
             Some(Ending::Failed(reason)) => bail!("{reason}"),
@@ -132,17 +138,17 @@ impl<'a> Search<'a> {
         commits: &[Commit],
         target: &Target,
         is_last: bool,
-        progress: impl Fn(&Rounds) -> Progress,
+        certainty: impl Fn(&Rounds) -> Certainty,
     ) -> Result<Option<Rounds>> {
         let first_fault = |record: &Record| {
             let ends_first = [0, commits.len() - 1].into_iter().chain(1..commits.len() - 1);
             ends_first.filter_map(|variant| Some((&commits[variant], fault(record, variant)?.clone()))).next()
         };
-        let progress = |record: &Record| match target.rounds(record).filter(|_| first_fault(record).is_none()) {
-            Some(rounds) => progress(&rounds),
-            None => Progress::Settled,
+        let certainty = |record: &Record| match target.rounds(record).filter(|_| first_fault(record).is_none()) {
+            Some(rounds) => certainty(&rounds),
+            None => Certainty::Settled,
         };
-        let record = self.measure(commits, &Question { is_last, progress: &progress })?;
+        let record = self.measure(commits, is_last, &certainty)?;
         let (commit, why) = match (first_fault(record), target.rounds(record)) {
             (Some(fault), _) => fault,
             (None, Some(rounds)) => return Ok(Some(rounds)),
@@ -208,9 +214,9 @@ impl<'a> Search<'a> {
             return self.skip(commit, why).map(|()| None);
         }
         let commits = [self.ends[0].clone(), commit.clone(), self.ends[1].clone()];
-        let progress =
-            |rounds: &Rounds| if rounds.judge(1) == Judgement::Unsure { Progress::Open } else { Progress::Settled };
-        let Some(rounds) = self.follow(&commits, target, false, progress)? else { return Ok(None) };
+        let certainty =
+            |rounds: &Rounds| if rounds.judge(1) == Judgement::Unsure { Certainty::Open } else { Certainty::Settled };
+        let Some(rounds) = self.follow(&commits, target, false, certainty)? else { return Ok(None) };
         let step = self.step(commit.clone(), rounds.judge(1), rounds.between(0, 1));
         if step.judgement != Judgement::Unsure {
             return self.note(step).map(|()| None);
@@ -252,13 +258,13 @@ impl<'a> Search<'a> {
         let before = usize::from(parent != good);
         let mut commits = vec![good, parent, self.suspects[0].clone(), bad];
         commits.dedup();
-        let progress = |rounds: &Rounds| match rounds.confirm(before, before + 1).0 {
-            None => Progress::Open,
-            Some(Confirmation::Alone) if commits.len() > 2 => Progress::Provisional,
-            Some(_) => Progress::Settled,
+        let certainty = |rounds: &Rounds| match rounds.confirm(before, before + 1).0 {
+            None => Certainty::Open,
+            Some(Confirmation::Alone) if commits.len() > 2 => Certainty::Provisional,
+            Some(_) => Certainty::Settled,
         };
         self.share = None;
-        let Some(rounds) = self.follow(&commits, target, true, progress)? else { return Ok(None) };
+        let Some(rounds) = self.follow(&commits, target, true, certainty)? else { return Ok(None) };
         let (confirmation, share) = rounds.confirm(before, before + 1);
         self.share = share;
         // The round that `--time` cut short may have held the very stall that would have changed the answer.

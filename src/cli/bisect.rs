@@ -5,10 +5,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::experiment::{Experiment, Source};
 use super::output::{self, Status};
 use super::session::{self, Interrupted, Session};
-use crate::bisect::{self, Answer, Finding, History, Lab, Log, Question, Repository, Search};
+use crate::bisect::{self, Answer, Finding, History, Lab, Log, Repository, Search};
 use crate::journal::started::{self, Notebook};
 use crate::plan::{Plan, Secrets};
 use crate::record::Store;
+use crate::runner::{self, Question};
 use crate::{host, report};
 
 const EXAMPLES: &str = "\
@@ -44,10 +45,10 @@ struct Bench {
 }
 
 impl Lab for Bench {
-    fn measure(&mut self, plan: &Plan, question: &Question) -> Result<bisect::Experiment> {
+    fn measure(&mut self, plan: &Plan, question: &Question) -> Result<runner::Experiment> {
         let mut session = Session::open(plan, false)?;
         session.bench().host.share_boots(&self.boots);
-        Ok(bisect::measure(session.secrets.scrub_plan(plan), session.facts()?, session.bench(), question))
+        Ok(runner::settle(session.secrets.scrub_plan(plan), session.facts()?, session.bench(), question))
     }
 
     fn save(&mut self, log: &Log) -> Result<()> {
@@ -69,7 +70,7 @@ fn scrub(finding: &mut Finding, secrets: &Secrets) {
     }
 }
 
-fn save(last: &bisect::Experiment, experiment: &Experiment) -> Result<String> {
+fn save(last: &runner::Experiment, experiment: &Experiment) -> Result<String> {
     let mut store = Store::create(experiment.results_paths(), &last.record.plan, &started::new_id())?;
     last.events.iter().try_for_each(|event| store.append(event))?;
     Ok(store.path().display().to_string())

@@ -5,6 +5,7 @@ mod budget;
 mod carry_over;
 mod freshness;
 mod profile;
+mod question;
 mod rate;
 mod recovery;
 mod reported;
@@ -24,6 +25,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 pub use budget::{Forecast, forecast};
+pub use question::{Certainty, Experiment, Question, settle};
 pub use resume::{More, changed_facts, extend};
 
 use self::carry_over::CarryOver;

@@ -8,12 +8,12 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{StandardNormal, StudentT};
 
-use crate::bisect::{Commit, Experiment, Finding, History, Lab, Log, Question, Search, measure};
+use crate::bisect::{Commit, Finding, History, Lab, Log, Search};
 use crate::host::{Halt, Host};
 use crate::plan::{Plan, Secrets};
 use crate::protocol::{Outcome, RoundPlan, Traits, TrialKind};
 use crate::record::{Facts, Measured, Trial};
-use crate::runner::Bench;
+use crate::runner::{self, Bench, Experiment, Question};
 use crate::units::{Direction, Metric};
 
 /// The seconds that a trial of the good end takes.
@@ -158,7 +158,7 @@ impl Lab for SimulatedHost<'_> {
         self.now = 0.0;
         let point_traits = vec![Traits { kind: TrialKind::FixedWork, ..Traits::default() }];
         let bench = Bench { host: self, point_traits, secrets: &Secrets::default(), profiles: false };
-        let experiment = measure(plan.clone(), Facts::new(), bench, question);
+        let experiment = runner::settle(plan.clone(), Facts::new(), bench, question);
         self.took.push(self.now);
         Ok(experiment)
     }

@@ -1,11 +1,11 @@
-//! How long one experiment of a search runs: in growing batches of rounds, until its question is settled.
+//! Runs an experiment in growing batches of rounds, until the caller's question is settled. A bisection asks one
+//! such question at each step.
 
 use std::time::Duration;
 
-use super::judge::LEAST_ROUNDS;
+use super::Bench;
 use crate::plan::Plan;
 use crate::record::{Ending, Event, Facts, Record};
-use crate::runner::{self, Bench};
 
 /// No experiment ends of its own accord with fewer rounds.
 const USUAL_ROUNDS: u32 = 8;
@@ -19,8 +19,9 @@ const THOROUGH_TIME: Duration = Duration::from_secs(60);
 /// The last experiment plans its rounds for this share of `--time`. The rest is for a slow round, and the profile.
 const PLANNED_SHARE: f64 = 0.8;
 
+/// How far the rounds so far have settled a question.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Progress {
+pub enum Certainty {
     /// There is no sign yet that more rounds would settle it.
     NoSign,
     Open,
@@ -29,12 +30,16 @@ pub enum Progress {
     Settled,
 }
 
+/// What an experiment is to find out.
 pub struct Question<'a> {
     /// Whether the search's answer rests on this experiment.
     pub is_last: bool,
-    pub progress: &'a dyn Fn(&Record) -> Progress,
+    /// The size of the first batch. The question is not asked of fewer rounds.
+    pub least_rounds: u32,
+    pub certainty: &'a dyn Fn(&Record) -> Certainty,
 }
 
+/// A record, and the events that would save it.
 pub struct Experiment {
     pub record: Record,
     pub events: Vec<Event>,
@@ -58,7 +63,7 @@ impl Experiment {
         self.add(Event::Resume(Box::new(Plan { rounds: Some(rounds), ..self.record.plan.clone() })));
         let Self { record, mut events } = self;
         let bench = Bench { host: &mut *bench.host, point_traits: bench.point_traits.clone(), profiles, ..*bench };
-        let record = runner::run(record, bench, &mut |event, _| {
+        let record = super::run(record, bench, &mut |event, _| {
             events.push(event.clone());
             Ok(())
         });
@@ -72,28 +77,28 @@ impl Experiment {
 }
 
 /// How many rounds to add to `rounds`, which took `spent`.
-fn next_batch(time: Option<Duration>, is_last: bool, progress: Progress, rounds: u32, spent: Duration) -> u32 {
+fn next_batch(time: Option<Duration>, is_last: bool, certainty: Certainty, rounds: u32, spent: Duration) -> u32 {
     let fitting = |limit: Duration| limit.saturating_sub(spent).div_duration_f64(spent / rounds) as u32;
-    let (default_time, owed_rounds) = if progress == Progress::NoSign { LIMITS_WITHOUT_SIGN } else { LIMITS };
+    let (default_time, owed_rounds) = if certainty == Certainty::NoSign { LIMITS_WITHOUT_SIGN } else { LIMITS };
     let allowed = match time {
         Some(time) if is_last => fitting(time.mul_f64(PLANNED_SHARE)),
         Some(time) => fitting(time),
         None => fitting(default_time).max(owed_rounds.saturating_sub(rounds)),
     };
-    let wanted = match progress {
-        Progress::NoSign | Progress::Open => u32::MAX,
-        Progress::Provisional => THOROUGH_ROUNDS.saturating_sub(rounds).min(fitting(THOROUGH_TIME)),
-        Progress::Settled => 0,
+    let wanted = match certainty {
+        Certainty::NoSign | Certainty::Open => u32::MAX,
+        Certainty::Provisional => THOROUGH_ROUNDS.saturating_sub(rounds).min(fitting(THOROUGH_TIME)),
+        Certainty::Settled => 0,
     };
     wanted.max(USUAL_ROUNDS.saturating_sub(rounds)).min(allowed).min(rounds.div_ceil(2))
 }
 
 /// Measures `plan` until `question` is settled or the limits are reached. The last experiment is also profiled.
-pub fn measure(plan: Plan, facts: Facts, mut bench: Bench, question: &Question) -> Experiment {
+pub fn settle(plan: Plan, facts: Facts, mut bench: Bench, question: &Question) -> Experiment {
     let (time, exactly) = (plan.time, plan.rounds);
     let mut experiment = Experiment { record: Record::new(plan), events: Vec::new() };
     experiment.add(Event::Facts(facts));
-    let mut rounds = exactly.unwrap_or(LEAST_ROUNDS);
+    let mut rounds = exactly.unwrap_or(question.least_rounds);
     loop {
         experiment = experiment.extend(rounds, &mut bench, false);
         if !experiment.is_whole() {
@@ -102,8 +107,8 @@ pub fn measure(plan: Plan, facts: Facts, mut bench: Bench, question: &Question) 
         if exactly.is_some() {
             break;
         }
-        let progress = (question.progress)(&experiment.record);
-        match next_batch(time, question.is_last, progress, rounds, bench.host.elapsed()) {
+        let certainty = (question.certainty)(&experiment.record);
+        match next_batch(time, question.is_last, certainty, rounds, bench.host.elapsed()) {
             0 => break,
             more => rounds += more,
         }
