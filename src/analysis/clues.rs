@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::meanings::{self, Cost, Meaning};
 use super::{Cell, Comparison, Verdict};
-use crate::record::{LANES, OPERATIONS, SECONDS};
+use crate::record::{LANES, OPERATIONS, SECONDS, Series};
 use crate::stats::{self, Interval};
-use crate::units::{Metric, Unit};
+use crate::units::{Basis, Role, Unit};
 
 /// There are dozens of counters, so each is judged more strictly than a verdict.
 const ALPHA: f64 = 0.01;
@@ -20,7 +20,6 @@ const NEARLY: f64 = 0.6;
 const OWN_PART: f64 = 0.25;
 /// A device is busy with the work, journal and all, if this much of its bytes are the work's own.
 const LEAST_OF_DEVICE: f64 = 0.05;
-const MIB: f64 = 1_048_576.0;
 
 /// One counter on both sides.
 #[derive(Clone, Debug)]
@@ -57,28 +56,20 @@ impl Comparison {
     }
 }
 
-impl Cell<'_> {
-    /// What counters are divided by. A score is no amount of work.
-    pub fn unit_of_work(&self) -> Option<&'static str> {
-        let primary = self.primary();
-        Some(match (primary.unit, primary.name.as_str()) {
-            (Unit::BytesPerSecond, _) => "MiB",
-            (Unit::PerSecond, "queries/s") => "query",
-            (Unit::PerSecond, "rows/s") => "row",
-            (Unit::PerSecond, _) => "operation",
-            (Unit::Seconds, _) if *primary == Metric::wall_time() => "run",
-            (Unit::Seconds, _) if *primary == Metric::latency("event", "mean") => "event",
-            _ => return None,
-        })
+impl<'a> Cell<'a> {
+    /// The word for what counters are divided by. A score is no amount of work, and has none.
+    pub fn unit_of_work(&self) -> Option<&'a str> {
+        self.primary().work.as_ref().map(|work| work.noun.as_str())
+    }
+
+    /// Whether the work arrives at a fixed rate, so that its latency decides the verdict.
+    pub(super) fn is_paced(&self) -> bool {
+        self.primary().work.as_ref().is_some_and(|work| work.basis == Basis::Paced)
     }
 
     /// The time for a unit of work, from a value of the primary metric.
     fn time_for(&self, value: f64) -> f64 {
-        match self.primary().unit {
-            Unit::BytesPerSecond => MIB / value,
-            Unit::PerSecond => value.recip(),
-            _ => value,
-        }
+        self.primary().work.as_ref().map_or(value, |work| work.seconds(value))
     }
 
     pub(super) fn times(&self, comparison: &Comparison) -> [f64; 2] {
@@ -102,11 +93,13 @@ impl Cell<'_> {
 
     /// The units of work in one trial.
     fn work(&self, variant: usize, round: u32) -> Option<f64> {
-        let value = |metric: &Metric| self.counted(variant).series(metric)?.values.get(&round).copied();
-        match self.unit_of_work()? {
-            "run" => self.counter(variant, OPERATIONS, round),
-            "event" => Some(value(&Metric::events())? * self.counter(variant, SECONDS, round)?),
-            _ => Some(self.counter(variant, SECONDS, round)? / self.time_for(value(self.primary())?)),
+        let samples = self.counted(variant);
+        let value = |series: Option<&Series>| series?.values.get(&round).copied();
+        let seconds = self.counter(variant, SECONDS, round);
+        match self.primary().work.as_ref()?.basis {
+            Basis::Duration => self.counter(variant, OPERATIONS, round),
+            Basis::Paced => Some(value(samples.series_as(&Role::EventRate))? * seconds?),
+            Basis::Rate { .. } => Some(seconds? / self.time_for(value(samples.series(self.primary()))?)),
         }
     }
 
@@ -132,7 +125,7 @@ impl Cell<'_> {
             let cpu: f64 = ["CPU", "server CPU"].iter().filter_map(|name| self.counter(variant, name, round)).sum();
             Some(self.counter(variant, LANES, round)?.max(cpu / self.counter(variant, SECONDS, round)?))
         };
-        if self.unit_of_work() == Some("event") { [1.0; 2] } else { means(&self.paired(sides, width)) }
+        if self.is_paced() { [1.0; 2] } else { means(&self.paired(sides, width)) }
     }
 
     /// A counter that runs at the same rate on both sides moves for each operation only because throughput did.
@@ -150,7 +143,8 @@ impl Cell<'_> {
         let names: BTreeSet<&String> =
             sides.iter().flat_map(|variant| self.counted(*variant).counters.keys()).collect();
         let is_shown = |name: &&String| {
-            ![SECONDS, LANES].contains(&name.as_str()) && (*name != OPERATIONS || self.unit_of_work() == Some("MiB"))
+            ![SECONDS, LANES].contains(&name.as_str())
+                && (*name != OPERATIONS || self.primary().unit == Unit::BytesPerSecond)
         };
         let all: BTreeMap<&str, Pairs> =
             names.into_iter().filter(is_shown).map(|name| (name.as_str(), self.per_work(sides, name))).collect();
@@ -227,6 +221,7 @@ mod tests {
 
     use super::*;
     use crate::record::{Measured, Record};
+    use crate::units::Metric;
 
     /// The clues when the candidate is half as fast, and `counters` gives a second's worth for a variant and its rate.
     fn clues(seed: u64, counters: impl Fn(usize, f64) -> Vec<(&'static str, f64)>) -> Vec<String> {

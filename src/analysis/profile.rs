@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{Cell, Comparison};
 use crate::record::{Profile, Stack, State};
-use crate::units::{Metric, Unit};
+use crate::units::{Metric, Role, Unit};
 
 /// A function is named if its change is this much of the whole, and this many times its sampling error.
 const LEAST_SHARE: f64 = 0.15;
@@ -50,7 +50,7 @@ impl<'a> Cell<'a> {
     pub fn breakdown(&self, comparison: &Comparison) -> Option<Breakdown<'a>> {
         let profiles = self.profiles(comparison).filter(|both| both.iter().all(|profile| profile.seconds() > 0.0))?;
         let times = self.times(comparison);
-        let wholes = if self.unit_of_work() == Some("event") { self.wall_times(comparison) } else { times };
+        let wholes = if self.is_paced() { self.wall_times(comparison) } else { times };
         let (mut stacks, mut grains) = (BTreeMap::<&Stack, [f64; 2]>::new(), [0.0; 2]);
         for (side, profile) in profiles.into_iter().enumerate() {
             let scale = wholes[side] / profile.seconds();
@@ -83,7 +83,7 @@ impl<'a> Cell<'a> {
     pub fn notably_observed(&self, comparison: &Comparison) -> Vec<(&'a Metric, [f64; 2])> {
         let least = change(self.times(comparison)).abs() * LEAST_SHARE;
         let notable = |(metric, values): (&'a Metric, [Option<f64>; 2])| {
-            let is_amount = metric.name.ends_with("per operation");
+            let is_amount = metric.has_role(&Role::PerOperation);
             let [before, after] = values.map(|value| value.or(is_amount.then_some(0.0)));
             let values = [before?, after?];
             let matters =

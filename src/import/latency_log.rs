@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::table::Sheet;
 use super::{Reading, Run, Source};
 use crate::stats;
-use crate::units::Metric;
+use crate::units::{Metric, Statistic};
 
 /// The header is within this many characters of the start.
 const HEAD: usize = 1024;
@@ -36,9 +36,11 @@ pub fn read(source: &Source) -> Result<Reading> {
     run.amount("waiting-time", waiting_time(source.name));
     run.seconds = Some(latencies.iter().sum());
     run.add(Metric::mean_latency(), stats::summarize(&latencies).mean);
-    for (name, share) in [("p50", 0.5), ("p99", 0.99), ("max", 1.0)] {
+    for (statistic, share) in
+        [(Statistic::Percentile(50.0), 0.5), (Statistic::Percentile(99.0), 0.99), (Statistic::Max, 1.0)]
+    {
         let rank = (latencies.len() as f64 * share).ceil() as usize;
-        run.add(Metric::time(&format!("latency {name}")), Some(latencies[rank - 1]));
+        run.add(Metric::overall_latency(statistic), Some(latencies[rank - 1]));
     }
     reading.runs.push(run);
     Ok(reading)

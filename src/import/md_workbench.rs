@@ -8,7 +8,7 @@ use super::ior::options::Kind::{Amount, IgnoredSwitch, IgnoredValue, Setting, Sw
 use super::ior::options::{self, Known};
 use super::scan::{self, MIB, Section, Span};
 use super::{Reading, Run, Source};
-use crate::units::Metric;
+use crate::units::{Metric, Statistic};
 
 pub const OPTIONS: &[Known] = &[
     ('1', "run-precreate", Switch),
@@ -133,8 +133,10 @@ fn add_latencies(run: &mut Run, line: Span, operation: &str) -> Result<()> {
     let (list, _) = rest.around(")").ok_or_else(|| line.error("it is cut short"))?;
     let times = list.parts(",").map(|time| time.quantity(&[("s", 1.0)])).collect::<Result<Vec<_>>>()?;
     let named = match times[..] {
-        [_, _, median, _, _, p99, max] => vec![("p50", median), ("p99", p99), ("max", max)],
-        [_, _, median, _, max] => vec![("p50", median), ("max", max)],
+        [_, _, median, _, _, p99, max] => {
+            vec![(Statistic::Percentile(50.0), median), (Statistic::Percentile(99.0), p99), (Statistic::Max, max)]
+        }
+        [_, _, median, _, max] => vec![(Statistic::Percentile(50.0), median), (Statistic::Max, max)],
         _ => return Err(line.error(format_args!("expected 5 or 7 times for {operation}, and found {}", times.len()))),
     };
     for (statistic, seconds) in named {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Latency, Profile};
 use crate::plan::{Phase, Plan, Secrets};
-use crate::units::Metric;
+use crate::units::{Metric, Role};
 
 /// Things true of a machine, by name.
 pub type Facts = BTreeMap<String, String>;
@@ -159,5 +159,10 @@ impl Trial {
 impl Measured {
     pub fn value(&self, metric: &Metric) -> Option<f64> {
         self.values.iter().find(|(own, _)| own == metric).map(|(_, value)| *value)
+    }
+
+    /// The value of the metric that plays `role`.
+    pub fn value_as(&self, role: &Role) -> Option<f64> {
+        self.values.iter().find(|(metric, _)| metric.has_role(role)).map(|(_, value)| *value)
     }
 }

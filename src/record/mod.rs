@@ -18,7 +18,7 @@ pub use profile::{Profile, Stack, State};
 pub use store::Store;
 
 use crate::plan::Plan;
-use crate::units::Metric;
+use crate::units::{Metric, Role};
 
 /// An experiment so far. It grows by a few numbers a trial; histograms are merged as they come.
 #[derive(Clone, Debug)]
@@ -280,5 +280,10 @@ impl Samples {
 
     pub fn series(&self, metric: &Metric) -> Option<&Series> {
         self.series.iter().find(|series| series.metric == *metric)
+    }
+
+    /// The series of the metric that plays `role`.
+    pub fn series_as(&self, role: &Role) -> Option<&Series> {
+        self.series.iter().find(|series| series.metric.has_role(role))
     }
 }

@@ -35,6 +35,7 @@ pub fn quantity(value: Option<f64>, unit: Unit) -> String {
             let step = 10f64.powf((value.log10().floor() - 3.0).max(0.0));
             grouped(((value / step).round() * step) as u64)
         }
+        Unit::Other(symbol) => format!("{} {symbol}", quantity(Some(value), Unit::Plain)),
         Unit::Seconds if value == 0.0 => "0 s".into(),
         Unit::Seconds => {
             let scales = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
@@ -93,6 +94,7 @@ mod tests {
             (8.3e-8, Unit::Seconds, "83.0 ns"),
             (125.0, Unit::Seconds, "125 s"),
             (3e9, Unit::BytesPerSecond, "2.79 GiB/s"),
+            (1204.0, Unit::from_symbol("allocs/op"), "1,204 allocs/op"),
         ] {
             assert_eq!(quantity(Some(value), unit), expected);
         }

@@ -5,13 +5,10 @@ use super::document::Table;
 use super::number::{self, grouped, quantity};
 use super::{answer, grid};
 use crate::analysis::Cell;
-use crate::record::Record;
-use crate::units::{Metric, Unit};
+use crate::record::{Latency, Record};
+use crate::units::{Metric, Role, Statistic, Unit};
 
 const MOST_DETAIL_ROWS: usize = 80;
-/// Other tools give many percentiles. These are left to the JSON.
-const OMITTED: &[&str] =
-    &[" p50", " p90", " p99.9", " p99.99", " max", "completion latency mean", "completion latency p95"];
 
 /// Cells that share a table.
 pub struct Group<'a> {
@@ -74,7 +71,10 @@ impl<'a> Group<'a> {
             let summary = cell.summary(variant, metric);
             let share = summary.stddev.zip(summary.mean).map(|(stddev, mean)| stddev / mean * 100.0);
             let share = share.filter(|share| is_imported && share.is_finite());
-            let is_unsaid = self.primary.is_none() && metric == cell.primary() && *metric == Metric::operations();
+            let is_unsaid = self.primary.is_none()
+                && metric == cell.primary()
+                && metric.has_role(&Role::Throughput)
+                && metric.unit == Unit::PerSecond;
             let mean =
                 quantity(summary.mean, metric.unit) + if is_unsaid && summary.mean.is_some() { "/s" } else { "" };
             [mean, share.map(|share| format!("{share:.1}%")).unwrap_or_default()]
@@ -114,8 +114,7 @@ impl<'a> Group<'a> {
         let common = self.primary.filter(|_| self.cells.iter().any(|cell| !self.label(cell).is_empty()));
         let mut table = self.table(&self.title(common.map(|metric| metric.name.as_str())), variant);
         for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
-            let is_plain =
-                self.primary.is_none() && [Metric::operations(), Metric::bandwidth()].contains(cell.primary());
+            let is_plain = self.primary.is_none() && cell.primary().has_role(&Role::Throughput);
             let label = self.labelled(cell, if common.is_some() || is_plain { "" } else { &cell.primary().name });
             table.rows.push(self.row(cell, label, variant, cell.primary()));
         }
@@ -128,16 +127,9 @@ impl<'a> Group<'a> {
             let (metrics, kinds) = (cell.metrics(), &cell.shown(variant).latencies);
             let summaries = |metric| [0, variant].map(|variant| cell.summary(variant, metric));
             for (index, metric) in metrics.iter().enumerate().skip(1) {
-                // The latency table has the percentiles. A lone operation's mean says what the rate does.
-                let is = |statistic| kinds.iter().any(|(kind, _)| **metric == Metric::latency(kind, statistic));
-                let is_elsewhere = is("p95") || is("p99") || is("mean") && kinds.len() == 1;
-                let repeats = |earlier: &&'a Metric| {
-                    metric.name.ends_with(&earlier.name) && summaries(earlier) == summaries(metric)
-                };
-                if !(is_elsewhere
-                    || OMITTED.iter().any(|end| metric.name.ends_with(end))
-                    || metrics[..index].iter().any(repeats))
-                {
+                let repeats =
+                    |earlier: &&'a Metric| metric.is_part_of(earlier) && summaries(earlier) == summaries(metric);
+                if !(metric.is_minor || is_in_latency_table(metric, kinds) || metrics[..index].iter().any(repeats)) {
                     table.rows.push(self.row(cell, self.labelled(cell, &metric.name), variant, metric));
                 }
             }
@@ -168,6 +160,12 @@ impl<'a> Group<'a> {
         }
         table
     }
+}
+
+/// The latency table has the percentiles of each of `kinds`. The mean of a lone kind would only repeat the rate.
+fn is_in_latency_table(metric: &Metric, kinds: &[(String, Latency)]) -> bool {
+    let Some(Role::Latency { operation, statistic }) = &metric.role else { return false };
+    kinds.iter().any(|(kind, _)| kind == operation) && (*statistic != Statistic::Mean || kinds.len() == 1)
 }
 
 fn tidy(tables: impl IntoIterator<Item = Table>) -> Vec<Table> {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::schedule::{COMMAND_BUSY_WITHIN, busy_share, phases};
 use crate::protocol::{Outcome, Tally, Turn};
 use crate::stats;
-use crate::units::Metric;
+use crate::units::Role;
 
 /// A sliced command gets a whole round beside one round in this many.
 pub const COMMAND_CHECK_EVERY: u32 = 3;
@@ -48,8 +48,8 @@ impl CarryOver {
 
     /// A command has no rate within a run, so it is checked against a whole run now and then.
     pub fn add_whole_commands(&mut self, sliced: &Outcome, whole: &Outcome) {
-        let metric = &Metric::wall_time();
-        let values = |outcome| phases(outcome).filter_map(|(variant, phase)| Some((variant, phase.value(metric)?)));
+        let values =
+            |outcome| phases(outcome).filter_map(|(variant, phase)| Some((variant, phase.value_as(&Role::WallTime)?)));
         let whole: BTreeMap<usize, f64> = values(whole).collect();
         self.add(
             0,

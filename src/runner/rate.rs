@@ -5,7 +5,7 @@ use super::schedule::{Schedule, phases};
 use crate::host::Halt;
 use crate::protocol::Load;
 use crate::record::Purpose;
-use crate::units::{Metric, spell_percent};
+use crate::units::{Role, spell_percent};
 
 const MOST_PILOTS: usize = 8;
 /// The search ends this close to the share asked for, and fails if it cannot get within twice that.
@@ -30,7 +30,7 @@ impl Runner<'_, '_> {
         let method = schedule.method(&baseline, &mut self.rng);
         let outcome = self.round(point, Purpose::Pilot, baseline, method)?;
         let measured = phases(&outcome).next().map(|(_, measured)| measured);
-        Ok(measured.and_then(|own| Some((own.value(&Metric::events())?, own.value(&Metric::server_share())? / 100.0))))
+        Ok(measured.and_then(|own| Some((own.value_as(&Role::EventRate)?, own.value_as(&Role::ServerShare)? / 100.0))))
     }
 
     /// After an invalid pilot, which has said why. In a series the next of the `live` variants is then the baseline.

@@ -11,7 +11,7 @@ use crate::host::Halt;
 use crate::plan::{Plan, Point};
 use crate::protocol::{Data, Limit, Method, Outcome, Traits, TrialKind, Turn};
 use crate::record::{Measured, Purpose};
-use crate::units::Metric;
+use crate::units::Role;
 
 const fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
@@ -195,7 +195,7 @@ impl Runner<'_, '_> {
             return Ok(schedule);
         }
         let pilot = self.pilot(point, schedule)?;
-        let sync = phases(&pilot).filter_map(|(_, phase)| phase.value(&Metric::final_sync())).fold(0.0, f64::max);
+        let sync = phases(&pilot).filter_map(|(_, phase)| phase.value_as(&Role::FinalSync)).fold(0.0, f64::max);
         let length = Duration::from_secs_f64(sync * TRIAL_PER_SYNC).clamp(schedule.length, longest);
         Ok(Schedule { length, longest: length, ..schedule })
     }
@@ -259,5 +259,5 @@ pub fn phases(outcome: &Outcome) -> impl Iterator<Item = (usize, &Measured)> {
 
 /// How many CPUs a command kept busy.
 pub fn busy_share(measured: &Measured) -> Option<f64> {
-    Some(measured.value(&Metric::cpu_time())? / measured.value(&Metric::wall_time())?)
+    Some(measured.value_as(&Role::CpuTime)? / measured.value_as(&Role::WallTime)?)
 }

@@ -86,6 +86,11 @@ pub trait Workload: Entry {
         phases.iter().map(|phase| phase.name.clone()).collect()
     }
 
+    /// The metric for the operations that the meter counts each second in `phase`.
+    fn throughput(&self, _phase: &str) -> Metric {
+        Metric::operations()
+    }
+
     /// Adds what is worked out from a whole trial.
     fn conclude(&self, _measured: &mut Vec<Measured>) {}
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::import::scan::{MIB, Span};
 use crate::import::{Reading, Run};
-use crate::units::Metric;
+use crate::units::{Metric, Statistic};
 
 /// Parts of the names of benchmarks that write.
 const WRITERS: &[&str] = &[
@@ -46,7 +46,7 @@ pub struct Limits {
 struct Histogram {
     operation: String,
     mean: Option<f64>,
-    percentiles: Vec<(&'static str, f64)>,
+    percentiles: Vec<(f64, f64)>,
 }
 
 /// The benchmark's name, whatever is glued on before it, and what follows its colon.
@@ -95,9 +95,13 @@ pub fn read(line: Span, below: &[Span], header: &Run, limits: Limits, reading: &
     run.add(Metric::bandwidth(), bandwidth.filter(|bytes| *bytes > 0.0));
     run.add_extra(Metric::time("elapsed time"), run.seconds);
     for Histogram { operation, percentiles, .. } in &histograms {
-        let prefix = if histograms.len() > 1 { format!("{operation} ") } else { String::new() };
         for (percent, seconds) in percentiles {
-            run.add(Metric::time(&format!("{prefix}latency p{percent}")), Some(*seconds));
+            let statistic = Statistic::Percentile(*percent);
+            let metric = match histograms.len() {
+                1 => Metric::overall_latency(statistic),
+                _ => Metric::latency(operation, statistic),
+            };
+            run.add(metric, Some(*seconds));
         }
     }
 
@@ -140,7 +144,7 @@ fn histograms(lines: &[Span]) -> Result<Vec<Histogram>> {
             if line.starts_with("Count:") {
                 histogram.mean = line.number_after("Average:", "")?.map(|micros| micros / 1e6);
             } else if line.starts_with("Percentiles:") {
-                for percent in ["50", "99", "99.9", "99.99"] {
+                for percent in [50.0, 99.0, 99.9, 99.99] {
                     let micros = line.number_after(&format!("P{percent}:"), "")?;
                     histogram.percentiles.extend(micros.map(|micros| (percent, micros / 1e6)));
                 }

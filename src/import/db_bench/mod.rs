@@ -46,9 +46,8 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
         if warm_ups > 0 {
             warm_ups -= 1;
             run.extras.clear();
-            for (mut metric, value) in std::mem::take(&mut run.values) {
-                metric.name.insert_str(0, "warm-up: ");
-                run.add_extra(metric, Some(value));
+            for (metric, value) in std::mem::take(&mut run.values) {
+                run.add_extra(metric.for_part("warm-up:"), Some(value));
             }
             run.invalid = None;
         }

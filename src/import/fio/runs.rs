@@ -45,7 +45,7 @@ fn measure(run: &mut Run, jobs: &[&Job], sum: Option<&Job>) {
         for (job, number) in jobs.iter().zip(1..) {
             let host = job.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
             for (metric, value) in totals::total(&[job]) {
-                run.add_extra(Metric { name: format!("job {number}{host}: {}", metric.name), ..metric }, Some(value));
+                run.add_extra(metric.for_part(&format!("job {number}{host}:")), Some(value));
             }
         }
     }

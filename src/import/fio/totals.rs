@@ -2,7 +2,7 @@
 
 use super::{DIRECTIONS, Direction, Job, Latency};
 use crate::import::Run;
-use crate::units::Metric;
+use crate::units::{Metric, Statistic};
 
 const PERCENTILES: [f64; 6] = [50.0, 90.0, 95.0, 99.0, 99.9, 99.99];
 
@@ -25,14 +25,18 @@ pub(super) fn add(run: &mut Run, jobs: &[&Job]) {
             continue;
         }
         let (rate, bandwidth) = rates(&own);
-        run.add(Metric::rate(&format!("{name} operations/s")), Some(rate));
-        run.add(Metric::byte_rate(&format!("{name} bytes/s")), Some(bandwidth));
-        add_latency(run, name, &weighed(&own, |own| &own.total));
-        add_latency(run, &format!("{name} completion"), &weighed(&own, |own| &own.completion));
+        run.add(Metric::operations().for_part(name), Some(rate));
+        run.add(Metric::bandwidth().for_part(name), Some(bandwidth));
+        add_latency(run, |statistic| Metric::latency(name, statistic), &weighed(&own, |own| &own.total));
+        add_latency(run, |statistic| completion_latency(name, statistic), &weighed(&own, |own| &own.completion));
     }
     let syncs = |job: &Job| job.syncs.unwrap_or_else(|| job.directions.iter().map(Direction::operations).sum());
     let syncing = jobs.iter().filter(|job| job.sync.mean.is_some_and(|mean| mean > 0.0));
-    add_latency(run, "sync", &Vec::from_iter(syncing.map(|job| (&job.sync, syncs(job)))));
+    add_latency(
+        run,
+        |statistic| Metric::latency("sync", statistic),
+        &Vec::from_iter(syncing.map(|job| (&job.sync, syncs(job)))),
+    );
 
     let share = |kind: usize| weighted_mean(jobs.iter().map(|job| Some((job.cpu[kind]?, job.seconds()))));
     run.add(Metric::time("runtime"), jobs.iter().map(|job| job.seconds()).reduce(f64::max));
@@ -72,12 +76,18 @@ fn weighted_mean(parts: impl Iterator<Item = Option<(f64, f64)>>) -> Option<f64>
     (whole > 0.0).then(|| parts.iter().map(|(value, weight)| value * weight / whole).sum())
 }
 
+/// The completion latency is nearly the whole latency, so only its tail is worth a row of its own.
+fn completion_latency(direction: &str, statistic: Statistic) -> Metric {
+    let is_minor = statistic != Statistic::Percentile(99.0);
+    Metric { is_minor, ..Metric::latency(&format!("{direction} completion"), statistic) }
+}
+
 /// Percentiles cannot be merged, so only a lone latency has them.
-fn add_latency(run: &mut Run, name: &str, latencies: &[(&Latency, f64)]) {
-    run.add(Metric::latency(name, "mean"), mean(latencies));
+fn add_latency(run: &mut Run, metric: impl Fn(Statistic) -> Metric, latencies: &[(&Latency, f64)]) {
+    run.add(metric(Statistic::Mean), mean(latencies));
     let [(latency, _)] = latencies else { return };
     for percent in PERCENTILES {
-        let metric = Metric::latency(name, &format!("p{percent}"));
+        let metric = metric(Statistic::Percentile(percent));
         match latency.percentiles.iter().find(|(own, seconds)| *own == percent && *seconds > 0.0) {
             Some((_, seconds)) if is_capped(*seconds) => run.add_extra(metric, Some(*seconds)),
             found => run.add(metric, found.map(|(_, seconds)| *seconds)),

@@ -11,7 +11,7 @@ use summary::{Rate, Statements, Summary, Test};
 
 use super::scan::{self, Section, Span};
 use super::{Reading, Run, Sign, Source};
-use crate::units::Metric;
+use crate::units::{Metric, Statistic};
 
 const OPENERS: &[&str] = &["sysbench 0.", "sysbench 1.", "Running the test with following options", "Threads started"];
 const SIGNS: &[&str] = &["Running the test with following options", "total number of events", "fsync: IOPS="];
@@ -92,14 +92,14 @@ fn metrics(test: Test, header: &Header) -> (&'static str, Vec<(Metric, Rate)>) {
     let mut moved = vec![(Metric::operations(), Rate::Operations), (Metric::bandwidth(), Rate::Bytes)];
     match test {
         Test::Oltp => {
-            ("oltp", vec![(Metric::rate("transactions/s"), Rate::Events), (Metric::rate("queries/s"), Rate::Queries)])
+            ("oltp", vec![(Metric::rate("transactions/s"), Rate::Events), (Metric::queries(), Rate::Queries)])
         }
         Test::FileIo => {
             moved.extend([
-                (Metric::rate("read operations/s"), Rate::Reads),
-                (Metric::rate("write operations/s"), Rate::Writes),
-                (Metric::byte_rate("read bytes/s"), Rate::BytesRead),
-                (Metric::byte_rate("write bytes/s"), Rate::BytesWritten),
+                (Metric::operations().for_part("read"), Rate::Reads),
+                (Metric::operations().for_part("write"), Rate::Writes),
+                (Metric::bandwidth().for_part("read"), Rate::BytesRead),
+                (Metric::bandwidth().for_part("write"), Rate::BytesWritten),
             ]);
             ("fileio", moved)
         }
@@ -120,9 +120,9 @@ fn add_latencies(summary: &Summary, run: &mut Run) {
     });
     run.add(Metric::mean_latency(), mean.filter(is_known));
     if let Some((percent, seconds)) = summary.percentile.filter(|(_, seconds)| *seconds < CAP_SECONDS) {
-        run.add(Metric::time(&format!("latency p{percent}")), Some(seconds).filter(is_known));
+        run.add(Metric::overall_latency(Statistic::Percentile(percent)), Some(seconds).filter(is_known));
     }
-    run.add(Metric::time("latency max"), summary.max.filter(is_known));
+    run.add(Metric::overall_latency(Statistic::Max), summary.max.filter(is_known));
 }
 
 /// A run that prints no time lasted at least as long as its threads were busy, or as its events took at their rate.

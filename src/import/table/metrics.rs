@@ -13,6 +13,9 @@ const TIMES: &[&str] = &["time", "seconds", "elapsed", "duration", "runtime"];
 const ABOUT: &[&str] = &["stddev", "stdev", "std", "sd", "dev", "error", "errors", "failed", "target", "limit", "per"];
 /// A score in these is one of which more is better.
 const POINTS: &[&str] = &["score", "points", "pts"];
+/// A name with one of these endings is one of a latency's many statistics, which are left to the JSON.
+const MINOR: &[&str] =
+    &[" p50", " p90", " p99.9", " p99.99", " max", "completion latency mean", "completion latency p95"];
 
 /// The metric that one column holds.
 pub struct Column {
@@ -79,8 +82,18 @@ impl Column {
         let better = given
             .or(implied)
             .with_context(|| format!("is more `{name}` better? Say --higher-is-better or --lower-is-better"))?;
-        Ok((Metric { name, unit: measure.unit, better }, measure.scale))
+        Ok((declare(&name, measure.unit, better), measure.scale))
     }
+}
+
+/// A table says nothing of a metric but its name, so the rest of its meaning is read from that.
+fn declare(name: &str, unit: Unit, better: Direction) -> Metric {
+    let metric = Metric {
+        is_exact: name.contains("allocs/op"),
+        is_minor: MINOR.iter().any(|end| name.ends_with(end)),
+        ..Metric::new(name, unit, better)
+    };
+    [Metric::operations(), Metric::bandwidth()].into_iter().find(|shared| *shared == metric).unwrap_or(metric)
 }
 
 /// Removes the words that spell a unit, as in `latency_ms` or `score (ops/s)`.

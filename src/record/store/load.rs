@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, Params, Row};
 use serde::de::DeserializeOwned;
 
+use super::migrate::declare;
 use super::{APPLICATION_ID, FORMAT_VERSION, Store, open_to_read};
 use crate::plan::Plan;
-use crate::record::{Event, Latency, Measured, Noise, Record, Round, Trial};
+use crate::record::{Event, Latency, Measured, Noise, Profile, Record, Round, Trial};
 use crate::units::Metric;
 
 impl Store {
@@ -61,7 +62,10 @@ fn read(db: &Connection) -> Result<Record> {
 
     let (plan, facts, ending): (String, Option<String>, Option<String>) =
         db.query_row("SELECT plan, facts, ending FROM experiment", [], |row| row.try_into())?;
-    let plan: Plan = serde_json::from_str(&plan)?;
+    let mut plan: Plan = serde_json::from_str(&plan)?;
+    for phase in plan.points.iter_mut().flat_map(|point| &mut point.phases) {
+        phase.primary = declare(&phase.primary);
+    }
     let whole = plan.points.iter().all(|point| point.keys.len() == plan.variants.len() && !point.phases.is_empty());
     ensure!(whole && !plan.variants.is_empty() && !plan.points.is_empty(), "its plan is incomplete");
     ensure!(plan.margin > 0.0 && plan.margin < 1.0, "its margin is not between 0% and 100%");
@@ -124,15 +128,19 @@ fn read_measured(db: &Connection, phase: &Row) -> Result<Measured> {
     let id: i64 = phase.get(0)?;
     let metrics = "SELECT name, unit, better, value FROM metric WHERE phase = ? ORDER BY position";
     let histograms = "SELECT operation, nanoseconds, hdr FROM histogram WHERE phase = ? ORDER BY position";
+    let mut profile: Option<Profile> = from_json(phase.get(4)?)?;
+    for (metric, _) in profile.iter_mut().flat_map(|profile| &mut profile.observed) {
+        *metric = declare(metric);
+    }
     Ok(Measured {
         name: String::new(),
         seconds: phase.get(1)?,
         wrote: phase.get(2)?,
         counters: from_json(phase.get(3)?)?.unwrap_or_default(),
-        profile: from_json(phase.get(4)?)?,
+        profile,
         values: rows(db, metrics, [id], |row| {
-            let metric = Metric { name: row.get(0)?, unit: from_word(row.get(1)?)?, better: from_word(row.get(2)?)? };
-            Ok((metric, row.get(3)?))
+            let metric = Metric::new(row.get_ref(0)?.as_str()?, from_word(row.get(1)?)?, from_word(row.get(2)?)?);
+            Ok((declare(&metric), row.get(3)?))
         })?,
         latencies: rows(db, histograms, [id], |row| {
             Ok((row.get(0)?, Latency::decode(row.get::<_, i64>(1)?.try_into()?, row.get_ref(2)?.as_blob()?)?))

@@ -2,6 +2,7 @@
 
 mod companions;
 mod load;
+mod migrate;
 
 use std::fs::{self, File};
 use std::io::ErrorKind;

@@ -128,7 +128,7 @@ fn summarise(rows: &[Row], operations: f64) -> Vec<(Metric, f64)> {
             "filesystem" if !["proc", "sysfs"].contains(&text("filesystem")) => {
                 let counts = row.as_object().into_iter().flatten().filter(|(name, _)| !name.ends_with("bytes"));
                 counts.for_each(|(name, count)| {
-                    add(Metric::cost(&format!("io: {} per operation", name.replace('_', " "))), each(count))
+                    add(Metric::cost(&format!("io: {}", name.replace('_', " "))).per_operation(), each(count))
                 });
             }
             "source" => *sources.entry(text("source")).or_default() += each(&row["taken"]).unwrap_or(0.0),
@@ -137,12 +137,12 @@ fn summarise(rows: &[Row], operations: f64) -> Vec<(Metric, f64)> {
                 add(Metric::time("query: latency p99"), row["latency"]["p99"].as_f64());
             }
             "queries" if ["pre-empted", "cache hit"].contains(&text("group")) => {
-                add(Metric::cost(&format!("query: {} per operation", text("group"))), each(&row["queries"]))
+                add(Metric::cost(&format!("query: {}", text("group"))).per_operation(), each(&row["queries"]))
             }
             "preemptor" if preemptors < MOST_NAMED => {
                 preemptors += 1;
                 add(
-                    Metric::time(&format!("query: time lost to {} per operation", text("command"))),
+                    Metric::time(&format!("query: time lost to {}", text("command"))).per_operation(),
                     each(&row["taken"]),
                 );
             }
@@ -152,7 +152,7 @@ fn summarise(rows: &[Row], operations: f64) -> Vec<(Metric, f64)> {
     let mut sources = Vec::from_iter(sources);
     sources.sort_by(|a, b| b.1.total_cmp(&a.1));
     for (source, time) in sources.into_iter().take(MOST_NAMED) {
-        add(Metric::time(&format!("irq: time in {source} per operation")), Some(time));
+        add(Metric::time(&format!("irq: time in {source}")).per_operation(), Some(time));
     }
     values
 }

@@ -13,19 +13,22 @@ use super::trial_processes::TrialProcesses;
 use crate::protocol::{Limit, Tally};
 use crate::record::{Latency, Measured};
 use crate::setting::AppliedSettings;
-use crate::units::Metric;
+use crate::units::{Metric, Statistic};
 use crate::worker::orders::{Answer, Order, TrialSpec, TurnOrder};
 use crate::worker::survey::Site;
-use crate::workload::{Clock, Findings, Stretch};
+use crate::workload::{Clock, Findings, Stretch, Workload};
 
 /// A trial whose processes are up.
 pub struct Running<'a> {
     trial_processes: TrialProcesses,
+    workload: &'a dyn Workload,
     site: &'a Site,
     clock: Clock,
     counter_reader: CounterReader,
     counts: bool,
     profiler: Option<&'a RefCell<Profiler>>,
+    /// What the current phase calls its operations each second.
+    throughput: Metric,
     /// What the current phase has done.
     tally: Tally,
     bytes: u64,
@@ -92,11 +95,13 @@ impl<'a> Running<'a> {
         let (tally, bytes, dropped, lanes, final_sync) = Default::default();
         Ok(Self {
             trial_processes,
+            workload: context.surveyed.workload,
             site,
             clock: context.clock,
             counter_reader,
             counts,
             profiler,
+            throughput: Metric::operations(),
             tally,
             bytes,
             dropped,
@@ -119,6 +124,7 @@ impl<'a> Running<'a> {
 
     pub fn begin(&mut self, phase: &str, cpus: &[usize], pinned: bool) -> Result<()> {
         (self.tally, self.bytes, self.final_sync) = (Tally::default(), 0, None);
+        self.throughput = self.workload.throughput(phase);
         self.trial_processes
             .all(&Order::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO)
             .map(drop)
@@ -239,7 +245,7 @@ impl<'a> Running<'a> {
     }
 
     fn rates(&self, latencies: &[(String, Latency)]) -> Vec<(Metric, f64)> {
-        let mut values = vec![(Metric::operations(), self.tally.operations as f64 / self.tally.seconds)];
+        let mut values = vec![(self.throughput.clone(), self.tally.operations as f64 / self.tally.seconds)];
         if self.bytes > 0 {
             values.push((Metric::bandwidth(), self.bytes as f64 / self.tally.seconds));
         }
@@ -247,10 +253,10 @@ impl<'a> Running<'a> {
             self.final_sync.filter(|_| self.site.needs.traits.writes).map(|seconds| (Metric::final_sync(), seconds)),
         );
         for (kind, latency) in latencies {
-            let quantiles =
-                [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)].map(|(name, share)| (name, latency.quantile(share)));
-            let points = [("mean", latency.mean())].into_iter().chain(quantiles);
-            values.extend(points.map(|(point, seconds)| (Metric::latency(kind, point), seconds)));
+            values.push((Metric::latency(kind, Statistic::Mean), latency.mean()));
+            for percent in [50.0, 95.0, 99.0] {
+                values.push((Metric::latency(kind, Statistic::Percentile(percent)), latency.quantile(percent / 100.0)));
+            }
         }
         values
     }

@@ -38,7 +38,7 @@ use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
 use crate::protocol::{Traits, TrialKind};
 use crate::record::Measured;
 use crate::remote;
-use crate::units::{self, Metric};
+use crate::units::{self, Basis, Metric, Statistic};
 
 const KEYS: &[Key] = &[
     DIR,
@@ -230,10 +230,9 @@ impl Entry for Oltp {
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
         let phase = |test: suite::Test| {
             let paced = variants.iter().map(|keys| keys.get("rate").is_some());
-            let primary = match test.is_load() {
-                true => Metric::rate("rows/s"),
-                false => Metric::primary(Metric::rate("queries/s"), Metric::latency("event", "mean"), paced),
-            };
+            let throughput = self.throughput(&test.phase());
+            let latency = Metric::latency("event", Statistic::Mean).with_work("event", Basis::Paced);
+            let primary = if test.is_load() { throughput } else { Metric::primary(throughput, latency, paced) };
             Phase {
                 params: test.range.map(|range| ("range".into(), range.to_string())).into_iter().collect(),
                 ..Phase::new(&test.phase(), primary)
@@ -353,7 +352,11 @@ impl Workload for Oltp {
         Ok(Box::new(Trial::prepare(context, instance, remotes, lanes(context.keys)?, progress)?))
     }
 
-    /// The meter counted operations, which here have names.
+    fn throughput(&self, phase: &str) -> Metric {
+        if phase == suite::LOAD { Metric::rate_of("rows/s", "row") } else { Metric::queries() }
+    }
+
+    /// Adds the rate of events, which reports show straight after the rate of queries.
     fn conclude(&self, measured: &mut Vec<Measured>) {
         for own in measured {
             let events = own
@@ -361,7 +364,6 @@ impl Workload for Oltp {
                 .iter()
                 .find(|(kind, _)| kind == "event")
                 .map(|(_, latency)| latency.count() as f64 / own.seconds);
-            own.values[0].0 = Metric::rate(if events.is_some() { "queries/s" } else { "rows/s" });
             own.values.splice(1..1, events.map(|rate| (Metric::events(), rate)));
         }
     }

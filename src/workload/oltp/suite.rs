@@ -102,13 +102,16 @@ fn transaction(steps: Vec<Step>) -> Vec<Step> {
     [mark("BEGIN")].into_iter().chain(steps).chain([mark("COMMIT")]).collect()
 }
 
+/// The test that fills the table, whose operations are rows and not queries.
+pub const LOAD: &str = "load";
+
 impl Test {
     pub fn phase(&self) -> String {
         self.range.map_or(self.name.into(), |range| format!("{} range={range}", self.name))
     }
 
     pub fn is_load(&self) -> bool {
-        self.name == "load"
+        self.name == LOAD
     }
 
     pub fn writes(&self, keys: &Keys) -> bool {

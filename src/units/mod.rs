@@ -1,116 +1,12 @@
 //! Quantities: their units and directions, and how people spell them.
 
+mod metric;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
 
-/// The base unit of a metric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Unit {
-    #[serde(rename = "s")]
-    Seconds,
-    #[serde(rename = "1/s")]
-    PerSecond,
-    #[serde(rename = "B/s")]
-    BytesPerSecond,
-    #[serde(rename = "B")]
-    Bytes,
-    /// A score, a count, or a value whose unit is not known.
-    #[serde(rename = "")]
-    Plain,
-}
-
-/// Which way a metric moves when the system improves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    Higher,
-    Lower,
-}
-
-/// What a measured value is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Metric {
-    pub name: String,
-    pub unit: Unit,
-    pub better: Direction,
-}
-
-impl Metric {
-    pub fn operations() -> Self {
-        Self::rate("operations/s")
-    }
-
-    pub fn bandwidth() -> Self {
-        Self::byte_rate("bytes/s")
-    }
-
-    pub fn events() -> Self {
-        Self::rate("events/s")
-    }
-
-    /// The percentage of its CPUs that a server kept busy.
-    pub fn server_share() -> Self {
-        Self::cost("server CPU %")
-    }
-
-    pub fn score() -> Self {
-        Self::new("score", Unit::Plain, Direction::Higher)
-    }
-
-    pub fn wall_time() -> Self {
-        Self::time("wall time")
-    }
-
-    pub fn cpu_time() -> Self {
-        Self::time("CPU time")
-    }
-
-    pub fn final_sync() -> Self {
-        Self::time("final sync")
-    }
-
-    /// A `statistic`, such as `p99`, of the latency of one kind of operation.
-    pub fn latency(operation: &str, statistic: &str) -> Self {
-        Self::time(&format!("{operation} latency {statistic}"))
-    }
-
-    /// The mean latency of all kinds of operation together, as another tool reports it.
-    pub fn mean_latency() -> Self {
-        Self::time("latency mean")
-    }
-
-    /// The metric that decides a cell. A fixed rate cannot move, so the latency decides if any variant has one.
-    pub fn primary(rate: Self, latency: Self, paced: impl IntoIterator<Item = bool>) -> Self {
-        if paced.into_iter().any(|is_paced| is_paced) { latency } else { rate }
-    }
-
-    pub fn rate(name: &str) -> Self {
-        Self::new(name, Unit::PerSecond, Direction::Higher)
-    }
-
-    pub fn byte_rate(name: &str) -> Self {
-        Self::new(name, Unit::BytesPerSecond, Direction::Higher)
-    }
-
-    /// A number of which less is better.
-    pub fn cost(name: &str) -> Self {
-        Self::new(name, Unit::Plain, Direction::Lower)
-    }
-
-    pub fn time(name: &str) -> Self {
-        Self::new(name, Unit::Seconds, Direction::Lower)
-    }
-
-    pub fn bytes(name: &str) -> Self {
-        Self::new(name, Unit::Bytes, Direction::Lower)
-    }
-
-    fn new(name: &str, unit: Unit, better: Direction) -> Self {
-        Self { name: name.to_owned(), unit, better }
-    }
-}
+pub use metric::{Basis, Direction, Metric, Role, Statistic, Unit};
 
 const PREFIXES: [&str; 6] = ["", "k", "m", "g", "t", "p"];
 
