@@ -1,4 +1,4 @@
-//! IO-500: the output of the script and of the program, `result_summary.txt` and `result.txt`.
+//! Reads IO-500: the output of the script and of the program, `result_summary.txt` and `result.txt`.
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ const GIB: f64 = 1_073_741_824.0;
 const BANDWIDTH: &[(&str, f64)] = &[("GiB/s", GIB), ("GB/s", GIB)];
 const METADATA: &[(&str, f64)] = &[("kIOPS", 1e3), ("kiops", 1e3)];
 const STONEWALL_SECONDS: f64 = 300.0;
-/// No version has half as many.
+/// This bounds damaged input: no version of IO-500 has half as many phases.
 const MOST_PHASES: usize = 64;
 
 pub fn read(source: &Source) -> Result<Reading> {
@@ -32,7 +32,7 @@ pub fn read(source: &Source) -> Result<Reading> {
     Ok(reading)
 }
 
-/// Adds a phase to the run in hand, or starts the next run with it. The script prints each phase twice.
+/// Adds a phase to the current run, or starts the next run with it. The script prints each phase twice.
 fn add(reading: &mut Reading, mut run: Run) {
     let last = reading.runs.last().map_or(1, |run| run.number);
     let current = reading.runs.iter().rev().take_while(|known| known.number == last);
@@ -108,7 +108,7 @@ fn read_lines(text: &str, reading: &mut Reading) -> Result<()> {
     Ok(())
 }
 
-/// Other programs also start lines with `[RESULT]`.
+/// Whether the rest of a `[RESULT]` line is IO-500's. Other programs also start lines that way.
 fn is_result(rest: Span) -> bool {
     let is_phase = |word: Span| {
         word.text == "find"

@@ -1,4 +1,4 @@
-//! The latency files of md-workbench and md-real-io. A file is one run: its operations are not samples.
+//! Reads the latency files of md-workbench and md-real-io. A file is one run, and its operations are not samples.
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,13 +9,14 @@ use crate::units::{Metric, Statistic};
 
 /// The header is within this many characters of the start.
 const HEAD: usize = 1024;
-/// Each with whether it writes.
+/// Each operation's name, and whether it writes.
 const OPERATIONS: &[(&str, bool)] =
     &[("precreate", true), ("cleanup", true), ("create", true), ("delete", true), ("read", false), ("stat", false)];
 
 pub fn read(source: &Source) -> Result<Reading> {
     let mut reading = Reading::of("md-workbench");
-    // fio's output has the word too, and parsing each of its files as a table would double the time to read them.
+    // Only the start is searched. fio's output has the same word further on, and parsing each of its files as a table
+    // would double the time to read them.
     let head = source.text.chars().take(HEAD).collect::<String>().to_lowercase();
     if !head.split(['\n', '\r']).any(|line| line.contains("runtime") && line.matches("time").count() == 2) {
         return Ok(reading);

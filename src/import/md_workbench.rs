@@ -1,4 +1,4 @@
-//! md-workbench, and md-real-io, as it was once called. Each iteration of its benchmark is a run.
+//! Reads md-workbench, which was once called md-real-io. Each iteration of its benchmark is a run.
 
 use std::collections::HashSet;
 
@@ -26,7 +26,7 @@ pub const OPTIONS: &[Known] = &[
     ('q', "quiet", IgnoredSwitch),
     ('R', "iterations", IgnoredValue),
     ('S', "object-size", Amount),
-    // Each line of results gives the waiting time that these two lead to.
+    // These two options are ignored, because each line of results gives the waiting time that they led to.
     ('t', "waiting-time", IgnoredValue),
     ('T', "adaptive-waiting", IgnoredSwitch),
     ('v', "verbose", IgnoredSwitch),
@@ -102,7 +102,7 @@ fn phase(line: Span, shape: &Run) -> Result<Option<Run>> {
     run.amount("read-only", is_read_only.then_some(1));
     run.seconds = line.number_after("process max:", "s")?;
     run.amount("waiting-time", line.number_after("waiting_factor:", "")?);
-    // Every rate has its unit, so that one which is not known cannot be passed over.
+    // Every rate is parsed with its unit, so that an unknown unit is an error and is not silently skipped.
     for rate in line.parts("rate:").skip(1) {
         if !["iops/s", "obj/s", "dset/s", "iters/s", "elements/s"].iter().any(|unit| has_unit(rate, unit)) {
             return Err(line.error("expected a number such as 1234.5 and iops/s, obj/s or dset/s after each `rate:`"));

@@ -1,4 +1,4 @@
-//! mdtest. It prints only a summary of its iterations, so their mean is one run.
+//! Reads mdtest. mdtest prints only a summary of its iterations, so their mean is one run.
 
 use anyhow::Result;
 
@@ -8,7 +8,7 @@ use super::scan::{self, Section, Span};
 use super::{Reading, Run, Source};
 use crate::units::Metric;
 
-/// The names are abperf's where mdtest has none.
+/// mdtest's options. Where mdtest has only a letter, the name is abperf's own.
 pub const OPTIONS: &[Known] = &[
     ('a', "api", Setting),
     ('b', "branches", Amount),
@@ -58,7 +58,7 @@ pub const OPTIONS: &[Known] = &[
     (' ', "warningAsErrors", IgnoredSwitch),
 ];
 const KINDS: &[&str] = &["Directory", "File", "Tree"];
-/// Each with whether it writes.
+/// Each operation's name, and whether it writes.
 const OPERATIONS: &[(&str, bool)] =
     &[("creation", true), ("stat", false), ("read", false), ("rename", true), ("removal", true)];
 
@@ -103,7 +103,7 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
         } else if tables > 0
             && let Some((phase, wrote, mean)) = row(line)?
         {
-            // There are only fifteen phases.
+            // A linear search is enough, since mdtest has only fifteen phases.
             match reading.runs[group..].iter_mut().find(|run| run.phase.as_ref() == Some(&phase)) {
                 Some(run) if is_time && tables > 1 => {
                     run.seconds = Some(mean);
@@ -134,13 +134,13 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     Ok(())
 }
 
-/// A phase, whether it writes, and its mean, which in every layout comes just before the deviation. 0.000 marks a
-/// phase that did not run.
+/// Reads a row of the summary: the phase, whether it writes, and its mean. In every layout the mean comes just before
+/// the deviation. 0.000 marks a phase that did not run.
 fn row(line: Span) -> Result<Option<(String, bool, f64)>> {
     let words: Vec<&str> = line.text.split([' ', '\t', ':']).filter(|word| !word.is_empty()).collect();
     let [kind, operation, ref cells @ ..] = words[..] else { return Ok(None) };
     let known = OPERATIONS.iter().find(|(name, _)| *name == operation).filter(|_| KINDS.contains(&kind));
-    // With -v, an iteration has a line that starts alike.
+    // With -v, each iteration prints a line that starts like a row.
     let Some((_, wrote)) = known.filter(|_| !line.contains("ops/sec")) else { return Ok(None) };
     // --showRankStatistics adds three cells.
     let ([_, _, mean, _] | [_, _, _, _, _, mean, _]) = cells else {

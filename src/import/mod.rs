@@ -37,7 +37,7 @@ use crate::record::Facts;
 use crate::units::{Metric, rough_size};
 
 const LARGEST: u64 = 128 << 20;
-/// What a table's reading has for its tool.
+/// The value of [`Reading::tool`] for a CSV table.
 const TABLE: &str = "table";
 
 /// A reader returns nothing for text that is not its tool's, and an error for text that is but cannot be read.
@@ -64,10 +64,10 @@ pub struct Source<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
-    /// Empty if nothing was recognised.
+    /// The name of the tool, or empty if nothing was recognised.
     pub tool: String,
     pub runs: Vec<Run>,
-    /// Runs that failed before they printed a result.
+    /// The errors of runs that failed before they printed a result.
     pub failures: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -77,42 +77,42 @@ pub struct Reading {
 pub struct Run {
     pub workload: String,
     pub phase: Option<String>,
-    /// Its side, in a file that holds several.
+    /// The side that the run belongs to, in a file that holds several.
     pub variant: Option<String>,
-    /// What it did. Runs that differ in these are never pooled.
+    /// The options that say what the run did. Runs that differ in these are never pooled.
     pub params: BTreeMap<String, String>,
-    /// The parameters that say how much work it was asked for: a size, a rate or a length.
+    /// The names of the parameters that say how much work was asked for: a size, a rate or a length.
     pub amounts: BTreeSet<String>,
-    /// Whether it was held to a fixed rate. Its reader then also gives [`Metric::mean_latency`].
+    /// Whether the run was held to a fixed rate. The reader must then also give [`Metric::mean_latency`].
     pub is_paced: bool,
-    /// Whether it wrote to storage or to a database.
+    /// Whether the run wrote to storage or to a database.
     pub wrote: bool,
-    /// Where and with what it ran.
+    /// Where and with what the tool ran, such as its version.
     pub facts: Facts,
-    /// Which run of the file it belongs to, from 1.
+    /// The number of the run within its file, from 1.
     pub number: u32,
-    /// The first is the primary metric, unless the run is paced.
+    /// The first value is the primary metric, unless the run is paced.
     pub values: Vec<(Metric, f64)>,
-    /// Intervals, single jobs and the tool's own summaries: shown, and never samples.
+    /// Values that are shown but never compared: intervals, single jobs and the tool's own summaries.
     pub extras: Vec<(Metric, f64)>,
-    /// How long it measured, if the tool says.
+    /// How long the run measured, if the tool says.
     pub seconds: Option<f64>,
     pub invalid: Option<String>,
-    /// The status, not 0, with which its command ended every time. Such a run is also `invalid`, unless all the sides
-    /// of a comparison end alike.
+    /// The non-zero status with which the command ended every time. Such a run is also `invalid`, unless all the sides
+    /// of a comparison ended with that status.
     pub exit_status: Option<i64>,
     pub signs: Vec<Sign>,
-    /// Equal where a tool writes one run into several files.
+    /// If a tool writes one run into several files, the copies have the same identity, and only one is counted.
     pub identity: Option<String>,
 }
 
-/// What a run's results show of work that its tool does not name, such as a block size. It is no parameter, and only
-/// keeps runs apart whose ranges do not overlap.
+/// A parameter that the tool does not print, such as a block size, estimated from the run's results. It keeps two runs
+/// apart only if their ranges do not overlap.
 #[derive(Clone, Debug)]
 pub struct Sign {
     pub name: &'static str,
     pub text: String,
-    /// Noise cannot take the true value out of this.
+    /// The true value lies in this range, however noisy the run was.
     pub range: RangeInclusive<f64>,
 }
 
@@ -167,7 +167,7 @@ impl Run {
     }
 }
 
-/// Parameters as keys, with whole numbers as numbers.
+/// Converts parameters to keys. A whole number becomes a count, and anything else text.
 pub fn typed(params: &BTreeMap<String, String>) -> Keys {
     let count = |text: &String| text.parse().ok().filter(|count: &u64| count.to_string() == *text).map(Value::Count);
     params
@@ -188,7 +188,7 @@ impl Reading {
         }
     }
 
-    /// Without the credentials that a tool may repeat from its command line.
+    /// Hides the credentials that a tool may have repeated from its command line.
     pub fn scrubbed(mut self) -> Self {
         let (secrets, mut known) = (Secrets::default(), std::collections::HashMap::new());
         let mut scrub = |name: &str, text: &mut String| {
@@ -244,7 +244,7 @@ pub fn read(path: &Path, columns: &Columns) -> Result<Reading> {
     Ok(reading)
 }
 
-/// Refuses the flags that only a table heeds, when no table was read.
+/// Refuses the flags that apply only to a table. It is called when no table was read.
 fn refuse_for_tables(columns: &Columns) -> Result<()> {
     for (is_given, flag) in [
         (!columns.metrics.is_empty(), "--metric"),

@@ -1,4 +1,4 @@
-//! pgbench, from 9.x on.
+//! Reads pgbench, from 9.x on.
 
 use anyhow::Result;
 
@@ -10,13 +10,13 @@ const PROCESSED: &str = "number of transactions actually processed";
 const OPENERS: &[&str] = &["pgbench (", "starting vacuum", "transaction type", "duration:", PROCESSED];
 /// A run that misses this share of its fixed rate is invalid.
 const SHORTFALL: f64 = 0.1;
-/// pgbench allows no more.
+/// pgbench itself allows no more scripts than this.
 const MOST_SCRIPTS: usize = 128;
 
 /// What became of a run's transactions.
 struct Counts {
     done: f64,
-    /// With `--transactions`.
+    /// The number that `--transactions` asked for, if it was given.
     asked: Option<f64>,
     failed: f64,
     skipped: f64,
@@ -32,7 +32,7 @@ pub fn read(source: &Source) -> Result<Reading> {
         let mut run = Run::new("pgbench", None, reading.runs.len() + 1);
         add_summary(&mut run, &section, &mut reading)?;
         add_progress(&mut run, &section)?;
-        // A client's failure is printed before its run's summary, and so may follow the previous run's.
+        // A client's failure is printed before its own run's summary, so it may come after the previous run's summary.
         let end = section.lines.iter().rposition(|line| line.starts_with("tps = ")).unwrap_or(section.lines.len());
         let aborted = |lines: &[Span]| {
             lines.iter().find(|line| line.contains("client ") && line.contains(" aborted")).map(|line| line.excerpt())
@@ -151,8 +151,9 @@ impl Counts {
     }
 }
 
-/// pgbench does not print its `--rate`. It falls short of it by skipping transactions, or by starting them later and
-/// later: a run that ends a tenth of its length behind its schedule has missed a tenth of its rate.
+/// Checks a run at a fixed rate. pgbench does not print its `--rate`, and falls short of it by skipping transactions or
+/// by starting them later and later. A run that ends a tenth of its length behind its schedule has missed a tenth of
+/// its rate.
 fn pace(run: &mut Run, rate: f64, counts: &Counts, mean_lag: f64, max_lag: f64) {
     run.is_paced = true;
     run.amount("rate", Some("limited"));

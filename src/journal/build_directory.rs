@@ -18,7 +18,7 @@ pub struct BuildDirectory {
 }
 
 impl BuildDirectory {
-    /// In `TMPDIR`, or else in /var/tmp, since /tmp is often small.
+    /// Makes the directory in `TMPDIR`, or else in /var/tmp, since /tmp is often small.
     pub fn open() -> Result<Self> {
         let sweeper = processes::helper(SWEEPER_ROLE)
             .stdin(Stdio::piped())
@@ -42,7 +42,7 @@ impl BuildDirectory {
         command
     }
 
-    /// What a build left running would disturb the trials.
+    /// Ends the processes that a build left running, which would disturb the trials.
     pub fn quieten(&self) {
         processes::end_marked(&self.journal.token());
     }
@@ -62,7 +62,7 @@ pub fn sweep() -> Result<()> {
     processes::name_self(c"abperf-sweeper");
     nix::unistd::setsid()?;
     std::io::stdin().read_to_end(&mut Vec::new())?;
-    // Its pipe may close a moment before its journal does.
+    // When abperf dies, its pipe may close a moment before its lock on the journal is released.
     std::thread::sleep(Duration::from_millis(200));
     super::restore().map(drop)
 }

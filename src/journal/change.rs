@@ -46,8 +46,8 @@ impl Change {
         }
     }
 
-    /// A teardown that failed may have done half its work, and only its author knows what is safe.
-    /// Another server may be gone for good.
+    /// Whether a failed undo should be tried again. A teardown that failed may have done half its work, and only its
+    /// author knows what is safe. Another server may be gone for good.
     pub(super) fn is_worth_retrying(&self) -> bool {
         !matches!(self, Self::Setup(_) | Self::Elsewhere { .. })
     }
@@ -57,7 +57,7 @@ impl Change {
             Self::Scratch(path) => remove(|| super::remove_tree(path.as_ref())),
             Self::Cgroup(path) => remove(|| fs::remove_dir(path)),
             Self::Mount(path) => remove(|| match umount2(path.as_os_str(), MntFlags::UMOUNT_NOFOLLOW) {
-                // Not a mount point: it was never mounted, or went with its namespace.
+                // The path is not a mount point: it was never mounted, or the mount went with its namespace.
                 Err(Errno::EINVAL) => Ok(()),
                 unmounted => Ok(unmounted?),
             }),

@@ -27,9 +27,9 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Holds {
     /// The sole right to change machine-wide settings.
     pub machine: bool,
-    /// A mount namespace of its own.
+    /// A mount namespace that is private to the run.
     pub mounts: bool,
-    /// It is on another machine, and ends when the runner goes silent.
+    /// The worker is on another machine, and must end when the runner goes silent.
     pub lease: bool,
 }
 
@@ -54,13 +54,14 @@ impl Holds {
     }
 }
 
-/// Starts a worker on this process's standard input and output. When the input is closed, the
-/// worker ends or a signal comes, it ends every descendant and replays the journal.
+/// Starts a worker on this process's standard input and output. When the input is closed, the worker ends or a signal
+/// comes, the guardian ends every descendant and replays the journal.
 ///
 /// The output stays open until then, so its end tells the runner that the machine is clean.
 pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
     processes::name_self(c"abperf-guardian");
-    // Leaving the session keeps Ctrl-C and a closing terminal away. Under sshd it is already a leader.
+    // Leaving the session keeps Ctrl-C and a closing terminal away. The call fails under sshd, where the guardian
+    // already leads a session.
     let _ = nix::unistd::setsid();
     nix::sys::prctl::set_child_subreaper(true)?;
     let child_ended = signal_pipe(&[SIGCHLD])?;
@@ -74,10 +75,10 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
     earlier.undone.iter().for_each(|what| say(&format!("cleaned up after an earlier run: {what}")));
     report_failures(&earlier);
 
-    // A run that took a changed value for the machine's own would later put that back.
+    // If an earlier change is still in force, this run would save it as the original value, and later restore it.
     let is_clean = !holds.machine || earlier.failed.is_empty();
     ensure!(is_clean, "an earlier run's changes are still in force; see `abperf restore`");
-    // Without the privilege the worker refuses the settings that need it, by name.
+    // If this user may not make a namespace, the worker will refuse by name the settings that need one.
     holds.mounts = holds.mounts && unshare_mounts().is_ok();
 
     let journal = Journal::create()?;
@@ -111,7 +112,7 @@ fn lock_machine() -> Result<File> {
     Ok(file)
 }
 
-/// The machine's mounts and unmounts still arrive here, and none made here leave.
+/// Enters a new mount namespace. The machine's mounts and unmounts still reach it, but its own stay inside.
 fn unshare_mounts() -> nix::Result<()> {
     nix::sched::unshare(CloneFlags::CLONE_NEWNS)?;
     mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)
@@ -157,7 +158,7 @@ fn report_failures(restored: &Restored) {
     restored.failed.iter().for_each(|what| say(&format!("cannot undo {what}")));
 }
 
-/// The terminal may be gone, which must not stop the clean-up.
+/// Prints a message and ignores failure: the terminal may be gone, which must not stop the clean-up.
 fn say(message: &str) {
     let _ = writeln!(io::stderr(), "abperf: {}", Secrets::default().scrub(message).replace(char::is_control, " "));
 }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 /// No kernel knob is longer than a page.
 const LONGEST: u64 = 4096;
 
-/// What to write to get the present value again: the file's text, or the choice in brackets of one
-/// such as `always [madvise] never`.
+/// The text that would restore the knob's present value: the file's content, or the choice in brackets in a file such
+/// as `always [madvise] never`.
 fn content(path: &Path) -> io::Result<String> {
     let mut text = String::new();
     File::open(path)?.take(LONGEST + 1).read_to_string(&mut text)?;
@@ -37,7 +37,7 @@ pub fn write(path: &Path, text: &str) -> io::Result<()> {
     File::options().write(true).truncate(true).open(path)?.write_all(text.as_bytes())
 }
 
-/// A knob and those that it moves in turn, as they were.
+/// The original values of a knob, and of the other knobs that the kernel changes with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Saved {
     knobs: Vec<(PathBuf, String)>,
@@ -66,7 +66,7 @@ impl Saved {
         !is_kernels(self.path())
     }
 
-    /// Writes the value that the knob already has, which a one-way switch refuses.
+    /// Tests that the knob can be restored, by writing the value that it already has. A one-way switch refuses that.
     pub fn rehearse(&self) -> io::Result<()> {
         self.knobs.iter().take(1).try_for_each(|(path, old)| write(path, old))
     }
@@ -83,7 +83,7 @@ impl Saved {
                 None => return Ok(()),
             }
         }
-        // A knob that went with its device needs nothing.
+        // A knob that disappeared with its device needs no restoring.
         let is_off = |(path, old): &&(PathBuf, String)| match content(path) {
             Ok(now) => now != *old,
             Err(error) => error.kind() != ErrorKind::NotFound,

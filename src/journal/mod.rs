@@ -1,5 +1,5 @@
-//! What must be undone. Each change is written down before it is made, so that whoever comes last
-//! (the worker, its guardian or the next run) can put it back.
+//! The journal of what must be undone. Each change is written down before it is made, so that whoever comes last (the
+//! worker, its guardian or the next run) can put it back.
 
 mod build_directory;
 mod change;
@@ -130,7 +130,7 @@ impl Journal {
         undone
     }
 
-    /// What marks this run's processes.
+    /// The value of [`processes::MARK`] in this run's processes.
     fn token(&self) -> String {
         self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -160,7 +160,7 @@ pub fn restore() -> Result<Restored> {
         if !state::is_own(&path, "", 16, EXTENSION) {
             continue;
         }
-        // Its guardian may have finished with it just now.
+        // The journal's own guardian may have just finished, and removed it.
         let Ok(file) = File::options().append(true).open(&path) else { continue };
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => continue,
@@ -175,7 +175,7 @@ pub fn restore() -> Result<Restored> {
     Ok(restored)
 }
 
-/// What tells this boot of the machine from every other.
+/// The kernel's random id for this boot of the machine.
 pub fn boot_id() -> String {
     procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().to_owned()
 }

@@ -12,8 +12,8 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 use procfs::process::Process;
 
-/// Every process of a run inherits this variable, which finds them once their parents are gone.
-/// A process id could have been reused by then.
+/// Every process of a run inherits this variable, so that it can be found once its parents are gone. A saved process id
+/// would not do, since it could have been reused by then.
 pub(super) const MARK: &str = "ABPERF_RUN";
 /// A process stuck in the kernel cannot be ended, and must not stop the rest of the clean-up.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -21,7 +21,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// How long a process has to end after each of the signals that ask it to.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// This very binary, even if it has been rebuilt since it started, in one of its hidden roles.
+/// A command that starts this same binary in one of its hidden roles, even if the file has been rebuilt since.
 pub fn helper(role: &str) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("abperf").arg(role);

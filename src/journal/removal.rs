@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// Removes `top` and all that is in it. A hook or a build may have mounted the user's own files
-/// there: those stay, and are an error.
+/// Removes `top` and all that is in it. A hook or a build may have mounted the user's own files there. Those are left
+/// alone, and the result is an error.
 pub fn remove_tree(top: &Path) -> io::Result<()> {
     let (Some(parent), Some(name)) = (top.parent(), top.file_name()) else { return fs::remove_dir_all(top) };
     let top = parent.canonicalize()?.join(name);

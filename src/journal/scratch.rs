@@ -19,7 +19,7 @@ pub struct Scratch {
 /// A directory that is removed, with all that is in it, when dropped.
 pub struct Directory {
     path: PathBuf,
-    /// Absent inside a scratch directory, whose own entry covers it.
+    /// The journal's entry. A directory inside another scratch directory has none, since the outer one's covers it.
     journalled: Option<Undo>,
 }
 
@@ -32,7 +32,7 @@ impl Scratch {
         &self.journal
     }
 
-    /// A new scratch directory in `dir`. Journalling it waits for the disk.
+    /// Makes a new scratch directory in `dir`. This is slow, because its journal entry is synced to disk.
     pub fn standalone(&self, dir: &Path) -> Result<Directory> {
         let path = dir.join(format!("abperf-scratch-{:016x}", rand::random::<u64>()));
         let journalled = Some(self.journal.record(Change::Scratch(path.clone().into()))?);
@@ -66,7 +66,7 @@ impl Directory {
 impl Drop for Directory {
     fn drop(&mut self) {
         if self.journalled.is_none() {
-            // Whatever stays goes with the scratch directory, whose removal is reported if it fails.
+            // Anything left is removed with the outer scratch directory, and a failure there is reported.
             let _ = super::remove_tree(&self.path);
         }
     }

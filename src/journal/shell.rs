@@ -26,7 +26,8 @@ pub struct Script {
 }
 
 impl Script {
-    /// It reaps any other child of the caller that ends meanwhile, such as a daemon that the script stops.
+    /// Runs the script. Any other child of the caller that ends meanwhile is reaped, such as a daemon that the script
+    /// stops.
     pub fn run(&self) -> Result<String> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", &self.text]).current_dir(&self.dir).envs(self.environment.iter().cloned());
@@ -54,7 +55,7 @@ pub fn run_unless(
 
 /// Calls `must_end` with the program's process id again and again while it runs.
 fn supervise(name: &str, command: &mut Command, timeout: Duration, must_end: impl Fn(u32) -> bool) -> Result<String> {
-    // A file and not a pipe, since a server that the command starts may keep it open.
+    // The output goes to a file and not a pipe, since a server that the command starts may keep it open.
     let output = File::from(memfd_create("abperf-output", MFdFlags::MFD_CLOEXEC)?);
     let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn();
     let (mut child, started) = (child.with_context(|| format!("cannot start {name}"))?, Instant::now());

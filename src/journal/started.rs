@@ -17,7 +17,7 @@ use super::state::{self, State};
 use crate::plan::Plan;
 
 const EXTENSION: &str = "plan";
-/// How the name of a search's record starts.
+/// The prefix of the files that hold a [`Notebook`].
 const NOTEBOOK: &str = "search-";
 /// A record holds the plan's credentials, so it is not kept for ever.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
@@ -28,9 +28,9 @@ pub struct Started {
     pub plan: Plan,
     /// The plan as it stands in the results file.
     pub shown: Plan,
-    /// What its relative paths start from.
+    /// The directory that the plan's relative paths start from.
     pub dir: OsString,
-    /// Where the variants are revisions, `plan` has none, and they are built again.
+    /// The patch series, if the variants are revisions. `plan` then has no variants, and `resume` builds them again.
     pub series: Option<Series>,
 }
 
@@ -41,7 +41,8 @@ pub struct Series {
     pub build: Option<String>,
 }
 
-/// The private record of a search that is under way, which the same search finds again.
+/// The saved progress of a task that a later run may take up, such as a bisection. Its file is named after a hash of
+/// the task's identity, so the same task finds it again.
 pub struct Notebook {
     path: PathBuf,
 }
@@ -69,7 +70,7 @@ impl Notebook {
     }
 }
 
-/// Keeps any other run from adding to the experiment.
+/// A lock that keeps any other run from adding to the experiment.
 pub struct Claim {
     _locked: File,
 }

@@ -9,10 +9,11 @@ use nix::libc::{O_DIRECTORY, O_NOFOLLOW};
 use nix::unistd::geteuid;
 
 const VARIABLE: &str = "ABPERF_STATE_DIR";
-/// Marks a directory that was made for a visit. Several visits may overlap, and the last one removes it.
+/// This file marks a state directory that was made only for a run over ssh, called a visit. Several visits may overlap,
+/// and the last one removes the directory.
 const VISIT: &str = "made-for-a-visit";
 
-/// The directory, locked against other runs while this lives.
+/// The user's state directory, locked against other runs while this value lives.
 pub struct State {
     path: PathBuf,
     _lock: File,
@@ -27,7 +28,8 @@ impl State {
         Ok(Self { path, _lock: lock })
     }
 
-    /// Comes first on a machine that abperf only visits.
+    /// Marks the directory as temporary, unless it already exists. On a remote host this must be called before anything
+    /// else uses the directory.
     pub fn begin_visit() -> Result<()> {
         if !location()?.exists() {
             File::create(Self::lock()?.path.join(VISIT))?;
@@ -49,7 +51,7 @@ impl State {
     }
 }
 
-/// It is not under the home directory, which a cluster's machines share.
+/// The state directory is not under the home directory, because a cluster's machines share that.
 fn location() -> Result<PathBuf> {
     Ok(match std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
         Some(path) => std::path::absolute(path)?,
@@ -80,6 +82,6 @@ fn open(path: &Path) -> Result<File> {
         ensure!(trusted && !replaceable, "other users can replace it, through {}", parent.display());
     }
     directory.lock()?;
-    // Whoever held the lock may have removed it.
+    // The previous holder of the lock may have removed the directory.
     if directory.metadata()?.nlink() == 0 { open(path) } else { Ok(directory) }
 }

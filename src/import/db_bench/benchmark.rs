@@ -1,4 +1,4 @@
-//! One result line, and the histograms under it.
+//! Reads one of db_bench's result lines, and the histograms under it.
 
 use anyhow::Result;
 
@@ -6,7 +6,7 @@ use crate::import::scan::{MIB, Span};
 use crate::import::{Reading, Run};
 use crate::units::{Metric, Statistic};
 
-/// Parts of the names of benchmarks that write.
+/// A benchmark writes if its name contains one of these.
 const WRITERS: &[&str] = &[
     "fill",
     "writ",
@@ -22,23 +22,23 @@ const WRITERS: &[&str] = &[
     "withverify",
     "ingest",
 ];
-/// The starts of the names of benchmarks that each limit holds back. In `readwhilewriting`, the limit on writes is
-/// on a thread whose operations are not counted.
+/// Each rate limit applies to the benchmarks whose names start with one of these. `readwhilewriting` is not listed for
+/// writes, because that limit is on a thread whose operations are not counted.
 const PACED_WRITERS: &[&str] = &["fill", "overwrite", "updaterandom"];
 const PACED_READERS: &[&str] =
     &["readseq", "readreverse", "readrandom", "readmissing", "readwhile", "multiread", "multiscan", "seekrandom"];
 const UNPACED: &[&str] = &["fillseekseq", "readrandomwriterandom", "readrandommergerandom", "readrandomoperands"];
 /// A run that misses this share of its fixed rate is invalid.
 const SHORTFALL: f64 = 0.1;
-/// db_bench has fewer kinds of operation.
+/// This bounds damaged input: db_bench has fewer kinds of operation than this, and prints a histogram for each.
 const MOST_HISTOGRAMS: usize = 16;
 
-/// `--benchmark_write_rate_limit` and `--benchmark_read_rate_limit`.
+/// The values of `--benchmark_write_rate_limit` and `--benchmark_read_rate_limit`.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub bytes_written: Option<f64>,
     pub reads: Option<f64>,
-    /// A key and its value.
+    /// The size of one key and its value together.
     pub entry_bytes: f64,
 }
 
@@ -49,7 +49,7 @@ struct Histogram {
     percentiles: Vec<(f64, f64)>,
 }
 
-/// The benchmark's name, whatever is glued on before it, and what follows its colon.
+/// Splits a result line into the benchmark's name and what follows its colon. Text glued before the name is dropped.
 fn split(line: Span<'_>) -> Option<(&str, Span<'_>)> {
     let unit = line.find(" micros/op").or_else(|| line.find("/op ").filter(|_| line.contains(" ops/sec")))?;
     let colon = line[..unit].rfind(':')?;
@@ -117,15 +117,15 @@ pub fn read(line: Span, below: &[Span], header: &Run, limits: Limits, reading: &
             if write_limit.is_some() && name != "updaterandom" { "add --histogram" } else { "remove the limit" };
         run.invalid = Some(format!("its rate is fixed, and its times include the wait for that; {advice}"));
     }
-    // The time is one thread's, and the rate is all threads'.
+    // The time for an operation is one thread's and the rate is all threads', so their product counts the threads.
     if rate * micros > 1.5e6 {
         reading.note("db_bench ran several threads, and never says how many: keep each --threads in its own folder");
     }
     Ok(run)
 }
 
-/// db_bench cuts its rate to a whole number, which is 0 for a compaction that takes over a second. `exact` comes from
-/// the same line, and is taken where the cut loses over a hundredth and the two agree.
+/// db_bench cuts its rate to a whole number, which is 0 for a compaction that takes over a second. This returns
+/// `exact`, a rate worked out from the same line, if the cut loses over a hundredth and the two agree.
 fn refined(rate: f64, exact: f64) -> f64 {
     if rate < 100.0 && exact.floor() == rate { exact } else { rate }
 }

@@ -1,4 +1,4 @@
-//! db_bench, of RocksDB and LevelDB. A result line is a run of its benchmark.
+//! Reads db_bench, of RocksDB and LevelDB. Each result line is one run of a benchmark.
 
 mod benchmark;
 mod phases;
@@ -68,7 +68,8 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     Ok(())
 }
 
-/// The options that db_bench prints. Those that older versions leave out are parameters only where they are set.
+/// Reads the options that db_bench prints. An option that older versions do not print becomes a parameter only if it is
+/// set, so that versions can be compared.
 fn header(section: &Section) -> Result<(Run, Limits)> {
     let mut run = Run::new("db_bench", None, 0);
     let text = |start: &str| section.field(start).map(Span::excerpt);
@@ -82,7 +83,8 @@ fn header(section: &Section) -> Result<(Run, Limits)> {
     let compressed = values.map(|text| text.number_before("bytes after compression")).transpose()?.flatten();
     run.amount("keys", key.map(|bytes| format!("{bytes} bytes")));
     run.amount("values", value.map(|bytes| format!("{bytes} bytes")));
-    // By default a value compresses to half, so another size is not also another share.
+    // By default a value compresses to half its size. That default is left out, or a change in the size of values would
+    // look like a second change, in their compression.
     let is_default = |(value, compressed): &(f64, f64)| (value / 2.0 - compressed).abs() <= 0.5;
     let unusual = value.zip(compressed).filter(|sizes| !is_default(sizes));
     run.amount("compressed values", unusual.map(|(_, bytes)| format!("{bytes} bytes")));

@@ -1,22 +1,22 @@
-//! Which result lines are repeats of one another. A benchmark that comes again after another, as in
+//! Decides which result lines are repeats of one another. A benchmark that comes again after another, as in
 //! `readrandom,compact,readrandom`, finds a different database, and is a phase of its own.
 
 use std::collections::HashMap;
 
 use crate::import::Run;
 
-/// A longer list of benchmarks is not looked for in lines without their header.
+/// In lines without a header, the search for a repeating list of benchmarks stops at this length.
 const LONGEST_LIST: usize = 64;
 
 pub struct Step {
-    /// Its phase is the name of its benchmark.
+    /// The run's phase is the name of its benchmark.
     pub run: Run,
     /// Whether a benchmark that prints no result changed the database just before it.
     pub follows_change: bool,
 }
 
-/// Names and numbers the runs of one section, from after the number `before`. Lines without a header may have been
-/// picked from many starts of db_bench.
+/// Names the runs of one section, and numbers them from `before` + 1. Lines without a header may have been picked from
+/// many starts of db_bench.
 pub fn arrange(steps: Vec<Step>, has_header: bool, before: u32) -> Vec<Run> {
     let names: Vec<Option<String>> = steps.iter().map(|step| step.run.phase.clone()).collect();
     let length = if has_header { names.len() } else { period(&names) };
@@ -45,7 +45,7 @@ pub fn arrange(steps: Vec<Step>, has_header: bool, before: u32) -> Vec<Run> {
     runs
 }
 
-/// The length of the shortest list that the names repeat at least twice, or else their number.
+/// The length of the shortest list that `names` repeats at least twice, or else the number of names.
 fn period(names: &[Option<String>]) -> usize {
     let repeats = |length: &usize| names.iter().zip(&names[*length..]).all(|(earlier, later)| earlier == later);
     (1..=LONGEST_LIST.min(names.len() / 2)).find(repeats).unwrap_or(names.len())

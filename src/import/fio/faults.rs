@@ -46,7 +46,7 @@ impl Faults {
         Self { first: self.first.or(later.first), no_space: self.no_space.or(later.no_space) }
     }
 
-    /// The first message that spoils a report of these jobs.
+    /// The first message that makes a report of these jobs invalid.
     pub fn first(&self, jobs: &[Job]) -> Option<String> {
         let fills = |job: &Job| job.options.get("fill_device").is_some_and(|on| on != "0");
         self.first.clone().or(self.no_space.clone().filter(|_| !jobs.iter().any(fills)))

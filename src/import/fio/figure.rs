@@ -30,15 +30,16 @@ const OLD_PREFIXES: Units = &[("", 1.0), ("K", KI), ("M", MI), ("G", GI), ("Ki",
 /// `unit_base=1` and the network engines give bits.
 const RATES: Units = &[("B/s", 1.0), ("bit/s", 0.125)];
 
-/// A figure that is within this share of a more exact one stands as it was printed.
+/// A printed figure is kept if it is within this share of a more exact one.
 const CLOSE: f64 = 0.005;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Figure {
     pub value: f64,
-    /// What its last digit is worth.
+    /// The value of one unit in the figure's last digit.
     step: f64,
-    /// What it may be short by. Older versions lose the carry when they round, so that 12.96 is printed as `12.0`.
+    /// How far the figure may be too low. Older versions lose the carry when they round, so that 12.96 is printed as
+    /// `12.0`.
     carry: f64,
 }
 
@@ -59,7 +60,7 @@ impl Figure {
         Self::read(text, PREFIXES, RATES)
     }
 
-    /// A client's total has a prefix and no unit.
+    /// Reads the bandwidth in a client's total, which has a prefix and no unit.
     pub fn bandwidth_of_clients(text: Span) -> Result<Self> {
         Self::bandwidth(text).or_else(|_| Self::read(text, PREFIXES, &[("", 1.0)]))
     }
@@ -89,7 +90,7 @@ impl Figure {
         Self { value: self.value / seconds, step: self.step / seconds, carry: self.carry / seconds }
     }
 
-    /// Whether both could have been printed for one quantity.
+    /// Whether both figures could have been printed for the same quantity.
     pub fn agrees_with(self, other: Self) -> bool {
         self.is_near(0.0, other) || self.is_near(self.carry, other)
     }
@@ -98,7 +99,8 @@ impl Figure {
         (self.value + carry - other.value).abs() <= self.step + other.step
     }
 
-    /// This figure, unless another of the same quantity shows that its rounding matters.
+    /// Returns `other`, a second figure for the same quantity, if it is more exact and the difference matters.
+    /// Otherwise returns this figure.
     pub fn checked_by(self, other: Self) -> Self {
         let matters = (self.value - other.value).abs() > other.value * CLOSE;
         let is_better = other.step < self.step || !self.is_near(0.0, other);

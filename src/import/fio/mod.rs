@@ -1,4 +1,5 @@
-//! fio's JSON, normal and terse output. Each form is read into jobs, and jobs become runs in one way.
+//! Reads fio's JSON, normal and terse output. Each form is read into the same entries, and `runs` turns those into
+//! runs.
 
 mod faults;
 mod figure;
@@ -34,7 +35,7 @@ type Options = BTreeMap<String, String>;
 struct Report {
     version: Option<String>,
     jobs: Vec<Job>,
-    /// What fio said beside it that spoils it.
+    /// The error messages that fio printed beside the report.
     faults: Faults,
 }
 
@@ -44,20 +45,20 @@ pub struct Job {
     pub name: String,
     pub group: u64,
     host: Option<String>,
-    /// Why its figures cannot be used.
+    /// Why the entry's figures cannot be used.
     fault: Option<String>,
     pub options: BTreeMap<String, String>,
     /// All the values of each inherited option that the `[global]` sections give more than one. fio does not say
     /// which of them a job had, and `options` has the last.
     doubtful: Options,
-    /// How many jobs it stands for, if fio says.
+    /// How many jobs the entry stands for, if fio says.
     members: Option<u64>,
-    /// Only those with any I/O.
+    /// The directions in which the entry did any I/O.
     pub directions: Vec<Direction>,
     /// The latency of `fsync` and its like, and how many were timed if fio says.
     sync: Latency,
     syncs: Option<f64>,
-    /// The deepest of fio's classes of queue depth that it reached: 1, 2, 4 and so on up to 64.
+    /// The deepest class of queue depth that the entry reached. fio's classes are 1, 2, 4 and so on up to 64.
     pub depth_class: Option<u64>,
     /// User and system time in percent, and context switches.
     cpu: [Option<f64>; 3],
@@ -71,7 +72,8 @@ pub struct Direction {
     pub seconds: f64,
     /// The number of operations, where it is more exact than the rate.
     count: Option<f64>,
-    /// From submission, and from the moment that it was submitted, which flatters asynchronous engines.
+    /// The total latency includes submitting the request. The completion latency leaves that out, which flatters
+    /// asynchronous engines.
     total: Latency,
     completion: Latency,
 }
@@ -101,7 +103,7 @@ impl Job {
         self.directions.iter().map(Direction::bytes).sum()
     }
 
-    /// The options that it is known to have had.
+    /// The options that the entry is known to have had.
     fn sure_options(&self) -> Options {
         let mut options = self.options.clone();
         options.retain(|name, _| !self.doubtful.contains_key(name));
@@ -117,7 +119,8 @@ impl Job {
         Some(sized.all(|direction| (direction.bandwidth / direction.rate / block - 1.0).abs() < 0.08))
     }
 
-    /// Whether it did only the kinds of I/O that the mode `rw` does, and all of them unless it is a mix.
+    /// Whether the entry did only the kinds of I/O that belong to the mode `rw`. It must have done all of them, unless
+    /// `rwmix` options set their shares.
     pub fn has_mode(&self, rw: &str) -> bool {
         let mode = rw.split(':').next().unwrap_or(rw).trim_start_matches("rand");
         let did = |name: &str| self.directions.iter().any(|direction| direction.name == name);
@@ -132,7 +135,7 @@ impl Job {
     }
 }
 
-/// The entries of a run that abperf made, or why it failed.
+/// Reads the entries of a fio run that abperf started. If that run failed, the error says why.
 pub fn entries(text: &str) -> Result<Vec<Job>> {
     let mut reading = Reading::default();
     let report = json::reports(text, &mut reading).pop().unwrap_or_default();

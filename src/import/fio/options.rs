@@ -9,7 +9,7 @@ use crate::units::{parse_duration, spell_size};
 const MOST_NOTES: usize = 16;
 /// Options that say where a job ran.
 const PLACES: &[&str] = &["filename", "directory", "filename_format", "opendir"];
-/// Options that only name a job, order it or say how to report it. So do all that start with `log_`.
+/// Options that only name a job, order it or say how to report it. Options that start with `log_` count as these too.
 const COSMETIC: &[&str] = &[
     "name",
     "description",
@@ -56,7 +56,7 @@ const AMOUNTS: &[&str] = &[
     "thinktime_iotime",
 ];
 
-/// The directions in which a job does I/O, as places in fio's lists: reads, writes and trims.
+/// The directions in which a job does I/O, as indexes into fio's lists of reads, writes and trims.
 pub(super) fn directions(options: &Options) -> &'static [usize] {
     let mode = options.get("rw").or(options.get("readwrite")).and_then(|mode| mode.split(':').next());
     match mode.map(|mode| mode.trim_start_matches("rand")) {
@@ -94,7 +94,7 @@ fn spelled(name: &str, value: &str, options: &Options) -> String {
     usual.unwrap_or_else(|| value.into())
 }
 
-/// Gives `run` the options of the entries that it adds up. Where they differ, it has all their values.
+/// Gives `run` the options of the entries that it adds up. If they differ in an option, the run gets all its values.
 pub(super) fn describe(run: &mut Run, jobs: &[&Job], reading: &mut Reading) {
     let mut all: BTreeMap<(&str, bool), BTreeSet<String>> = BTreeMap::new();
     for job in jobs {

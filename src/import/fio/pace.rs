@@ -12,8 +12,8 @@ pub fn is_paced(options: &BTreeMap<String, String>) -> bool {
     ["rate", "rate_iops"].into_iter().filter_map(|name| options.get(name)).any(caps)
 }
 
-/// How a job failed to keep up with its fixed rate, if it did. A job that reached the cap of any one direction kept
-/// up, since its mix may hold the others back.
+/// Describes how a job fell short of its fixed rate, if it did. A job that reached the cap of any one direction kept
+/// up, since its mix may hold the other directions back.
 pub(super) fn shortfall(job: &Job) -> Option<String> {
     let options = job.sure_options();
     // The entry of a group shows only its last section's options, so the group had at least this many jobs.
@@ -23,7 +23,7 @@ pub(super) fn shortfall(job: &Job) -> Option<String> {
     for &place in directions(&options) {
         let cap = |name: &str| size(of_direction(options.get(name)?, place), &options).filter(|cap| *cap > 0);
         let done = job.directions.iter().find(|own| own.name == DIRECTIONS[place] || own.name == "mixed");
-        // fio obeys `rate` if it has both.
+        // fio obeys `rate` if a job has both `rate` and `rate_iops`.
         let (cap, reached, unit) = match (done, cap("rate"), cap("rate_iops")) {
             (Some(done), Some(cap), _) => (cap, done.bandwidth, "bytes"),
             (Some(done), None, Some(cap)) => (cap, done.rate, "operations"),

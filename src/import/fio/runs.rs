@@ -1,4 +1,4 @@
-//! Turning a report's entries into runs.
+//! Turns a report's entries into runs.
 
 use std::collections::HashMap;
 
@@ -21,7 +21,8 @@ pub(super) fn add(report: &Report, number: usize, reading: &mut Reading) {
         phases.resize(phases.len().max(place + 1), Vec::new());
         phases[place].push(job);
     }
-    // A client adds up all that it is sent, even groups that ran one after another.
+    // A client adds up all that it is sent, even groups that ran one after another, so its sum is right only for a
+    // single phase.
     let sum = sums.last().copied().filter(|_| phases.len() == 1);
     let fault = report.faults.first(&report.jobs);
     let mut first_groups = HashMap::new();
@@ -87,7 +88,8 @@ fn wrote(job: &Job) -> bool {
     is_stored && job.directions.iter().any(|own| if own.name == "mixed" { !only_reads } else { own.name != "read" })
 }
 
-/// Terse and old output name no options, so only what a job did can tell it from another.
+/// Infers the size of a job's requests from its rates. Terse and old output name no options, so only that can tell jobs
+/// with different block sizes apart.
 fn add_size_sign(run: &mut Run, name: &'static str, directions: &[&Direction]) {
     let (rate, bandwidth) = totals::rates(directions);
     if rate <= 0.0 {

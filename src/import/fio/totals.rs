@@ -1,4 +1,4 @@
-//! Adding entries together as fio's own `group_reporting` and `unified_rw_reporting` do.
+//! Adds entries together as fio's own `group_reporting` and `unified_rw_reporting` do.
 
 use super::{DIRECTIONS, Direction, Job, Latency};
 use crate::import::Run;
@@ -6,7 +6,7 @@ use crate::units::{Metric, Statistic};
 
 const PERCENTILES: [f64; 6] = [50.0, 90.0, 95.0, 99.0, 99.9, 99.99];
 
-/// What entries that ran side by side come to together.
+/// The combined metrics of entries that ran side by side.
 pub fn total(jobs: &[&Job]) -> Vec<(Metric, f64)> {
     let mut run = Run::default();
     add(&mut run, jobs);
@@ -56,7 +56,7 @@ pub(super) fn rates(directions: &[&Direction]) -> (f64, f64) {
     (sum(Direction::operations) / longest, sum(Direction::bytes) / longest)
 }
 
-/// One latency of each direction, with the number of operations that it is of.
+/// Picks one latency from each direction, and pairs it with the direction's number of operations.
 fn weighed<'a>(directions: &[&'a Direction], latency: fn(&Direction) -> &Latency) -> Vec<(&'a Latency, f64)> {
     directions.iter().map(|own| (latency(own), own.operations())).collect()
 }

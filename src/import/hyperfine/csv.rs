@@ -1,4 +1,4 @@
-//! `--export-csv`, which holds only summaries. A command's mean is one run.
+//! Reads hyperfine's `--export-csv`, which holds only summaries. A command's mean is one run.
 
 use anyhow::{Context, Result, ensure};
 

@@ -9,7 +9,7 @@ use crate::units::{Metric, Unit};
 
 const WALL: &str = "time_wall_clock";
 const CLIPPED: &str = "times are exactly 0, lost in the shell's start-up; use --shell=none";
-/// Above this, a status is the shell's word that a command was not found, could not run, or was killed.
+/// A shell uses higher statuses to say that a command was not found, could not run, or was killed.
 const LAST_OWN_STATUS: i64 = 125;
 
 pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
@@ -125,7 +125,7 @@ fn add_summary(run: &mut Run, summary: &Value) {
     }
 }
 
-/// Marks the runs that failed, and those whose time was lost.
+/// Marks the runs that failed, and those whose time hyperfine cut to zero.
 fn judge(runs: &mut [Run], statuses: &[Option<&Value>], reading: &mut Reading) {
     // hyperfine subtracts the shell's start-up, and stops at zero.
     let count = runs.len();

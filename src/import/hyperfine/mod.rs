@@ -1,4 +1,4 @@
-//! hyperfine's exports. Each command is a variant, and each of its times a run.
+//! Reads hyperfine's exports. Each command is a variant, and each of its times is a run.
 
 mod csv;
 mod json;
@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use super::{Reading, Run, Source};
 use crate::units::{Metric, Unit};
 
-/// A command's name and parameters are copied into each of its runs.
+/// A command's name and parameters are copied into each of its runs, so their length is limited.
 const LONGEST_DESCRIPTION: usize = 16 << 10;
 const MOST_PARAMETERS: usize = 32;
 
@@ -19,7 +19,7 @@ const MOST_PARAMETERS: usize = 32;
 struct Benchmark {
     name: String,
     parameters: BTreeMap<String, String>,
-    /// They are not yet named.
+    /// The runs have their values, but no variant or parameters yet.
     runs: Vec<Run>,
 }
 

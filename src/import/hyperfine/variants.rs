@@ -1,5 +1,5 @@
-//! Which of hyperfine's benchmarks are one variant. It exports each command with its parameters filled in, so the
-//! command as it was typed has to be worked out.
+//! Decides which of hyperfine's benchmarks are one variant. hyperfine exports each command with its parameters filled
+//! in, so the command as it was typed has to be worked out.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,8 +10,8 @@ use crate::import::table::names_an_amount;
 /// The search for a command gives up after this much work.
 const STEPS_FOR_A_BYTE: usize = 8;
 
-/// A run without values for each benchmark. Commands are the variants, and parameters make the cells. If there is
-/// only one command, its parameters are the variants.
+/// Returns a template for each benchmark: a run with its variant and parameters, and no values. Commands are the
+/// variants, and parameters make the cells. If there is only one command, its parameters are the variants.
 pub fn describe(benchmarks: &[Benchmark]) -> Vec<Run> {
     let commands = commands(benchmarks);
     let mut sides = BTreeSet::new();
@@ -51,7 +51,7 @@ fn side_name(benchmark: &Benchmark, sides: &BTreeSet<&str>) -> String {
     }
 }
 
-/// The parameters of the first benchmark that do not have one value in all.
+/// The names of the first benchmark's parameters whose values differ among the benchmarks.
 fn varying<'a>(benchmarks: &[&'a Benchmark]) -> BTreeSet<&'a str> {
     let Some(first) = benchmarks.first() else { return BTreeSet::new() };
     let varies = |name: &&String| benchmarks.iter().any(|own| own.parameters.get(*name) != first.parameters.get(*name));
@@ -112,8 +112,8 @@ fn shared_command(members: &[&Benchmark]) -> Option<String> {
     None
 }
 
-/// For benchmarks that were sorted, named one by one, or run with one value: each value's last place that is a
-/// word of its own.
+/// Guesses the typed command of a benchmark that was sorted, named by hand, or run with one value. Each parameter is
+/// taken to stand at the last place where its value is a word of its own.
 fn guessed_command(benchmark: &Benchmark) -> String {
     let mut command = benchmark.name.clone();
     for (name, value) in benchmark.parameters.iter().filter(|(_, value)| !value.is_empty()) {

@@ -1,5 +1,5 @@
-//! IOR's `-O summaryFormat=CSV`. Of the options it holds only two sizes and the number of tasks, and IOR's warnings
-//! may stand between its rows.
+//! Reads IOR's `-O summaryFormat=CSV`. The only options in it are two sizes and the number of tasks. IOR's warnings may
+//! stand between its rows.
 
 use anyhow::{Context, Result, ensure};
 
@@ -29,7 +29,7 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
             ensure!(is_other_line, "line {}: its access is `{name}`, and must be write or read", row.line);
             continue;
         };
-        // The last cell shows that the row is whole.
+        // The last cell is read only to check that the row was not cut short.
         number(iteration)?;
         let mut test = Test::new(None, None)?;
         test.shape.amount("blocksize", number(block)?.map(size));

@@ -1,4 +1,4 @@
-//! IOR's text, JSON and CSV. Each iteration is a run.
+//! Reads IOR's text, JSON and CSV. Each iteration is a run.
 
 mod csv;
 mod json;
@@ -13,7 +13,7 @@ use super::scan::{MIB, Span};
 use super::{Reading, Run, Source};
 use crate::units::Metric;
 
-/// Letters that a version does not have, or that are not listed, are settings under their own names.
+/// IOR's options. A letter that is not listed here becomes a setting under its own name.
 pub const OPTIONS: &[Known] = &[
     ('a', "api", Setting),
     ('A', "refNum", IgnoredValue),
@@ -97,7 +97,7 @@ struct Figures {
 struct Test {
     shape: Run,
     rows: Vec<(Access, Figures)>,
-    /// The summary of the rows of each access.
+    /// IOR's own summary of the rows, for writes and for reads.
     means: [Option<Figures>; 2],
 }
 
@@ -133,7 +133,7 @@ impl Test {
         let mut shape = Run::new("ior", None, 0);
         shape.fact("IOR version", version.map(Span::excerpt));
         if let Some(command) = command {
-            // Before 3.2, the header leaves out these two where they have their defaults.
+            // Before 3.2, the header leaves out these two options if they have their defaults.
             shape.amount("segments", Some(1));
             shape.param("type", Some("independent"));
             options::declare(&mut shape, command, OPTIONS)?;
@@ -145,7 +145,7 @@ impl Test {
         !self.rows.is_empty() || self.means.iter().any(Option::is_some)
     }
 
-    /// Takes a line of the header, in the words of today's IOR.
+    /// Records one line of the header. `name` is the option's name in current versions of IOR.
     fn option(&mut self, name: &str, value: Span) {
         let shape = &mut self.shape;
         let text = |part: Span| Some(part.excerpt());

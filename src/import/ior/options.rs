@@ -7,20 +7,21 @@ use crate::import::Run;
 use crate::import::scan::Span;
 use crate::units::{parse_size, spell_size};
 
-/// A command line is copied into each of its runs.
+/// A command line is copied into each of its runs, so its length is limited.
 const LONGEST: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Switch,
-    /// It takes a value that says how the work is done.
+    /// The option takes a value that says how the work is done.
     Setting,
-    /// It takes a value that says how much work is done.
+    /// The option takes a value that says how much work is done.
     Amount,
-    /// These two choose the place, the repeats, the seed or the output, or the tool prints their effect.
+    /// An ignored option, without or with a value, does not become a parameter. It chooses the place, the repeats, the
+    /// seed or the output, or else the tool prints its effect elsewhere.
     IgnoredSwitch,
     IgnoredValue,
-    /// It takes a list of other options, as in `-O fsync=1,segmentCount=2`.
+    /// The option takes a list of other options, as in `-O fsync=1,segmentCount=2`.
     Directives,
 }
 

@@ -1,4 +1,4 @@
-//! IOR's default output, from 2.10 on. Versions differ in their columns, so those are found by name.
+//! Reads IOR's default output, from 2.10 on. Versions differ in their columns, so columns are found by name.
 
 use anyhow::Result;
 
@@ -7,7 +7,7 @@ use crate::import::Reading;
 use crate::import::scan::{self, Section, Span};
 
 const BANNER: &str = "MPI Coordinated Test of Parallel I/O";
-/// No version has half as many.
+/// This bounds damaged input: no version of IOR has half as many columns.
 const MOST_COLUMNS: usize = 64;
 
 /// The names of a table's columns.
@@ -74,7 +74,8 @@ impl Header {
         let joined = line.replace(" (", "(").replace("Std Dev", "StdDev");
         let mut names: Vec<String> = joined.split_whitespace().take(MOST_COLUMNS).map(Into::into).collect();
         if line.contains("Std Dev") {
-            // Its rate of operations counts only one segment, and its later names do not match its cells.
+            // In 2.10's summary the rate of operations counts only one segment, and the names after the tenth do not
+            // match the cells under them.
             names.iter_mut().filter(|name| name.ends_with("(OPs)")).for_each(String::clear);
             names.truncate(10);
         }
@@ -82,7 +83,8 @@ impl Header {
         (is_summary || names[1].starts_with("bw(")).then_some(Self { names, is_summary })
     }
 
-    /// Whether these are the words of a row, whole or not, and not of a sentence that starts alike.
+    /// Whether `words` are a row of this table, even one that is cut short, and not a sentence that starts the same
+    /// way.
     fn has(&self, words: &[Span]) -> bool {
         let is_figure = |word: &Span| word.starts_with(|c: char| c.is_ascii_digit());
         let figures = words[1..].iter().filter(|word| is_figure(word)).count();

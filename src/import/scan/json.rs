@@ -1,11 +1,11 @@
-//! Finding JSON documents among other lines.
+//! Finds JSON documents among other lines.
 
 use serde_json::Value;
 
 /// Why a document could not be read.
 #[derive(Debug)]
 pub struct Damage {
-    /// The line of the whole text at which it stops being JSON, unless the text ends first.
+    /// The line at which the document stops being JSON, counted in the whole text. It is absent if the text ends first.
     line: Option<usize>,
 }
 
@@ -54,8 +54,9 @@ fn newlines(text: &str) -> usize {
     text.bytes().filter(|byte| *byte == b'\n').count()
 }
 
-/// The start of the object to which the key at `at` belongs, and the object with its end. Failing that, it is the
-/// last object before the key that could not be read. The parser's limit on nesting bounds how often a byte is read.
+/// Finds the object that has the key at offset `at`, and returns its start, its value and its end. If there is none,
+/// returns the error of the last object before the key that could not be parsed. The parser's limit on nesting bounds
+/// how often a byte is read.
 fn enclosing(text: &str, at: usize, key: &str) -> Option<(usize, serde_json::Result<(Value, usize)>)> {
     let mut failure = None;
     let mut from = 0;
@@ -78,7 +79,7 @@ fn enclosing(text: &str, at: usize, key: &str) -> Option<(usize, serde_json::Res
     failure
 }
 
-/// What to say of a document that could not be read.
+/// The message for a document that could not be read.
 pub fn damage(tool: &str, damage: &Damage) -> String {
     match damage.line {
         None => format!("{tool}'s JSON is cut short"),

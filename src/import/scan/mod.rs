@@ -1,4 +1,4 @@
-//! Finding things in output that was meant for people, with other lines all around it.
+//! Helps readers to find things in output that was meant for people, and has other lines all around it.
 
 mod json;
 mod section;

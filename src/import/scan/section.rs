@@ -1,4 +1,4 @@
-//! Splitting output into the runs that it holds.
+//! Splits output into the runs that it holds.
 
 use anyhow::Result;
 
@@ -9,7 +9,7 @@ use crate::import::Run;
 #[derive(Default)]
 pub struct Section<'a> {
     pub lines: Vec<Span<'a>>,
-    /// What a person or a script wrote above it, or above an earlier run.
+    /// The heading that a person or a script wrote above this run, or above an earlier one.
     heading: Option<String>,
 }
 
@@ -38,15 +38,15 @@ impl<'a> Section<'a> {
         self.lines.iter().copied().find(|line| line.contains(text))
     }
 
-    /// For tools that do not print all that they were asked: a heading may be the only sign that two
-    /// runs are not repeats.
+    /// Gives `run` the section's heading as a parameter. If a tool does not print all its options, a heading may be the
+    /// only sign that two runs are not repeats.
     pub fn label(&self, run: &mut Run) {
         run.param("heading", self.heading.as_ref());
     }
 }
 
-/// Splits `text` into runs. `openers` are the starts of a run's first lines, in order, of which any
-/// may have been trimmed away: a run ends where they start over.
+/// Splits `text` into runs. `openers` are the starts of a run's first lines, in order. Any of those lines may have been
+/// trimmed away, so a new run begins wherever their order starts over.
 pub fn sections<'a>(text: &'a str, openers: &[&str]) -> Vec<Section<'a>> {
     let mut sections = Vec::new();
     let mut current = Section::default();
@@ -88,7 +88,8 @@ fn caption(line: &str) -> Option<String> {
     if is_word(name) && is_word(value) { meaning(line) } else { None }
 }
 
-/// A heading without what only counts the runs. One that tells the time says nothing about them.
+/// Strips from a heading the numbers that only count runs, as in `run 3`. A heading with a time of day is dropped,
+/// since it would make every run differ.
 fn meaning(text: &str) -> Option<String> {
     const COUNTERS: &[&str] =
         &["run", "iteration", "iter", "rep", "repeat", "round", "trial", "test", "pass", "attempt", "of", ""];

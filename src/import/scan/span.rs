@@ -70,7 +70,7 @@ impl<'a> Span<'a> {
         self.text.split_whitespace().map(move |text| self.part(text))
     }
 
-    /// Its start, short enough for a message.
+    /// The start of the span, short enough for a message.
     pub fn excerpt(self) -> String {
         excerpt(self.text)
     }
@@ -88,18 +88,18 @@ impl<'a> Span<'a> {
         }
     }
 
-    /// All of it as one number, such as `12`, `12.5` or `1.25e+01`.
+    /// Parses the whole span as one number, such as `12`, `12.5` or `1.25e+01`.
     pub fn number(self) -> Result<f64> {
         self.quantity(&[("", 1.0)])
     }
 
-    /// All of it as a whole number.
+    /// Parses the whole span as a whole number.
     pub fn count(self) -> Result<u64> {
         let is_digits = self.bytes().all(|byte| byte.is_ascii_digit());
         self.text.parse().ok().filter(|_| is_digits).ok_or_else(|| self.expected("a whole number"))
     }
 
-    /// All of it as a number and one of `units`, multiplied by that unit's factor. A unit may be empty.
+    /// Parses the whole span as a number and one of `units`, and multiplies by that unit's factor. A unit may be empty.
     pub fn quantity(self, units: &[(&str, f64)]) -> Result<f64> {
         let value = leading_number(self.text).and_then(|(number, rest)| {
             let (_, factor) = units.iter().find(|(unit, _)| *unit == rest.trim_start())?;
@@ -143,7 +143,8 @@ impl<'a> Span<'a> {
     }
 }
 
-/// The cut is made between words, because half of a secret would not be recognised and hidden.
+/// Shortens `text` for a message. The cut is between words, because half of a secret would not be recognised and
+/// hidden.
 fn excerpt(text: &str) -> String {
     let Some((limit, _)) = text.char_indices().nth(QUOTED) else { return text.into() };
     format!("{}...", &text[..text[..limit].rfind(char::is_whitespace).unwrap_or(0)])

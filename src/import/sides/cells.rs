@@ -1,4 +1,4 @@
-//! Lines the sides' pools up as cells.
+//! Matches the pools of the sides with each other, to make cells.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -27,7 +27,7 @@ impl Cell {
     }
 }
 
-/// Sets aside the `ignored` parameters and those that differ throughout, and matches the pools by the rest.
+/// Matches the pools by their parameters, apart from the `ignored` ones and those that are the change itself.
 pub fn line_up(pools: &mut Pools, ignored: &[String]) -> Result<Vec<Cell>> {
     let mut all = std::mem::take(&mut pools.all);
     name_unlike_work(&mut all);
@@ -55,7 +55,7 @@ pub fn line_up(pools: &mut Pools, ignored: &[String]) -> Result<Vec<Cell>> {
     Ok(cells)
 }
 
-/// Where signs show that the runs of a family did different work, they stand in for the parameter that is not printed.
+/// Turns an inferred parameter into a real one, if its value differs among the runs of one workload and phase.
 fn name_unlike_work(pools: &mut [(usize, Kind, Pool)]) {
     let unlike = apart(pools.iter().map(|(_, kind, _)| (kind.family(), &kind.signs)));
     let own = |kind: &Kind| Vec::from_iter(unlike[&kind.family()].iter().map(|name| (*name).to_owned()));
@@ -86,8 +86,8 @@ fn judge_exit_statuses(cell: &mut Cell, pools: &mut Pools) {
     }
 }
 
-/// For each pool, the parameters that differ between the sides in its family, and tell no two cells of a side apart.
-/// Such a parameter is the change itself.
+/// For each pool, the parameters that are the change itself: they differ between the sides in its workload and phase,
+/// and are not swept within any side.
 fn differing_throughout(pools: &[(usize, Kind, Pool)]) -> Vec<Vec<String>> {
     let within_sides = apart(pools.iter().map(|(side, kind, _)| ((*side, kind.family()), &kind.params)));
     let swept: BTreeSet<&str> = within_sides.into_values().flatten().collect();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-/// A side is named by its last component, unless another has that too.
+/// A side is named after the last component of its path, or after the whole path if another side ends the same way.
 pub fn side_name(path: &Path, all: &[PathBuf], taken: &[String]) -> String {
     let last = |path: &Path| {
         if path.is_dir() { path.file_name() } else { path.file_stem() }.map(|name| name.display().to_string())
@@ -12,7 +12,7 @@ pub fn side_name(path: &Path, all: &[PathBuf], taken: &[String]) -> String {
     if taken.contains(&name) { format!("{name} #{}", taken.len() + 1) } else { name }
 }
 
-/// The files under `path` in the order that a person would count them, which is taken for the order of the runs.
+/// Lists the files under `path` by name, with `run2` before `run10`. This is taken for the order of the runs.
 pub fn list(path: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     if !path.metadata()?.is_dir() {
         files.push(path.to_owned());

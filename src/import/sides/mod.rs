@@ -15,8 +15,8 @@ use super::{Columns, TABLE, abperf, typed};
 use crate::plan::{Keys, Phase, Plan, Point, Secrets, Value, Variant};
 use crate::record::{Ending, Record, Remark, Store, VariantRecord};
 
-/// One path is a file that names its own variants. Several are the sides, each a file or a folder. The sides may
-/// differ in the `ignored` parameters, even those that change the work.
+/// A single path is a file that names its own variants. Several paths are the sides, each a file or a folder. The sides
+/// may differ in the `ignored` parameters, even those that change the work.
 pub fn gather(paths: &[PathBuf], columns: &Columns, ignored: &[String]) -> Result<Record> {
     let (mut record, has_table) = match paths {
         [only] if abperf::is_results_file(only) => (own_results(only, ignored)?, false),
@@ -45,7 +45,7 @@ pub fn gather(paths: &[PathBuf], columns: &Columns, ignored: &[String]) -> Resul
     Ok(record)
 }
 
-/// The variants of one results file ran in the same rounds, which still pair them.
+/// Loads one of abperf's results files. Its variants ran in the same rounds, so they stay paired.
 fn own_results(path: &Path, ignored: &[String]) -> Result<Record> {
     ensure!(ignored.is_empty(), "--ignore: the variants of one results file are compared whatever their keys");
     Store::load(path)
@@ -73,7 +73,7 @@ fn read_side(path: &Path, side: Option<String>, columns: &Columns, pools: &mut P
     }
 }
 
-/// Has the metric called `name` decide every cell.
+/// Makes the metric called `name` the primary one in every cell.
 fn choose_primary(record: &mut Record, name: &str) -> Result<()> {
     for (point, recorded) in record.plan.points.iter_mut().zip(&record.points) {
         let title = point.title();
@@ -161,7 +161,7 @@ fn into_variant(pool: Pool, ignored: &[String], secrets: &Secrets) -> VariantRec
     }
 }
 
-/// Names each cell that one side alone has, by what sets it apart from its like on another side.
+/// Adds a remark for each cell that only one side has, with the parameters that set it apart from similar cells.
 fn remark_on_lone(pools: &mut Pools, lone: &[Cell], is_all: bool) {
     let (apart, secrets) = (Apart::of(lone), Secrets::default());
     for cell in lone {

@@ -1,5 +1,5 @@
-//! Pools each side's runs of one thing. Runs are folded in as they are read, so the memory goes with the values and
-//! not with the files.
+//! Pools the runs of each side that are repeats of one another. Runs are folded in as they are read, so memory grows
+//! with the number of values and not with the size of the files.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -14,7 +14,7 @@ const MOST_CELLS: usize = 100_000;
 const MOST_SIDES: usize = 100;
 /// A fact that changes from run to run is shown with this many of its values.
 const MOST_VALUES: usize = 3;
-/// Past this many kinds of work in one phase, a sign tells no more apart.
+/// One phase remembers at most this many values of an inferred parameter.
 const MOST_SIGNS: usize = 1_000;
 
 /// What must be equal for runs to be samples of one thing.
@@ -24,12 +24,12 @@ pub struct Kind {
     pub phase: Option<String>,
     pub params: BTreeMap<String, String>,
     pub signs: BTreeMap<String, String>,
-    /// The metric that decides when it runs flat out.
+    /// The primary metric if no side has a fixed rate.
     pub flat_out: Metric,
 }
 
 impl Kind {
-    /// The kinds of one family differ only in their parameters.
+    /// A family is a workload and a phase. Its kinds of run differ only in their parameters.
     pub fn family(&self) -> (&str, Option<&str>) {
         (&self.workload, self.phase.as_deref())
     }
@@ -39,15 +39,15 @@ impl Kind {
 pub struct Pool {
     pub samples: Samples,
     pub facts: BTreeMap<String, BTreeSet<String>>,
-    /// Why its first invalid run was.
+    /// The reason why the pool's first invalid run was invalid.
     pub fault: Option<String>,
     /// The runs that are invalid only by their exit status, each with the remark that would exclude it.
     pub unsuccessful: Vec<(i64, Measured, String)>,
-    /// The latency that decides, if its runs had a fixed rate.
+    /// The latency that is the primary metric, if the pool's runs had a fixed rate.
     pub paced: Option<Metric>,
-    /// Those of its parameters that change the work itself.
+    /// The names of the parameters that change the work itself.
     pub amounts: BTreeSet<String>,
-    /// Its values of the parameters that differ between the sides.
+    /// This side's values of the parameters that differ between the sides.
     pub own: BTreeMap<String, String>,
 }
 
@@ -55,14 +55,14 @@ pub struct Pool {
 pub struct Pools {
     pub sides: Vec<String>,
     pub tools: BTreeSet<String>,
-    /// Each with its side, in the order in which they were met.
+    /// Every pool with its side and its kind of run, in the order in which they were met.
     pub all: Vec<(usize, Kind, Pool)>,
     pub remarks: Vec<(Remark, String)>,
-    /// For each kind, the place of each side's pool.
+    /// For each kind of run and each side, the pool's index in `all`.
     places: HashMap<Kind, BTreeMap<usize, usize>>,
-    /// How many kinds each side has.
+    /// How many kinds of run each side has.
     kinds: HashMap<usize, usize>,
-    /// For each workload, phase and sign, the kinds of work that it has shown.
+    /// For each workload, phase and inferred parameter, the distinct values seen so far.
     signs: HashMap<(String, Option<String>, &'static str), Vec<Sign>>,
     identities: HashSet<(usize, String)>,
     said: HashSet<String>,
@@ -89,7 +89,7 @@ impl Pools {
         }
     }
 
-    /// Without a `side`, each run names its own.
+    /// Adds a file's runs to `side`. Without a `side`, each run names its own.
     pub fn add(&mut self, reading: Reading, side: Option<usize>, file: &Path) -> Result<()> {
         self.tools.insert(reading.tool);
         reading.notes.into_iter().for_each(|note| self.remark(Remark::Note, note));
@@ -127,7 +127,7 @@ impl Pools {
         if run.is_paced && first.better == Direction::Lower {
             pool.paced = Some(first);
         }
-        // Where a tool does not say how long it ran, the time cannot be held against it.
+        // A run of unknown length counts as endless, so that `same` is not withheld for lack of time.
         let seconds = run.seconds.unwrap_or(f64::INFINITY);
         let measured = Measured { seconds, wrote: run.wrote, values: run.values, ..Measured::default() };
         if let Some(why) = run.invalid {
@@ -145,7 +145,8 @@ impl Pools {
         Ok(())
     }
 
-    /// The text of the first sign, on any side, that could show the same work.
+    /// The text of the first value, on any side, whose range overlaps this one's. Runs that may have done the same work
+    /// so get the same text.
     fn like_sign(&mut self, run: &Run, sign: &Sign) -> String {
         let known = self.signs.entry((run.workload.clone(), run.phase.clone(), sign.name)).or_default();
         let overlaps =

@@ -2,7 +2,8 @@
 
 use super::summary::{Rate, Statements, Summary};
 
-/// The whole run, unless its parts do not say how long they lasted. Before 1.0, the clock started again too.
+/// Adds the parts up into the whole run, unless they do not say how long they lasted. Before 1.0, the clock restarted
+/// at each checkpoint too.
 pub(super) fn add_up(parts: &[Summary], does_clock_restart: bool) -> Option<Summary> {
     let mut lengths = Vec::new();
     let mut elapsed = 0.0;

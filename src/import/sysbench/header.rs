@@ -1,4 +1,4 @@
-//! What sysbench says that it was asked to do. It names neither its test nor its limits of time and events.
+//! Reads what sysbench says that it was asked to do. sysbench names neither its test nor its limits of time and events.
 
 use anyhow::Result;
 
@@ -17,7 +17,7 @@ const PARAMS: &[(&str, &str)] = &[
     ("merging", "Merging requests"),
     ("using", "Using "),
 ];
-/// The same for the parameters that change the work itself.
+/// Like [`PARAMS`], for the parameters that change the work itself.
 const AMOUNTS: &[(&str, &str)] = &[
     ("rate", "Target transaction rate"),
     ("primes", "Prime numbers limit"),
@@ -38,7 +38,7 @@ const AMOUNTS: &[(&str, &str)] = &[
 /// The lines that say only that something is on.
 const SWITCHES: &[(&str, &str)] =
     &[("final fsync", "Calling fsync() at the end"), ("fsync each write", "Calling fsync() after each write")];
-/// One parameter may be stated in this many lines.
+/// One parameter may be stated in at most this many lines.
 const MOST_LINES: usize = 4;
 
 pub(super) struct Header {

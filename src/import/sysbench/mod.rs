@@ -1,4 +1,4 @@
-//! sysbench 0.4 to 1.1: oltp, fileio, cpu, memory, and the event rate of any other test.
+//! Reads sysbench 0.4 to 1.1: oltp, fileio, cpu, memory, and the event rate of any other test.
 
 mod checkpoints;
 mod header;
@@ -112,7 +112,8 @@ fn metrics(test: Test, header: &Header) -> (&'static str, Vec<(Metric, Rate)>) {
 /// A latency of 0.00 was rounded away, and one at the cap is only a lower bound.
 fn add_latencies(summary: &Summary, run: &mut Run) {
     let is_known = |seconds: &f64| *seconds > 0.0;
-    // The sum gives back what rounding took from a short mean, which a run at a fixed rate is judged by.
+    // A short mean loses much to rounding, and it decides a run at a fixed rate. The sum of the latencies gives a more
+    // exact one.
     let exact = summary.sum.zip(summary.events).map(|(sum, events)| sum / events);
     let mean = summary.mean.filter(|printed| *printed > 0.0 || run.is_paced).map(|printed| {
         let matters = |exact: &f64| (exact * 0.005..=LATENCY_STEP).contains(&(exact - printed).abs());
@@ -133,7 +134,8 @@ fn least_seconds(summary: &Summary, header: &Header) -> Option<f64> {
     Some(busy.max(events / summary.rate(Rate::Events)?)).filter(|seconds| seconds.is_finite())
 }
 
-/// The script's name is printed nowhere, so only its statements can tell it from another.
+/// Infers parameters from the numbers of statements. sysbench does not print the script's name, so only those can tell
+/// two scripts apart.
 fn describe_script(Statements { reads, writes, others, transactions, retries }: Statements, run: &mut Run) {
     for (name, count) in [("reads", reads), ("writes", writes)] {
         // A transaction that was tried again ran some of its statements twice.

@@ -19,7 +19,7 @@ const STARTS: &[&str] = &[
     "transactions:",
     "total time:",
 ];
-/// Whatever they are called, these are binary multiples of bytes.
+/// sysbench's units are binary multiples of bytes, however it spells them.
 const BYTE_RATES: &[(&str, f64)] = &[
     ("b/sec", 1.0),
     ("Kb/sec", 1024.0),
@@ -41,7 +41,7 @@ pub(super) enum Test {
     Other,
 }
 
-/// What was done in a second.
+/// The kinds of thing that sysbench counts for each second.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rate {
     Events,
@@ -68,7 +68,7 @@ pub(super) struct Statements {
 #[derive(Clone, Default)]
 pub(super) struct Summary {
     pub test: Test,
-    /// Since 1.0 it is the time since the run began, even after a checkpoint. 1.1's fileio has none.
+    /// Since 1.0 this is the time since the run began, even after a checkpoint. 1.1's fileio prints no time.
     pub seconds: Option<f64>,
     pub events: Option<f64>,
     pub rates: Vec<(Rate, f64)>,
@@ -202,7 +202,7 @@ impl Summary {
         Ok(())
     }
 
-    /// Before 1.0 each latency has a unit, and since then their heading has.
+    /// Before 1.0 each latency has its own unit. Since then the unit is in their heading.
     fn read_latencies(&mut self, lines: &Section) -> Result<()> {
         if let Some(heading) = lines.line_with("Latency (").filter(|heading| heading.text != "Latency (ms):") {
             return Err(heading.error("expected latencies in ms"));

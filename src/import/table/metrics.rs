@@ -1,4 +1,4 @@
-//! What a column's name and its unit say about its metric. A name that is not listed says nothing.
+//! Works out a column's metric from its name and its unit. Only the names that are listed here have a meaning.
 
 use anyhow::{Context, Result};
 
@@ -7,11 +7,11 @@ use crate::units::{Direction, Metric, Unit};
 
 const HIGHER: &[&str] = &["throughput", "bandwidth", "bw", "ops"];
 const LATENCIES: &[&str] = &["latency", "lat", "clat", "p50", "p90", "p95", "p99"];
-/// These give a direction, but could as well be how long a run was asked to last.
+/// These words mean that less is better, but could also name how long a run was asked to last.
 const TIMES: &[&str] = &["time", "seconds", "elapsed", "duration", "runtime"];
-/// With one of these, a name is about a metric and is not the metric.
+/// A name with one of these words describes a metric, as `latency stddev` does, and is not that metric.
 const ABOUT: &[&str] = &["stddev", "stdev", "std", "sd", "dev", "error", "errors", "failed", "target", "limit", "per"];
-/// A score in these is one of which more is better.
+/// More is better for a score in one of these units.
 const POINTS: &[&str] = &["score", "points", "pts"];
 /// A name with one of these endings is one of a latency's many statistics, which are left to the JSON.
 const MINOR: &[&str] =
@@ -20,14 +20,14 @@ const MINOR: &[&str] =
 /// The metric that one column holds.
 pub struct Column {
     name: String,
-    /// Whether a word of its name says that it is a result, and not a setting.
+    /// Whether a word in the column's name shows that it is a result, and not a setting.
     pub is_listed: bool,
-    /// The direction that its words give, apart from its unit.
+    /// The direction that the words of the name give, apart from the unit.
     better: Option<Direction>,
     is_score: bool,
-    /// A spread, a target or a count of errors is not better the way that its unit is.
+    /// Whether the column is a spread, a target or a count of errors. Its unit then says nothing about what is better.
     is_about: bool,
-    /// The unit in its name.
+    /// The unit in the column's name.
     pub measure: Option<Measure>,
 }
 
@@ -57,7 +57,7 @@ impl Column {
         }
     }
 
-    /// Whether `unit`, from a column of units that several metrics share, could be this one's.
+    /// Whether `unit`, from a column of units that several metrics share, could be this metric's.
     pub fn fits(&self, unit: &str) -> bool {
         let theirs = Measure::parse(unit).and_then(|measure| measure.better);
         self.measure.is_none() && (self.better.is_none() || self.better == theirs)
@@ -106,7 +106,7 @@ fn take_unit(words: &mut Vec<&str>) -> Option<Measure> {
         words.drain(first + usize::from(is_name)..=last);
         return Some(measure);
     }
-    // In a name, `min` is the least, and a single letter is more often a label.
+    // In a name, `min` means the minimum, and a single letter is more often a label than a unit.
     let unit = |word: &&str| Measure::parse(word).filter(|_| !["min", "h", "b"].contains(&&*word.to_lowercase()));
     let (place, measure) = words.iter().enumerate().rev().find_map(|(place, word)| Some((place, unit(word)?)))?;
     // An underscore may stand for a slash, as in `mb_s` and `ops_sec`.

@@ -1,4 +1,4 @@
-//! CSV tables, as people and spreadsheets save them. A row is a run of the variant that it names.
+//! Reads CSV tables, as people and spreadsheets save them. A row is a run of the variant that it names.
 
 mod metrics;
 mod numbers;
@@ -125,7 +125,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// A cell in its base unit. Its own unit comes before its row's, and that before its column's.
+    /// Reads a cell, in its base unit. A unit in the cell overrides the row's, which overrides the column's.
     fn value(&self, row: &Row, column: usize, metric: &metrics::Column) -> Result<Option<(Metric, f64)>> {
         let place = || self.sheet.place(row, column);
         let (digits, own_unit) = numbers::split_unit(row.cell(column));

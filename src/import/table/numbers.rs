@@ -68,14 +68,14 @@ impl Notation {
         Self(given.or(shown).or((delimiter == b',').then_some('?')))
     }
 
-    /// A number of which a ratio can be taken, or nothing for an empty cell.
+    /// Like [`Self::read`], but refuses a negative number, which has no ratio.
     pub fn amount(self, cell: &str) -> Result<Option<f64>> {
         let number = self.read(cell)?;
         ensure!(number.is_none_or(|number| number >= 0.0), "`{cell}` is negative, and has no ratio");
         Ok(number)
     }
 
-    /// Nothing for an empty cell.
+    /// Reads the number in a cell, or returns nothing for an empty cell.
     pub fn read(self, cell: &str) -> Result<Option<f64>> {
         if is_missing(cell) {
             return Ok(None);

@@ -9,7 +9,7 @@ use super::{Columns, metrics, numbers};
 
 /// Columns that only count the repeats.
 const COUNTERS: &[&str] = &["run", "rep", "repeat", "repetition", "iteration", "iter", "round", "sample", "trial"];
-/// Columns that tell of one run, and so would make a cell of each.
+/// Columns that describe a single run. As keys they would put every run in a cell of its own.
 const REMARKS: &[&str] = &["note", "notes", "comment", "comments", "remark", "remarks", "date", "timestamp"];
 /// Words for how much work was asked for, or which.
 const AMOUNTS: &[&str] = &[
@@ -72,7 +72,7 @@ fn splits(sheet: &Sheet, keys: &[usize], columns: &[usize]) -> bool {
 }
 
 impl Roles {
-    /// A column that could be either a key or a metric is asked about.
+    /// Gives each column its role. If a column could be either a key or a metric, the error asks the user which.
     pub fn of(sheet: &Sheet, given: &Columns) -> Result<Self> {
         let variant = sheet.find("variant").context("it has no variant column")?;
         let workload = sheet.find("workload");
@@ -97,14 +97,14 @@ impl Roles {
             free.iter().partition(|column| REMARKS.contains(&fold_header(&sheet.header[**column]).as_str()));
         let (listed, others): (Vec<usize>, Vec<usize>) =
             free.iter().partition(|column| metrics::Column::new(&sheet.header[**column]).is_listed);
-        // A column with even one number could be a metric with a slip in it.
+        // A column with even one number could be a metric with a typo in it.
         let (mut unsure, mut unused): (Vec<usize>, Vec<usize>) =
             others.iter().partition(|column| sheet.cells(**column).any(numbers::looks_numeric));
         if given.by.is_none() {
             keys.append(&mut unused);
         }
         if metrics.is_empty() {
-            // The only numbers left must be the metric.
+            // If no listed name is a metric, a single column of numbers must be the metric.
             metrics = if listed.is_empty() && unsure.len() == 1 { std::mem::take(&mut unsure) } else { listed };
         } else if given.by.is_none() && !splits(sheet, &[&named[..], &keys].concat(), &unsure) {
             unused.append(&mut unsure);
@@ -121,7 +121,7 @@ impl Roles {
         unused.append(&mut unsure);
         unused.append(&mut remarks);
 
-        // Where every metric's name has a unit, this column is about something else, such as a unit under test.
+        // If every metric's name has a unit, the `unit` column is about something else, such as a unit under test.
         let takes_unit = |column: &usize| metrics::Column::new(&sheet.header[*column]).measure.is_none();
         let is_unit = |column: &usize| sheet.cells(*column).any(|cell| super::Measure::parse(cell).is_some());
         let of_metrics = unit.filter(|unit| metrics.iter().any(takes_unit) || is_unit(unit));

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::numbers::{self, Notation};
 
-/// Title rows may stand above the header.
+/// At most this many title rows may stand above the header.
 const MOST_ROWS_ABOVE: usize = 50;
 const MOST_COLUMNS: usize = 1000;
-/// A row's text is copied into a run for each of its metrics.
+/// A row's text is copied into a run for each of its metrics, so its length is limited.
 const LONGEST_ROW: usize = 64 << 10;
 
 pub struct Sheet {
@@ -30,7 +30,7 @@ impl Row {
     }
 }
 
-/// Spreadsheets change letter case and add spaces, and neither makes another name.
+/// Normalises a name, since spreadsheets change letter case and add spaces.
 pub fn fold(name: &str) -> String {
     name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
@@ -44,12 +44,12 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     let reader =
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let rows = reader.into_records().flatten().map(|record| {
-        // The library gives the place at which it began to look, which is before any blank lines.
+        // The csv crate gives the position at which it began to look, which is before any blank lines.
         let at = record.position().cloned().unwrap_or_else(csv::Position::new);
         let blank = text.as_bytes()[at.byte() as usize..].iter().take_while(|byte| b"\r\n".contains(byte));
         let line = at.line() as usize + blank.filter(|byte| **byte == b'\n').count();
         Row {
-            // It does not count lines that end in a carriage return alone.
+            // The csv crate does not count lines that end in a carriage return alone.
             line: line.max(at.record() as usize + 1),
             cells: record.iter().map(|cell| unquoted(cell.trim()).to_owned()).collect(),
         }
@@ -62,7 +62,7 @@ fn is_remark(row: &Row) -> bool {
     ["#", "```"].iter().any(|start| row.cell(0).starts_with(start)) && row.cells[1..].iter().all(String::is_empty)
 }
 
-/// Quotes stay on a cell if a space stands before them.
+/// Removes the quotes that the csv crate leaves on a cell if a space stands before them.
 fn unquoted(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell)
 }

@@ -1,5 +1,5 @@
-//! Rows that sum up other rows, and so are not runs. A variant may really be called `max` or `total`, so a label
-//! alone does not decide.
+//! Finds the rows that sum up other rows, and so are not runs. A variant may really be called `max` or `total`, so a
+//! label alone does not decide.
 
 use std::collections::HashMap;
 
@@ -38,7 +38,7 @@ fn label(cell: &str) -> Option<&'static str> {
     TOTALS.iter().chain(STATISTICS).copied().find(ends_in)
 }
 
-/// The first metric of some rows.
+/// The count, sum and range of the first metric over some rows.
 #[derive(Clone, Copy, Default)]
 struct Tally {
     count: f64,
@@ -66,7 +66,7 @@ impl Tally {
     }
 }
 
-/// Removes those rows, and returns their lines.
+/// Removes the rows that sum up others, and returns their line numbers.
 pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
     let variant = |row: &Row| fold(row.cell(roles.variant));
     let mut rows_of: HashMap<String, usize> = HashMap::new();
@@ -78,7 +78,7 @@ pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
     let fewest = plain.iter().copied().min().unwrap_or(0);
     let keys: Vec<usize> = roles.workload.iter().chain(&roles.keys).copied().collect();
 
-    // A variant's own rows may happen to equal the rows above them, so all of its rows must agree.
+    // A variant called `max` may have one row that happens to match the rows above it, so all its rows must match.
     let mut agreeing: HashMap<String, usize> = HashMap::new();
     let mut certain = Vec::new();
     let mut all = Tally::default();

@@ -21,7 +21,7 @@ const PREFIXES: &[(&str, f64)] = &[
     ("gi", 1_073_741_824.0),
     ("ti", 1_099_511_627_776.0),
 ];
-/// Rates in one word.
+/// These units are rates that are spelled as one word.
 const RATES: &[&str] = &["qps", "tps", "iops", "rps", "eps"];
 /// Units of work: more of them in a second is better, and so is less of anything for each.
 const WORK: &[&str] =

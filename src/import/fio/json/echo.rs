@@ -1,5 +1,5 @@
-//! The options that fio echoes in its JSON. An option that was given twice is there twice under one key, of which a
-//! JSON value would keep only the last.
+//! Reads the options that fio echoes in its JSON. An option that was given twice appears twice under one key, and
+//! `serde_json::Value` would keep only the last.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
@@ -103,7 +103,7 @@ pub(super) fn give_options(text: &str, jobs: &mut [Job]) -> Result<(), String> {
     Ok(())
 }
 
-/// A client that has several servers repeats the whole of the global options for each.
+/// Removes repeated values, since a client with several servers prints all the global options again for each.
 fn without_repeats(values: &mut Vec<String>) {
     let mut seen = HashSet::new();
     values.reverse();

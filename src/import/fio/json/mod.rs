@@ -40,7 +40,8 @@ fn clock(document: &Value) -> Option<f64> {
     document["timestamp_ms"].as_f64().map(|ms| ms / 1e3).or(document["timestamp"].as_f64())
 }
 
-/// `--status-interval` prints the run so far, again and again. A new run would not fit in the time between.
+/// Whether `later` is the same run as `earlier`, printed again by `--status-interval`. It is if a new run would not
+/// have fitted in the time between them.
 fn continues(earlier: &Report, later: &Report, elapsed: Option<f64>) -> bool {
     let gained = duration(later) - duration(earlier);
     let is_soon = elapsed
@@ -109,7 +110,8 @@ fn job(entry: &Value) -> Job {
     job
 }
 
-/// A direction, or the key that has no number. Without that direction the job would seem to have done less.
+/// Reads one direction, or returns the key that has no number. Skipping the direction would make the job seem to have
+/// done less.
 fn direction(name: &str, value: &Value) -> Result<Direction, &'static str> {
     let number = |key: &'static str| value[key].as_f64().filter(|number| *number >= 0.0).ok_or(key);
     // The older `bw` is in whole KiB/s.

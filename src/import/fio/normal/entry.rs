@@ -15,13 +15,13 @@ enum Timed {
 
 pub(super) struct Entry {
     job: Job,
-    /// The rate of each direction as it was printed.
+    /// The rate of each direction, as fio printed it.
     rates: Vec<Figure>,
     /// The table of percentiles being read, and how many of its units make a second.
     table: Option<(Timed, f64)>,
     /// Whether the lines are those of `unified_rw_reporting=both`, which repeat the directions as their sum.
     is_in_sum: bool,
-    /// Whether the line of counts has come, after which nothing is of use.
+    /// Whether the line of counts has been read. The entry's later lines are not needed.
     is_whole: bool,
 }
 
@@ -185,7 +185,7 @@ fn figures(text: Span, is_of_clients: bool) -> Result<(Figure, Figure, f64)> {
     Ok((rate, bandwidth, seconds))
 }
 
-/// The same in 2.x's `io=4096.0MB, bw=266966KB/s, iops=66741, runt= 15711msec`.
+/// Like [`figures`], for 2.x's `io=4096.0MB, bw=266966KB/s, iops=66741, runt= 15711msec`.
 fn old_figures(text: Span) -> Result<(Figure, Figure, f64)> {
     let parts = || {
         let (bandwidth, rest) = text.after(", bw=")?.around(", iops=")?;

@@ -8,13 +8,13 @@ use crate::import::fio::{ALL_CLIENTS, Job, Options, options};
 use crate::import::scan::Span;
 use crate::units::{parse_size, spell_size};
 
-/// Sections that share an entry may give it this many values of one option.
+/// When several sections of a job file share an entry, it keeps at most this many values of one option.
 const MOST_VALUES: usize = 16;
 
 /// Each option's values.
 type Values = BTreeMap<String, BTreeSet<String>>;
 
-/// The options of the sections of each group, by their names.
+/// For each group, the options of each of its sections, by the section's name.
 #[derive(Default)]
 pub(super) struct Headers<'a>(HashMap<u64, BTreeMap<&'a str, Values>>);
 

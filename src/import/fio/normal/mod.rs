@@ -1,4 +1,4 @@
-//! fio's normal output: which lines belong to which entry of which run.
+//! Reads fio's normal output, and works out which entry of which run each line belongs to.
 
 mod entry;
 mod header;
@@ -18,7 +18,8 @@ use crate::import::scan::Span;
 struct Parser<'a> {
     report: Report,
     headers: Headers<'a>,
-    /// The place in the report of each host's process, by which a later report of the same job is known.
+    /// For each job's host, name and process id, its index in the report. A later entry with the same three replaces
+    /// it.
     processes: HashMap<(&'a str, &'a str, &'a str), usize>,
     names: HashSet<&'a str>,
     /// The server whose lines a client is passing on.
@@ -62,7 +63,7 @@ fn process<'a>(title: Span<'a>) -> &'a str {
 }
 
 impl<'a> Parser<'a> {
-    /// Whether `line` is the first of another run.
+    /// Whether `line` starts another run.
     fn is_ended_by(&self, line: Span<'a>) -> bool {
         let has_results = !self.report.jobs.is_empty();
         if line.starts_with("hostname=") && line.contains(", fio=fio-") {

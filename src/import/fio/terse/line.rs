@@ -7,7 +7,7 @@ use crate::import::scan::Span;
 
 /// After the directions come 5 fields for the CPU, 7 for depths and 22 for latencies. Disks are optional.
 const TAIL: usize = 34;
-/// Where a direction has its 20 percentiles.
+/// The fields of a direction that hold its 20 percentiles.
 const PERCENTILES: std::ops::Range<usize> = 12..32;
 /// A percentile is the middle of a bucket of fio's histogram, which is within this factor of the times in it.
 const BUCKET: f64 = 1.02;
@@ -16,26 +16,26 @@ pub(super) struct Line<'a> {
     pub text: &'a str,
     pub job: Job,
     pub version: Option<String>,
-    /// One for each of the job's directions.
+    /// There is one share for each of the job's directions.
     pub shares: Vec<Share>,
     /// Whether fio sampled its bandwidth, which it does not in a short run or with `gtod_reduce`.
     pub is_sampled: bool,
-    /// What the first disk did during the whole run, if that was too much for two runs to agree on by chance.
+    /// The first disk's counters for the whole run. They are absent if so small that two runs could agree by chance.
     pub disk: Option<Vec<&'a str>>,
 }
 
-/// A direction's part in its group.
+/// What one direction of a job contributed to its group.
 pub(super) struct Share {
     pub kib: f64,
-    /// The whole group's KiB a second, if fio took the samples that give it away.
+    /// The whole group's KiB a second, which can be worked out only if fio sampled the bandwidth.
     pub group_rate: Option<f64>,
 }
 
-/// The fields from the job's name on, and how many a direction has, if this is a line of terse output.
+/// If `line` is terse output, returns its fields from the job's name on, and the number of fields in a direction.
 pub(super) fn fields(line: Span<'_>) -> Option<(Vec<Span<'_>>, usize)> {
     let (form, rest) = line.around(";")?;
     let width = match form.text {
-        // The second version does not name fio.
+        // Version 2 of the format does not start with fio's own version.
         "2" if rest.parts(";").nth(3 + PERCENTILES.start).is_some_and(|field| field.contains("%=")) => 41,
         "3" | "4" if rest.starts_with("fio-") => 41,
         "5" if rest.starts_with("fio-") => 47,
@@ -122,7 +122,8 @@ impl<'a> Line<'a> {
     }
 }
 
-/// A disk's name, its counts of reads, writes and merges, three times, and how busy it was.
+/// The first disk's nine fields, if it was busy: its name, four counts of requests and merges, three times, and its
+/// utilisation.
 fn busy_disk<'a>(fields: &[Span<'a>]) -> Option<Vec<&'a str>> {
     const FEWEST: u64 = 100;
     let fields = fields.get(..9)?;

@@ -1,4 +1,5 @@
-//! fio's terse output, versions 2 to 5. Nothing marks where a run ends, so the lines' own numbers must.
+//! Reads fio's terse output, versions 2 to 5. Nothing marks where a run ends, so that is inferred from the numbers in
+//! the lines.
 
 mod line;
 
@@ -22,7 +23,7 @@ pub(super) fn reports(text: &str, reading: &mut Reading) -> Result<Vec<Report>> 
         return Ok(Vec::new());
     }
     let mut lines = Vec::new();
-    // What fio said before each line, and after the last.
+    // These are the error messages before each line, and after the last.
     let mut faults = vec![Faults::default()];
     for text in Span::lines(text) {
         let Some((fields, width)) = line::fields(text) else {
@@ -47,7 +48,7 @@ fn into_reports(lines: Vec<Line>, faults: Vec<Faults>, reading: &mut Reading) ->
     let ties = ties(&lines);
     let mut reports: Vec<Report> = Vec::new();
     let mut faults = faults.into_iter();
-    // The names that the last group of the last report has so far.
+    // These are the names seen so far in the last group of the last report.
     let mut names = HashSet::new();
     for (line, is_tied) in lines.into_iter().zip(ties) {
         let group =
@@ -80,7 +81,7 @@ fn into_reports(lines: Vec<Line>, faults: Vec<Faults>, reading: &mut Reading) ->
     reports
 }
 
-/// Whether each line is shown to be of the same run as the line before it.
+/// For each line, whether the numbers show that it belongs to the same run as the line before it.
 fn ties(lines: &[Line]) -> Vec<bool> {
     let mut ties = Vec::new();
     for group in lines.chunk_by(|one, other| one.job.group == other.job.group) {
@@ -91,11 +92,12 @@ fn ties(lines: &[Line]) -> Vec<bool> {
             rest = &rest[count..];
         }
     }
-    // A job that took no samples gives nothing away, but the jobs of one run all end with the same disk counters.
+    // A job without bandwidth samples does not reveal its group's rate, but the jobs of one run all end with the same
+    // disk counters.
     let mut seen = HashSet::new();
     for (place, line) in lines.iter().enumerate() {
         let has_same_disk = place > 0 && line.disk.is_some() && line.disk == lines[place - 1].disk;
-        // A line that comes again is a copy of a run, and no further job.
+        // An identical line is a copy of a run, and not another job.
         let is_new = has_same_disk && !seen.contains(line.text);
         if !is_new {
             seen = HashSet::new();
@@ -106,7 +108,8 @@ fn ties(lines: &[Line]) -> Vec<bool> {
     ties
 }
 
-/// How many of the first lines it takes to make up their group's rate, which is all their work over the longest time.
+/// Counts the leading lines that ran side by side: those that add up to their group's rate, which is all their work
+/// over the longest time.
 fn side_by_side(lines: &[Line]) -> Option<usize> {
     let (known, name, whole) = lines.iter().enumerate().find_map(|(place, line)| {
         let mut shares = line.job.directions.iter().zip(&line.shares);
@@ -152,7 +155,8 @@ fn join_clients(reports: &mut Vec<Report>, sum: &Job) {
     reports.extend(joined);
 }
 
-/// `--status-interval` prints the run so far. A repeat has about the same runtime, or the same bytes.
+/// Drops the interim reports that `--status-interval` prints. Those grow in both runtime and bytes, whereas a repeat of
+/// the run has about the same runtime, or the same bytes.
 fn without_interim(all: Vec<Report>) -> Vec<Report> {
     let bytes = |report: &Report| report.jobs.iter().map(Job::bytes).sum::<f64>();
     let mut reports: Vec<Report> = Vec::new();
