@@ -166,7 +166,7 @@ impl History for Repository {
                 command.args(["-c", build]).current_dir(&tree).env("ABPERF_REVISION", &commit.id);
                 shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
             });
-            self.build_directory.quieten();
+            self.build_directory.end_leftovers();
             let is_full = nix::sys::statvfs::statvfs(&tree)
                 .is_ok_and(|space| space.blocks_available() * space.fragment_size() < 1 << 20);
             match built {

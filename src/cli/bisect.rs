@@ -6,7 +6,7 @@ use super::experiment::{Experiment, Source};
 use super::output::{self, Status};
 use super::session::{self, Interrupted, Session};
 use crate::bisect::{self, Answer, Finding, History, Lab, Log, Repository, Search};
-use crate::journal::started::{self, Notebook};
+use crate::journal::started::{self, SavedProgress};
 use crate::plan::{Plan, Secrets};
 use crate::record::Store;
 use crate::runner::{self, Question};
@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 struct Bench {
-    notebook: Notebook,
+    notebook: SavedProgress,
     secrets: Secrets,
     /// Shared by every experiment, so that a host is booted back only once, after the last.
     boots: host::Boots,
@@ -95,7 +95,8 @@ pub fn run(args: &Args) -> Result<Status> {
             Status::Done,
         ));
     }
-    let notebook = Notebook::open(&(&ends, &base.points, base.margin, &args.source.build, std::env::current_dir()?))?;
+    let notebook =
+        SavedProgress::open(&(&ends, &base.points, base.margin, &args.source.build, std::env::current_dir()?))?;
     let log: Log = notebook.read().unwrap_or_default();
     if !log.steps.is_empty() {
         output::say(&format!("going on with an earlier search, which had judged {} of the commits", log.steps.len()));

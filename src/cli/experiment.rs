@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{output, session};
 use crate::bisect::{self, Repository};
-use crate::journal::started::Series;
+use crate::journal::started::RevisionSeries;
 use crate::plan::{Draft, Flags, Origin, Plan};
 use crate::record::Store;
 use crate::report::Format;
@@ -125,7 +125,7 @@ impl Experiment {
 /// The series' range is pinned to its commits, since branches move.
 pub fn build_series(
     asked: &Plan,
-    series: Option<&mut Series>,
+    series: Option<&mut RevisionSeries>,
     builds: bool,
 ) -> Result<(Plan, Vec<String>, Option<Repository>)> {
     let Some(series) = series else { return Ok((asked.clone(), Vec::new(), None)) };

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::experiment::{Experiment, Source, build_series};
 use super::output::{self, Status};
 use super::session::Session;
-use crate::journal::started::{self, Series, Started};
+use crate::journal::started::{self, RevisionSeries, Started};
 use crate::plan::Secrets;
 use crate::protocol::Traits;
 use crate::record::{Event, Record, Store};
@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let asked = experiment.plan_with(args.revisions.is_some())?;
     experiment.check_output()?;
     let mut series =
-        args.revisions.clone().map(|range| Series { repository: repo.clone(), range, build: build.clone() });
+        args.revisions.clone().map(|range| RevisionSeries { repository: repo.clone(), range, build: build.clone() });
     let (plan, notes, _repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
     if experiment.dry_run {
         let (point_traits, secrets) = match series {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::reboot::{self, Boot};
-use crate::journal::started::Notebook;
+use crate::journal::started::SavedProgress;
 use crate::plan::{Keys, Plan, Secrets, Value};
 use crate::record::Facts;
 use crate::setting;
@@ -33,7 +33,7 @@ struct Visited {
     found: Boot,
     /// Each set of keys that it was rebooted with, and the boot that came of it. The latest is last.
     tried: Vec<(Keys, Option<Boot>)>,
-    notebook: Notebook,
+    notebook: SavedProgress,
 }
 
 /// Kept on disk, so that a run after one that was killed does not take that one's boot for the host's own.
@@ -100,7 +100,7 @@ impl Drop for Hosts {
 
 impl Visited {
     fn new(host: &str, now: &Boot) -> Result<Self> {
-        let notebook = Notebook::open(&("boot", host))?;
+        let notebook = SavedProgress::open(&("boot", host))?;
         let unfinished = notebook.read::<Unfinished>().filter(|own| SystemTime::now() - now.uptime <= own.booted_by);
         Ok(Self { found: unfinished.map_or(now.clone(), |own| own.found), tried: Vec::new(), notebook })
     }

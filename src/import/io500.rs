@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::ior::options;
 use super::scan::{self, Section, Span};
-use super::{Reading, Run, Source, ior, md_workbench, mdtest};
+use super::{Reading, Run, ToolOutput, ior, md_workbench, mdtest};
 use crate::units::Metric;
 
 const GIB: f64 = 1_073_741_824.0;
@@ -15,7 +15,7 @@ const STONEWALL_SECONDS: f64 = 300.0;
 /// This bounds damaged input: no version of IO-500 has half as many phases.
 const MOST_PHASES: usize = 64;
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("IO-500");
     if source.text.contains("[RESULT") {
         read_lines(source.text, &mut reading)?;
@@ -44,10 +44,10 @@ fn add(reading: &mut Reading, mut run: Run) {
     }
 }
 
-fn named(shape: &Run, name: &str, is_invalid: bool) -> Run {
+fn named(template: &Run, name: &str, is_invalid: bool) -> Run {
     let name = name.replace('_', "-");
     let wrote = ["write", "delete", "create", "bench", "score"].iter().any(|end| name.ends_with(end));
-    Run { phase: Some(name), wrote, invalid: is_invalid.then(|| "IO-500 marks it INVALID".into()), ..shape.clone() }
+    Run { phase: Some(name), wrote, invalid: is_invalid.then(|| "IO-500 marks it INVALID".into()), ..template.clone() }
 }
 
 /// A phase's metric, and the units in which IO-500 gives it.
@@ -75,13 +75,13 @@ fn unmarked(text: Span) -> Span {
 }
 
 fn read_lines(text: &str, reading: &mut Reading) -> Result<()> {
-    let mut shape = Run::new("io500", None, 0);
+    let mut template = Run::new("io500", None, 0);
     for line in Span::lines(text) {
         let is_invalid = line.to_lowercase().contains("invalid");
         // A phase that is not part of the score has empty brackets.
         let result = line.after("[RESULT").and_then(|rest| rest.after("]")).or(line.after("[      ]"));
         if let Some(version) = line.without_prefix("IO500 version") {
-            shape.fact("IO-500 version", version.words().next().map(Span::excerpt));
+            template.fact("IO-500 version", version.words().next().map(Span::excerpt));
         } else if let Some(result) = result.filter(|rest| is_result(*rest)) {
             let (figures, time) = result.around(": time").ok_or_else(|| line.error("it ends before its time"))?;
             // The script starts with the kind of phase and its number.
@@ -91,7 +91,7 @@ fn read_lines(text: &str, reading: &mut Reading) -> Result<()> {
             let value = figures.part(&figures.text[name.len()..]).quantity(units)?;
             let seconds = unmarked(time).quantity(&[("seconds", 1.0)])?;
             if value > 0.0 || line.contains("[RESULT") {
-                add(reading, phase(named(&shape, name, is_invalid), metric, value, Some(seconds)));
+                add(reading, phase(named(&template, name, is_invalid), metric, value, Some(seconds)));
             }
         } else if let Some(rest) = line.after("[SCORE").filter(|rest| rest.contains("Bandwidth")) {
             let name = if rest.starts_with('X') { "extended score" } else { "score" };
@@ -101,7 +101,7 @@ fn read_lines(text: &str, reading: &mut Reading) -> Result<()> {
             };
             let bandwidth = part("Bandwidth")?.quantity(BANDWIDTH)?;
             let metadata = part("IOPS")?.quantity(METADATA)?;
-            let run = named(&shape, name, is_invalid);
+            let run = named(&template, name, is_invalid);
             add(reading, score(run, part("TOTAL")?.number()?, Some(bandwidth), Some(metadata)));
         }
     }
@@ -119,18 +119,18 @@ fn is_result(rest: Span) -> bool {
 }
 
 fn read_sections(text: &str, reading: &mut Reading) -> Result<()> {
-    let mut shape = Run::new("io500", None, 0);
+    let mut template = Run::new("io500", None, 0);
     for section in scan::sections(text, &["["]) {
         let name = section.field("[").map_or("", |rest| rest.until("]").text);
         let number = |key: &str| setting(&section, key).map(|value| unmarked(value).number()).transpose();
-        shape.fact("IO-500 version", setting(&section, "version").map(Span::excerpt));
-        shape.param("processes", number("procs")?);
+        template.fact("IO-500 version", setting(&section, "version").map(Span::excerpt));
+        template.param("processes", number("procs")?);
         let is_invalid = ["[INVALID]", "ERROR INVALID"].iter().any(|mark| section.line_with(mark).is_some());
         if let Some(total) = number("SCORE")? {
-            let run = named(&shape, if name == "SCOREX" { "extended score" } else { "score" }, is_invalid);
+            let run = named(&template, if name == "SCOREX" { "extended score" } else { "score" }, is_invalid);
             add(reading, score(run, total, number("BW")?.map(|gib| gib * GIB), number("MD")?.map(|kilo| kilo * 1e3)));
         } else if let Some(value) = number("score")?.filter(|_| name != "timestamp") {
-            let mut run = named(&shape, name, is_invalid);
+            let mut run = named(&template, name, is_invalid);
             let programs = [("ior", ior::OPTIONS), ("mdtest", mdtest::OPTIONS), ("mdworkbench", md_workbench::OPTIONS)];
             let known = programs.into_iter().find(|(program, _)| name.starts_with(program));
             if let (Some(command), Some((_, known))) = (setting(&section, "exe"), known) {

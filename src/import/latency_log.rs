@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::table::Sheet;
-use super::{Reading, Run, Source};
+use super::{Reading, Run, ToolOutput};
 use crate::stats;
 use crate::units::{Metric, Statistic};
 
@@ -13,7 +13,7 @@ const HEAD: usize = 1024;
 const OPERATIONS: &[(&str, bool)] =
     &[("precreate", true), ("cleanup", true), ("create", true), ("delete", true), ("read", false), ("stat", false)];
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("md-workbench");
     // Only the start is searched. fio's output has the same word further on, and parsing each of its files as a table
     // would double the time to read them.

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::ior::options::Kind::{Amount, IgnoredSwitch, IgnoredValue, Setting, Switch};
-use super::ior::options::{self, Known};
+use super::ior::options::OptionKind::{Amount, IgnoredSwitch, IgnoredValue, Setting, Switch};
+use super::ior::options::{self, KnownOption};
 use super::scan::{self, MIB, Section, Span};
-use super::{Reading, Run, Source};
+use super::{Reading, Run, ToolOutput};
 use crate::units::{Metric, Statistic};
 
-pub const OPTIONS: &[Known] = &[
+pub const OPTIONS: &[KnownOption] = &[
     ('1', "run-precreate", Switch),
     ('2', "run-benchmark", Switch),
     ('3', "run-cleanup", Switch),
@@ -40,7 +40,7 @@ pub const OPTIONS: &[Known] = &[
     (' ', "start-item", IgnoredValue),
 ];
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("md-workbench");
     if [" obj/s", "MD-REAL-IO", "MD-Workbench"].iter().any(|mark| source.text.contains(mark)) {
         for section in scan::sections(source.text, &["Args:", "MD-"]) {
@@ -51,22 +51,22 @@ pub fn read(source: &Source) -> Result<Reading> {
 }
 
 fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
-    let mut shape = Run::new("md-workbench", None, 0);
+    let mut template = Run::new("md-workbench", None, 0);
     let title = section.field("MD-");
     let version = title.and_then(|title| title.after("version:"));
-    shape.fact("md-workbench version", version.map(|rest| rest.until(")").excerpt()));
-    shape.param("processes", section.field("Nodemap").map(|map| map.len()));
+    template.fact("md-workbench version", version.map(|rest| rest.until(")").excerpt()));
+    template.param("processes", section.field("Nodemap").map(|map| map.len()));
     if let Some(command) = section.field("Args:") {
-        options::declare(&mut shape, command, OPTIONS)?;
+        options::declare(&mut template, command, OPTIONS)?;
     } else if let Some(title) = title {
-        shape.amount("working set", title.number_after("workingset size:", "MiB")?.map(|mib| format!("{mib} MiB")));
+        template.amount("working set", title.number_after("workingset size:", "MiB")?.map(|mib| format!("{mib} MiB")));
     }
 
     let first = reading.runs.len();
     let mut number = reading.runs.last().map_or(0, |run| run.number) + 1;
     let mut seen = HashSet::new();
     for line in &section.lines {
-        let Some(mut run) = phase(*line, &shape)? else { continue };
+        let Some(mut run) = phase(*line, &template)? else { continue };
         let cell = (run.phase.clone(), run.params.get("waiting-time").cloned());
         if seen.contains(&cell) {
             seen = HashSet::new();
@@ -86,7 +86,7 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     Ok(())
 }
 
-fn phase(line: Span, shape: &Run) -> Result<Option<Run>> {
+fn phase(line: Span, template: &Run) -> Result<Option<Run>> {
     let name = match line.split([' ', '\t', ':']).next() {
         Some("precreate" | "Precreate") => "precreate",
         Some("benchmark" | "Benchmark") => "benchmark",
@@ -97,8 +97,8 @@ fn phase(line: Span, shape: &Run) -> Result<Option<Run>> {
     let Some(objects) = unit.map(|unit| line.number_before(unit)).transpose()?.flatten() else {
         return if line.contains("process max:") { Err(line.error("it has no rate in obj/s")) } else { Ok(None) };
     };
-    let is_read_only = name == "benchmark" && shape.params.contains_key("read-only");
-    let mut run = Run { phase: Some(name.into()), wrote: !is_read_only, ..shape.clone() };
+    let is_read_only = name == "benchmark" && template.params.contains_key("read-only");
+    let mut run = Run { phase: Some(name.into()), wrote: !is_read_only, ..template.clone() };
     run.amount("read-only", is_read_only.then_some(1));
     run.seconds = line.number_after("process max:", "s")?;
     run.amount("waiting-time", line.number_after("waiting_factor:", "")?);

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::ior::options::Kind::{Amount, IgnoredSwitch, IgnoredValue, Setting, Switch};
-use super::ior::options::{self, Known};
+use super::ior::options::OptionKind::{Amount, IgnoredSwitch, IgnoredValue, Setting, Switch};
+use super::ior::options::{self, KnownOption};
 use super::scan::{self, Section, Span};
-use super::{Reading, Run, Source};
+use super::{Reading, Run, ToolOutput};
 use crate::units::Metric;
 
 /// mdtest's options. Where mdtest has only a letter, the name is abperf's own.
-pub const OPTIONS: &[Known] = &[
+pub const OPTIONS: &[KnownOption] = &[
     ('a', "api", Setting),
     ('b', "branches", Amount),
     ('B', "no-barriers", Setting),
@@ -62,7 +62,7 @@ const KINDS: &[&str] = &["Directory", "File", "Tree"];
 const OPERATIONS: &[(&str, bool)] =
     &[("creation", true), ("stat", false), ("read", false), ("rename", true), ("removal", true)];
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("mdtest");
     let has = |text: &str| source.text.contains(text);
     if has("total task(s)") || (has("SUMMARY") && has("Tree creation")) {
@@ -74,13 +74,13 @@ pub fn read(source: &Source) -> Result<Reading> {
 }
 
 fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
-    let mut shape = Run::new("mdtest", None, 0);
+    let mut template = Run::new("mdtest", None, 0);
     let launch = section.line_with("total task(s)");
     let command = section.field("Command line used");
-    shape.fact("mdtest version", section.field("mdtest-").map(|rest| rest.until(" ").excerpt()));
-    shape.param("nodes", launch.map(|line| line.number_before("node(s)")).transpose()?.flatten());
+    template.fact("mdtest version", section.field("mdtest-").map(|rest| rest.until(" ").excerpt()));
+    template.param("nodes", launch.map(|line| line.number_before("node(s)")).transpose()?.flatten());
     if let Some(command) = command {
-        options::declare(&mut shape, command, OPTIONS)?;
+        options::declare(&mut template, command, OPTIONS)?;
     }
 
     let first = reading.runs.len();
@@ -89,8 +89,8 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     let mut is_time = false;
     for line in section.lines.iter().copied() {
         if let Some((tasks, items)) = line.around(" tasks, ").filter(|(tasks, _)| tasks.count().is_ok()) {
-            shape.param("tasks", Some(tasks.count()?));
-            shape.amount("work", command.is_none().then(|| items.excerpt()));
+            template.param("tasks", Some(tasks.count()?));
+            template.amount("work", command.is_none().then(|| items.excerpt()));
             tables = 0;
         } else if line.starts_with("SUMMARY") {
             // A second table is of seconds, whatever its heading says.
@@ -98,7 +98,7 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
             tables += 1;
             if tables == 1 {
                 group = reading.runs.len();
-                shape.number = reading.runs.last().map_or(0, |run| run.number) + 1;
+                template.number = reading.runs.last().map_or(0, |run| run.number) + 1;
             }
         } else if tables > 0
             && let Some((phase, wrote, mean)) = row(line)?
@@ -112,7 +112,7 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
                 None if tables == 1 => {
                     let values = vec![(if is_time { Metric::time("time") } else { Metric::operations() }, mean)];
                     let seconds = is_time.then_some(mean);
-                    reading.runs.push(Run { phase: Some(phase), values, seconds, wrote, ..shape.clone() });
+                    reading.runs.push(Run { phase: Some(phase), values, seconds, wrote, ..template.clone() });
                 }
                 _ => {}
             }

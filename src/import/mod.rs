@@ -26,9 +26,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use fio::{
-    Job as FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as fio_is_paced, total as fio_values,
-};
+pub use fio::{FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as fio_is_paced, total as fio_values};
 pub use sides::gather;
 pub use table::Columns;
 
@@ -41,7 +39,7 @@ const LARGEST: u64 = 128 << 20;
 const TABLE: &str = "table";
 
 /// A reader returns nothing for text that is not its tool's, and an error for text that is but cannot be read.
-type Reader = fn(&Source) -> Result<Reading>;
+type Reader = fn(&ToolOutput) -> Result<Reading>;
 
 static READERS: &[Reader] = &[
     fio::read,
@@ -56,7 +54,7 @@ static READERS: &[Reader] = &[
     latency_log::read,
 ];
 
-pub struct Source<'a> {
+pub struct ToolOutput<'a> {
     /// The file's name, where there is one.
     pub name: &'a str,
     pub text: &'a str,
@@ -101,7 +99,7 @@ pub struct Run {
     /// The non-zero status with which the command ended every time. Such a run is also `invalid`, unless all the sides
     /// of a comparison ended with that status.
     pub exit_status: Option<i64>,
-    pub signs: Vec<Sign>,
+    pub inferred: Vec<InferredParam>,
     /// If a tool writes one run into several files, the copies have the same identity, and only one is counted.
     pub identity: Option<String>,
 }
@@ -109,7 +107,7 @@ pub struct Run {
 /// A parameter that the tool does not print, such as a block size, estimated from the run's results. It keeps two runs
 /// apart only if their ranges do not overlap.
 #[derive(Clone, Debug)]
-pub struct Sign {
+pub struct InferredParam {
     pub name: &'static str,
     pub text: String,
     /// The true value lies in this range, however noisy the run was.
@@ -209,11 +207,11 @@ impl Reading {
 }
 
 /// Everything that any reader finds in some text.
-pub fn recognise(source: &Source) -> Result<Reading> {
+pub fn recognise(source: &ToolOutput) -> Result<Reading> {
     // A CI log has colours, and text that was copied from a page has spaces that do not break.
-    let is_dressed = source.text.contains('\x1B') || source.text.contains('\u{A0}');
-    let plain = is_dressed.then(|| console::strip_ansi_codes(source.text).replace('\u{A0}', " "));
-    let source = &Source { text: plain.as_deref().unwrap_or(source.text), ..*source };
+    let has_markup = source.text.contains('\x1B') || source.text.contains('\u{A0}');
+    let plain = has_markup.then(|| console::strip_ansi_codes(source.text).replace('\u{A0}', " "));
+    let source = &ToolOutput { text: plain.as_deref().unwrap_or(source.text), ..*source };
     let mut all = Reading::default();
     for reader in READERS {
         let mut reading = reader(source)?;
@@ -274,7 +272,7 @@ fn read_unnamed(path: &Path, columns: &Columns) -> Result<Reading> {
     ensure!(bytes.len() as u64 <= LARGEST, too_large());
 
     let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let source = Source { name: &path.file_name().unwrap_or_default().to_string_lossy(), text: &text };
+    let source = ToolOutput { name: &path.file_name().unwrap_or_default().to_string_lossy(), text: &text };
     let reading = recognise(&source)?;
     if !reading.tool.is_empty() {
         return Ok(reading);

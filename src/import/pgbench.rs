@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::scan::{self, Section, Span};
-use super::{Reading, Run, Sign, Source};
+use super::{InferredParam, Reading, Run, ToolOutput};
 use crate::units::Metric;
 
 const PROCESSED: &str = "number of transactions actually processed";
@@ -14,7 +14,7 @@ const SHORTFALL: f64 = 0.1;
 const MOST_SCRIPTS: usize = 128;
 
 /// What became of a run's transactions.
-struct Counts {
+struct TransactionCounts {
     done: f64,
     /// The number that `--transactions` asked for, if it was given.
     asked: Option<f64>,
@@ -22,7 +22,7 @@ struct Counts {
     skipped: f64,
 }
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("pgbench");
     if !source.text.contains(PROCESSED) && !source.text.contains(" tps, lat ") {
         return Ok(reading);
@@ -67,7 +67,7 @@ fn add_summary(run: &mut Run, section: &Section, reading: &mut Reading) -> Resul
     run.add(Metric::mean_latency(), latency.transpose()?.filter(|mean| *mean > 0.0));
     run.add(Metric::rate("transactions/s with connecting"), tps("(including connections")?);
 
-    let Some(counts) = Counts::of(section)? else { return Ok(()) };
+    let Some(counts) = TransactionCounts::of(section)? else { return Ok(()) };
     run.seconds = run.seconds.or((rate > 0.0).then(|| counts.done / rate));
     if counts.failed > 0.0 {
         run.add_extra(Metric::cost("failed transactions"), Some(counts.failed));
@@ -134,7 +134,7 @@ fn scripts(section: &Section) -> Result<Vec<String>> {
     Ok(if scripts.len() > 1 { scripts } else { Vec::from_iter(section.field("transaction type").map(Span::excerpt)) })
 }
 
-impl Counts {
+impl TransactionCounts {
     fn of(section: &Section) -> Result<Option<Self>> {
         let Some(processed) = section.field(PROCESSED) else { return Ok(None) };
         let share = |start: &str| section.field(start).map_or(Ok(0), |text| text.until("(").count());
@@ -154,7 +154,7 @@ impl Counts {
 /// Checks a run at a fixed rate. pgbench does not print its `--rate`, and falls short of it by skipping transactions or
 /// by starting them later and later. A run that ends a tenth of its length behind its schedule has missed a tenth of
 /// its rate.
-fn pace(run: &mut Run, rate: f64, counts: &Counts, mean_lag: f64, max_lag: f64) {
+fn pace(run: &mut Run, rate: f64, counts: &TransactionCounts, mean_lag: f64, max_lag: f64) {
     run.is_paced = true;
     run.amount("rate", Some("limited"));
     let missed = 1.0 - counts.done / counts.offered();
@@ -172,7 +172,7 @@ fn pace(run: &mut Run, rate: f64, counts: &Counts, mean_lag: f64, max_lag: f64) 
         let doubt = 4.0 / counts.offered().sqrt() + 0.01;
         let lag = run.seconds.map_or(0.0, |seconds| behind / seconds);
         let range = offered * (1.0 - doubt).max(0.0)..=offered * (1.0 + doubt) / (1.0 - lag).max(0.0);
-        run.signs.push(Sign { name: "rate", text: format!("about {offered:.0}/s"), range });
+        run.inferred.push(InferredParam { name: "rate", text: format!("about {offered:.0}/s"), range });
     }
 }
 

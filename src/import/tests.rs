@@ -14,7 +14,7 @@ fn recorded(name: &str) -> String {
 }
 
 fn reading(text: &str) -> Reading {
-    recognise(&Source { name: "latency-read.csv", text }).unwrap()
+    recognise(&ToolOutput { name: "latency-read.csv", text }).unwrap()
 }
 
 /// The values of one metric in one phase, run by run.
@@ -144,7 +144,7 @@ fn a_latency_file_is_one_run() {
 fn output_that_is_cut_short_is_never_a_good_run() {
     for name in ["fio.json", "fio-normal.txt", "ior.json", "sysbench-fileio.txt", "pgbench.txt"] {
         let text = recorded(name);
-        let found = recognise(&Source { name, text: &text[..text.len() * 6 / 10] });
+        let found = recognise(&ToolOutput { name, text: &text[..text.len() * 6 / 10] });
         assert!(found.is_err() || found.is_ok_and(|found| found.has_failure() && found.runs.is_empty()), "{name}");
     }
 }
@@ -184,7 +184,7 @@ proptest! {
         }
         let text = String::from_utf8_lossy(&bytes);
         let table = table::read(&text, &Columns { by: Some(Vec::new()), ..Columns::default() }).ok().flatten();
-        for run in recognise(&Source { name: "", text: &text }).into_iter().chain(table).flat_map(|reading| reading.runs) {
+        for run in recognise(&ToolOutput { name: "", text: &text }).into_iter().chain(table).flat_map(|reading| reading.runs) {
             prop_assert!(run.values.iter().all(|(_, value)| value.is_finite() && *value >= 0.0), "{run:?}");
         }
     }

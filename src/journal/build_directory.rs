@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Directory, Journal, Restored, Scratch, processes};
+use super::{Journal, Restored, Scratch, ScratchDirectory, processes};
 
 pub const SWEEPER_ROLE: &str = "__sweeper";
 
 pub struct BuildDirectory {
-    directory: Directory,
+    directory: ScratchDirectory,
     journal: Journal,
     sweeper: Child,
 }
@@ -43,14 +43,14 @@ impl BuildDirectory {
     }
 
     /// Ends the processes that a build left running, which would disturb the trials.
-    pub fn quieten(&self) {
+    pub fn end_leftovers(&self) {
         processes::end_marked(&self.journal.token());
     }
 }
 
 impl Drop for BuildDirectory {
     fn drop(&mut self) {
-        self.quieten();
+        self.end_leftovers();
         if self.journal.replay(&mut Restored::default()).is_ok() {
             let _ = self.sweeper.kill().and_then(|()| self.sweeper.wait());
         }

@@ -10,8 +10,8 @@ use nix::errno::Errno;
 use nix::mount::{MntFlags, umount2};
 use serde::{Deserialize, Serialize};
 
-use super::knob::Saved;
-use super::shell::Script;
+use super::knob::SavedKnob;
+use super::shell::ShellScript;
 
 /// How long the kernel may take to let go of a mount or a cgroup whose processes have ended.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -25,9 +25,9 @@ pub enum Change {
     /// A mount in the guardian's namespace. Its loop device clears itself when it goes.
     Mount(OsString),
     Cgroup(OsString),
-    Knob(Saved),
+    Knob(SavedKnob),
     /// The user's `setup`, which the user's `teardown` undoes.
-    Setup(Script),
+    Setup(ShellScript),
     /// Something on another server, which one of abperf's hidden commands removes.
     Elsewhere {
         what: String,

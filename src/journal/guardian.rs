@@ -69,7 +69,7 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
 
     let _lock = holds.machine.then(lock_machine).transpose()?;
     if holds.lease {
-        super::State::begin_visit()?;
+        super::StateDirectory::begin_visit()?;
     }
     let earlier = super::restore()?;
     earlier.undone.iter().for_each(|what| say(&format!("cleaned up after an earlier run: {what}")));
@@ -94,7 +94,7 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
     report_failures(&restored);
     if holds.lease {
         // An empty directory that stays is no reason to fail a run.
-        let _ = super::State::end_visit();
+        let _ = super::StateDirectory::end_visit();
     }
     watched
 }

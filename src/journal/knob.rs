@@ -39,14 +39,14 @@ pub fn write(path: &Path, text: &str) -> io::Result<()> {
 
 /// The original values of a knob, and of the other knobs that the kernel changes with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Saved {
+pub struct SavedKnob {
     knobs: Vec<(PathBuf, String)>,
     /// The kind and identity of the namespace that the knob belongs to. The same path is another
     /// knob in another namespace.
     namespace: Option<(String, PathBuf)>,
 }
 
-impl Saved {
+impl SavedKnob {
     pub fn of(path: &Path, moved: &[PathBuf]) -> io::Result<Self> {
         let others = moved.iter().filter_map(|path| Some((path.clone(), content(path).ok()?)));
         let knobs = [(path.to_owned(), content(path)?)].into_iter().chain(others).collect();

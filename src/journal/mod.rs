@@ -26,13 +26,13 @@ use serde::{Deserialize, Serialize};
 pub use build_directory::{BuildDirectory, SWEEPER_ROLE, sweep};
 pub use change::Change;
 pub use removal::remove_tree;
-pub use scratch::{Directory, Scratch};
-use state::State;
+pub use scratch::{Scratch, ScratchDirectory};
+use state::StateDirectory;
 
 const EXTENSION: &str = "journal";
 
 #[derive(Serialize, Deserialize)]
-enum Line {
+enum JournalLine {
     Made { id: u64, boot: String, change: Change },
     Undone { id: u64 },
 }
@@ -60,7 +60,7 @@ pub struct Restored {
 
 impl Journal {
     pub fn create() -> Result<Self> {
-        let state = State::lock()?;
+        let state = StateDirectory::lock()?;
         let path = state.path().join(format!("{:016x}.{EXTENSION}", rand::random::<u64>()));
         let created = File::options().append(true).create_new(true).mode(0o600).open(&path);
         created.with_context(|| format!("cannot create the journal {}", path.display()))?;
@@ -82,13 +82,13 @@ impl Journal {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
         let durable = change.outlives_boot();
-        self.append(&Line::Made { id, boot: boot_id(), change: change.clone() })
+        self.append(&JournalLine::Made { id, boot: boot_id(), change: change.clone() })
             .and_then(|()| Ok(if durable { self.file.sync_data() } else { Ok(()) }?))
             .with_context(|| format!("cannot write the journal {}", self.path.display()))?;
         Ok(Undo { journal: self.clone(), id, change: Some(change) })
     }
 
-    fn append(&self, line: &Line) -> Result<()> {
+    fn append(&self, line: &JournalLine) -> Result<()> {
         // The newline comes first, so that a line cut short by a full disk spoils only itself.
         Ok((&*self.file).write_all(format!("\n{}", serde_json::to_string(line)?).as_bytes())?)
     }
@@ -99,8 +99,8 @@ impl Journal {
         // A line that does not parse was cut short, and so its change was never made.
         for line in fs::read(&self.path)?.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice) {
             match line {
-                Line::Made { id, boot, change } => outstanding.insert(id, (boot, change)),
-                Line::Undone { id } => outstanding.remove(&id),
+                JournalLine::Made { id, boot, change } => outstanding.insert(id, (boot, change)),
+                JournalLine::Undone { id } => outstanding.remove(&id),
             };
         }
         let mut is_finished = true;
@@ -125,7 +125,7 @@ impl Journal {
         let undone = change.undo();
         if undone.is_ok() || !change.is_worth_retrying() {
             // Undoing twice is harmless, so a full disk need not fail this.
-            let _ = self.append(&Line::Undone { id });
+            let _ = self.append(&JournalLine::Undone { id });
         }
         undone
     }
@@ -153,7 +153,7 @@ impl Drop for Undo {
 
 /// Ends the processes and undoes the changes of this user's runs that were killed with their guardians.
 pub fn restore() -> Result<Restored> {
-    let state = State::lock()?;
+    let state = StateDirectory::lock()?;
     let mut restored = Restored::default();
     for entry in fs::read_dir(state.path())? {
         let path = entry?.path();

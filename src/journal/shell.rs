@@ -17,7 +17,7 @@ const QUOTED_LINES: usize = 3;
 
 /// One of the user's shell commands, with all that it takes to run it from another process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Script {
+pub struct ShellScript {
     pub name: String,
     pub text: String,
     pub dir: OsString,
@@ -25,7 +25,7 @@ pub struct Script {
     pub timeout: Duration,
 }
 
-impl Script {
+impl ShellScript {
     /// Runs the script. Any other child of the caller that ends meanwhile is reaped, such as a daemon that the script
     /// stops.
     pub fn run(&self) -> Result<String> {

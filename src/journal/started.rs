@@ -13,12 +13,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::state::{self, State};
+use super::state::{self, StateDirectory};
 use crate::plan::Plan;
 
 const EXTENSION: &str = "plan";
-/// The prefix of the files that hold a [`Notebook`].
-const NOTEBOOK: &str = "search-";
+/// The prefix of the files that hold a [`SavedProgress`].
+const PROGRESS_PREFIX: &str = "search-";
 /// A record holds the plan's credentials, so it is not kept for ever.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
@@ -31,11 +31,11 @@ pub struct Started {
     /// The directory that the plan's relative paths start from.
     pub dir: OsString,
     /// The patch series, if the variants are revisions. `plan` then has no variants, and `resume` builds them again.
-    pub series: Option<Series>,
+    pub series: Option<RevisionSeries>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Series {
+pub struct RevisionSeries {
     pub repository: PathBuf,
     pub range: String,
     pub build: Option<String>,
@@ -43,15 +43,15 @@ pub struct Series {
 
 /// The saved progress of a task that a later run may take up, such as a bisection. Its file is named after a hash of
 /// the task's identity, so the same task finds it again.
-pub struct Notebook {
+pub struct SavedProgress {
     path: PathBuf,
 }
 
-impl Notebook {
+impl SavedProgress {
     pub fn open(identity: &impl Serialize) -> Result<Self> {
         let digits: String =
             Sha256::digest(serde_json::to_vec(identity)?)[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { path: State::lock()?.path().join(format!("{NOTEBOOK}{digits}.{EXTENSION}")) })
+        Ok(Self { path: StateDirectory::lock()?.path().join(format!("{PROGRESS_PREFIX}{digits}.{EXTENSION}")) })
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
@@ -60,7 +60,7 @@ impl Notebook {
     }
 
     pub fn write(&self, notes: &impl Serialize) -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(State::lock()?.path())?;
+        let mut file = tempfile::NamedTempFile::new_in(StateDirectory::lock()?.path())?;
         file.write_all(&serde_json::to_vec(notes)?).and_then(|()| file.as_file().sync_all())?;
         Ok(file.persist(&self.path).map(drop)?)
     }
@@ -81,11 +81,11 @@ pub fn new_id() -> String {
 
 impl Started {
     pub fn save(&self, id: &str) -> Result<Claim> {
-        let state = State::lock()?;
+        let state = StateDirectory::lock()?;
         for entry in fs::read_dir(state.path())?.flatten() {
             let age =
                 entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-            let is_own = ["", NOTEBOOK].iter().any(|prefix| state::is_own(&entry.path(), prefix, 32, EXTENSION));
+            let is_own = ["", PROGRESS_PREFIX].iter().any(|prefix| state::is_own(&entry.path(), prefix, 32, EXTENSION));
             if age > Some(KEPT_FOR) && is_own {
                 let _ = fs::remove_file(entry.path());
             }
@@ -104,7 +104,7 @@ impl Started {
     pub fn find(id: &str) -> Result<(Self, Claim)> {
         let unknown = "this user did not start it on this machine in the last 30 days, and only such a plan is run";
         ensure!(id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()), unknown);
-        let file = match File::open(State::lock()?.path().join(id).with_extension(EXTENSION)) {
+        let file = match File::open(StateDirectory::lock()?.path().join(id).with_extension(EXTENSION)) {
             Err(error) if error.kind() == ErrorKind::NotFound => bail!(unknown),
             file => file?,
         };

@@ -14,12 +14,12 @@ const VARIABLE: &str = "ABPERF_STATE_DIR";
 const VISIT: &str = "made-for-a-visit";
 
 /// The user's state directory, locked against other runs while this value lives.
-pub struct State {
+pub struct StateDirectory {
     path: PathBuf,
     _lock: File,
 }
 
-impl State {
+impl StateDirectory {
     pub fn lock() -> Result<Self> {
         let path = location()?;
         let lock = open(&path).with_context(|| {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{ALL, Images, Launch};
 use crate::facts::{ProcessView, Storage};
-use crate::journal::{Change, Directory, Scratch, Undo};
+use crate::journal::{Change, Scratch, ScratchDirectory, Undo};
 use crate::plan::Keys;
 use crate::record::Facts;
 
@@ -30,7 +30,7 @@ pub struct AppliedSettings<'a> {
     pub(super) known: Facts,
     pub(super) undo: Vec<Undo>,
     pub(super) teardown: Option<Undo>,
-    pub(super) mount_point: Option<Directory>,
+    pub(super) mount_point: Option<ScratchDirectory>,
 }
 
 impl<'a> AppliedSettings<'a> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{AppliedSettings, Demands, Setting, SettingResources};
 use crate::facts::Storage;
 use crate::journal::Change;
-use crate::journal::shell::Script;
+use crate::journal::shell::ShellScript;
 use crate::plan::{Key, Keys, Kind};
 
 const TIMEOUT: Duration = Duration::from_secs(3600);
@@ -20,12 +20,12 @@ const KEYS: &[Key] = &[
 
 pub struct Hooks;
 
-fn script(settings: &AppliedSettings, name: &str) -> Result<Option<Script>> {
+fn script(settings: &AppliedSettings, name: &str) -> Result<Option<ShellScript>> {
     if settings.keys.get(name).is_none() {
         return Ok(None);
     }
     let named = settings.keys.family("env.").map(|(name, value)| (name.to_owned(), value.into()));
-    Ok(Some(Script {
+    Ok(Some(ShellScript {
         name: name.into(),
         text: settings.keys.text(name).into(),
         dir: std::env::current_dir()?.into(),

@@ -10,7 +10,7 @@ use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, differs,
 use crate::facts::{self, Device, ProcessView, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
-use crate::journal::knob::{self, Saved};
+use crate::journal::knob::{self, SavedKnob};
 use crate::plan::{Conflict, Key, Keys, Kind, suggest};
 use crate::record::Facts;
 
@@ -134,7 +134,7 @@ fn survey(key: &str, value: &str, asked: &Asked) -> Result<()> {
         .map_err(|errno| anyhow!("it needs root to write {}: {}", path.display(), errno.desc()))?;
 
     let moved = moved_by(&path);
-    let saved = Saved::of(&path, &moved).with_context(|| format!("cannot read {}", path.display()))?;
+    let saved = SavedKnob::of(&path, &moved).with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(saved.is_one_line(), "{} holds more than one value", path.display());
     // Writing even the present value of a knob that moves others would change them.
     if let Some(Err(error)) = (asked.holds.machine && moved.is_empty()).then(|| saved.rehearse()) {
@@ -174,7 +174,7 @@ impl Setting for Knobs {
         for (key, asked) in ordered(settings.keys) {
             let path = path_of(&key, settings.storage.disk()).context(key.clone())?;
             let is_number = facts::value(&path).is_some_and(|now| now.starts_with(|c: char| c.is_ascii_digit()));
-            settings.record(resources, Change::Knob(Saved::of(&path, &moved_by(&path))?))?;
+            settings.record(resources, Change::Knob(SavedKnob::of(&path, &moved_by(&path))?))?;
             let written =
                 knob::write(&path, &(if is_number { values::for_kernel(&asked) } else { asked.clone() } + "\n"));
             written.with_context(|| format!("the kernel refuses {key}={asked}"))?;

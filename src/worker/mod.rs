@@ -26,7 +26,7 @@ pub use trial_process::serve as serve_as_trial_process;
 use self::rounds::{FactCollector, Templates};
 use self::survey::Surveyed;
 use crate::journal::guardian::Holds;
-use crate::journal::{Directory, Journal, Scratch, processes};
+use crate::journal::{Journal, Scratch, ScratchDirectory, processes};
 use crate::observe::stacks::Symbols;
 use crate::plan::Catalogue;
 use crate::protocol::{self, HEARTBEAT, Reply, Request};
@@ -43,7 +43,7 @@ struct Worker {
     holds: Holds,
     points: Rc<[Surveyed]>,
     /// Data that has been loaded, for the trials that share it.
-    shared: HashMap<String, Rc<Directory>>,
+    shared: HashMap<String, Rc<ScratchDirectory>>,
     templates: Templates,
     resources: SettingResources,
     fact_collector: FactCollector,

@@ -43,7 +43,7 @@ pub struct Limits {
 }
 
 #[derive(Default)]
-struct Histogram {
+struct OperationHistogram {
     operation: String,
     mean: Option<f64>,
     percentiles: Vec<(f64, f64)>,
@@ -94,7 +94,7 @@ pub fn read(line: Span, below: &[Span], header: &Run, limits: Limits, reading: &
     run.add(Metric::mean_latency(), if run.is_paced { unhindered } else { Some(micros / 1e6) });
     run.add(Metric::bandwidth(), bandwidth.filter(|bytes| *bytes > 0.0));
     run.add_extra(Metric::time("elapsed time"), run.seconds);
-    for Histogram { operation, percentiles, .. } in &histograms {
+    for OperationHistogram { operation, percentiles, .. } in &histograms {
         for (percent, seconds) in percentiles {
             let statistic = Statistic::Percentile(*percent);
             let metric = match histograms.len() {
@@ -131,14 +131,17 @@ fn refined(rate: f64, exact: f64) -> f64 {
 }
 
 /// A benchmark that reads and writes has a histogram for each, in no fixed order.
-fn histograms(lines: &[Span]) -> Result<Vec<Histogram>> {
-    let mut histograms: Vec<Histogram> = Vec::new();
+fn histograms(lines: &[Span]) -> Result<Vec<OperationHistogram>> {
+    let mut histograms: Vec<OperationHistogram> = Vec::new();
     let mut is_open = false;
     for line in lines {
         if let Some(operation) = line.without_prefix("Microseconds per") {
             is_open = histograms.len() < MOST_HISTOGRAMS;
             if is_open {
-                histograms.push(Histogram { operation: operation.until(":").excerpt(), ..Histogram::default() });
+                histograms.push(OperationHistogram {
+                    operation: operation.until(":").excerpt(),
+                    ..OperationHistogram::default()
+                });
             }
         } else if let Some(histogram) = histograms.last_mut().filter(|_| is_open) {
             if line.starts_with("Count:") {

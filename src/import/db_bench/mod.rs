@@ -6,16 +6,16 @@ mod phases;
 use anyhow::Result;
 
 use self::benchmark::Limits;
-use self::phases::Step;
+use self::phases::ListedRun;
 use super::scan::{self, Section, Span};
-use super::{Reading, Run, Source};
+use super::{Reading, Run, ToolOutput};
 
 /// Parts of the lines in which db_bench says that an operation failed.
 const ERRORS: &[&str] = &["put error:", "get error:", "del error:", "merge error:", "open error:", "returned an error"];
 /// The starts of the lines of benchmarks that change the database and print no result.
 const SILENT_STEPS: &[&str] = &["flush memtable", "waitforcompaction(", "compact0", "compact1"];
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("db_bench");
     if source.text.contains(" micros/op") || source.text.contains("Memtablerep:") {
         for section in scan::sections(source.text, &["RocksDB:", "LevelDB:", "Keys:"]) {
@@ -31,7 +31,7 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
         lines.iter().find(|line| ERRORS.iter().any(|error| line.contains(error))).map(|line| line.excerpt())
     };
     let (header, limits) = header(section)?;
-    let mut steps = Vec::new();
+    let mut listed = Vec::new();
     let mut warm_ups = 0;
     let mut previous = 0;
     for (index, start) in starts.iter().copied().enumerate() {
@@ -51,13 +51,13 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
             }
             run.invalid = None;
         }
-        let follows_change = before.iter().any(|line| SILENT_STEPS.iter().any(|step| line.starts_with(step)));
-        steps.push(Step { run, follows_change });
+        let follows_change = before.iter().any(|line| SILENT_STEPS.iter().any(|one| line.starts_with(one)));
+        listed.push(ListedRun { run, follows_change });
     }
 
     let has_header = section.field("Entries:").is_some();
     let before = reading.runs.last().map_or(0, |run| run.number);
-    reading.runs.extend(phases::arrange(steps, has_header, before));
+    reading.runs.extend(phases::arrange(listed, has_header, before));
     // RocksDB names its database as each benchmark starts.
     let rest = &section.lines[previous..];
     if let Some(why) = fault(rest).filter(|_| has_header) {

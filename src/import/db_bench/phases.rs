@@ -8,7 +8,7 @@ use crate::import::Run;
 /// In lines without a header, the search for a repeating list of benchmarks stops at this length.
 const LONGEST_LIST: usize = 64;
 
-pub struct Step {
+pub struct ListedRun {
     /// The run's phase is the name of its benchmark.
     pub run: Run,
     /// Whether a benchmark that prints no result changed the database just before it.
@@ -17,13 +17,13 @@ pub struct Step {
 
 /// Names the runs of one section, and numbers them from `before` + 1. Lines without a header may have been picked from
 /// many starts of db_bench.
-pub fn arrange(steps: Vec<Step>, has_header: bool, before: u32) -> Vec<Run> {
-    let names: Vec<Option<String>> = steps.iter().map(|step| step.run.phase.clone()).collect();
+pub fn arrange(listed: Vec<ListedRun>, has_header: bool, before: u32) -> Vec<Run> {
+    let names: Vec<Option<String>> = listed.iter().map(|one| one.run.phase.clone()).collect();
     let length = if has_header { names.len() } else { period(&names) };
     let mut places: HashMap<&Option<String>, u32> = HashMap::new();
     let mut samples: HashMap<Option<String>, u32> = HashMap::new();
     let mut runs = Vec::new();
-    for (index, Step { mut run, follows_change }) in steps.into_iter().enumerate() {
+    for (index, ListedRun { mut run, follows_change }) in listed.into_iter().enumerate() {
         let is_first = index % length == 0;
         if is_first {
             places.clear();

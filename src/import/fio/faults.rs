@@ -1,6 +1,6 @@
 //! The messages by which fio shows that a run failed. An interrupted run has no other sign.
 
-use super::Job;
+use super::FioEntry;
 use crate::import::scan::Span;
 
 const SIGNS: &[&str] = &[
@@ -47,8 +47,8 @@ impl Faults {
     }
 
     /// The first message that makes a report of these jobs invalid.
-    pub fn first(&self, jobs: &[Job]) -> Option<String> {
-        let fills = |job: &Job| job.options.get("fill_device").is_some_and(|on| on != "0");
+    pub fn first(&self, jobs: &[FioEntry]) -> Option<String> {
+        let fills = |job: &FioEntry| job.options.get("fill_device").is_some_and(|on| on != "0");
         self.first.clone().or(self.no_space.clone().filter(|_| !jobs.iter().any(fills)))
     }
 }

@@ -19,7 +19,7 @@ use faults::Faults;
 pub use pace::is_paced;
 pub use totals::total;
 
-use super::{Reading, Source};
+use super::{Reading, ToolOutput};
 use crate::units::parse_size;
 
 pub const SYNCHRONOUS_ENGINES: &[&str] = &["sync", "psync", "vsync", "pvsync", "pvsync2", "mmap"];
@@ -28,20 +28,20 @@ const DIRECTIONS: [&str; 4] = ["read", "write", "trim", "mixed"];
 /// The name of the entry in which a client adds up what its servers did.
 const ALL_CLIENTS: &str = "All clients";
 
-type Options = BTreeMap<String, String>;
+type FioOptions = BTreeMap<String, String>;
 
 /// What fio printed at one moment for one run.
 #[derive(Default)]
-struct Report {
+struct FioReport {
     version: Option<String>,
-    jobs: Vec<Job>,
+    jobs: Vec<FioEntry>,
     /// The error messages that fio printed beside the report.
     faults: Faults,
 }
 
 /// One entry of a report: a job, or with `group_reporting` a whole group.
 #[derive(Clone, Debug, Default)]
-pub struct Job {
+pub struct FioEntry {
     pub name: String,
     pub group: u64,
     host: Option<String>,
@@ -50,13 +50,13 @@ pub struct Job {
     pub options: BTreeMap<String, String>,
     /// All the values of each inherited option that the `[global]` sections give more than one. fio does not say
     /// which of them a job had, and `options` has the last.
-    doubtful: Options,
+    ambiguous: FioOptions,
     /// How many jobs the entry stands for, if fio says.
     members: Option<u64>,
     /// The directions in which the entry did any I/O.
-    pub directions: Vec<Direction>,
+    pub directions: Vec<DirectionStats>,
     /// The latency of `fsync` and its like, and how many were timed if fio says.
-    sync: Latency,
+    sync: FioLatency,
     syncs: Option<f64>,
     /// The deepest class of queue depth that the entry reached. fio's classes are 1, 2, 4 and so on up to 64.
     pub depth_class: Option<u64>,
@@ -65,7 +65,7 @@ pub struct Job {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Direction {
+pub struct DirectionStats {
     pub name: String,
     pub rate: f64,
     pub bandwidth: f64,
@@ -74,17 +74,17 @@ pub struct Direction {
     count: Option<f64>,
     /// The total latency includes submitting the request. The completion latency leaves that out, which flatters
     /// asynchronous engines.
-    total: Latency,
-    completion: Latency,
+    total: FioLatency,
+    completion: FioLatency,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Latency {
+struct FioLatency {
     mean: Option<f64>,
     percentiles: Vec<(f64, f64)>,
 }
 
-impl Direction {
+impl DirectionStats {
     pub fn bytes(&self) -> f64 {
         self.bandwidth * self.seconds
     }
@@ -94,19 +94,19 @@ impl Direction {
     }
 }
 
-impl Job {
+impl FioEntry {
     pub fn seconds(&self) -> f64 {
         self.directions.iter().map(|direction| direction.seconds).fold(0.0, f64::max)
     }
 
     pub fn bytes(&self) -> f64 {
-        self.directions.iter().map(Direction::bytes).sum()
+        self.directions.iter().map(DirectionStats::bytes).sum()
     }
 
     /// The options that the entry is known to have had.
-    fn sure_options(&self) -> Options {
+    fn sure_options(&self) -> FioOptions {
         let mut options = self.options.clone();
-        options.retain(|name, _| !self.doubtful.contains_key(name));
+        options.retain(|name, _| !self.ambiguous.contains_key(name));
         options
     }
 
@@ -136,7 +136,7 @@ impl Job {
 }
 
 /// Reads the entries of a fio run that abperf started. If that run failed, the error says why.
-pub fn entries(text: &str) -> Result<Vec<Job>> {
+pub fn entries(text: &str) -> Result<Vec<FioEntry>> {
     let mut reading = Reading::default();
     let report = json::reports(text, &mut reading).pop().unwrap_or_default();
     let fault = report.jobs.iter().find_map(|job| job.fault.clone());
@@ -146,7 +146,7 @@ pub fn entries(text: &str) -> Result<Vec<Job>> {
     }
 }
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("fio");
     // `--output-format` may ask for one run in several forms, of which the most exact is taken.
     let mut reports = json::reports(source.text, &mut reading);
@@ -176,15 +176,15 @@ fn version(name: &str) -> Option<String> {
 }
 
 /// Whether `later` could be the same run as `earlier`, further on: no entry has gone backwards.
-fn extends(earlier: &Report, later: &Report) -> bool {
-    let goes_on = |(old, new): (&Job, &Job)| {
+fn extends(earlier: &FioReport, later: &FioReport) -> bool {
+    let goes_on = |(old, new): (&FioEntry, &FioEntry)| {
         old.name == new.name && new.seconds() >= old.seconds() && new.bytes() >= old.bytes() * 0.999
     };
     earlier.jobs.len() <= later.jobs.len() && earlier.jobs.iter().zip(&later.jobs).all(goes_on)
 }
 
 /// The time that a report covers: its groups run one after another.
-fn duration(report: &Report) -> f64 {
+fn duration(report: &FioReport) -> f64 {
     let groups = report.jobs.chunk_by(|one, other| one.group == other.group);
-    groups.map(|group| group.iter().map(Job::seconds).fold(0.0, f64::max)).sum()
+    groups.map(|group| group.iter().map(FioEntry::seconds).fold(0.0, f64::max)).sum()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Job, Options, SYNCHRONOUS_ENGINES};
+use super::{FioEntry, FioOptions, SYNCHRONOUS_ENGINES};
 use crate::import::{Reading, Run};
 use crate::units::{parse_duration, spell_size};
 
@@ -57,7 +57,7 @@ const AMOUNTS: &[&str] = &[
 ];
 
 /// The directions in which a job does I/O, as indexes into fio's lists of reads, writes and trims.
-pub(super) fn directions(options: &Options) -> &'static [usize] {
+pub(super) fn directions(options: &FioOptions) -> &'static [usize] {
     let mode = options.get("rw").or(options.get("readwrite")).and_then(|mode| mode.split(':').next());
     match mode.map(|mode| mode.trim_start_matches("rand")) {
         Some("read") => &[0],
@@ -70,7 +70,7 @@ pub(super) fn directions(options: &Options) -> &'static [usize] {
 }
 
 /// A size as fio reads it: `4k` is 4,096 and `4KiB` is 4,000, and `kb_base=1000` swaps the two.
-pub(super) fn size(text: &str, options: &Options) -> Option<u64> {
+pub(super) fn size(text: &str, options: &FioOptions) -> Option<u64> {
     let text = text.to_ascii_lowercase();
     let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     let unit = unit.strip_suffix('b').unwrap_or(unit);
@@ -82,7 +82,7 @@ pub(super) fn size(text: &str, options: &Options) -> Option<u64> {
 }
 
 /// One spelling for a value, so that `4k` and `4096`, or `60` and `1m`, do not tell two runs apart.
-fn spelled(name: &str, value: &str, options: &Options) -> String {
+fn spelled(name: &str, value: &str, options: &FioOptions) -> String {
     let usual = match (name, value) {
         (name, _) if PLACES.contains(&name) => None,
         (_, "") => Some("1".into()),
@@ -95,14 +95,14 @@ fn spelled(name: &str, value: &str, options: &Options) -> String {
 }
 
 /// Gives `run` the options of the entries that it adds up. If they differ in an option, the run gets all its values.
-pub(super) fn describe(run: &mut Run, jobs: &[&Job], reading: &mut Reading) {
+pub(super) fn describe(run: &mut Run, jobs: &[&FioEntry], reading: &mut Reading) {
     let mut all: BTreeMap<(&str, bool), BTreeSet<String>> = BTreeMap::new();
     for job in jobs {
         let engine = job.options.get("ioengine").map_or("psync", String::as_str);
         for (name, value) in &job.options {
-            let doubt = job.doubtful.get(name);
+            let doubt = job.ambiguous.get(name);
             let mut value = doubt.cloned().unwrap_or_else(|| spelled(name, value, &job.options));
-            let is_shallow = SYNCHRONOUS_ENGINES.contains(&engine) && !job.doubtful.contains_key("ioengine");
+            let is_shallow = SYNCHRONOUS_ENGINES.contains(&engine) && !job.ambiguous.contains_key("ioengine");
             if name == "iodepth" && value != "1" && is_shallow {
                 if reading.notes.len() < MOST_NOTES {
                     reading.note(format!("{engine} ignores iodepth={value}: the depth was 1"));
@@ -130,10 +130,10 @@ mod tests {
 
     #[test]
     fn a_size_means_what_it_means_to_fio() {
-        let swapped = Options::from([("kb_base".into(), "1000".into())]);
+        let swapped = FioOptions::from([("kb_base".into(), "1000".into())]);
         for (text, usual, other) in [("4k", 4096, 4000), ("4KB", 4096, 4000), ("4KiB", 4000, 4096), ("512b", 512, 512)]
         {
-            assert_eq!((size(text, &Options::new()), size(text, &swapped)), (Some(usual), Some(other)), "{text}");
+            assert_eq!((size(text, &FioOptions::new()), size(text, &swapped)), (Some(usual), Some(other)), "{text}");
         }
         for text in ["", "k", "50%", "813z", "4k,8k", "99999999999p"] {
             assert_eq!(size(text, &swapped), None, "{text}");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::options::{directions, size};
-use super::{DIRECTIONS, Job};
+use super::{DIRECTIONS, FioEntry};
 
 /// Whether a job with these options is held to a fixed rate in any direction in which it does I/O.
 pub fn is_paced(options: &BTreeMap<String, String>) -> bool {
@@ -14,7 +14,7 @@ pub fn is_paced(options: &BTreeMap<String, String>) -> bool {
 
 /// Describes how a job fell short of its fixed rate, if it did. A job that reached the cap of any one direction kept
 /// up, since its mix may hold the other directions back.
-pub(super) fn shortfall(job: &Job) -> Option<String> {
+pub(super) fn shortfall(job: &FioEntry) -> Option<String> {
     let options = job.sure_options();
     // The entry of a group shows only its last section's options, so the group had at least this many jobs.
     let is_group = options.get("group_reporting").is_some_and(|on| on != "0");

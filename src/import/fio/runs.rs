@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{ALL_CLIENTS, Direction, Job, Report, options, pace, totals};
-use crate::import::{Reading, Run, Sign};
+use super::{ALL_CLIENTS, DirectionStats, FioEntry, FioReport, options, pace, totals};
+use crate::import::{InferredParam, Reading, Run};
 use crate::units::{Metric, rough_size, spell_size};
 
 /// Engines that reach no storage.
@@ -12,9 +12,9 @@ const UNSTORED: &[&str] = &["null", "net", "netsplice", "rdma", "cpuio"];
 const CHANCE: f64 = 0.08;
 
 /// Entries of one name in one group ran side by side, as `numjobs` and several clients do, and are one run.
-pub(super) fn add(report: &Report, number: usize, reading: &mut Reading) {
-    let (sums, jobs): (Vec<&Job>, Vec<&Job>) = report.jobs.iter().partition(|job| job.name == ALL_CLIENTS);
-    let mut phases: Vec<Vec<&Job>> = Vec::new();
+pub(super) fn add(report: &FioReport, number: usize, reading: &mut Reading) {
+    let (sums, jobs): (Vec<&FioEntry>, Vec<&FioEntry>) = report.jobs.iter().partition(|job| job.name == ALL_CLIENTS);
+    let mut phases: Vec<Vec<&FioEntry>> = Vec::new();
     let mut places = HashMap::new();
     for job in jobs {
         let place = *places.entry((&job.name, job.group)).or_insert(phases.len());
@@ -27,7 +27,7 @@ pub(super) fn add(report: &Report, number: usize, reading: &mut Reading) {
     let fault = report.faults.first(&report.jobs);
     let mut first_groups = HashMap::new();
     for jobs in &phases {
-        let Job { name, group, .. } = jobs[0];
+        let FioEntry { name, group, .. } = jobs[0];
         let is_first = *first_groups.entry(name).or_insert(group) == group;
         let phase = if is_first { name.clone() } else { format!("{name} (group {group})") };
         let mut run = Run::new("fio", Some(&phase), number);
@@ -40,7 +40,7 @@ pub(super) fn add(report: &Report, number: usize, reading: &mut Reading) {
     }
 }
 
-fn measure(run: &mut Run, jobs: &[&Job], sum: Option<&Job>) {
+fn measure(run: &mut Run, jobs: &[&FioEntry], sum: Option<&FioEntry>) {
     totals::add(run, sum.as_ref().map_or(jobs, std::slice::from_ref));
     if jobs.len() > 1 {
         for (job, number) in jobs.iter().zip(1..) {
@@ -56,7 +56,7 @@ fn measure(run: &mut Run, jobs: &[&Job], sum: Option<&Job>) {
     run.seconds = jobs.iter().map(|job| job.seconds()).reduce(f64::max);
 }
 
-fn describe(run: &mut Run, jobs: &[&Job], reading: &mut Reading) {
+fn describe(run: &mut Run, jobs: &[&FioEntry], reading: &mut Reading) {
     options::describe(run, jobs, reading);
     run.is_paced = jobs.iter().any(|job| pace::is_paced(&job.options));
     run.wrote = jobs.iter().any(|job| wrote(job));
@@ -67,12 +67,12 @@ fn describe(run: &mut Run, jobs: &[&Job], reading: &mut Reading) {
     }
     let directions = Vec::from_iter(jobs.iter().flat_map(|job| &job.directions));
     if jobs[0].options.is_empty() {
-        add_size_sign(run, "bs", &directions);
+        infer_size(run, "bs", &directions);
         add_mix_signs(run, &directions);
     } else if jobs[0].members.is_some() {
         // The normal output names a range of sizes and a mixed mode, but not their shares.
         if jobs.iter().any(|job| job.options.get("bs").is_some_and(|sizes| sizes.contains('-'))) {
-            add_size_sign(run, "mean bs", &directions);
+            infer_size(run, "mean bs", &directions);
         }
         if jobs.iter().any(|job| options::directions(&job.options).len() > 1) {
             add_mix_signs(run, &directions);
@@ -80,7 +80,7 @@ fn describe(run: &mut Run, jobs: &[&Job], reading: &mut Reading) {
     }
 }
 
-fn wrote(job: &Job) -> bool {
+fn wrote(job: &FioEntry) -> bool {
     let options = job.sure_options();
     let only_reads =
         options::directions(&options) == [0] || (!job.options.is_empty() && !job.options.contains_key("rw"));
@@ -90,7 +90,7 @@ fn wrote(job: &Job) -> bool {
 
 /// Infers the size of a job's requests from its rates. Terse and old output name no options, so only that can tell jobs
 /// with different block sizes apart.
-fn add_size_sign(run: &mut Run, name: &'static str, directions: &[&Direction]) {
+fn infer_size(run: &mut Run, name: &'static str, directions: &[&DirectionStats]) {
     let (rate, bandwidth) = totals::rates(directions);
     if rate <= 0.0 {
         return;
@@ -101,21 +101,21 @@ fn add_size_sign(run: &mut Run, name: &'static str, directions: &[&Direction]) {
     let size = bandwidth / rate;
     let power_of_two = size.log2().round().exp2();
     let text = if sizes.contains(&power_of_two) { spell_size(power_of_two as u64) } else { rough_size(size) };
-    run.signs.push(Sign { name, text, range: sizes });
+    run.inferred.push(InferredParam { name, text, range: sizes });
 }
 
-fn add_mix_signs(run: &mut Run, directions: &[&Direction]) {
+fn add_mix_signs(run: &mut Run, directions: &[&DirectionStats]) {
     let (rate, _) = totals::rates(directions);
     let operations: f64 = directions.iter().map(|own| own.operations()).sum();
     if rate <= 0.0 || operations <= 0.0 || directions.iter().any(|own| own.name == "mixed") {
         return;
     }
     let chance = CHANCE + directions.len() as f64 / rate;
-    for (sign, name) in [("reads", "read"), ("trims", "trim")] {
+    for (param, name) in [("reads", "read"), ("trims", "trim")] {
         let done = directions.iter().filter(|own| own.name == name).fold(0.0, |sum, own| sum + own.operations());
         let share = done / operations;
-        run.signs.push(Sign {
-            name: sign,
+        run.inferred.push(InferredParam {
+            name: param,
             text: format!("{:.0}%", share * 100.0),
             range: share - chance..=share + chance,
         });

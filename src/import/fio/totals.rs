@@ -1,26 +1,26 @@
 //! Adds entries together as fio's own `group_reporting` and `unified_rw_reporting` do.
 
-use super::{DIRECTIONS, Direction, Job, Latency};
+use super::{DIRECTIONS, DirectionStats, FioEntry, FioLatency};
 use crate::import::Run;
 use crate::units::{Metric, Statistic};
 
 const PERCENTILES: [f64; 6] = [50.0, 90.0, 95.0, 99.0, 99.9, 99.99];
 
 /// The combined metrics of entries that ran side by side.
-pub fn total(jobs: &[&Job]) -> Vec<(Metric, f64)> {
+pub fn total(jobs: &[&FioEntry]) -> Vec<(Metric, f64)> {
     let mut run = Run::default();
     add(&mut run, jobs);
     run.values
 }
 
-pub(super) fn add(run: &mut Run, jobs: &[&Job]) {
-    let all: Vec<&Direction> = jobs.iter().flat_map(|job| &job.directions).collect();
+pub(super) fn add(run: &mut Run, jobs: &[&FioEntry]) {
+    let all: Vec<&DirectionStats> = jobs.iter().flat_map(|job| &job.directions).collect();
     let (rate, bandwidth) = rates(&all);
     run.add(Metric::operations(), Some(rate));
     run.add(Metric::bandwidth(), Some(bandwidth));
     run.add(Metric::mean_latency(), mean(&weighed(&all, |own| &own.total)));
     for name in DIRECTIONS {
-        let own: Vec<&Direction> = all.iter().copied().filter(|direction| direction.name == name).collect();
+        let own: Vec<&DirectionStats> = all.iter().copied().filter(|direction| direction.name == name).collect();
         if own.is_empty() {
             continue;
         }
@@ -30,7 +30,8 @@ pub(super) fn add(run: &mut Run, jobs: &[&Job]) {
         add_latency(run, |statistic| Metric::latency(name, statistic), &weighed(&own, |own| &own.total));
         add_latency(run, |statistic| completion_latency(name, statistic), &weighed(&own, |own| &own.completion));
     }
-    let syncs = |job: &Job| job.syncs.unwrap_or_else(|| job.directions.iter().map(Direction::operations).sum());
+    let syncs =
+        |job: &FioEntry| job.syncs.unwrap_or_else(|| job.directions.iter().map(DirectionStats::operations).sum());
     let syncing = jobs.iter().filter(|job| job.sync.mean.is_some_and(|mean| mean > 0.0));
     add_latency(
         run,
@@ -47,22 +48,25 @@ pub(super) fn add(run: &mut Run, jobs: &[&Job]) {
 
 /// Operations and bytes a second: all the work over the longest time. A sum of rates would count a job that ended
 /// early as if it had gone on.
-pub(super) fn rates(directions: &[&Direction]) -> (f64, f64) {
+pub(super) fn rates(directions: &[&DirectionStats]) -> (f64, f64) {
     let longest = directions.iter().map(|own| own.seconds).fold(0.0, f64::max);
-    let sum = |part: fn(&Direction) -> f64| directions.iter().fold(0.0, |sum, own| sum + part(own));
+    let sum = |part: fn(&DirectionStats) -> f64| directions.iter().fold(0.0, |sum, own| sum + part(own));
     if directions.iter().all(|own| own.seconds == longest) {
         return (sum(|own| own.rate), sum(|own| own.bandwidth));
     }
-    (sum(Direction::operations) / longest, sum(Direction::bytes) / longest)
+    (sum(DirectionStats::operations) / longest, sum(DirectionStats::bytes) / longest)
 }
 
 /// Picks one latency from each direction, and pairs it with the direction's number of operations.
-fn weighed<'a>(directions: &[&'a Direction], latency: fn(&Direction) -> &Latency) -> Vec<(&'a Latency, f64)> {
+fn weighed<'a>(
+    directions: &[&'a DirectionStats],
+    latency: fn(&DirectionStats) -> &FioLatency,
+) -> Vec<(&'a FioLatency, f64)> {
     directions.iter().map(|own| (latency(own), own.operations())).collect()
 }
 
 /// With `gtod_reduce`, fio prints zeros for what it did not time.
-fn mean(latencies: &[(&Latency, f64)]) -> Option<f64> {
+fn mean(latencies: &[(&FioLatency, f64)]) -> Option<f64> {
     weighted_mean(latencies.iter().map(|(latency, count)| Some((latency.mean.filter(|mean| *mean > 0.0)?, *count))))
 }
 
@@ -83,7 +87,7 @@ fn completion_latency(direction: &str, statistic: Statistic) -> Metric {
 }
 
 /// Percentiles cannot be merged, so only a lone latency has them.
-fn add_latency(run: &mut Run, metric: impl Fn(Statistic) -> Metric, latencies: &[(&Latency, f64)]) {
+fn add_latency(run: &mut Run, metric: impl Fn(Statistic) -> Metric, latencies: &[(&FioLatency, f64)]) {
     run.add(metric(Statistic::Mean), mean(latencies));
     let [(latency, _)] = latencies else { return };
     for percent in PERCENTILES {

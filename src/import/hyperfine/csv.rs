@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Benchmark, metric};
-use crate::import::table::{Measure, Row, Sheet, is_total};
+use crate::import::table::{Measure, Sheet, SheetRow, is_total};
 use crate::import::{Reading, Run};
 use crate::units::{Metric, Unit};
 
@@ -65,7 +65,7 @@ fn is_header(names: &[String]) -> bool {
 }
 
 /// Version 1 is in seconds. Version 2 has a column of units, in which a count's `B` is a billion.
-fn describe(sheet: &Sheet, row: &Row, key: &str, column: Option<usize>) -> Result<(Metric, f64)> {
+fn describe(sheet: &Sheet, row: &SheetRow, key: &str, column: Option<usize>) -> Result<(Metric, f64)> {
     let Some(column) = column else { return Ok((metric(key, Unit::Seconds), 1.0)) };
     let text = row.cell(column);
     let unit = if key.starts_with("time_") || key.starts_with("memory_") {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::{Reading, Run, Source};
+use super::{Reading, Run, ToolOutput};
 use crate::units::{Metric, Unit};
 
 /// A command's name and parameters are copied into each of its runs, so their length is limited.
@@ -23,7 +23,7 @@ struct Benchmark {
     runs: Vec<Run>,
 }
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("hyperfine");
     json::read(source.text, &mut reading)?;
     csv::read(source.text, &mut reading)?;
@@ -50,9 +50,9 @@ fn add(benchmarks: Vec<Benchmark>, reading: &mut Reading) -> Result<()> {
         ensure!(length <= LONGEST_DESCRIPTION, "a command is longer than the limit of 16 KiB; use --command-name");
         ensure!(parameters.len() <= MOST_PARAMETERS, "it has more than the limit of {MOST_PARAMETERS} parameters");
     }
-    for (shape, benchmark) in variants::describe(&benchmarks).into_iter().zip(benchmarks) {
+    for (template, benchmark) in variants::describe(&benchmarks).into_iter().zip(benchmarks) {
         for (run, number) in benchmark.runs.into_iter().zip(1..) {
-            let Run { workload, variant, params, amounts, facts, .. } = shape.clone();
+            let Run { workload, variant, params, amounts, facts, .. } = template.clone();
             let facts = facts.into_iter().chain(run.facts).collect();
             reading.runs.push(Run { workload, variant, params, amounts, facts, number, ..run });
         }

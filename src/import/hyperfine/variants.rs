@@ -25,21 +25,21 @@ pub fn describe(benchmarks: &[Benchmark]) -> Vec<Run> {
     }
 
     let mut copies = HashMap::new();
-    let mut shapes = Vec::new();
+    let mut templates = Vec::new();
     for (benchmark, command) in benchmarks.iter().zip(commands) {
-        let mut shape = Run::new("hyperfine", None, 0);
+        let mut template = Run::new("hyperfine", None, 0);
         for (name, value) in &benchmark.parameters {
             let is_amount = names_an_amount(name) && !sides.contains(name.as_str());
-            if is_amount { shape.amount(name, Some(value)) } else { shape.param(name, Some(value)) }
+            if is_amount { template.amount(name, Some(value)) } else { template.param(name, Some(value)) }
         }
-        shape.fact("command", Some(&command).filter(|_| !sides.is_empty()));
+        template.fact("command", Some(&command).filter(|_| !sides.is_empty()));
         let name = if sides.is_empty() { command } else { side_name(benchmark, &sides) };
         // One command may be measured against itself.
         let copy = copies.entry((name.clone(), &benchmark.parameters)).and_modify(|copy| *copy += 1).or_insert(1);
-        shape.variant = Some(if *copy > 1 { format!("{name} #{copy}") } else { name });
-        shapes.push(shape);
+        template.variant = Some(if *copy > 1 { format!("{name} #{copy}") } else { name });
+        templates.push(template);
     }
-    shapes
+    templates
 }
 
 fn side_name(benchmark: &Benchmark, sides: &BTreeSet<&str>) -> String {
@@ -155,10 +155,10 @@ mod tests {
                     runs: Vec::new(),
                 }));
             }
-            let shapes = describe(&benchmarks);
-            for (index, (shape, benchmark)) in shapes.iter().zip(&benchmarks).enumerate() {
-                prop_assert_eq!(&shape.variant, &shapes[index % 2].variant);
-                let filled = fill(shape.variant.as_ref().unwrap(), &shape.params["a"], &shape.params["b"]);
+            let templates = describe(&benchmarks);
+            for (index, (template, benchmark)) in templates.iter().zip(&benchmarks).enumerate() {
+                prop_assert_eq!(&template.variant, &templates[index % 2].variant);
+                let filled = fill(template.variant.as_ref().unwrap(), &template.params["a"], &template.params["b"]);
                 prop_assert_eq!(&filled, &benchmark.name);
             }
         }

@@ -3,10 +3,10 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Access, Figures, Test};
+use super::{Access, Figures, IorTest};
 use crate::import::Reading;
 use crate::import::scan::{MIB, Span};
-use crate::import::table::{Row, Sheet, is_total};
+use crate::import::table::{Sheet, SheetRow, is_total};
 
 pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
     if !["(MiB/s)", "(MIB/S)", "(Mib/S)", "(mib/s)"].iter().any(|unit| text.contains(unit)) {
@@ -31,10 +31,10 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
         };
         // The last cell is read only to check that the row was not cut short.
         number(iteration)?;
-        let mut test = Test::new(None, None)?;
-        test.shape.amount("blocksize", number(block)?.map(size));
-        test.shape.amount("xfersize", number(transfer)?.map(size));
-        test.shape.param("tasks", number(tasks)?);
+        let mut test = IorTest::new(None, None)?;
+        test.template.amount("blocksize", number(block)?.map(size));
+        test.template.amount("xfersize", number(transfer)?.map(size));
+        test.template.param("tasks", number(tasks)?);
         let figures = Figures {
             mib_per_second: number(bandwidth)?.unwrap_or_default(),
             operations_per_second: number(operations)?,
@@ -54,7 +54,7 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
     Ok(())
 }
 
-fn filled(sheet: &Sheet, row: &Row, column: usize) -> Result<f64> {
+fn filled(sheet: &Sheet, row: &SheetRow, column: usize) -> Result<f64> {
     sheet.number(row, column)?.with_context(|| format!("{}: it has no number", sheet.place(row, column)))
 }
 

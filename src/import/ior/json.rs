@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::{Access, Figures, Test};
+use super::{Access, Figures, IorTest};
 use crate::import::Reading;
 use crate::import::scan::{self, Span};
 
@@ -17,7 +17,7 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
         let document = document.map_err(|error| anyhow!(scan::damage("IOR", &error)))?;
         let tests = tests(&document)?;
         let fault = super::fault(Span::lines(before));
-        if !tests.iter().any(Test::has_results) && document.get("Command line").is_some() {
+        if !tests.iter().any(IorTest::has_results) && document.get("Command line").is_some() {
             reading.failures.push(fault.clone().unwrap_or("IOR's JSON has no result".into()));
         }
         super::add(tests, fault.as_ref(), reading);
@@ -34,8 +34,8 @@ fn span(value: &Value) -> Option<Span<'_>> {
     Span::lines(value.as_str()?).next()
 }
 
-fn tests(document: &Value) -> Result<Vec<Test>> {
-    let start = Test::new(span(&document["Version"]), span(&document["Command line"]))?;
+fn tests(document: &Value) -> Result<Vec<IorTest>> {
+    let start = IorTest::new(span(&document["Version"]), span(&document["Command line"]))?;
     let mut tests = Vec::new();
     let mut indices = HashMap::new();
     for entry in list(&document["tests"]).iter().filter(|entry| entry.is_object()) {

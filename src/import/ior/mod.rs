@@ -7,14 +7,14 @@ mod text;
 
 use anyhow::Result;
 
-use self::options::Kind::{Amount, Directives, IgnoredSwitch, IgnoredValue, Setting, Switch};
-use self::options::Known;
+use self::options::KnownOption;
+use self::options::OptionKind::{Amount, Directives, IgnoredSwitch, IgnoredValue, Setting, Switch};
 use super::scan::{MIB, Span};
-use super::{Reading, Run, Source};
+use super::{Reading, Run, ToolOutput};
 use crate::units::Metric;
 
 /// IOR's options. A letter that is not listed here becomes a setting under its own name.
-pub const OPTIONS: &[Known] = &[
+pub const OPTIONS: &[KnownOption] = &[
     ('a', "api", Setting),
     ('A', "refNum", IgnoredValue),
     ('b', "blocksize", Amount),
@@ -94,14 +94,14 @@ struct Figures {
 
 /// One set of options and its iterations. A script can hold several.
 #[derive(Clone, Default)]
-struct Test {
-    shape: Run,
+struct IorTest {
+    template: Run,
     rows: Vec<(Access, Figures)>,
     /// IOR's own summary of the rows, for writes and for reads.
     means: [Option<Figures>; 2],
 }
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("IOR");
     json::read(source.text, &mut reading)?;
     text::read(source.text, &mut reading)?;
@@ -128,17 +128,17 @@ fn fault<'a>(mut lines: impl Iterator<Item = Span<'a>>) -> Option<String> {
     lines.find(is_fault).map(Span::excerpt)
 }
 
-impl Test {
+impl IorTest {
     fn new(version: Option<Span>, command: Option<Span>) -> Result<Self> {
-        let mut shape = Run::new("ior", None, 0);
-        shape.fact("IOR version", version.map(Span::excerpt));
+        let mut template = Run::new("ior", None, 0);
+        template.fact("IOR version", version.map(Span::excerpt));
         if let Some(command) = command {
             // Before 3.2, the header leaves out these two options if they have their defaults.
-            shape.amount("segments", Some(1));
-            shape.param("type", Some("independent"));
-            options::declare(&mut shape, command, OPTIONS)?;
+            template.amount("segments", Some(1));
+            template.param("type", Some("independent"));
+            options::declare(&mut template, command, OPTIONS)?;
         }
-        Ok(Self { shape, ..Self::default() })
+        Ok(Self { template, ..Self::default() })
     }
 
     fn has_results(&self) -> bool {
@@ -147,48 +147,48 @@ impl Test {
 
     /// Records one line of the header. `name` is the option's name in current versions of IOR.
     fn option(&mut self, name: &str, value: Span) {
-        let shape = &mut self.shape;
+        let template = &mut self.template;
         let text = |part: Span| Some(part.excerpt());
         match name {
-            "test filename" => shape.fact("file", text(value)),
-            "api" => shape.param(name, text(value.until(" ("))),
+            "test filename" => template.fact("file", text(value)),
+            "api" => template.param(name, text(value.until(" ("))),
             "access" => {
-                shape.param(name, text(value.until(",")));
-                shape.param("type", value.after(",").and_then(text));
+                template.param(name, text(value.until(",")));
+                template.param("type", value.after(",").and_then(text));
             }
             "clients" => {
-                shape.param("tasks", text(value.until(" (")));
-                shape.param("clients per node", value.after("(").and_then(|rest| text(rest.until(" per"))));
+                template.param("tasks", text(value.until(" (")));
+                template.param("clients per node", value.after("(").and_then(|rest| text(rest.until(" per"))));
             }
-            "pattern" => shape.amount("segments", value.after("(").and_then(|rest| text(rest.until(" segment")))),
-            "ordering in a file" => shape.amount(name, text(value.until(" offsets"))),
-            "ordering inter file" => shape.param(name, text(value.until(" offset"))),
-            "type" | "nodes" | "tasks" | "clients per node" => shape.param(name, text(value)),
-            "segments" | "xfersize" | "blocksize" => shape.amount(name, text(value)),
-            "stonewallingTime" => shape.amount("deadlineForStonewalling", text(value)),
-            _ => options::printed_switch(shape, OPTIONS, name, &value),
+            "pattern" => template.amount("segments", value.after("(").and_then(|rest| text(rest.until(" segment")))),
+            "ordering in a file" => template.amount(name, text(value.until(" offsets"))),
+            "ordering inter file" => template.param(name, text(value.until(" offset"))),
+            "type" | "nodes" | "tasks" | "clients per node" => template.param(name, text(value)),
+            "segments" | "xfersize" | "blocksize" => template.amount(name, text(value)),
+            "stonewallingTime" => template.amount("deadlineForStonewalling", text(value)),
+            _ => options::printed_switch(template, OPTIONS, name, &value),
         }
     }
 }
 
 /// Adds the tests of one start of IOR.
-fn add(tests: Vec<Test>, fault: Option<&String>, reading: &mut Reading) {
+fn add(tests: Vec<IorTest>, fault: Option<&String>, reading: &mut Reading) {
     let is_script = tests.iter().filter(|test| test.has_results()).count() > 1;
     for (index, mut test) in tests.into_iter().enumerate() {
         // A script's tests can differ in options that IOR never prints.
-        test.shape.param("test", is_script.then_some(index));
-        let params = &mut test.shape.params;
+        test.template.param("test", is_script.then_some(index));
+        let params = &mut test.template.params;
         if params.contains_key("writeFile") && params.contains_key("readFile") {
             // Asking for both phases is the same as asking for neither.
             params.retain(|name, _| name != "writeFile" && name != "readFile");
         }
         let is_dry = params.contains_key("dryRun");
-        test.shape.invalid = fault.cloned().or(is_dry.then(|| "it was a dry run".into()));
+        test.template.invalid = fault.cloned().or(is_dry.then(|| "it was a dry run".into()));
         add_test(test, reading);
     }
 }
 
-fn add_test(Test { shape, mut rows, means }: Test, reading: &mut Reading) {
+fn add_test(IorTest { template, mut rows, means }: IorTest, reading: &mut Reading) {
     for (access, mean) in [Access::Write, Access::Read].into_iter().zip(means) {
         let mut own = rows.iter_mut().filter(|(own, _)| *own == access);
         match (mean, own.next(), own.next()) {
@@ -211,7 +211,7 @@ fn add_test(Test { shape, mut rows, means }: Test, reading: &mut Reading) {
             number: before + *iteration,
             seconds: figures.seconds,
             wrote: access == Access::Write,
-            ..shape.clone()
+            ..template.clone()
         };
         run.add(Metric::bandwidth(), Some(figures.mib_per_second * MIB));
         run.add(Metric::operations(), figures.operations_per_second);

@@ -11,7 +11,7 @@ use crate::units::{parse_size, spell_size};
 const LONGEST: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum OptionKind {
     Switch,
     /// The option takes a value that says how the work is done.
     Setting,
@@ -26,10 +26,10 @@ pub enum Kind {
 }
 
 /// An option's letter, or a space if it has none, and its name.
-pub type Known = (char, &'static str, Kind);
+pub type KnownOption = (char, &'static str, OptionKind);
 
 /// Adds the options of `command`, which starts with its program.
-pub fn declare(run: &mut Run, command: Span, known: &[Known]) -> Result<()> {
+pub fn declare(run: &mut Run, command: Span, known: &[KnownOption]) -> Result<()> {
     if command.len() > LONGEST {
         return Err(command.error("the command is longer than the limit of 16 KiB"));
     }
@@ -52,7 +52,7 @@ pub fn declare(run: &mut Run, command: Span, known: &[Known]) -> Result<()> {
                 letters = &letters[letter.len_utf8()..];
                 let found = known.iter().find(|(own, ..)| *own == letter);
                 let (name, kind) =
-                    found.map_or((format!("{prefix}-{letter}"), Kind::Setting), |own| (own.1.into(), own.2));
+                    found.map_or((format!("{prefix}-{letter}"), OptionKind::Setting), |own| (own.1.into(), own.2));
                 let has_digits = starts_with_digit(letters) && !known.iter().any(|(own, ..)| letters.starts_with(*own));
                 let value = if letters.is_empty() {
                     words.next_if(|next| takes_value(kind) && is_value(next))
@@ -72,38 +72,38 @@ fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
 }
 
-fn takes_value(kind: Kind) -> bool {
-    !matches!(kind, Kind::Switch | Kind::IgnoredSwitch)
+fn takes_value(kind: OptionKind) -> bool {
+    !matches!(kind, OptionKind::Switch | OptionKind::IgnoredSwitch)
 }
 
 /// An option that is not known, such as one of a backend, is a setting.
-fn named<'a>(known: &[Known], name: &'a str) -> (&'a str, Kind) {
+fn named<'a>(known: &[KnownOption], name: &'a str) -> (&'a str, OptionKind) {
     let found = known.iter().find(|(_, own, _)| own.eq_ignore_ascii_case(name));
-    found.map_or((name, Kind::Setting), |(_, name, kind)| (name, *kind))
+    found.map_or((name, OptionKind::Setting), |(_, name, kind)| (name, *kind))
 }
 
 /// Sets a switch from a line in which the tool prints it, if `name` is one.
-pub fn printed_switch(run: &mut Run, known: &[Known], name: &str, value: &str) {
-    if let (name, Kind::Switch) = named(known, name)
+pub fn printed_switch(run: &mut Run, known: &[KnownOption], name: &str, value: &str) {
+    if let (name, OptionKind::Switch) = named(known, name)
         && value.parse::<u8>().is_ok()
     {
-        set(run, known, name, Kind::Switch, Some(value));
+        set(run, known, name, OptionKind::Switch, Some(value));
     }
 }
 
-fn set(run: &mut Run, known: &[Known], name: &str, kind: Kind, value: Option<&str>) {
+fn set(run: &mut Run, known: &[KnownOption], name: &str, kind: OptionKind, value: Option<&str>) {
     match (kind, value) {
-        (Kind::IgnoredSwitch | Kind::IgnoredValue, _) => {}
-        (Kind::Switch, Some("0")) => drop(run.params.remove(name)),
-        (Kind::Directives, list) => {
+        (OptionKind::IgnoredSwitch | OptionKind::IgnoredValue, _) => {}
+        (OptionKind::Switch, Some("0")) => drop(run.params.remove(name)),
+        (OptionKind::Directives, list) => {
             for (name, value) in list.unwrap_or_default().split(',').filter_map(|one| one.split_once('=')) {
                 let (name, kind) = named(known, name.trim());
                 set(run, known, name, kind, Some(value.trim()));
             }
         }
-        (Kind::Switch | Kind::Setting, value) => run.param(name, value.or(Some("1"))),
+        (OptionKind::Switch | OptionKind::Setting, value) => run.param(name, value.or(Some("1"))),
         // `4k` and `4096` are one value.
-        (Kind::Amount, value) => run.amount(name, value.map(spelled)),
+        (OptionKind::Amount, value) => run.amount(name, value.map(spelled)),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Access, Figures, Test};
+use super::{Access, Figures, IorTest};
 use crate::import::Reading;
 use crate::import::scan::{self, Section, Span};
 
@@ -11,7 +11,7 @@ const BANNER: &str = "MPI Coordinated Test of Parallel I/O";
 const MOST_COLUMNS: usize = 64;
 
 /// The names of a table's columns.
-struct Header {
+struct TableHeader {
     names: Vec<String>,
     is_summary: bool,
 }
@@ -25,13 +25,13 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
 
 fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     let version = section.field("IOR-").map(|rest| rest.until(":"));
-    let start = Test::new(version, section.field("Command line used").or(section.field("Command line")))?;
+    let start = IorTest::new(version, section.field("Command line used").or(section.field("Command line")))?;
     let mut tests = vec![start.clone()];
-    let mut header: Option<Header> = None;
+    let mut header: Option<TableHeader> = None;
     for line in section.lines.iter().copied() {
         let last = tests.len() - 1;
         let words: Vec<Span> = line.words().take(MOST_COLUMNS).collect();
-        if let Some(found) = Header::parse(line) {
+        if let Some(found) = TableHeader::parse(line) {
             header = Some(found);
         } else if ["TestID", "Options:", "Summary:"].iter().any(|opener| line.starts_with(opener)) {
             if tests[last].has_results() {
@@ -56,14 +56,14 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     let fault = super::fault(section.lines.iter().copied());
     // 3.2 prints its banner above its JSON and its CSV too.
     let has_other_form = ["\"Began\"", "access,bw"].iter().any(|mark| section.line_with(mark).is_some());
-    if !tests.iter().any(Test::has_results) && section.line_with(BANNER).is_some() && !has_other_form {
+    if !tests.iter().any(IorTest::has_results) && section.line_with(BANNER).is_some() && !has_other_form {
         reading.failures.push(fault.clone().unwrap_or("IOR's output ends before any result".into()));
     }
     super::add(tests, fault.as_ref(), reading);
     Ok(())
 }
 
-impl Header {
+impl TableHeader {
     fn parse(line: Span) -> Option<Self> {
         // The CSV form, which a spreadsheet may have saved with tabs, gives its latency no unit.
         let is_csv = line.words().any(|word| word.text == "Latency");

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 
-use super::pools::{self, Kind, Pool, Pools};
+use super::pools::{self, Pool, Pools, RunKind};
 use crate::plan::Secrets;
 use crate::record::Remark;
 use crate::units::Metric;
 
 /// One kind of run, and the pool of each side that has it.
-pub struct Cell {
-    pub kind: Kind,
+pub struct ImportedCell {
+    pub kind: RunKind,
     pub pools: BTreeMap<usize, Pool>,
 }
 
-impl Cell {
+impl ImportedCell {
     pub fn primary(&self) -> Metric {
         let latency = self.pools.values().find_map(|pool| pool.paced.clone()).unwrap_or_else(Metric::mean_latency);
         Metric::primary(self.kind.flat_out.clone(), latency, self.pools.values().map(|pool| pool.paced.is_some()))
@@ -28,9 +28,9 @@ impl Cell {
 }
 
 /// Matches the pools by their parameters, apart from the `ignored` ones and those that are the change itself.
-pub fn line_up(pools: &mut Pools, ignored: &[String]) -> Result<Vec<Cell>> {
+pub fn line_up(pools: &mut Pools, ignored: &[String]) -> Result<Vec<ImportedCell>> {
     let mut all = std::mem::take(&mut pools.all);
-    name_unlike_work(&mut all);
+    promote_inferred_params(&mut all);
     for name in ignored {
         ensure!(
             all.iter().any(|(_, kind, _)| kind.params.contains_key(name)),
@@ -45,7 +45,7 @@ pub fn line_up(pools: &mut Pools, ignored: &[String]) -> Result<Vec<Cell>> {
         pool.own.extend(names.iter().filter_map(|name| kind.params.remove_entry(name)));
         let place = *places.entry(kind.clone()).or_insert(cells.len());
         if place == cells.len() {
-            cells.push(Cell { kind, pools: BTreeMap::new() });
+            cells.push(ImportedCell { kind, pools: BTreeMap::new() });
             pools::check_cells(cells.len())?;
         }
         let is_alone = cells[place].pools.insert(side, pool).is_none();
@@ -56,19 +56,19 @@ pub fn line_up(pools: &mut Pools, ignored: &[String]) -> Result<Vec<Cell>> {
 }
 
 /// Turns an inferred parameter into a real one, if its value differs among the runs of one workload and phase.
-fn name_unlike_work(pools: &mut [(usize, Kind, Pool)]) {
-    let unlike = apart(pools.iter().map(|(_, kind, _)| (kind.family(), &kind.signs)));
-    let own = |kind: &Kind| Vec::from_iter(unlike[&kind.family()].iter().map(|name| (*name).to_owned()));
+fn promote_inferred_params(pools: &mut [(usize, RunKind, Pool)]) {
+    let varying = differing_names(pools.iter().map(|(_, kind, _)| (kind.family(), &kind.inferred)));
+    let own = |kind: &RunKind| Vec::from_iter(varying[&kind.family()].iter().map(|name| (*name).to_owned()));
     let names: Vec<Vec<String>> = pools.iter().map(|(_, kind, _)| own(kind)).collect();
     for ((_, kind, pool), names) in pools.iter_mut().zip(names) {
-        let mut signs = std::mem::take(&mut kind.signs);
-        kind.params.extend(names.iter().filter_map(|name| signs.remove_entry(name)));
+        let mut inferred = std::mem::take(&mut kind.inferred);
+        kind.params.extend(names.iter().filter_map(|name| inferred.remove_entry(name)));
         pool.amounts.extend(names);
     }
 }
 
 /// A command that always ends with one status on every side, as `grep` and `diff` may, has done its work.
-fn judge_exit_statuses(cell: &mut Cell, pools: &mut Pools) {
+fn judge_exit_statuses(cell: &mut ImportedCell, pools: &mut Pools) {
     let statuses =
         BTreeSet::from_iter(cell.pools.values().flat_map(|pool| &pool.unsuccessful).map(|(status, ..)| *status));
     let none_succeeded = cell.pools.values().all(|pool| pool.samples.trials == 0 && !pool.unsuccessful.is_empty());
@@ -88,37 +88,37 @@ fn judge_exit_statuses(cell: &mut Cell, pools: &mut Pools) {
 
 /// For each pool, the parameters that are the change itself: they differ between the sides in its workload and phase,
 /// and are not swept within any side.
-fn differing_throughout(pools: &[(usize, Kind, Pool)]) -> Vec<Vec<String>> {
-    let within_sides = apart(pools.iter().map(|(side, kind, _)| ((*side, kind.family()), &kind.params)));
+fn differing_throughout(pools: &[(usize, RunKind, Pool)]) -> Vec<Vec<String>> {
+    let within_sides = differing_names(pools.iter().map(|(side, kind, _)| ((*side, kind.family()), &kind.params)));
     let swept: BTreeSet<&str> = within_sides.into_values().flatten().collect();
-    let in_families = apart(pools.iter().map(|(_, kind, _)| (kind.family(), &kind.params)));
+    let in_families = differing_names(pools.iter().map(|(_, kind, _)| (kind.family(), &kind.params)));
     let throughout =
-        |kind: &Kind| in_families[&kind.family()].difference(&swept).map(|name| (*name).to_owned()).collect();
+        |kind: &RunKind| in_families[&kind.family()].difference(&swept).map(|name| (*name).to_owned()).collect();
     pools.iter().map(|(_, kind, _)| throughout(kind)).collect()
 }
 
 /// For each group, the names whose values are not the same in all its members.
-fn apart<'a, Group: Clone + Eq + std::hash::Hash>(
+fn differing_names<'a, Group: Clone + Eq + std::hash::Hash>(
     members: impl Iterator<Item = (Group, &'a BTreeMap<String, String>)>,
 ) -> HashMap<Group, BTreeSet<&'a str>> {
-    let (mut first, mut apart) = (HashMap::new(), HashMap::<_, BTreeSet<&str>>::new());
+    let (mut first, mut differing_params) = (HashMap::new(), HashMap::<_, BTreeSet<&str>>::new());
     for (group, values) in members {
         let other = *first.entry(group.clone()).or_insert(values);
         let differing = values.keys().chain(other.keys()).filter(|name| values.get(*name) != other.get(*name));
-        apart.entry(group).or_default().extend(differing.map(String::as_str));
+        differing_params.entry(group).or_default().extend(differing.map(String::as_str));
     }
-    apart
+    differing_params
 }
 
 /// For each workload and phase, the parameters in which its cells differ.
-pub struct Apart<'a>(HashMap<(&'a str, Option<&'a str>), BTreeSet<&'a str>>);
+pub struct DifferingParams<'a>(HashMap<(&'a str, Option<&'a str>), BTreeSet<&'a str>>);
 
-impl<'a> Apart<'a> {
-    pub fn of(cells: &'a [Cell]) -> Self {
-        Self(apart(cells.iter().map(|cell| (cell.kind.family(), &cell.kind.params))))
+impl<'a> DifferingParams<'a> {
+    pub fn of(cells: &'a [ImportedCell]) -> Self {
+        Self(differing_names(cells.iter().map(|cell| (cell.kind.family(), &cell.kind.params))))
     }
 
-    pub fn label(&self, cell: &'a Cell, secrets: &Secrets) -> String {
+    pub fn label(&self, cell: &'a ImportedCell, secrets: &Secrets) -> String {
         let spell = |name: &&str| Some(format!("{name}={}", secrets.scrub_value(name, cell.kind.params.get(*name)?)));
         self.0[&cell.kind.family()].iter().filter_map(spell).collect::<Vec<_>>().join(" ")
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::cells::{Apart, Cell};
+use self::cells::{DifferingParams, ImportedCell};
 use self::pools::{Pool, Pools};
 use super::{Columns, TABLE, abperf, typed};
 use crate::plan::{Keys, Phase, Plan, Point, Secrets, Value, Variant};
@@ -92,11 +92,11 @@ fn choose_primary(record: &mut Record, name: &str) -> Result<()> {
 }
 
 fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {
-    let (shared, lone): (Vec<Cell>, Vec<Cell>) =
+    let (shared, lone): (Vec<ImportedCell>, Vec<ImportedCell>) =
         cells::line_up(&mut pools, ignored)?.into_iter().partition(|cell| cell.pools.len() > 1);
     remark_on_lone(&mut pools, &lone, shared.is_empty());
 
-    let (secrets, apart) = (Secrets::default(), Apart::of(&shared));
+    let (secrets, differing_params) = (Secrets::default(), DifferingParams::of(&shared));
     let mut variants: Vec<Variant> = Vec::new();
     for (index, name) in pools.sides.iter().enumerate() {
         // Two commands may differ only in a credential.
@@ -109,7 +109,7 @@ fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {
     }
     let mut points = Vec::new();
     for cell in &shared {
-        let (label, shown) = (apart.label(cell, &secrets), secrets.scrub_facts(cell.kind.params.clone()));
+        let (label, shown) = (differing_params.label(cell, &secrets), secrets.scrub_facts(cell.kind.params.clone()));
         let mut keys = vec![typed(&shown); variants.len()];
         for (side, variant) in variants.iter_mut().enumerate() {
             let Some(pool) = cell.pools.get(&side) else {
@@ -162,13 +162,16 @@ fn into_variant(pool: Pool, ignored: &[String], secrets: &Secrets) -> VariantRec
 }
 
 /// Adds a remark for each cell that only one side has, with the parameters that set it apart from similar cells.
-fn remark_on_lone(pools: &mut Pools, lone: &[Cell], is_all: bool) {
-    let (apart, secrets) = (Apart::of(lone), Secrets::default());
+fn remark_on_lone(pools: &mut Pools, lone: &[ImportedCell], is_all: bool) {
+    let (differing_params, secrets) = (DifferingParams::of(lone), Secrets::default());
     for cell in lone {
         let side = cell.pools.keys().next().map_or("", |side| &pools.sides[*side]);
-        pools.remark(Remark::OneSide, format!("{} is only in {side}", cell.title(&apart.label(cell, &secrets))));
+        pools.remark(
+            Remark::OneSide,
+            format!("{} is only in {side}", cell.title(&differing_params.label(cell, &secrets))),
+        );
     }
-    let names = apart.names().join(",");
+    let names = differing_params.names().join(",");
     if is_all && !names.is_empty() {
         pools.remark(Remark::Note, format!("if that difference is the change to be judged, add --ignore '{names}'"));
     }

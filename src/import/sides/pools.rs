@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::import::{Reading, Run, Sign};
+use crate::import::{InferredParam, Reading, Run};
 use crate::record::{Measured, Remark, Samples};
 use crate::units::{Direction, Metric};
 
@@ -15,20 +15,20 @@ const MOST_SIDES: usize = 100;
 /// A fact that changes from run to run is shown with this many of its values.
 const MOST_VALUES: usize = 3;
 /// One phase remembers at most this many values of an inferred parameter.
-const MOST_SIGNS: usize = 1_000;
+const MOST_INFERRED: usize = 1_000;
 
 /// What must be equal for runs to be samples of one thing.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Kind {
+pub struct RunKind {
     pub workload: String,
     pub phase: Option<String>,
     pub params: BTreeMap<String, String>,
-    pub signs: BTreeMap<String, String>,
+    pub inferred: BTreeMap<String, String>,
     /// The primary metric if no side has a fixed rate.
     pub flat_out: Metric,
 }
 
-impl Kind {
+impl RunKind {
     /// A family is a workload and a phase. Its kinds of run differ only in their parameters.
     pub fn family(&self) -> (&str, Option<&str>) {
         (&self.workload, self.phase.as_deref())
@@ -56,14 +56,14 @@ pub struct Pools {
     pub sides: Vec<String>,
     pub tools: BTreeSet<String>,
     /// Every pool with its side and its kind of run, in the order in which they were met.
-    pub all: Vec<(usize, Kind, Pool)>,
+    pub all: Vec<(usize, RunKind, Pool)>,
     pub remarks: Vec<(Remark, String)>,
     /// For each kind of run and each side, the pool's index in `all`.
-    places: HashMap<Kind, BTreeMap<usize, usize>>,
+    places: HashMap<RunKind, BTreeMap<usize, usize>>,
     /// How many kinds of run each side has.
     kinds: HashMap<usize, usize>,
     /// For each workload, phase and inferred parameter, the distinct values seen so far.
-    signs: HashMap<(String, Option<String>, &'static str), Vec<Sign>>,
+    inferred: HashMap<(String, Option<String>, &'static str), Vec<InferredParam>>,
     identities: HashSet<(usize, String)>,
     said: HashSet<String>,
 }
@@ -120,9 +120,10 @@ impl Pools {
         let first = run.values[0].0.clone();
         let rate = run.values.iter().map(|(metric, _)| metric).find(|metric| metric.better == Direction::Higher);
         let flat_out = rate.filter(|_| run.is_paced).unwrap_or(&first).clone();
-        let signs = run.signs.iter().map(|sign| (sign.name.to_owned(), self.like_sign(&run, sign))).collect();
-        let pool =
-            self.pool(side, Kind { workload: run.workload, phase: run.phase, params: run.params, signs, flat_out })?;
+        let inferred =
+            run.inferred.iter().map(|param| (param.name.to_owned(), self.matching_text(&run, param))).collect();
+        let pool = self
+            .pool(side, RunKind { workload: run.workload, phase: run.phase, params: run.params, inferred, flat_out })?;
         pool.amounts.extend(run.amounts);
         if run.is_paced && first.better == Direction::Lower {
             pool.paced = Some(first);
@@ -147,20 +148,21 @@ impl Pools {
 
     /// The text of the first value, on any side, whose range overlaps this one's. Runs that may have done the same work
     /// so get the same text.
-    fn like_sign(&mut self, run: &Run, sign: &Sign) -> String {
-        let known = self.signs.entry((run.workload.clone(), run.phase.clone(), sign.name)).or_default();
-        let overlaps =
-            |other: &&Sign| other.range.start() <= sign.range.end() && sign.range.start() <= other.range.end();
+    fn matching_text(&mut self, run: &Run, param: &InferredParam) -> String {
+        let known = self.inferred.entry((run.workload.clone(), run.phase.clone(), param.name)).or_default();
+        let overlaps = |other: &&InferredParam| {
+            other.range.start() <= param.range.end() && param.range.start() <= other.range.end()
+        };
         if let Some(like) = known.iter().find(overlaps) {
             return like.text.clone();
         }
-        if known.len() < MOST_SIGNS {
-            known.push(sign.clone());
+        if known.len() < MOST_INFERRED {
+            known.push(param.clone());
         }
-        sign.text.clone()
+        param.text.clone()
     }
 
-    fn pool(&mut self, side: usize, kind: Kind) -> Result<&mut Pool> {
+    fn pool(&mut self, side: usize, kind: RunKind) -> Result<&mut Pool> {
         if let Some(place) = self.places.get(&kind).and_then(|places| places.get(&side)) {
             return Ok(&mut self.all[*place].2);
         }

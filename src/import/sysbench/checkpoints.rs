@@ -1,10 +1,10 @@
 //! `--report-checkpoints` prints a summary and starts every count again, so a run is the sum of its summaries.
 
-use super::summary::{Rate, Statements, Summary};
+use super::summary::{RateKind, Statements, SysbenchSummary};
 
 /// Adds the parts up into the whole run, unless they do not say how long they lasted. Before 1.0, the clock restarted
 /// at each checkpoint too.
-pub(super) fn add_up(parts: &[Summary], does_clock_restart: bool) -> Option<Summary> {
+pub(super) fn add_up(parts: &[SysbenchSummary], does_clock_restart: bool) -> Option<SysbenchSummary> {
     let mut lengths = Vec::new();
     let mut elapsed = 0.0;
     for part in parts {
@@ -12,9 +12,9 @@ pub(super) fn add_up(parts: &[Summary], does_clock_restart: bool) -> Option<Summ
         lengths.push(length);
         elapsed += length;
     }
-    let sum = |each: fn(&Summary) -> Option<f64>| parts.iter().map(each).sum::<Option<f64>>();
+    let sum = |each: fn(&SysbenchSummary) -> Option<f64>| parts.iter().map(each).sum::<Option<f64>>();
     let events = sum(|part| part.events)?;
-    let mut whole = Summary {
+    let mut whole = SysbenchSummary {
         test: parts.first()?.test,
         seconds: Some(elapsed),
         events: Some(events),
@@ -27,7 +27,7 @@ pub(super) fn add_up(parts: &[Summary], does_clock_restart: bool) -> Option<Summ
         // Percentiles cannot be merged.
         percentile: None,
     };
-    whole.set(Rate::Events, Some(events / elapsed));
+    whole.set(RateKind::Events, Some(events / elapsed));
     for (rate, _) in &parts[0].rates {
         let done = parts.iter().zip(&lengths).map(|(part, length)| Some(part.rate(*rate)? * length));
         whole.set(*rate, done.sum::<Option<f64>>().map(|done| done / elapsed));

@@ -41,9 +41,9 @@ const SWITCHES: &[(&str, &str)] =
 /// One parameter may be stated in at most this many lines.
 const MOST_LINES: usize = 4;
 
-pub(super) struct Header {
+pub(super) struct SysbenchHeader {
     /// A run with the parameters and facts, and no values.
-    pub shape: Run,
+    pub template: Run,
     pub threads: Option<f64>,
     /// The events a second that `--rate` asked for.
     pub rate: Option<f64>,
@@ -51,7 +51,7 @@ pub(super) struct Header {
     pub is_cpu: bool,
 }
 
-impl Header {
+impl SysbenchHeader {
     pub fn read(run: &Section) -> Result<Self> {
         let opens = |line: &Span| line.starts_with("Running the test with");
         let from = &run.lines[run.lines.iter().position(opens).unwrap_or(0)..];
@@ -63,24 +63,24 @@ impl Header {
             let all: Vec<String> = all.map(|rest| rest.without_prefix(":").unwrap_or(rest).excerpt()).collect();
             (!all.is_empty()).then(|| all.join(", "))
         };
-        let mut shape = Run::new("sysbench", None, 0);
-        PARAMS.iter().for_each(|(name, start)| shape.param(name, stated(start)));
-        SWITCHES.iter().for_each(|(name, start)| shape.param(name, lines.field(start).map(|_| "on")));
-        AMOUNTS.iter().for_each(|(name, start)| shape.amount(name, stated(start)));
-        shape.amount("files", lines.line_with(" files, ").filter(|line| line.ends_with(" each")).map(Span::excerpt));
+        let mut template = Run::new("sysbench", None, 0);
+        PARAMS.iter().for_each(|(name, start)| template.param(name, stated(start)));
+        SWITCHES.iter().for_each(|(name, start)| template.param(name, lines.field(start).map(|_| "on")));
+        AMOUNTS.iter().for_each(|(name, start)| template.amount(name, stated(start)));
+        template.amount("files", lines.line_with(" files, ").filter(|line| line.ends_with(" each")).map(Span::excerpt));
         let mode = lines.lines.iter().find(|line| line.starts_with("Running ") && line.ends_with(" test"));
-        shape.amount("mode", mode.and_then(|line| line.without_prefix("Running ")).map(Span::excerpt));
-        run.label(&mut shape);
+        template.amount("mode", mode.and_then(|line| line.without_prefix("Running ")).map(Span::excerpt));
+        run.label(&mut template);
 
         let mut names = run.lines.iter().filter_map(|line| line.without_prefix("sysbench "));
         let version = names.find(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
         let version = version.map(|rest| rest.until(" ").until(":"));
-        shape.fact("sysbench version", version.map(Span::excerpt));
+        template.fact("sysbench version", version.map(Span::excerpt));
         let rate = lines.quantity("Target transaction rate", &[("/sec", 1.0)])?;
-        shape.is_paced = rate.is_some();
+        template.is_paced = rate.is_some();
         Ok(Self {
-            is_cpu: shape.params.contains_key("primes"),
-            shape,
+            is_cpu: template.params.contains_key("primes"),
+            template,
             threads: lines.number("Number of threads")?,
             rate,
             is_before_1_0: run.field("total time taken by event execution").is_some(),

@@ -6,11 +6,11 @@ mod summary;
 
 use anyhow::Result;
 
-use header::Header;
-use summary::{Rate, Statements, Summary, Test};
+use header::SysbenchHeader;
+use summary::{RateKind, Statements, SysbenchSummary, SysbenchTest};
 
 use super::scan::{self, Section, Span};
-use super::{Reading, Run, Sign, Source};
+use super::{InferredParam, Reading, Run, ToolOutput};
 use crate::units::{Metric, Statistic};
 
 const OPENERS: &[&str] = &["sysbench 0.", "sysbench 1.", "Running the test with following options", "Threads started"];
@@ -22,7 +22,7 @@ const LATENCY_STEP: f64 = 1e-5;
 /// How far chance may move the number of statements in a script's mean transaction, as a share of it.
 const CHANCE: f64 = 0.1;
 
-pub fn read(source: &Source) -> Result<Reading> {
+pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("sysbench");
     if SIGNS.iter().any(|sign| source.text.contains(sign)) {
         for section in scan::sections(source.text, OPENERS) {
@@ -34,7 +34,8 @@ pub fn read(source: &Source) -> Result<Reading> {
 
 fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     let fatal = section.line_with("FATAL").map(Span::excerpt);
-    let mut summaries: Vec<Summary> = summary::find(&section.lines).iter().map(Summary::read).collect::<Result<_>>()?;
+    let mut summaries: Vec<SysbenchSummary> =
+        summary::find(&section.lines).iter().map(SysbenchSummary::read).collect::<Result<_>>()?;
     let checkpoints = section.lines.iter().filter(|line| line.ends_with("Checkpoint report:")).count();
     if summaries.len() <= checkpoints {
         if !summaries.is_empty() || section.line_with("Running the test with").is_some() {
@@ -42,7 +43,7 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
         }
         return Ok(());
     }
-    let header = Header::read(section)?;
+    let header = SysbenchHeader::read(section)?;
     if checkpoints > 0 {
         let Some(whole) = checkpoints::add_up(&summaries[..=checkpoints], header.is_before_1_0) else {
             let why = "sysbench does not say how long its checkpoints lasted; run it without --report-checkpoints";
@@ -63,9 +64,9 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     Ok(())
 }
 
-fn measure(mut summary: Summary, header: &Header) -> Run {
-    summary.set(Rate::Events, summary.events.zip(summary.seconds).map(|(events, seconds)| events / seconds));
-    let mut run = Run { wrote: summary.wrote, ..header.shape.clone() };
+fn measure(mut summary: SysbenchSummary, header: &SysbenchHeader) -> Run {
+    summary.set(RateKind::Events, summary.events.zip(summary.seconds).map(|(events, seconds)| events / seconds));
+    let mut run = Run { wrote: summary.wrote, ..header.template.clone() };
     let (phase, metrics) = metrics(summary.test, header);
     run.phase = Some(phase.into());
     metrics.into_iter().for_each(|(metric, rate)| run.add(metric, summary.rate(rate)));
@@ -73,13 +74,13 @@ fn measure(mut summary: Summary, header: &Header) -> Run {
         run.invalid = Some("its summary has no rate and no time".into());
     }
     add_latencies(&summary, &mut run);
-    run.add_extra(Metric::rate("fsyncs/s"), summary.rate(Rate::Fsyncs));
+    run.add_extra(Metric::rate("fsyncs/s"), summary.rate(RateKind::Fsyncs));
     run.add_extra(Metric::time("total time"), summary.seconds);
     run.seconds = summary.seconds.or_else(|| least_seconds(&summary, header));
     if let Some(statements) = summary.statements.filter(|statements| statements.transactions > 0.0) {
         describe_script(statements, &mut run);
     }
-    if let Some((asked, reached)) = header.rate.zip(summary.rate(Rate::Events))
+    if let Some((asked, reached)) = header.rate.zip(summary.rate(RateKind::Events))
         && reached < asked * 0.9
     {
         run.invalid = Some(format!("it was asked for {asked} events a second, and delivered {reached:.0}"));
@@ -88,29 +89,29 @@ fn measure(mut summary: Summary, header: &Header) -> Run {
 }
 
 /// A test's name and its rates, of which the first is primary.
-fn metrics(test: Test, header: &Header) -> (&'static str, Vec<(Metric, Rate)>) {
-    let mut moved = vec![(Metric::operations(), Rate::Operations), (Metric::bandwidth(), Rate::Bytes)];
+fn metrics(test: SysbenchTest, header: &SysbenchHeader) -> (&'static str, Vec<(Metric, RateKind)>) {
+    let mut moved = vec![(Metric::operations(), RateKind::Operations), (Metric::bandwidth(), RateKind::Bytes)];
     match test {
-        Test::Oltp => {
-            ("oltp", vec![(Metric::rate("transactions/s"), Rate::Events), (Metric::queries(), Rate::Queries)])
+        SysbenchTest::Oltp => {
+            ("oltp", vec![(Metric::rate("transactions/s"), RateKind::Events), (Metric::queries(), RateKind::Queries)])
         }
-        Test::FileIo => {
+        SysbenchTest::FileIo => {
             moved.extend([
-                (Metric::operations().for_part("read"), Rate::Reads),
-                (Metric::operations().for_part("write"), Rate::Writes),
-                (Metric::bandwidth().for_part("read"), Rate::BytesRead),
-                (Metric::bandwidth().for_part("write"), Rate::BytesWritten),
+                (Metric::operations().for_part("read"), RateKind::Reads),
+                (Metric::operations().for_part("write"), RateKind::Writes),
+                (Metric::bandwidth().for_part("read"), RateKind::BytesRead),
+                (Metric::bandwidth().for_part("write"), RateKind::BytesWritten),
             ]);
             ("fileio", moved)
         }
-        Test::Memory => ("memory", moved),
-        Test::Other if !header.is_cpu => ("events", vec![(Metric::events(), Rate::Events)]),
-        Test::Cpu | Test::Other => ("cpu", vec![(Metric::events(), Rate::Events)]),
+        SysbenchTest::Memory => ("memory", moved),
+        SysbenchTest::Other if !header.is_cpu => ("events", vec![(Metric::events(), RateKind::Events)]),
+        SysbenchTest::Cpu | SysbenchTest::Other => ("cpu", vec![(Metric::events(), RateKind::Events)]),
     }
 }
 
 /// A latency of 0.00 was rounded away, and one at the cap is only a lower bound.
-fn add_latencies(summary: &Summary, run: &mut Run) {
+fn add_latencies(summary: &SysbenchSummary, run: &mut Run) {
     let is_known = |seconds: &f64| *seconds > 0.0;
     // A short mean loses much to rounding, and it decides a run at a fixed rate. The sum of the latencies gives a more
     // exact one.
@@ -127,11 +128,11 @@ fn add_latencies(summary: &Summary, run: &mut Run) {
 }
 
 /// A run that prints no time lasted at least as long as its threads were busy, or as its events took at their rate.
-fn least_seconds(summary: &Summary, header: &Header) -> Option<f64> {
+fn least_seconds(summary: &SysbenchSummary, header: &SysbenchHeader) -> Option<f64> {
     let sum = summary.sum?;
     let events = sum / (summary.mean? + LATENCY_STEP / 2.0);
     let busy = header.threads.filter(|_| header.rate.is_none()).map_or(0.0, |threads| sum / threads);
-    Some(busy.max(events / summary.rate(Rate::Events)?)).filter(|seconds| seconds.is_finite())
+    Some(busy.max(events / summary.rate(RateKind::Events)?)).filter(|seconds| seconds.is_finite())
 }
 
 /// Infers parameters from the numbers of statements. sysbench does not print the script's name, so only those can tell
@@ -141,7 +142,11 @@ fn describe_script(Statements { reads, writes, others, transactions, retries }: 
         // A transaction that was tried again ran some of its statements twice.
         let least = count / (transactions + retries) * (1.0 - CHANCE);
         let most = count / transactions * (1.0 + CHANCE) + CHANCE;
-        run.signs.push(Sign { name, text: format!("{:.1} a transaction", count / transactions), range: least..=most });
+        run.inferred.push(InferredParam {
+            name,
+            text: format!("{:.1} a transaction", count / transactions),
+            range: least..=most,
+        });
     }
     // A statement that changes no row is counted as `other`.
     let idle = others / transactions;

@@ -32,7 +32,7 @@ const BYTE_RATES: &[(&str, f64)] = &[
 const SECONDS: &[(&str, f64)] = &[("s", 1.0)];
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Test {
+pub(super) enum SysbenchTest {
     Oltp,
     FileIo,
     Cpu,
@@ -43,7 +43,7 @@ pub(super) enum Test {
 
 /// The kinds of thing that sysbench counts for each second.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rate {
+pub(super) enum RateKind {
     Events,
     Queries,
     Operations,
@@ -66,12 +66,12 @@ pub(super) struct Statements {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Summary {
-    pub test: Test,
+pub(super) struct SysbenchSummary {
+    pub test: SysbenchTest,
     /// Since 1.0 this is the time since the run began, even after a checkpoint. 1.1's fileio prints no time.
     pub seconds: Option<f64>,
     pub events: Option<f64>,
-    pub rates: Vec<(Rate, f64)>,
+    pub rates: Vec<(RateKind, f64)>,
     pub statements: Option<Statements>,
     pub wrote: bool,
     /// The latencies, in seconds.
@@ -99,7 +99,7 @@ pub(super) fn find<'a>(lines: &[Span<'a>]) -> Vec<Section<'a>> {
     found
 }
 
-impl Summary {
+impl SysbenchSummary {
     pub fn read(lines: &Section) -> Result<Self> {
         let mut summary = Self {
             seconds: lines.quantity("total time:", SECONDS)?.or(lines.quantity("time elapsed", SECONDS)?),
@@ -114,33 +114,33 @@ impl Summary {
         } else if has("Total operations") || has("Operations performed") {
             summary.read_memory(lines)?;
         } else if has("CPU speed") {
-            summary.test = Test::Cpu;
-            summary.set(Rate::Events, lines.number("events per second")?);
+            summary.test = SysbenchTest::Cpu;
+            summary.set(RateKind::Events, lines.number("events per second")?);
         }
-        summary.set(Rate::Events, lines.number("events/s (eps)")?);
+        summary.set(RateKind::Events, lines.number("events/s (eps)")?);
         summary.read_latencies(lines)?;
         Ok(summary)
     }
 
-    pub fn rate(&self, rate: Rate) -> Option<f64> {
+    pub fn rate(&self, rate: RateKind) -> Option<f64> {
         self.rates.iter().find(|(own, _)| *own == rate).map(|(_, value)| *value)
     }
 
     /// Keeps a rate, unless it is missing or already known.
-    pub fn set(&mut self, rate: Rate, value: Option<f64>) {
+    pub fn set(&mut self, rate: RateKind, value: Option<f64>) {
         if let Some(value) = value.filter(|_| self.rate(rate).is_none()) {
             self.rates.push((rate, value));
         }
     }
 
     fn read_oltp(&mut self, lines: &Section) -> Result<()> {
-        self.test = Test::Oltp;
+        self.test = SysbenchTest::Oltp;
         let counted = |start| lines.field(start).map(|field| field.numbers::<2>("{} ({} per sec.)")).transpose();
         let [transactions, rate] = required(lines, "transactions:")?.numbers("{} ({} per sec.)")?;
-        self.set(Rate::Events, Some(rate));
-        self.set(Rate::Queries, counted("queries:")?.map(|[_, rate]| rate));
+        self.set(RateKind::Events, Some(rate));
+        self.set(RateKind::Queries, counted("queries:")?.map(|[_, rate]| rate));
         // Before 1.0, only the count of all queries is printed.
-        self.set(Rate::Queries, lines.number("total:")?.zip(self.seconds).map(|(count, seconds)| count / seconds));
+        self.set(RateKind::Queries, lines.number("total:")?.zip(self.seconds).map(|(count, seconds)| count / seconds));
         let retries = counted("ignored errors:")?.or(counted("deadlocks:")?).map_or(0.0, |[count, _]| count);
         if let (Some(reads), Some(writes), Some(others)) =
             (lines.number("read:")?, lines.number("write:")?, lines.number("other:")?)
@@ -152,11 +152,11 @@ impl Summary {
     }
 
     fn read_fileio(&mut self, lines: &Section) -> Result<()> {
-        self.test = Test::FileIo;
+        self.test = SysbenchTest::FileIo;
         if let Some(requests) = lines.line_with("Requests/sec executed") {
             let [requests] = requests.numbers("{} Requests/sec executed")?;
-            self.set(Rate::Operations, Some(requests));
-            self.set(Rate::Bytes, lines.line_with("Total transferred").map(byte_rate).transpose()?);
+            self.set(RateKind::Operations, Some(requests));
+            self.set(RateKind::Bytes, lines.line_with("Total transferred").map(byte_rate).transpose()?);
             self.wrote = lines.line_with("Written 0b").is_none();
             return Ok(());
         }
@@ -170,26 +170,26 @@ impl Summary {
         let [reads, read] = direction("reads/s:", "read, MiB/s:", "read:")?;
         let [writes, written] = direction("writes/s:", "written, MiB/s:", "write:")?;
         self.rates = vec![
-            (Rate::Operations, reads + writes),
-            (Rate::Bytes, (read + written) * MIB),
-            (Rate::Reads, reads),
-            (Rate::Writes, writes),
-            (Rate::BytesRead, read * MIB),
-            (Rate::BytesWritten, written * MIB),
+            (RateKind::Operations, reads + writes),
+            (RateKind::Bytes, (read + written) * MIB),
+            (RateKind::Reads, reads),
+            (RateKind::Writes, writes),
+            (RateKind::BytesRead, read * MIB),
+            (RateKind::BytesWritten, written * MIB),
         ];
         self.wrote = writes > 0.0;
-        self.set(Rate::Fsyncs, lines.number("fsyncs/s")?);
+        self.set(RateKind::Fsyncs, lines.number("fsyncs/s")?);
         if let Some(fsyncs) = lines.field("fsync:") {
             let [fsyncs] = fsyncs.numbers("IOPS={}")?;
-            self.set(Rate::Fsyncs, Some(fsyncs));
+            self.set(RateKind::Fsyncs, Some(fsyncs));
             // This form has no count of events, and each call is one.
-            self.set(Rate::Events, Some(reads + writes + fsyncs));
+            self.set(RateKind::Events, Some(reads + writes + fsyncs));
         }
         Ok(())
     }
 
     fn read_memory(&mut self, lines: &Section) -> Result<()> {
-        self.test = Test::Memory;
+        self.test = SysbenchTest::Memory;
         let [_, rate] = match lines.field("Total operations") {
             Some(field) => field.numbers("{} ({} per second)")?,
             None => {
@@ -197,8 +197,8 @@ impl Summary {
                 field.numbers("{} ({} ops/sec)").or_else(|_| field.numbers("{} ({} per second)"))?
             }
         };
-        self.set(Rate::Operations, Some(rate));
-        self.set(Rate::Bytes, lines.line_with(" transferred").map(byte_rate).transpose()?);
+        self.set(RateKind::Operations, Some(rate));
+        self.set(RateKind::Bytes, lines.line_with(" transferred").map(byte_rate).transpose()?);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ const MINOR: &[&str] =
     &[" p50", " p90", " p99.9", " p99.99", " max", "completion latency mean", "completion latency p95"];
 
 /// The metric that one column holds.
-pub struct Column {
+pub struct MetricColumn {
     name: String,
     /// Whether a word in the column's name shows that it is a result, and not a setting.
     pub is_listed: bool,
@@ -31,7 +31,7 @@ pub struct Column {
     pub measure: Option<Measure>,
 }
 
-impl Column {
+impl MetricColumn {
     pub fn new(name: &str) -> Self {
         let spaced = name.replace('/', " per ");
         let mut words: Vec<&str> = spaced.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).collect();
@@ -134,7 +134,7 @@ mod tests {
             ("throughput (ops/ms)", Unit::PerSecond, 1e3, Direction::Higher),
             ("bw_mib_s", Unit::BytesPerSecond, 1_048_576.0, Direction::Higher),
         ] {
-            let column = Column::new(name);
+            let column = MetricColumn::new(name);
             let (metric, found) = column.describe(None, None).unwrap();
             assert_eq!((column.is_listed, metric.unit, found, metric.better), (true, unit, scale, better), "{name}");
         }
@@ -143,9 +143,9 @@ mod tests {
     #[test]
     fn a_name_that_could_mean_either_is_asked_about() {
         for name in ["qps stddev", "errors/s", "target_qps", "throughput_ms", "latency_ops", "size_mb", "widgets"] {
-            assert!(Column::new(name).describe(None, None).is_err(), "{name}");
+            assert!(MetricColumn::new(name).describe(None, None).is_err(), "{name}");
         }
-        assert!(Column::new("score").describe(Some("joules"), None).is_err());
-        assert!(Column::new("latency").describe(Some("ops/s"), None).is_err());
+        assert!(MetricColumn::new("score").describe(Some("joules"), None).is_err());
+        assert!(MetricColumn::new("latency").describe(Some("ops/s"), None).is_err());
     }
 }

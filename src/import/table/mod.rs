@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use self::roles::Roles;
 pub use self::roles::names_an_amount;
 use self::sheet::fold;
-pub use self::sheet::{Row, Sheet};
+pub use self::sheet::{Sheet, SheetRow};
 pub use self::totals::is_total;
 pub use self::units::Measure;
 use super::{Reading, Run};
@@ -32,7 +32,7 @@ pub struct Columns {
     pub decimal: Option<char>,
 }
 
-struct Table<'a> {
+struct TableReader<'a> {
     sheet: &'a Sheet,
     roles: &'a Roles,
     direction: Option<Direction>,
@@ -53,7 +53,8 @@ pub fn read(text: &str, columns: &Columns) -> Result<Option<Reading>> {
     if !totals.is_empty() {
         reading.note(format!("rows that sum up others were left out ({})", spell_lines(&totals)));
     }
-    let mut table = Table { sheet: &sheet, roles: &roles, direction: columns.direction, spellings: HashMap::new() };
+    let mut table =
+        TableReader { sheet: &sheet, roles: &roles, direction: columns.direction, spellings: HashMap::new() };
     table.add_runs(&mut reading)?;
     ensure!(!reading.runs.is_empty(), "no row has a number in {}", roles::names(&sheet, &roles.metrics));
     Ok(Some(reading))
@@ -68,10 +69,11 @@ fn spell_lines(lines: &[usize]) -> String {
     }
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableReader<'a> {
     fn add_runs(&mut self, reading: &mut Reading) -> Result<()> {
         let header = &self.sheet.header;
-        let metrics: Vec<_> = self.roles.metrics.iter().map(|at| (*at, metrics::Column::new(&header[*at]))).collect();
+        let metrics: Vec<_> =
+            self.roles.metrics.iter().map(|at| (*at, metrics::MetricColumn::new(&header[*at]))).collect();
         let mut gaps = vec![Vec::new(); metrics.len()];
         let mut counts = HashMap::new();
         for row in &self.sheet.rows {
@@ -94,7 +96,7 @@ impl<'a> Table<'a> {
     }
 
     /// A row's variant, workload and keys.
-    fn describe(&mut self, row: &'a Row) -> Result<Run> {
+    fn describe(&mut self, row: &'a SheetRow) -> Result<Run> {
         for column in [self.roles.variant].into_iter().chain(self.roles.workload) {
             let name = &self.sheet.header[column];
             ensure!(!row.cell(column).is_empty(), "line {}: its {name} is empty; fill in every row", row.line);
@@ -110,12 +112,12 @@ impl<'a> Table<'a> {
         Ok(run)
     }
 
-    fn name(&mut self, row: &'a Row, column: usize) -> &'a str {
+    fn name(&mut self, row: &'a SheetRow, column: usize) -> &'a str {
         self.spellings.entry((column, fold(row.cell(column)))).or_insert(row.cell(column))
     }
 
     /// 8 and 8.00 are one value of a key, but the versions 5.1 and 5.10 are two.
-    fn key(&mut self, row: &'a Row, column: usize) -> String {
+    fn key(&mut self, row: &'a SheetRow, column: usize) -> String {
         let cell = row.cell(column);
         let is_plain = !cell.contains('.') || cell.ends_with(".0") || cell.ends_with(".00");
         match self.sheet.notation.read(cell) {
@@ -126,7 +128,7 @@ impl<'a> Table<'a> {
     }
 
     /// Reads a cell, in its base unit. A unit in the cell overrides the row's, which overrides the column's.
-    fn value(&self, row: &Row, column: usize, metric: &metrics::Column) -> Result<Option<(Metric, f64)>> {
+    fn value(&self, row: &SheetRow, column: usize, metric: &metrics::MetricColumn) -> Result<Option<(Metric, f64)>> {
         let place = || self.sheet.place(row, column);
         let (digits, own_unit) = numbers::split_unit(row.cell(column));
         let Some(number) = self.sheet.notation.amount(digits).with_context(place)? else { return Ok(None) };

@@ -96,7 +96,7 @@ impl Roles {
         let (mut remarks, free): (Vec<usize>, Vec<usize>) =
             free.iter().partition(|column| REMARKS.contains(&fold_header(&sheet.header[**column]).as_str()));
         let (listed, others): (Vec<usize>, Vec<usize>) =
-            free.iter().partition(|column| metrics::Column::new(&sheet.header[**column]).is_listed);
+            free.iter().partition(|column| metrics::MetricColumn::new(&sheet.header[**column]).is_listed);
         // A column with even one number could be a metric with a typo in it.
         let (mut unsure, mut unused): (Vec<usize>, Vec<usize>) =
             others.iter().partition(|column| sheet.cells(**column).any(numbers::looks_numeric));
@@ -122,7 +122,7 @@ impl Roles {
         unused.append(&mut remarks);
 
         // If every metric's name has a unit, the `unit` column is about something else, such as a unit under test.
-        let takes_unit = |column: &usize| metrics::Column::new(&sheet.header[*column]).measure.is_none();
+        let takes_unit = |column: &usize| metrics::MetricColumn::new(&sheet.header[*column]).measure.is_none();
         let is_unit = |column: &usize| sheet.cells(*column).any(|cell| super::Measure::parse(cell).is_some());
         let of_metrics = unit.filter(|unit| metrics.iter().any(takes_unit) || is_unit(unit));
         keys.extend(unit.filter(|_| of_metrics.is_none()));

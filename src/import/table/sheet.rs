@@ -14,16 +14,16 @@ const LONGEST_ROW: usize = 64 << 10;
 
 pub struct Sheet {
     pub header: Vec<String>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<SheetRow>,
     pub notation: Notation,
 }
 
-pub struct Row {
+pub struct SheetRow {
     pub line: usize,
     cells: Vec<String>,
 }
 
-impl Row {
+impl SheetRow {
     /// A row may end before its last empty cells.
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
@@ -40,7 +40,7 @@ pub fn fold_header(name: &str) -> String {
 }
 
 /// The rows that are neither empty nor a remark.
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = SheetRow> {
     let reader =
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let rows = reader.into_records().flatten().map(|record| {
@@ -48,7 +48,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         let at = record.position().cloned().unwrap_or_else(csv::Position::new);
         let blank = text.as_bytes()[at.byte() as usize..].iter().take_while(|byte| b"\r\n".contains(byte));
         let line = at.line() as usize + blank.filter(|byte| **byte == b'\n').count();
-        Row {
+        SheetRow {
             // The csv crate does not count lines that end in a carriage return alone.
             line: line.max(at.record() as usize + 1),
             cells: record.iter().map(|cell| unquoted(cell.trim()).to_owned()).collect(),
@@ -58,7 +58,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 }
 
 /// A script's comment, or the fence around a table that was copied from Markdown.
-fn is_remark(row: &Row) -> bool {
+fn is_remark(row: &SheetRow) -> bool {
     ["#", "```"].iter().any(|start| row.cell(0).starts_with(start)) && row.cells[1..].iter().all(String::is_empty)
 }
 
@@ -72,7 +72,7 @@ impl Sheet {
     pub fn parse(text: &str, decimal: Option<char>, is_header: impl Fn(&[String]) -> bool) -> Result<Option<Self>> {
         for delimiter in [b',', b';', b'\t'] {
             let mut rows = rows(text, delimiter);
-            let names = |row: &Row| row.cells.iter().map(|cell| fold_header(cell)).collect::<Vec<_>>();
+            let names = |row: &SheetRow| row.cells.iter().map(|cell| fold_header(cell)).collect::<Vec<_>>();
             if let Some(header) = rows.by_ref().take(MOST_ROWS_ABOVE).find(|row| is_header(&names(row))) {
                 ensure!(!text.contains('\u{FFFD}'), "it is not UTF-8; save it as CSV UTF-8");
                 return Self::of(header, rows, delimiter, decimal).map(Some);
@@ -81,7 +81,12 @@ impl Sheet {
         Ok(None)
     }
 
-    fn of(header: Row, below: impl Iterator<Item = Row>, delimiter: u8, decimal: Option<char>) -> Result<Self> {
+    fn of(
+        header: SheetRow,
+        below: impl Iterator<Item = SheetRow>,
+        delimiter: u8,
+        decimal: Option<char>,
+    ) -> Result<Self> {
         let header = bounded(header)?.cells;
         ensure!(header.len() <= MOST_COLUMNS, "it has more than the limit of {MOST_COLUMNS} columns");
         let mut names = HashSet::new();
@@ -120,17 +125,17 @@ impl Sheet {
     }
 
     /// Where a cell is, for a message.
-    pub fn place(&self, row: &Row, column: usize) -> String {
+    pub fn place(&self, row: &SheetRow, column: usize) -> String {
         format!("line {}, column {}", row.line, self.header[column])
     }
 
     /// A cell that is a number and nothing else, unless it is empty.
-    pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>> {
+    pub fn number(&self, row: &SheetRow, column: usize) -> Result<Option<f64>> {
         self.notation.amount(row.cell(column)).with_context(|| self.place(row, column))
     }
 }
 
-fn bounded(row: Row) -> Result<Row> {
+fn bounded(row: SheetRow) -> Result<SheetRow> {
     let length: usize = row.cells.iter().map(String::len).sum();
     ensure!(length <= LONGEST_ROW, "line {}: its row is longer than the limit of 64 KiB; is a quote open?", row.line);
     Ok(row)

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::roles::Roles;
-use super::sheet::{Row, Sheet, fold};
+use super::sheet::{Sheet, SheetRow, fold};
 
 const TOTALS: &[&str] = &["total", "totals", "grand total", "subtotal"];
 const STATISTICS: &[&str] = &[
@@ -40,13 +40,13 @@ fn label(cell: &str) -> Option<&'static str> {
 
 /// The count, sum and range of the first metric over some rows.
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct RowStatistics {
     count: f64,
     sum: f64,
     range: Option<(f64, f64)>,
 }
 
-impl Tally {
+impl RowStatistics {
     fn add(&mut self, value: f64) {
         self.count += 1.0;
         self.sum += value;
@@ -68,7 +68,7 @@ impl Tally {
 
 /// Removes the rows that sum up others, and returns their line numbers.
 pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
-    let variant = |row: &Row| fold(row.cell(roles.variant));
+    let variant = |row: &SheetRow| fold(row.cell(roles.variant));
     let mut rows_of: HashMap<String, usize> = HashMap::new();
     for row in &sheet.rows {
         *rows_of.entry(variant(row)).or_default() += 1;
@@ -81,10 +81,10 @@ pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
     // A variant called `max` may have one row that happens to match the rows above it, so all its rows must match.
     let mut agreeing: HashMap<String, usize> = HashMap::new();
     let mut certain = Vec::new();
-    let mut all = Tally::default();
-    let mut group = Tally::default();
+    let mut all = RowStatistics::default();
+    let mut group = RowStatistics::default();
     let mut is_group_closed = false;
-    let mut cells: HashMap<Vec<String>, Tally> = HashMap::new();
+    let mut cells: HashMap<Vec<String>, RowStatistics> = HashMap::new();
     let mut previous = None;
     for row in &sheet.rows {
         let value = sheet.number(row, roles.metrics[0]).ok().flatten();
@@ -109,7 +109,7 @@ pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
             is_group_closed = true;
         } else if let Some(value) = value {
             if std::mem::take(&mut is_group_closed) {
-                group = Tally::default();
+                group = RowStatistics::default();
             }
             group.add(value);
             all.add(value);
@@ -117,7 +117,7 @@ pub fn remove(sheet: &mut Sheet, roles: &Roles) -> Vec<usize> {
         }
     }
     let mut certain = certain.into_iter();
-    let is_summary = |row: &mut Row| {
+    let is_summary = |row: &mut SheetRow| {
         let name = variant(row);
         certain.next() == Some(true) || agreeing.get(&name) == Some(&rows_of[&name])
     };

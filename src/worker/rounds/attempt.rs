@@ -13,7 +13,7 @@ use super::running::{Ended, Running};
 use super::settle::settle;
 use super::templates::Template;
 use crate::facts::ProcessView;
-use crate::journal::{self, Directory};
+use crate::journal::{self, ScratchDirectory};
 use crate::observe::Scope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
@@ -22,8 +22,8 @@ use crate::worker::Worker;
 
 pub struct Attempt<'a> {
     running: Option<Running<'a>>,
-    directory: Option<Rc<Directory>>,
-    elsewhere: Vec<Directory>,
+    directory: Option<Rc<ScratchDirectory>>,
+    elsewhere: Vec<ScratchDirectory>,
     /// Held here only if it cannot be kept for later trials.
     template: Option<Template>,
     settings: AppliedSettings<'a>,

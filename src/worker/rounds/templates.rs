@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use crate::journal::{Directory, Scratch, Undo};
+use crate::journal::{Scratch, ScratchDirectory, Undo};
 use crate::worker::survey::Site;
 
 pub struct Template {
@@ -12,7 +12,7 @@ pub struct Template {
     name: Option<String>,
     /// What its load made on another server.
     pub remains: Option<Undo>,
-    pub directory: Directory,
+    pub directory: ScratchDirectory,
     pub is_loaded: bool,
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::Printed;
-use crate::import::{self, Run, Source};
+use crate::import::{self, Run, ToolOutput};
 use crate::protocol::{Report, TOOL_FACT};
 use crate::record::Measured;
 use crate::workload::Findings;
@@ -20,7 +20,7 @@ const ROUNDING_SECONDS: f64 = 0.001;
 pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<()> {
     // The tools warn on standard error, and a warning belongs before the results that it spoils.
     let text = format!("{}\n{}", printed.stderr, printed.stdout);
-    let reading = import::recognise(&Source { name: "", text: &text })?;
+    let reading = import::recognise(&ToolOutput { name: "", text: &text })?;
     if reading.tool.is_empty() {
         return Ok(());
     }

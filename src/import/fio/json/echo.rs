@@ -8,39 +8,39 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, de};
 use serde_json::Value;
 
-use crate::import::fio::Job;
+use crate::import::fio::FioEntry;
 
 /// Every job gets a copy of the global options, and all the copies together may have this many bytes.
 const MOST_BYTES: usize = 64 << 20;
 
 /// Each option's values, in the order in which they were given.
-type Given = BTreeMap<String, Vec<String>>;
+type GivenOptions = BTreeMap<String, Vec<String>>;
 
 #[derive(Deserialize)]
-struct Document {
+struct EchoedDocument {
     #[serde(rename = "global options", default)]
-    global: Lists,
+    global: OptionLists,
     #[serde(alias = "client_stats", default)]
-    jobs: Vec<Entry>,
+    jobs: Vec<EchoedEntry>,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct EchoedEntry {
     #[serde(rename = "job options", default)]
-    options: Lists,
+    options: OptionLists,
 }
 
 /// One list of options, or the list of each server that a newer client prints.
 #[derive(Default)]
-struct Lists(Vec<Given>);
+struct OptionLists(Vec<GivenOptions>);
 
-impl<'de> Deserialize<'de> for Lists {
+impl<'de> Deserialize<'de> for OptionLists {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Lists {
+impl<'de> Visitor<'de> for OptionLists {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -52,7 +52,7 @@ impl<'de> Visitor<'de> for Lists {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        let mut given = Given::new();
+        let mut given = GivenOptions::new();
         while let Some((name, value)) = map.next_entry::<String, Value>()? {
             given
                 .entry(name)
@@ -71,10 +71,10 @@ impl<'de> Visitor<'de> for Lists {
 }
 
 /// Gives each of a document's entries its options, with those that it inherits.
-pub(super) fn give_options(text: &str, jobs: &mut [Job]) -> Result<(), String> {
-    let document: Document =
+pub(super) fn give_options(text: &str, jobs: &mut [FioEntry]) -> Result<(), String> {
+    let document: EchoedDocument =
         serde_json::from_str(text).map_err(|_| "fio's JSON has no list of jobs and their options")?;
-    let mut globals: HashMap<Option<String>, Given> = HashMap::new();
+    let mut globals: HashMap<Option<String>, GivenOptions> = HashMap::new();
     let has_servers = jobs.iter().any(|job| job.host.is_some());
     for mut given in document.global.0 {
         let mut host = None;
@@ -85,7 +85,7 @@ pub(super) fn give_options(text: &str, jobs: &mut [Job]) -> Result<(), String> {
         let global = globals.entry(host).or_default();
         given.into_iter().for_each(|(name, values)| global.entry(name).or_default().extend(values));
     }
-    globals.values_mut().flat_map(Given::values_mut).for_each(without_repeats);
+    globals.values_mut().flat_map(GivenOptions::values_mut).for_each(without_repeats);
 
     let mut copied = 0;
     for (job, entry) in jobs.iter_mut().zip(document.jobs) {
@@ -111,16 +111,16 @@ fn without_repeats(values: &mut Vec<String>) {
     values.reverse();
 }
 
-fn inherit(job: &mut Job, name: &str, values: &[String]) {
+fn inherit(job: &mut FioEntry, name: &str, values: &[String]) {
     set(job, name.into(), values.to_vec());
     if values.len() > 1 && name != "filename" {
-        job.doubtful.insert(name.into(), values.join(", "));
+        job.ambiguous.insert(name.into(), values.join(", "));
     }
 }
 
 /// Each `filename` adds files to a job. Of any other option, the last value holds.
-fn set(job: &mut Job, name: String, mut values: Vec<String>) {
-    job.doubtful.remove(&name);
+fn set(job: &mut FioEntry, name: String, mut values: Vec<String>) {
+    job.ambiguous.remove(&name);
     let value = if name == "filename" {
         job.options.remove(&name).into_iter().chain(values).collect::<Vec<_>>().join(":")
     } else {

@@ -4,14 +4,14 @@ mod echo;
 
 use serde_json::Value;
 
-use super::{DIRECTIONS, Direction, Faults, Job, Latency, Report, duration, extends, faults, version};
+use super::{DIRECTIONS, DirectionStats, Faults, FioEntry, FioLatency, FioReport, duration, extends, faults, version};
 use crate::import::{Reading, scan};
 
 /// The clock and the runtime advance together within one run, but for ramps and rounding.
 const SLACK_SECONDS: f64 = 1.5;
 
-pub(super) fn reports(text: &str, reading: &mut Reading) -> Vec<Report> {
-    let mut reports: Vec<Report> = Vec::new();
+pub(super) fn reports(text: &str, reading: &mut Reading) -> Vec<FioReport> {
+    let mut reports: Vec<FioReport> = Vec::new();
     let mut then = None;
     let mut rest = "";
     for found in scan::located_documents(text, "\"fio version\"") {
@@ -42,7 +42,7 @@ fn clock(document: &Value) -> Option<f64> {
 
 /// Whether `later` is the same run as `earlier`, printed again by `--status-interval`. It is if a new run would not
 /// have fitted in the time between them.
-fn continues(earlier: &Report, later: &Report, elapsed: Option<f64>) -> bool {
+fn continues(earlier: &FioReport, later: &FioReport, elapsed: Option<f64>) -> bool {
     let gained = duration(later) - duration(earlier);
     let is_soon = elapsed
         .is_some_and(|elapsed| elapsed > 0.0 && elapsed < duration(later) && (elapsed - gained).abs() < SLACK_SECONDS);
@@ -50,9 +50,9 @@ fn continues(earlier: &Report, later: &Report, elapsed: Option<f64>) -> bool {
     extends(earlier, later) && (is_soon || had_not_begun)
 }
 
-fn report(document: &Value, text: &str, before: &str) -> Result<Report, String> {
+fn report(document: &Value, text: &str, before: &str) -> Result<FioReport, String> {
     let entries = document["jobs"].as_array().or(document["client_stats"].as_array());
-    let mut jobs: Vec<Job> = entries.into_iter().flatten().map(job).collect();
+    let mut jobs: Vec<FioEntry> = entries.into_iter().flatten().map(job).collect();
     echo::give_options(text, &mut jobs)?;
     let is_early = is_before_3_15(document);
     for job in &mut jobs {
@@ -69,7 +69,7 @@ fn report(document: &Value, text: &str, before: &str) -> Result<Report, String> 
     }
     let mut faults = Faults::default();
     faults.notice_all(before);
-    Ok(Report { version: document["fio version"].as_str().and_then(version), jobs, faults })
+    Ok(FioReport { version: document["fio version"].as_str().and_then(version), jobs, faults })
 }
 
 fn is_before_3_15(document: &Value) -> bool {
@@ -77,10 +77,10 @@ fn is_before_3_15(document: &Value) -> bool {
     minor.and_then(|minor| minor.parse().ok()).is_some_and(|minor: u32| minor < 15)
 }
 
-fn job(entry: &Value) -> Job {
+fn job(entry: &Value) -> FioEntry {
     let reached =
         entry["iodepth_level"].as_object().into_iter().flatten().filter(|(_, share)| share.as_f64() > Some(0.0));
-    let mut job = Job {
+    let mut job = FioEntry {
         name: entry["jobname"].as_str().unwrap_or_default().into(),
         group: entry["groupid"].as_f64().unwrap_or(0.0) as u64,
         host: entry["hostname"].as_str().map(Into::into),
@@ -88,7 +88,7 @@ fn job(entry: &Value) -> Job {
         syncs: entry["sync"]["lat_ns"]["N"].as_f64(),
         cpu: ["usr_cpu", "sys_cpu", "ctx"].map(|key| entry[key].as_f64()),
         depth_class: reached.filter_map(|(class, _)| class.trim_start_matches(">=").parse().ok()).max(),
-        ..Job::default()
+        ..FioEntry::default()
     };
     job.fault = entry.get("error").and_then(|code| match code.as_f64() {
         Some(code) => faults::of_error(code.abs().ceil() as u64),
@@ -112,11 +112,11 @@ fn job(entry: &Value) -> Job {
 
 /// Reads one direction, or returns the key that has no number. Skipping the direction would make the job seem to have
 /// done less.
-fn direction(name: &str, value: &Value) -> Result<Direction, &'static str> {
+fn direction(name: &str, value: &Value) -> Result<DirectionStats, &'static str> {
     let number = |key: &'static str| value[key].as_f64().filter(|number| *number >= 0.0).ok_or(key);
     // The older `bw` is in whole KiB/s.
     let bandwidth = if value.get("bw_bytes").is_some() { number("bw_bytes")? } else { number("bw")? * 1024.0 };
-    Ok(Direction {
+    Ok(DirectionStats {
         name: name.into(),
         rate: number("iops")?,
         bandwidth,
@@ -128,10 +128,10 @@ fn direction(name: &str, value: &Value) -> Result<Direction, &'static str> {
 }
 
 /// Before 3.0, times are in microseconds.
-fn latency(value: &Value, kind: &str) -> Latency {
+fn latency(value: &Value, kind: &str) -> FioLatency {
     let nanoseconds = value.get(format!("{kind}_ns")).map(|times| (times, 1e9));
     let (times, scale) = nanoseconds.unwrap_or((&value[kind], 1e6));
     let percentiles = times["percentile"].as_object().into_iter().flatten();
     let percentiles = percentiles.filter_map(|(percent, time)| Some((percent.parse().ok()?, time.as_f64()? / scale)));
-    Latency { mean: times["mean"].as_f64().map(|mean| mean / scale), percentiles: percentiles.collect() }
+    FioLatency { mean: times["mean"].as_f64().map(|mean| mean / scale), percentiles: percentiles.collect() }
 }

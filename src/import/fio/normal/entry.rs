@@ -3,44 +3,44 @@
 use anyhow::Result;
 
 use crate::import::fio::figure::Figure;
-use crate::import::fio::{ALL_CLIENTS, DIRECTIONS, Direction, Job, Latency, faults};
+use crate::import::fio::{ALL_CLIENTS, DIRECTIONS, DirectionStats, FioEntry, FioLatency, faults};
 use crate::import::scan::Span;
 
 #[derive(Clone, Copy)]
-enum Timed {
+enum LatencyKind {
     Total,
     Completion,
     Sync,
 }
 
-pub(super) struct Entry {
-    job: Job,
+pub(super) struct EntryParser {
+    job: FioEntry,
     /// The rate of each direction, as fio printed it.
     rates: Vec<Figure>,
     /// The table of percentiles being read, and how many of its units make a second.
-    table: Option<(Timed, f64)>,
+    table: Option<(LatencyKind, f64)>,
     /// Whether the lines are those of `unified_rw_reporting=both`, which repeat the directions as their sum.
     is_in_sum: bool,
     /// Whether the line of counts has been read. The entry's later lines are not needed.
     is_whole: bool,
 }
 
-impl Entry {
+impl EntryParser {
     /// Starts an entry from the rest of its title, `0, jobs=1): err= 0: pid=7: ...`.
     pub fn new(name: &str, title: Span, host: &str) -> Result<Self> {
         let [group, members, error] = title.numbers("{}, jobs={}): err={}*")?;
-        let job = Job {
+        let job = FioEntry {
             name: name.into(),
             group: group as u64,
             host: (!host.is_empty()).then(|| host.into()),
             members: Some(members as u64),
             fault: faults::of_error(error as u64),
-            ..Job::default()
+            ..FioEntry::default()
         };
         Ok(Self { job, rates: Vec::new(), table: None, is_in_sum: false, is_whole: false })
     }
 
-    pub fn finish(self) -> Job {
+    pub fn finish(self) -> FioEntry {
         self.job
     }
 
@@ -77,24 +77,24 @@ impl Entry {
             false => figures(text, self.job.name == ALL_CLIENTS),
         };
         let (rate, bandwidth, seconds) = figures?;
-        let direction = Direction {
+        let direction = DirectionStats {
             name: name.into(),
             rate: rate.value,
             bandwidth: bandwidth.value,
             seconds,
-            ..Direction::default()
+            ..DirectionStats::default()
         };
         self.job.directions.push(direction);
         self.rates.push(rate);
         Ok(())
     }
 
-    fn latency(&mut self, timed: Timed) -> Option<&mut Latency> {
+    fn latency(&mut self, timed: LatencyKind) -> Option<&mut FioLatency> {
         match timed {
-            Timed::Total | Timed::Completion if self.is_in_sum => None,
-            Timed::Total => self.job.directions.last_mut().map(|direction| &mut direction.total),
-            Timed::Completion => self.job.directions.last_mut().map(|direction| &mut direction.completion),
-            Timed::Sync => Some(&mut self.job.sync),
+            LatencyKind::Total | LatencyKind::Completion if self.is_in_sum => None,
+            LatencyKind::Total => self.job.directions.last_mut().map(|direction| &mut direction.total),
+            LatencyKind::Completion => self.job.directions.last_mut().map(|direction| &mut direction.completion),
+            LatencyKind::Sync => Some(&mut self.job.sync),
         }
     }
 
@@ -108,9 +108,9 @@ impl Entry {
             _ => return Ok(()),
         };
         let timed = match kind {
-            "lat" => Timed::Total,
-            "clat" => Timed::Completion,
-            "sync" => Timed::Sync,
+            "lat" => LatencyKind::Total,
+            "clat" => LatencyKind::Completion,
+            "sync" => LatencyKind::Sync,
             _ => return Ok(()),
         };
         let scale = match unit {

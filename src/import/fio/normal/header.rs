@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
-use crate::import::fio::{ALL_CLIENTS, Job, Options, options};
+use crate::import::fio::{ALL_CLIENTS, FioEntry, FioOptions, options};
 use crate::import::scan::Span;
 use crate::units::{parse_size, spell_size};
 
@@ -26,7 +26,7 @@ impl<'a> Headers<'a> {
     /// Reads `0): rw=read, bs=(R) 4096B-4096B, (W) ..., ioengine=libaio, iodepth=16`.
     pub fn add(&mut self, name: &'a str, text: Span) -> Result<()> {
         let field = |name: &str| Some((name.to_owned(), text.after(&format!(" {name}="))?.until(",").excerpt()));
-        let mut options: Options = ["rw", "ioengine", "iodepth"].into_iter().filter_map(field).collect();
+        let mut options: FioOptions = ["rw", "ioengine", "iodepth"].into_iter().filter_map(field).collect();
         if let Some(sizes) = text.after(" bs=") {
             options.insert("bs".into(), block_sizes(sizes.until(", ioengine="), options::directions(&options)));
         }
@@ -36,7 +36,7 @@ impl<'a> Headers<'a> {
     }
 
     /// With `group_reporting`, one entry stands for all the sections of its group, under the first one's name.
-    pub fn give_options(&self, jobs: &mut [Job]) {
+    pub fn give_options(&self, jobs: &mut [FioEntry]) {
         let mut names: HashMap<u64, HashSet<String>> = HashMap::new();
         for job in jobs.iter().filter(|job| job.name != ALL_CLIENTS) {
             names.entry(job.group).or_default().insert(job.name.clone());

@@ -7,16 +7,16 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use entry::Entry;
+use entry::EntryParser;
 use header::Headers;
 
-use super::{ALL_CLIENTS, Report, version};
+use super::{ALL_CLIENTS, FioReport, version};
 use crate::import::Reading;
 use crate::import::scan::Span;
 
 #[derive(Default)]
-struct Parser<'a> {
-    report: Report,
+struct ReportParser<'a> {
+    report: FioReport,
     headers: Headers<'a>,
     /// For each job's host, name and process id, its index in the report. A later entry with the same three replaces
     /// it.
@@ -25,17 +25,17 @@ struct Parser<'a> {
     /// The server whose lines a client is passing on.
     host: &'a str,
     /// The entry being read, and its place in the report.
-    current: Option<(Entry, usize)>,
+    current: Option<(EntryParser, usize)>,
     /// Whether the group summaries have come, which close a report.
     is_closed: bool,
 }
 
-pub(super) fn reports(text: &str, reading: &mut Reading) -> Result<Vec<Report>> {
+pub(super) fn reports(text: &str, reading: &mut Reading) -> Result<Vec<FioReport>> {
     let mut reports = Vec::new();
     if !text.contains(": (groupid=") && !text.contains(": (g=") {
         return Ok(reports);
     }
-    let mut parser = Parser::default();
+    let mut parser = ReportParser::default();
     for line in Span::lines(text) {
         let (host, line) = without_host(line);
         parser.host = host.unwrap_or(parser.host);
@@ -62,7 +62,7 @@ fn process<'a>(title: Span<'a>) -> &'a str {
     title.after("pid=").map_or("", |rest| rest.until(":").text)
 }
 
-impl<'a> Parser<'a> {
+impl<'a> ReportParser<'a> {
     /// Whether `line` starts another run.
     fn is_ended_by(&self, line: Span<'a>) -> bool {
         let has_results = !self.report.jobs.is_empty();
@@ -105,7 +105,7 @@ impl<'a> Parser<'a> {
 
     fn start_entry(&mut self, name: &'a str, title: Span<'a>) -> Result<()> {
         self.end_entry();
-        let entry = Entry::new(name, title, self.host)?;
+        let entry = EntryParser::new(name, title, self.host)?;
         // `--status-interval` prints the same process again, with its totals so far.
         let place = *self.processes.entry((self.host, name, process(title))).or_insert(self.report.jobs.len());
         self.report.jobs.resize_with(self.report.jobs.len().max(place + 1), Default::default);
@@ -122,7 +122,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn finish(mut self, reading: &mut Reading) -> Option<Report> {
+    fn finish(mut self, reading: &mut Reading) -> Option<FioReport> {
         self.end_entry();
         if self.headers.is_empty() {
             return (!self.report.jobs.is_empty()).then_some(self.report);

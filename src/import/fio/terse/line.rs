@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::import::fio::{Direction, Job, Latency, faults, version};
+use crate::import::fio::{DirectionStats, FioEntry, FioLatency, faults, version};
 use crate::import::scan::Span;
 
 /// After the directions come 5 fields for the CPU, 7 for depths and 22 for latencies. Disks are optional.
@@ -12,12 +12,12 @@ const PERCENTILES: std::ops::Range<usize> = 12..32;
 /// A percentile is the middle of a bucket of fio's histogram, which is within this factor of the times in it.
 const BUCKET: f64 = 1.02;
 
-pub(super) struct Line<'a> {
+pub(super) struct TerseLine<'a> {
     pub text: &'a str,
-    pub job: Job,
+    pub job: FioEntry,
     pub version: Option<String>,
     /// There is one share for each of the job's directions.
-    pub shares: Vec<Share>,
+    pub shares: Vec<GroupShare>,
     /// Whether fio sampled its bandwidth, which it does not in a short run or with `gtod_reduce`.
     pub is_sampled: bool,
     /// The first disk's counters for the whole run. They are absent if so small that two runs could agree by chance.
@@ -25,7 +25,7 @@ pub(super) struct Line<'a> {
 }
 
 /// What one direction of a job contributed to its group.
-pub(super) struct Share {
+pub(super) struct GroupShare {
     pub kib: f64,
     /// The whole group's KiB a second, which can be worked out only if fio sampled the bandwidth.
     pub group_rate: Option<f64>,
@@ -44,7 +44,7 @@ pub(super) fn fields(line: Span<'_>) -> Option<(Vec<Span<'_>>, usize)> {
     Some((rest.parts(";").skip(usize::from(form.text != "2")).collect(), width))
 }
 
-impl<'a> Line<'a> {
+impl<'a> TerseLine<'a> {
     /// Reads a line from its [`fields`], unless it is cut short.
     pub fn read(line: Span<'a>, fields: &[Span<'a>], width: usize) -> Result<Option<Self>> {
         let [name, group, error, rest @ ..] = fields else { return Ok(None) };
@@ -65,7 +65,7 @@ impl<'a> Line<'a> {
         let percent = |field: Span| field.quantity(&[("%", 1.0)]);
         let cpu = [Some(percent(tail[0])?), Some(percent(tail[1])?), Some(tail[2].number()?)];
         let fault = faults::of_error(error.count()?);
-        let job = Job { name: name.text.into(), group: group.count()?, fault, cpu, ..Job::default() };
+        let job = FioEntry { name: name.text.into(), group: group.count()?, fault, cpu, ..FioEntry::default() };
         let mut read = Self {
             job,
             version: line.parts(";").nth(1).filter(|_| !line.starts_with('2')).and_then(|name| version(&name)),
@@ -97,21 +97,23 @@ impl<'a> Line<'a> {
             let (completion, total) = (number(10)? / 1e6, number(34)? / 1e6);
             are_total |= !could_be_of(&percentiles, completion, number(9)? / 1e6)
                 && could_be_of(&percentiles, total, number(33)? / 1e6);
-            self.job.directions.push(Direction {
+            self.job.directions.push(DirectionStats {
                 name: (*name).into(),
                 rate,
                 bandwidth,
                 seconds: number(3)? / 1e3,
                 count: None,
-                total: Latency { mean: Some(total), percentiles: Vec::new() },
-                completion: Latency { mean: Some(completion), percentiles },
+                total: FioLatency { mean: Some(total), percentiles: Vec::new() },
+                completion: FioLatency { mean: Some(completion), percentiles },
             });
             // This is the sampled mean as a percentage of the group's rate, which fio does not let pass 100.
             let percent = fields[38].quantity(&[("%", 1.0)])?;
             let mean = number(39)?;
             self.is_sampled |= mean > 0.0;
-            self.shares
-                .push(Share { kib, group_rate: (percent > 0.0 && percent < 100.0).then(|| mean / percent * 100.0) });
+            self.shares.push(GroupShare {
+                kib,
+                group_rate: (percent > 0.0 && percent < 100.0).then(|| mean / percent * 100.0),
+            });
         }
         if are_total {
             for direction in &mut self.job.directions {

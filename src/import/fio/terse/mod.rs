@@ -7,9 +7,9 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use line::{Line, Share};
+use line::{GroupShare, TerseLine};
 
-use super::{ALL_CLIENTS, Faults, Job, Report, duration, extends};
+use super::{ALL_CLIENTS, Faults, FioEntry, FioReport, duration, extends};
 use crate::import::Reading;
 use crate::import::scan::Span;
 
@@ -18,7 +18,7 @@ const MOST_JOBS: usize = 1024;
 /// Below this rate, rounding down to a whole number can lose more than 1%.
 const COARSE_RATE: f64 = 100.0;
 
-pub(super) fn reports(text: &str, reading: &mut Reading) -> Result<Vec<Report>> {
+pub(super) fn reports(text: &str, reading: &mut Reading) -> Result<Vec<FioReport>> {
     if !text.contains(";fio-") && !text.contains("%=") {
         return Ok(Vec::new());
     }
@@ -30,7 +30,7 @@ pub(super) fn reports(text: &str, reading: &mut Reading) -> Result<Vec<Report>> 
             faults[lines.len()].notice(text);
             continue;
         };
-        match Line::read(text, &fields, width)? {
+        match TerseLine::read(text, &fields, width)? {
             Some(line) => {
                 lines.push(line);
                 faults.push(Faults::default());
@@ -44,9 +44,9 @@ pub(super) fn reports(text: &str, reading: &mut Reading) -> Result<Vec<Report>> 
     Ok(without_interim(into_reports(lines, faults, reading)))
 }
 
-fn into_reports(lines: Vec<Line>, faults: Vec<Faults>, reading: &mut Reading) -> Vec<Report> {
+fn into_reports(lines: Vec<TerseLine>, faults: Vec<Faults>, reading: &mut Reading) -> Vec<FioReport> {
     let ties = ties(&lines);
-    let mut reports: Vec<Report> = Vec::new();
+    let mut reports: Vec<FioReport> = Vec::new();
     let mut faults = faults.into_iter();
     // These are the names seen so far in the last group of the last report.
     let mut names = HashSet::new();
@@ -67,7 +67,7 @@ fn into_reports(lines: Vec<Line>, faults: Vec<Faults>, reading: &mut Reading) ->
                 );
             }
             names = HashSet::from([line.job.name.clone()]);
-            reports.push(Report { version: line.version, ..Report::default() });
+            reports.push(FioReport { version: line.version, ..FioReport::default() });
         }
         let said = faults.next().unwrap_or_default();
         if let Some(report) = reports.last_mut() {
@@ -82,7 +82,7 @@ fn into_reports(lines: Vec<Line>, faults: Vec<Faults>, reading: &mut Reading) ->
 }
 
 /// For each line, whether the numbers show that it belongs to the same run as the line before it.
-fn ties(lines: &[Line]) -> Vec<bool> {
+fn ties(lines: &[TerseLine]) -> Vec<bool> {
     let mut ties = Vec::new();
     for group in lines.chunk_by(|one, other| one.job.group == other.job.group) {
         let mut rest = group;
@@ -110,7 +110,7 @@ fn ties(lines: &[Line]) -> Vec<bool> {
 
 /// Counts the leading lines that ran side by side: those that add up to their group's rate, which is all their work
 /// over the longest time.
-fn side_by_side(lines: &[Line]) -> Option<usize> {
+fn side_by_side(lines: &[TerseLine]) -> Option<usize> {
     let (known, name, whole) = lines.iter().enumerate().find_map(|(place, line)| {
         let mut shares = line.job.directions.iter().zip(&line.shares);
         shares.find_map(|(direction, share)| Some((place, &direction.name, share.group_rate?)))
@@ -121,7 +121,7 @@ fn side_by_side(lines: &[Line]) -> Option<usize> {
     let mut seconds: f64 = 0.0;
     for (place, line) in lines.iter().enumerate() {
         let mut shares = line.job.directions.iter().zip(&line.shares);
-        let Some((direction, Share { kib: own, group_rate })) = shares.find(|(own, _)| own.name == *name) else {
+        let Some((direction, GroupShare { kib: own, group_rate })) = shares.find(|(own, _)| own.name == *name) else {
             continue;
         };
         if group_rate.is_some_and(|rate| !is_whole(rate, 0.0)) {
@@ -137,9 +137,9 @@ fn side_by_side(lines: &[Line]) -> Option<usize> {
 }
 
 /// Each server's lines look like a run of their own, until the client's total shows that they are one.
-fn join_clients(reports: &mut Vec<Report>, sum: &Job) {
+fn join_clients(reports: &mut Vec<FioReport>, sum: &FioEntry) {
     let mut bytes = 0.0;
-    let is_missing = |report: &&Report| {
+    let is_missing = |report: &&FioReport| {
         let is_missing = bytes < sum.bytes() * 0.999 && report.jobs.last().is_some_and(|job| job.name != ALL_CLIENTS);
         if is_missing {
             // A line's bandwidth is rounded down to whole KiB.
@@ -150,19 +150,19 @@ fn join_clients(reports: &mut Vec<Report>, sum: &Job) {
     let count = reports.iter().rev().take_while(is_missing).count();
     let joined = reports.split_off(reports.len() - count).into_iter().reduce(|mut all, report| {
         all.jobs.extend(report.jobs);
-        Report { faults: all.faults.and(report.faults), ..all }
+        FioReport { faults: all.faults.and(report.faults), ..all }
     });
     reports.extend(joined);
 }
 
 /// Drops the interim reports that `--status-interval` prints. Those grow in both runtime and bytes, whereas a repeat of
 /// the run has about the same runtime, or the same bytes.
-fn without_interim(all: Vec<Report>) -> Vec<Report> {
-    let bytes = |report: &Report| report.jobs.iter().map(Job::bytes).sum::<f64>();
-    let mut reports: Vec<Report> = Vec::new();
+fn without_interim(all: Vec<FioReport>) -> Vec<FioReport> {
+    let bytes = |report: &FioReport| report.jobs.iter().map(FioEntry::bytes).sum::<f64>();
+    let mut reports: Vec<FioReport> = Vec::new();
     let mut is_growing = false;
     for mut report in all {
-        let continues = |earlier: &mut Report| {
+        let continues = |earlier: &mut FioReport| {
             let grew = duration(&report) > duration(earlier) + (duration(earlier) / 10.0).clamp(0.01, 0.2)
                 && bytes(&report) > bytes(earlier) * 1.002;
             extends(earlier, &report) && (grew || is_growing)
