@@ -1,6 +1,5 @@
 //! The messages by which fio shows that a run failed. An interrupted run has no other sign.
 
-use super::FioEntry;
 use crate::import::scan::Span;
 
 const SIGNS: &[&str] = &[
@@ -46,10 +45,9 @@ impl Faults {
         Self { first: self.first.or(later.first), no_space: self.no_space.or(later.no_space) }
     }
 
-    /// The first message that makes a report of these jobs invalid.
-    pub fn first(&self, jobs: &[FioEntry]) -> Option<String> {
-        let fills = |job: &FioEntry| job.options.get("fill_device").is_some_and(|on| on != "0");
-        self.first.clone().or(self.no_space.clone().filter(|_| !jobs.iter().any(fills)))
+    /// The first message that shows a failure. Running out of space is none if a job `fills_device`.
+    pub fn first(&self, fills_device: bool) -> Option<String> {
+        self.first.clone().or(self.no_space.clone().filter(|_| !fills_device))
     }
 }
 

@@ -84,6 +84,14 @@ struct FioLatency {
     percentiles: Vec<(f64, f64)>,
 }
 
+impl FioReport {
+    /// The first message that makes the report invalid.
+    fn fault(&self) -> Option<String> {
+        let fills_device = |job: &FioEntry| job.options.get("fill_device").is_some_and(|on| on != "0");
+        self.faults.first(self.jobs.iter().any(fills_device))
+    }
+}
+
 impl DirectionStats {
     pub fn bytes(&self) -> f64 {
         self.bandwidth * self.seconds
@@ -140,7 +148,7 @@ pub fn entries(text: &str) -> Result<Vec<FioEntry>> {
     let mut reading = Reading::default();
     let report = json::reports(text, &mut reading).pop().unwrap_or_default();
     let fault = report.jobs.iter().find_map(|job| job.fault.clone());
-    match reading.failures.pop().or(report.faults.first(&report.jobs)).or(fault) {
+    match reading.failures.pop().or(report.fault()).or(fault) {
         Some(why) => bail!(why),
         None => Ok(report.jobs),
     }
@@ -161,7 +169,7 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
     }
     for (index, report) in reports.iter().enumerate() {
         if report.jobs.is_empty() {
-            reading.failures.push(report.faults.first(&[]).unwrap_or("fio printed no results".into()));
+            reading.failures.push(report.fault().unwrap_or("fio printed no results".into()));
         }
         runs::add(report, index + 1, &mut reading);
     }

@@ -24,7 +24,7 @@ pub(super) fn add(report: &FioReport, number: usize, reading: &mut Reading) {
     // A client adds up all that it is sent, even groups that ran one after another, so its sum is right only for a
     // single phase.
     let sum = sums.last().copied().filter(|_| phases.len() == 1);
-    let fault = report.faults.first(&report.jobs);
+    let fault = report.fault();
     let mut first_groups = HashMap::new();
     for jobs in &phases {
         let FioEntry { name, group, .. } = jobs[0];

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 
 use self::roles::Roles;
-pub use self::roles::names_an_amount;
+pub use self::roles::{Columns, names_an_amount};
 use self::sheet::fold;
 pub use self::sheet::{Sheet, SheetRow};
 pub use self::totals::is_total;
@@ -22,15 +22,6 @@ use crate::units::{Direction, Metric};
 
 /// A note names at most this many lines.
 const MOST_LINES: usize = 5;
-
-/// What the user says about a table's columns.
-#[derive(Clone, Debug, Default)]
-pub struct Columns {
-    pub by: Option<Vec<String>>,
-    pub metrics: Vec<String>,
-    pub direction: Option<Direction>,
-    pub decimal: Option<char>,
-}
 
 struct TableReader<'a> {
     sheet: &'a Sheet,

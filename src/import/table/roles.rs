@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::sheet::{Sheet, fold, fold_header};
-use super::{Columns, metrics, numbers};
+use super::{metrics, numbers};
+use crate::units::Direction;
 
 /// Columns that only count the repeats.
 const COUNTERS: &[&str] = &["run", "rep", "repeat", "repetition", "iteration", "iter", "round", "sample", "trial"];
@@ -34,6 +35,15 @@ const AMOUNTS: &[&str] = &[
     "test",
     "query",
 ];
+
+/// What the user says about a table's columns.
+#[derive(Clone, Debug, Default)]
+pub struct Columns {
+    pub by: Option<Vec<String>>,
+    pub metrics: Vec<String>,
+    pub direction: Option<Direction>,
+    pub decimal: Option<char>,
+}
 
 pub struct Roles {
     pub variant: usize,
