@@ -188,7 +188,8 @@ impl Reading {
 
     /// Hides the credentials that a tool may have repeated from its command line.
     pub fn scrubbed(mut self) -> Self {
-        let (secrets, mut known) = (Secrets::default(), std::collections::HashMap::new());
+        let secrets = Secrets::default();
+        let mut known = std::collections::HashMap::new();
         let mut scrub = |name: &str, text: &mut String| {
             *text =
                 known.entry((name.to_owned(), text.clone())).or_insert_with(|| secrets.scrub_value(name, text)).clone();
@@ -263,7 +264,8 @@ fn read_unnamed(path: &Path, columns: &Columns) -> Result<Reading> {
     if abperf::is_results_file(path) {
         return abperf::read(path);
     }
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
     let too_large = || format!("it is larger than the limit of {}", rough_size(LARGEST as f64));
     let length = file.metadata()?.len();
     ensure!(length <= LARGEST, too_large());

@@ -100,8 +100,8 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
 }
 
 fn lock_machine() -> Result<File> {
-    let (file, started) =
-        (File::open(MACHINE_LOCK).with_context(|| format!("cannot open {MACHINE_LOCK}"))?, Instant::now());
+    let file = File::open(MACHINE_LOCK).with_context(|| format!("cannot open {MACHINE_LOCK}"))?;
+    let started = Instant::now();
     while file.try_lock().is_err() {
         ensure!(
             started.elapsed() < LOCK_PATIENCE,

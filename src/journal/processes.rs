@@ -67,7 +67,8 @@ pub fn reap_orphans(awaited: u32) {
 /// SIGTERM to mean "once the clients have gone", as PostgreSQL does.
 pub fn stop_descendants() {
     for signal in [Signal::SIGTERM, Signal::SIGINT] {
-        let (mut asked, started) = (HashSet::new(), Instant::now());
+        let mut asked = HashSet::new();
+        let started = Instant::now();
         while started.elapsed() < GRACE {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::StillAlive) => {
@@ -99,7 +100,8 @@ pub fn end_descendants() {
 
 /// Ends the processes that carry `token`, and returns their ids.
 pub(super) fn end_marked(token: &str) -> Vec<i32> {
-    let (me, started) = (Pid::this().as_raw(), Instant::now());
+    let me = Pid::this().as_raw();
+    let started = Instant::now();
     let marked = |process: &Process| {
         let environment = process.environ().unwrap_or_default();
         process.pid != me && environment.get(std::ffi::OsStr::new(MARK)).is_some_and(|value| value == token)

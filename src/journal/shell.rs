@@ -58,7 +58,8 @@ fn supervise(name: &str, command: &mut Command, timeout: Duration, must_end: imp
     // The output goes to a file and not a pipe, since a server that the command starts may keep it open.
     let output = File::from(memfd_create("abperf-output", MFdFlags::MFD_CLOEXEC)?);
     let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn();
-    let (mut child, started) = (child.with_context(|| format!("cannot start {name}"))?, Instant::now());
+    let mut child = child.with_context(|| format!("cannot start {name}"))?;
+    let started = Instant::now();
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,

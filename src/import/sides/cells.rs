@@ -40,7 +40,8 @@ pub fn line_up(pools: &mut Pools, ignored: &[String]) -> Result<Vec<ImportedCell
     let mut aside = differing_throughout(&all);
     aside.iter_mut().for_each(|names| names.extend(ignored.iter().cloned()));
 
-    let (mut cells, mut places) = (Vec::new(), HashMap::new());
+    let mut cells = Vec::new();
+    let mut places = HashMap::new();
     for ((side, mut kind, mut pool), names) in all.into_iter().zip(aside) {
         pool.own.extend(names.iter().filter_map(|name| kind.params.remove_entry(name)));
         let place = *places.entry(kind.clone()).or_insert(cells.len());
@@ -101,7 +102,8 @@ fn differing_throughout(pools: &[(usize, RunKind, Pool)]) -> Vec<Vec<String>> {
 fn differing_names<'a, Group: Clone + Eq + std::hash::Hash>(
     members: impl Iterator<Item = (Group, &'a BTreeMap<String, String>)>,
 ) -> HashMap<Group, BTreeSet<&'a str>> {
-    let (mut first, mut differing_params) = (HashMap::new(), HashMap::<_, BTreeSet<&str>>::new());
+    let mut first = HashMap::new();
+    let mut differing_params = HashMap::<_, BTreeSet<&str>>::new();
     for (group, values) in members {
         let other = *first.entry(group.clone()).or_insert(values);
         let differing = values.keys().chain(other.keys()).filter(|name| values.get(*name) != other.get(*name));

@@ -55,7 +55,8 @@ fn read_side(path: &Path, side: Option<String>, columns: &Columns, pools: &mut P
     let side = side.map(|name| pools.side(&name)).transpose()?;
     let mut files = Vec::new();
     files::list(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut read, mut refusal) = (0, None);
+    let mut read = 0;
+    let mut refusal = None;
     for file in &files {
         match super::read_any(file, columns) {
             Ok(reading) => read += pools.add(reading, side, file).map(|()| 1)?,
@@ -96,7 +97,8 @@ fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {
         cells::line_up(&mut pools, ignored)?.into_iter().partition(|cell| cell.pools.len() > 1);
     remark_on_lone(&mut pools, &lone, shared.is_empty());
 
-    let (secrets, differing_params) = (Secrets::default(), DifferingParams::of(&shared));
+    let secrets = Secrets::default();
+    let differing_params = DifferingParams::of(&shared);
     let mut variants: Vec<Variant> = Vec::new();
     for (index, name) in pools.sides.iter().enumerate() {
         // Two commands may differ only in a credential.
@@ -109,7 +111,8 @@ fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {
     }
     let mut points = Vec::new();
     for cell in &shared {
-        let (label, shown) = (differing_params.label(cell, &secrets), secrets.scrub_facts(cell.kind.params.clone()));
+        let label = differing_params.label(cell, &secrets);
+        let shown = secrets.scrub_facts(cell.kind.params.clone());
         let mut keys = vec![typed(&shown); variants.len()];
         for (side, variant) in variants.iter_mut().enumerate() {
             let Some(pool) = cell.pools.get(&side) else {
@@ -132,7 +135,8 @@ fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {
             for (name, values) in
                 pool.facts.iter().filter(|(name, values)| name.ends_with("version") && values.len() > 1)
             {
-                let (side, values) = (&record.plan.variants[side].name, Vec::from_iter(values.clone()).join(", "));
+                let side = &record.plan.variants[side].name;
+                let values = Vec::from_iter(values.clone()).join(", ");
                 pools.remark(Remark::Note, format!("{side} pools runs of more than one {name}: {values}"));
             }
             recorded.variants[side] = into_variant(pool, ignored, &secrets);
@@ -163,7 +167,8 @@ fn into_variant(pool: Pool, ignored: &[String], secrets: &Secrets) -> VariantRec
 
 /// Adds a remark for each cell that only one side has, with the parameters that set it apart from similar cells.
 fn remark_on_lone(pools: &mut Pools, lone: &[ImportedCell], is_all: bool) {
-    let (differing_params, secrets) = (DifferingParams::of(lone), Secrets::default());
+    let differing_params = DifferingParams::of(lone);
+    let secrets = Secrets::default();
     for cell in lone {
         let side = cell.pools.keys().next().map_or("", |side| &pools.sides[*side]);
         pools.remark(

@@ -99,7 +99,8 @@ fn declare(name: &str, unit: Unit, better: Direction) -> Metric {
 /// Removes the words that spell a unit, as in `latency_ms` or `score (ops/s)`.
 fn take_unit(words: &mut Vec<&str>) -> Option<Measure> {
     if let Some(per) = words.iter().position(|word| word.eq_ignore_ascii_case("per")) {
-        let (first, last) = (per.checked_sub(1)?, per + 1);
+        let first = per.checked_sub(1)?;
+        let last = per + 1;
         let measure = Measure::parse(&format!("{}/{}", words[first], words.get(last)?))?;
         // In `time per op`, the first word is also the metric's name.
         let is_name = measure.unit == Unit::Plain;

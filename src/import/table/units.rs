@@ -43,7 +43,8 @@ impl Measure {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.replace(" per ", "/");
         let Some((above, below)) = text.split_once('/') else { return Self::simple(text.trim()) };
-        let (above, below) = (above.trim(), below.trim());
+        let above = above.trim();
+        let below = below.trim();
         if let Some(period) = seconds(below) {
             let (unit, scale) = match bytes(above) {
                 Some(bytes) => (Unit::BytesPerSecond, bytes),

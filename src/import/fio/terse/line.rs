@@ -86,7 +86,9 @@ impl<'a> TerseLine<'a> {
         let mut are_total = false;
         for (name, fields) in names.iter().zip(parts) {
             let number = |index: usize| fields[index].number();
-            let (kib, bandwidth, rate) = (number(0)?, number(1)? * 1024.0, number(2)?);
+            let kib = number(0)?;
+            let bandwidth = number(1)? * 1024.0;
+            let rate = number(2)?;
             // `unified_rw_reporting=both` repeats the others as their sum.
             if (kib == 0.0 && rate == 0.0) || (*name == "mixed" && !self.shares.is_empty()) {
                 continue;
@@ -94,7 +96,8 @@ impl<'a> TerseLine<'a> {
             let percentile = |field: &Span| field.numbers("{}%={}").map(|[percent, time]| (percent, time / 1e6));
             let mut percentiles: Vec<_> = fields[PERCENTILES].iter().map(percentile).collect::<Result<_>>()?;
             percentiles.retain(|(percent, _)| *percent > 0.0);
-            let (completion, total) = (number(10)? / 1e6, number(34)? / 1e6);
+            let completion = number(10)? / 1e6;
+            let total = number(34)? / 1e6;
             are_total |= !could_be_of(&percentiles, completion, number(9)? / 1e6)
                 && could_be_of(&percentiles, total, number(33)? / 1e6);
             self.job.directions.push(DirectionStats {
