@@ -116,9 +116,10 @@ fn damage(bytes: &mut Vec<u8>, other: &[u8], rng: &mut Xoshiro256PlusPlus) {
 /// Reads a tool's output, and compares it with the sample that it was made from. Says whether it was accepted.
 fn try_results(file: &Path, sample: &Path, format: Format) -> bool {
     let columns = Columns::default();
-    let reading = import::read(file, &columns).and_then(|reading| report::render_reading(&reading.scrubbed(), format));
+    let reading = import::read(file, &columns, &crate::worker::catalogue())
+        .and_then(|reading| report::render_reading(&reading.scrubbed(), format));
     for sides in [&[file.to_owned()][..], &[sample.to_owned(), file.to_owned()]] {
-        if let Ok(record) = import::gather(sides, &columns, &[]) {
+        if let Ok(record) = import::gather(sides, &columns, &crate::worker::catalogue(), &[]) {
             report::render(&record, format, None).unwrap();
         }
     }

@@ -2,58 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::plan::{Keys, Secrets};
+use crate::plan::{Catalogue, Evidence, KeyMeaning, Keys, Program, Secrets, is_named};
 use crate::record::{self, Record};
-
-/// For a key, the facts that it is meant to change. A name that ends in a dot, a slash or a space
-/// stands for all that start with it.
-const EFFECTS: &[(&str, &[&str])] = &[
-    ("fs", &["filesystem", "device"]),
-    ("dir", &["filesystem", "device", "device node", "program "]),
-    ("device", &["device", "device node"]),
-    ("mount", &["mount options"]),
-    ("mkfs", &["format"]),
-    ("capacity", &["format", "mount options"]),
-    ("preload", &["allocator", "library "]),
-    ("env.LD_", &["allocator", "libc", "library "]),
-    ("env.PATH", &["program "]),
-    ("numa", &["cpus", "memory policy"]),
-    ("cgroup.", &["cgroup.", "cpus"]),
-    ("queue.scheduler", &["queue.iosched/"]),
-    ("cmd", &["program ", "tool."]),
-    ("launcher", &["program ", "ranks", "kernel on ", "command line on ", "tool."]),
-    ("server", &["program ", "library ", "db.version", "db.server_version"]),
-    ("basedir", &["program ", "library ", "libc", "db.version", "db.server_version", "db.basedir", "db.plugin_dir"]),
-    (
-        "url",
-        &["db.version", "db.server_version", "db.port", "db.hostname", "db.datadir", "db.socket", "db.data_directory"],
-    ),
-    ("engine", &["library ", "db.innodb_buffer_pool_"]),
-    (
-        "clients",
-        &["db.max_connections", "db.open_files_limit", "db.back_log", "db.host_cache_size", "db.shared_memory_"],
-    ),
-    ("cache", &["db.innodb_buffer_pool_", "db.rocksdb_block_cache_size", "db.shared_", "db.wal_buffers", "db.cache_"]),
-    ("rows", &["db.innodb_buffer_pool_", "db.rocksdb_block_cache_size", "db.shared_", "db.wal_buffers", "db.cache_"]),
-    ("db.innodb_buffer_pool_size", &["db.innodb_buffer_pool_"]),
-    ("db.shared_buffers", &["db.shared_memory_", "db.wal_buffers"]),
-    ("db.cache_size", &["db.cache_spill"]),
-    ("job", &["fio."]),
-    ("kernel", BOOTED),
-    ("modules", BOOTED),
-    ("reboot", BOOTED),
-    ("cmdline", &["command line", "cpu flags", "mitigation."]),
-    ("memory", &["memory"]),
-    ("vcpus", &["cpus", "cpus online", "numa."]),
-    ("revision", BOOTED),
-    ("revision", CONTENTS),
-    ("fio.", &["fio."]),
-    ("fio.exec_", CONTENTS),
-];
-const BOOTED: &[&str] = &["kernel", "kernel image", "sysctl.kernel.osrelease", "sysctl.kernel.version"];
-/// The keys that choose a program, and the facts that one program may have and another lack.
-const PROGRAMS: &[&str] = &["cmd", "server", "basedir", "engine"];
-const CONTENTS: &[&str] = &["program ", "library ", "file ", "libc", "allocator", "db."];
+use crate::{facts, worker};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Difference {
@@ -61,26 +12,37 @@ pub struct Difference {
     /// For each variant; absent where it has no such fact.
     pub values: Vec<Option<String>>,
     pub intended: bool,
-}
-
-fn is_named(name: &str, pattern: &str) -> bool {
-    if pattern.ends_with(['.', '/', ' ', '_']) { name.starts_with(pattern) } else { name == pattern }
-}
-
-impl Difference {
-    /// Whether it only says that another command runs other things.
-    pub fn is_obvious(&self) -> bool {
-        self.intended && self.values.contains(&None) && CONTENTS.iter().any(|pattern| is_named(&self.fact, pattern))
-    }
+    /// Whether the difference says only that another command runs other things.
+    pub is_obvious: bool,
 }
 
 /// One point's keys and facts.
 struct Seen<'a> {
     record: &'a Record,
     point: usize,
+    catalogue: Catalogue,
 }
 
 impl<'a> Seen<'a> {
+    fn new(record: &'a Record, point: usize) -> Self {
+        Self { record, point, catalogue: worker::catalogue() }
+    }
+
+    fn workload(&self) -> &'a str {
+        &self.record.plan.points[self.point].workload
+    }
+
+    fn meaning(&self, key: &str) -> &'static KeyMeaning {
+        self.catalogue.meaning(self.workload(), key)
+    }
+
+    /// Whether a fact is one that one program may have and another lack.
+    fn is_of_program(&self, fact: &str) -> bool {
+        let mut keys = self.catalogue.declarations(self.workload());
+        facts::OF_PROGRAM.iter().any(|pattern| is_named(fact, pattern))
+            || keys.any(|key| key.meaning.program == Program::Described && key.matches(fact))
+    }
+
     fn keys(&self, variant: usize) -> &'a Keys {
         &self.record.plan.points[self.point].keys[variant]
     }
@@ -106,7 +68,7 @@ impl<'a> Seen<'a> {
     fn differing_keys(&self, variants: &[usize]) -> BTreeSet<&'a str> {
         let given = variants.iter().flat_map(|variant| self.record.plan.variants[*variant].keys.iter());
         let differs = |name: &str| {
-            variants.iter().any(|variant| self.keys(*variant).get(name) != self.keys(variants[0]).get(name))
+            variants.iter().any(|variant| self.keys(*variant).named(name) != self.keys(variants[0]).named(name))
         };
         given
             .filter(|(name, value)| differs(name) || Secrets::has_hidden(&value.to_string()))
@@ -116,95 +78,104 @@ impl<'a> Seen<'a> {
 
     /// Whether two variants differ in a fact, other than because one lacks what the fact is about.
     fn differ(&self, one: usize, other: usize, name: &str) -> bool {
-        let about = match name {
-            "mount options" | "format" => self.fact(one, "filesystem") == self.fact(other, "filesystem"),
-            _ if name.starts_with("queue.") || name == "device node" => {
-                [one, other].iter().all(|v| self.fact(*v, "device").is_some())
-            }
-            _ => true,
+        let both = |name: &str| [one, other].map(|variant| self.fact(variant, name));
+        facts::are_comparable(name, both) && self.fact(one, name) != self.fact(other, name)
+    }
+
+    fn difference(&self, fact: &str, values: Vec<Option<String>>, intended: bool) -> Difference {
+        let is_obvious = intended && values.contains(&None) && self.is_of_program(fact);
+        Difference { fact: fact.into(), values, intended, is_obvious }
+    }
+
+    /// Whether a difference in `key` is meant to give `fact` these values.
+    fn explains(&self, key: &str, fact: &str, values: &[Option<String>]) -> bool {
+        let meaning = self.meaning(key);
+        let changes_program = match meaning.program {
+            Program::Chosen => values.contains(&None),
+            Program::Rebuilt => true,
+            Program::Kept | Program::Described => false,
         };
-        about && self.fact(one, name) != self.fact(other, name)
+        changes_program && self.is_of_program(fact) || meaning.is_meant_to_move(key, fact)
     }
 
     fn differences(&self) -> Vec<Difference> {
         let all: Vec<usize> = (0..self.record.plan.variants.len()).collect();
         let (keys, with_facts) = (self.differing_keys(&all), self.with_facts());
         let asked = |name: &&str| {
-            // A variant that leaves a setting alone has whatever is in force. Another machine is never only the change.
-            let value =
-                |v: &usize| self.keys(*v).get(name).map(ToString::to_string).or(self.fact(*v, name).map(str::to_owned));
-            Difference { fact: (*name).into(), values: all.iter().map(value).collect(), intended: *name != "host" }
+            // A variant that leaves a setting alone has whatever is in force.
+            let value = |variant: &usize| {
+                let given = self.keys(*variant).named(name).map(ToString::to_string);
+                given.or(self.fact(*variant, name).map(str::to_owned))
+            };
+            self.difference(name, all.iter().map(value).collect(), !self.meaning(name).confounds)
         };
-        let mut differences: Vec<Difference> = keys.iter().map(asked).collect();
+        let asked: Vec<Difference> = keys.iter().map(asked).collect();
 
+        let mut found = Vec::new();
         for name in self.steady_facts().into_iter().filter(|name| !keys.contains(name)) {
             let varies = with_facts.iter().any(|variant| self.fact(*variant, name) != self.fact(with_facts[0], name));
             if varies && with_facts.iter().any(|one| with_facts.iter().any(|other| self.differ(*one, *other, name))) {
                 let values: Vec<_> = all.iter().map(|variant| self.fact(*variant, name).map(str::to_owned)).collect();
-                let effects = EFFECTS
-                    .iter()
-                    .filter(|(key, _)| keys.iter().any(|own| is_named(own, key)))
-                    .flat_map(|(_, facts)| *facts);
-                let is_other_command = PROGRAMS.iter().any(|key| keys.contains(key))
-                    && values.contains(&None)
-                    && CONTENTS.iter().any(|own| is_named(name, own));
-                // A knob may be a fact under another name too.
-                let is_knob = differences.iter().any(|known| known.fact.starts_with("knob.") && known.values == values);
-                let intended = is_other_command || is_knob || effects.into_iter().any(|effect| is_named(name, effect));
-                differences.push(Difference { fact: name.into(), values, intended });
+                let is_alias = asked.iter().any(|key| key.values == values && self.meaning(&key.fact).has_aliases);
+                let intended = is_alias || keys.iter().any(|key| self.explains(key, name, &values));
+                found.push(self.difference(name, values, intended));
             }
         }
-        differences
+        [asked, found].concat()
     }
 
-    /// The command, with each program and input file in it replaced by its content.
-    fn command(&self, variant: usize) -> Vec<&'a str> {
-        let content = |word: &'a str| {
-            let program = format!("program {}", word.rsplit('/').next().unwrap_or(word));
-            self.fact(variant, &format!("file {}", word.trim_start_matches("./")))
-                .or(self.fact(variant, &program))
-                .unwrap_or(word)
+    fn text(&self, variant: usize, key: &str) -> &'a str {
+        self.keys(variant).named(key).and_then(|value| value.text()).unwrap_or_default()
+    }
+
+    /// The command in `key`, with each program and input file in it replaced by its content.
+    fn command(&self, variant: usize, key: &str) -> Vec<&'a str> {
+        let content = |word| facts::named_by(word).iter().find_map(|name| self.fact(variant, name)).unwrap_or(word);
+        self.text(variant, key).split_whitespace().map(content).collect()
+    }
+
+    /// Whether the facts would show it if `key` had set two variants apart.
+    fn is_visible(&self, one: usize, other: usize, key: &str) -> bool {
+        let is_shown = |name: &str| {
+            [one, other].iter().all(|own| self.fact(*own, name).is_some_and(|value| !Secrets::has_hidden(value)))
         };
-        self.keys(variant).text("cmd").split_whitespace().map(content).collect()
+        match self.meaning(key).evidence {
+            Evidence::OwnFact => is_shown(key),
+            Evidence::Fact(name) => is_shown(name),
+            Evidence::Contents => {
+                self.command(one, key) == self.command(other, key) && !Secrets::has_hidden(self.text(one, key))
+            }
+            Evidence::AnyFact => {
+                let mut given = [one, other].into_iter().flat_map(|variant| self.keys(variant).iter());
+                !given.any(|(name, _)| self.meaning(name).evidence == Evidence::Check)
+            }
+            Evidence::Check | Evidence::Needless => true,
+            Evidence::Nothing => false,
+        }
     }
 
     /// The keys in which two variants were asked to differ, if nothing differs in force.
     fn identical(&self, one: usize, other: usize, steady: &BTreeSet<&'a str>) -> Option<Vec<&'a str>> {
         let keys = self.differing_keys(&[one, other]);
-        let is_visible = |key: &&str| {
-            let shown = |name: &str| {
-                [one, other].iter().all(|v| self.fact(*v, name).is_some_and(|value| !Secrets::has_hidden(value)))
-            };
-            match *key {
-                "mount" => shown("mount options"),
-                "preload" => shown("allocator"),
-                "numa" => shown("memory policy"),
-                "cmd" => self.command(one) == self.command(other) && !Secrets::has_hidden(self.keys(one).text("cmd")),
-                "setup" | "teardown" | "check" => true,
-                "kernel" => shown("kernel image"),
-                name => name != "device" && shown(name),
-            }
+        let evidence = || keys.iter().map(|key| self.meaning(key).evidence);
+        let changes_something = evidence().any(|evidence| !matches!(evidence, Evidence::Check | Evidence::Needless));
+        if !changes_something || !keys.iter().all(|key| self.is_visible(one, other, key)) {
+            return None;
+        }
+        let has_other_command = evidence().any(|evidence| evidence == Evidence::Contents);
+        let is_renamed = |name: &str| has_other_command && facts::is_named_by_command(name);
+        let contents = |variant| -> BTreeSet<&str> {
+            steady.iter().filter(|name| is_renamed(name)).filter_map(|name| self.fact(variant, name)).collect()
         };
-        let is_renamed =
-            |name: &str| keys.contains("cmd") && (name.starts_with("program ") || name.starts_with("file "));
-        let contents = |variant| {
-            BTreeSet::from_iter(
-                steady.iter().filter(|name| is_renamed(name)).filter_map(|name| self.fact(variant, name)),
-            )
-        };
-        let alike = || steady.iter().all(|name| is_renamed(name) || self.fact(one, name) == self.fact(other, name));
-        // What a setup changes may be beyond the facts, and then its check is the proof.
-        let is_checked = keys.contains("setup") && [one, other].iter().any(|v| self.keys(*v).get("check").is_some());
-        let changes_something = !is_checked && keys.iter().any(|key| !["teardown", "check"].contains(key));
-        (changes_something && keys.iter().all(is_visible) && alike() && contents(one) == contents(other))
-            .then(|| keys.into_iter().collect())
+        let is_alike = steady.iter().all(|name| is_renamed(name) || self.fact(one, name) == self.fact(other, name));
+        (is_alike && contents(one) == contents(other)).then(|| keys.into_iter().collect())
     }
 }
 
 /// The intended differences, and then the others.
 pub fn differences(record: &Record) -> Vec<Difference> {
     let mut seen = HashSet::new();
-    let each = (0..record.points.len()).flat_map(|point| Seen { record, point }.differences());
+    let each = (0..record.points.len()).flat_map(|point| Seen::new(record, point).differences());
     let mut differences: Vec<Difference> = each.filter(|difference| seen.insert(difference.clone())).collect();
     differences.sort_by_key(|difference| !difference.intended);
     differences
@@ -224,7 +195,7 @@ pub fn twins(record: &Record, point: usize) -> Vec<Option<Twin<'_>>> {
     if record.plan.is_imported() {
         return twins;
     }
-    let seen = Seen { record, point };
+    let seen = Seen::new(record, point);
     let (with_facts, steady) = (seen.with_facts(), seen.steady_facts());
     for (place, &variant) in with_facts.iter().enumerate() {
         let twin = |&earlier: &usize| Some(Twin { variant, earlier, keys: seen.identical(earlier, variant, &steady)? });

@@ -5,35 +5,39 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::{Commit, History, Repository};
-use crate::plan::{Keys, MOST_VARIANTS, Plan, Point, Value, Variant};
+use crate::plan::{Content, Keys, MOST_VARIANTS, Plan, Point, Value, Variant};
+use crate::setting::{HOST, REBOOT, REVISION};
+use crate::worker;
 
 const LONGEST_NAME: usize = 28;
-/// The keys whose relative paths lead into the worktree, and those whose commands run in it.
-const PATHS: [&str; 3] = ["kernel", "modules", "basedir"];
-const HOOKS: [&str; 3] = ["setup", "check", "teardown"];
 
+/// A variant's keys for one revision: what a build makes is taken from `tree`, and hooks run there.
 fn in_tree(keys: &Keys, workload: &str, commit: &Commit, tree: &Path) -> Keys {
+    let catalogue = worker::catalogue();
     let inside = |path: &str| tree.join(path).components().collect::<PathBuf>().display().to_string();
-    let moved = |(name, value): (&str, &Value)| match (name, keys.text(name)) {
-        _ if keys.get("host").is_some() => value.clone(),
-        (_, path) if PATHS.contains(&name) || (name, workload) == ("dir", "command") => Value::Path(inside(path)),
-        (_, text) if HOOKS.contains(&name) => {
-            Value::Text(format!("cd {} || exit\n{text}", shlex::try_quote(&inside(".")).unwrap_or_default()))
-        }
-        ("preload", list) => Value::Text(
-            Vec::from_iter(list.split([':', ' ']).map(|own| if own.contains('/') { inside(own) } else { own.into() }))
-                .join(":"),
-        ),
-        ("carry", list) => Value::Text(Vec::from_iter(list.split(',').map(|path| inside(path.trim()))).join(",")),
-        _ => value.clone(),
-    };
-    keys.iter().map(|pair| (pair.0, moved(pair))).chain([("revision", Value::Text(commit.short().into()))]).collect()
+    let library = |name: &str| if name.contains('/') { inside(name) } else { name.into() };
+    let mut moved = keys.clone();
+    // Another machine has no worktree.
+    for (name, text) in keys.texts().filter(|_| !keys.has(HOST)) {
+        let value = match catalogue.meaning(workload, name).content {
+            Content::BuiltPath => Value::Path(inside(text)),
+            Content::BuiltPaths => Value::Text(Vec::from_iter(text.split(',').map(str::trim).map(inside)).join(",")),
+            Content::Libraries => Value::Text(Vec::from_iter(text.split([':', ' ']).map(library)).join(":")),
+            Content::Hook => {
+                Value::Text(format!("cd {} || exit\n{text}", shlex::try_quote(&inside(".")).unwrap_or_default()))
+            }
+            Content::Value | Content::Path | Content::Command => continue,
+        };
+        moved.insert(name, value);
+    }
+    moved.set(REVISION, Value::Text(commit.short().into()));
+    moved
 }
 
 /// `base`, which has no variants, with one for each worktree. Each is compared with the one before.
 pub fn plan_for(base: &Plan, trees: &[(Commit, PathBuf)]) -> Result<Plan> {
     ensure!(base.variants.len() == 1, "the revisions are the variants, so there can be no others; use --set");
-    let is_elsewhere = |point: &Point| point.keys[0].get("host").is_some() && point.keys[0].get("reboot").is_none();
+    let is_elsewhere = |point: &Point| point.keys[0].has(HOST) && !point.keys[0].has(REBOOT);
     ensure!(
         !base.points.iter().any(is_elsewhere),
         "a revision is built on this machine, so it reaches a host only through reboot"
@@ -45,7 +49,7 @@ pub fn plan_for(base: &Plan, trees: &[(Commit, PathBuf)]) -> Result<Plan> {
             .collect::<String>()
             .trim_end()
             .into(),
-        keys: [("revision", Value::Text(commit.short().into()))].into_iter().collect(),
+        keys: [(REVISION.name(), Value::Text(commit.short().into()))].into_iter().collect(),
     };
     let point = |point: &Point| Point {
         keys: trees.iter().map(|(commit, tree)| in_tree(&point.keys[0], &point.workload, commit, tree)).collect(),

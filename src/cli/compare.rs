@@ -9,6 +9,7 @@ use super::read::TableArgs;
 use super::report::Showing;
 use crate::import;
 use crate::plan::{Origin, Secrets};
+use crate::worker;
 
 const EXAMPLES: &str = "\
 It takes whatever `abperf read` does.
@@ -40,7 +41,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let mut record = import::gather(&args.sides, &args.table.columns(), &args.ignore)?;
+    let mut record = import::gather(&args.sides, &args.table.columns(), &worker::catalogue(), &args.ignore)?;
     if record.plan.is_imported() {
         let origin = Origin::of_this_process(None, None);
         record.plan.origin = Some(origin.scrubbed(&Secrets::default()));

@@ -7,7 +7,7 @@ use clap_mangen::roff::{Roff, bold, roman};
 
 use super::Cli;
 use super::output::{self, Status};
-use crate::plan::{Key, Kind, SCHEDULING, suggest};
+use crate::plan::{Declaration, Kind, SCHEDULING, suggest};
 use crate::{report, worker};
 
 /// List the workloads and the keys that they take
@@ -28,7 +28,7 @@ pub struct CompletionsArgs {
 }
 
 /// Each group of keys under its heading.
-fn groups(only: Option<&str>) -> Result<Vec<(String, Vec<&'static Key>)>> {
+fn groups(only: Option<&str>) -> Result<Vec<(String, Vec<&'static Declaration>)>> {
     let catalogue = worker::catalogue();
     let unknown = |name| format!("unknown workload `{name}`{}", suggest(name, &catalogue.names()));
     let workloads = match only {
@@ -43,18 +43,17 @@ fn groups(only: Option<&str>) -> Result<Vec<(String, Vec<&'static Key>)>> {
     Ok(own.chain([settings, ("Every workload: how it is measured".into(), SCHEDULING.iter().collect())]).collect())
 }
 
-fn describe(key: &Key) -> String {
+fn describe(key: &Declaration) -> String {
     let choices = match key.kind {
         Kind::Choice(choices) | Kind::Subset(choices) => format!(" ({})", choices.join(", ")),
         _ => String::new(),
     };
-    let default =
-        key.default.or(matches!(key.kind, Kind::Switch if key.varies && key.name != "counters").then_some("false"));
+    let default = key.default.or(matches!(key.kind, Kind::Switch).then_some("false"));
     format!("{}{choices}{}", key.help, default.map(|default| format!(" [default: {default}]")).unwrap_or_default())
 }
 
 pub fn keys(args: &KeysArgs) -> Result<Status> {
-    let group = |(heading, keys): (String, Vec<&Key>)| {
+    let group = |(heading, keys): (String, Vec<&Declaration>)| {
         let lines = keys.iter().map(|key| report::wrap(&format!("  {:13}", key.name), &describe(key)));
         report::wrap("", &heading) + &lines.collect::<String>()
     };

@@ -8,6 +8,7 @@ use super::output::{self, Status};
 use crate::import::{self, Columns};
 use crate::report::{self, Format};
 use crate::units::Direction;
+use crate::worker;
 
 const EXAMPLES: &str = "\
 The tool is recognised from the content: fio, sysbench, IOR, mdtest, IO-500, md-workbench, pgbench,
@@ -69,7 +70,7 @@ impl TableArgs {
 }
 
 pub fn run(args: &Args) -> Result<Status> {
-    let reading = import::read(&args.file, &args.table.columns())?.scrubbed();
+    let reading = import::read(&args.file, &args.table.columns(), &worker::catalogue())?.scrubbed();
     let status = if reading.has_failure() { Status::Failed } else { Status::Done };
     Ok(output::print(report::render_reading(&reading, args.format)?, status))
 }

@@ -29,6 +29,33 @@ pub use noise::{Activity, pressure};
 pub use process::{Hierarchy, ProcessView, hierarchies};
 pub use storage::Storage;
 
+/// The facts that one program may have and another lack, as patterns of names.
+pub const OF_PROGRAM: &[&str] = &["program ", "library ", "file ", "libc", "allocator"];
+
+/// Whether two variants' values of a fact are about the same thing, so that a difference between them says something.
+/// `both` gives the two values of any other fact.
+pub fn are_comparable<'a>(name: &str, both: impl Fn(&str) -> [Option<&'a str>; 2]) -> bool {
+    if name == "mount options" || name == "format" {
+        let [one, other] = both("filesystem");
+        one == other
+    } else if name.starts_with("queue.") || name == "device node" {
+        both("device").iter().all(Option::is_some)
+    } else {
+        true
+    }
+}
+
+/// The facts that may hold the content of what a word of a command names: a file, or else a program.
+pub fn named_by(word: &str) -> [String; 2] {
+    let program = word.rsplit('/').next().unwrap_or(word);
+    [format!("file {}", word.trim_start_matches("./")), format!("program {program}")]
+}
+
+/// Whether a fact has its name from a command, so that a copy under another name has another fact.
+pub fn is_named_by_command(name: &str) -> bool {
+    name.starts_with("program ") || name.starts_with("file ")
+}
+
 /// The value in a one-value file, if it can be read.
 pub fn value(path: impl AsRef<Path>) -> Option<String> {
     crate::journal::knob::read(path.as_ref()).ok()

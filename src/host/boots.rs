@@ -12,7 +12,7 @@ use super::reboot::{self, Boot};
 use crate::journal::started::SavedProgress;
 use crate::plan::{Keys, Plan, Secrets, Value};
 use crate::record::Facts;
-use crate::setting;
+use crate::setting::{self, CMDLINE, KERNEL, REBOOT, REVISION};
 
 /// Starts the name of the fact about a host that could not be booted back. The host's name follows.
 pub const LEFT_IN_BOOT: &str = "boot left on ";
@@ -46,7 +46,7 @@ struct Unfinished {
 
 impl Boots {
     pub fn of(plan: &Plan) -> Self {
-        let reboots = plan.points.iter().flat_map(|point| &point.keys).any(|keys| keys.get("reboot").is_some());
+        let reboots = plan.points.iter().flat_map(|point| &point.keys).any(|keys| keys.has(REBOOT));
         let secrets = if reboots { Secrets::of(plan) } else { Secrets::default() };
         Self(Rc::new(Hosts { visited: RefCell::default(), secrets }))
     }
@@ -141,9 +141,9 @@ impl Visited {
             Some((keys, boot)) => (keys, without(&self.found.flags, &without(&boot.flags, &setting::flags(keys)))),
             None => (&self.tried.last()?.0, self.found.flags.clone()),
         };
-        let mut keys = keys.without("revision");
-        keys.insert("kernel", Value::Text(self.found.release.clone()));
-        keys.insert("cmdline", Value::Text(flags.join(" ")));
+        let mut keys = keys.without(REVISION);
+        keys.set(KERNEL, Value::Text(self.found.release.clone()));
+        keys.set(CMDLINE, Value::Text(flags.join(" ")));
         Some(keys)
     }
 }

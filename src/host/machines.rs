@@ -10,9 +10,11 @@ use super::machine::{Machine, Up};
 use super::place::Place;
 use super::{Boots, Halt, Host};
 use crate::journal::guardian::Holds;
+use crate::plan::scheduling::WARMUP;
 use crate::plan::{Plan, Point};
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Traits};
 use crate::record::{Facts, OwnFacts, Purpose, Trial};
+use crate::setting::REBOOT;
 use crate::{facts, setting};
 
 pub struct Machines {
@@ -130,7 +132,7 @@ impl Machines {
         let cold: Vec<usize> =
             plan.order.iter().copied().filter(|variant| up.warm.insert((plan.point, *variant))).collect();
         let is_wanted =
-            traits.needs_inspection || self.plan.points[plan.point].keys[0].time("warmup") != Some(Duration::ZERO);
+            traits.needs_inspection || self.plan.points[plan.point].keys[0].time(WARMUP) != Some(Duration::ZERO);
         let mut warm_up = Outcome::default();
         if machine.place != Place::Local && traits.kind.runs_command() && is_wanted && !plan.inspect && !cold.is_empty()
         {
@@ -183,7 +185,7 @@ fn across_places(mut traits: Traits, point: &Point) -> Traits {
             .notes
             .push(format!("every variant ran on each of {} machines, which took the rounds in turn", hosts[0].len()));
     }
-    if point.keys.iter().any(|keys| keys.get("reboot").is_some()) {
+    if point.keys.iter().any(|keys| keys.has(REBOOT)) {
         traits.notes.push("each sample is a boot of its own".into());
     }
     let unproved: BTreeSet<String> = point.keys.iter().flat_map(setting::unproved_flags).collect();

@@ -1,11 +1,16 @@
 //! The machine, or the boot of one, that a variant's keys ask for.
 
-use crate::plan::{Keys, Plan, Point};
+use crate::plan::scheduling::TIMEOUT;
+use crate::plan::{Keys, Plan, Point, Scope};
 use crate::remote;
+use crate::setting::{self, HOST, KERNEL, REBOOT};
 
-/// The keys that make a guest what it is, and a boot of a real machine.
-const OF_GUEST: &[&str] = &["kernel", "cmdline", "modules", "memory", "vcpus", "disk", "accel", "timeout"];
-const OF_BOOT: &[&str] = &["reboot", "kernel", "cmdline", "revision", "timeout"];
+/// The keys that make a boot what it is: those of any boot, those of `scope`, and how long the boot may take.
+fn boot_keys(keys: &Keys, scope: Scope) -> Keys {
+    let deciding = setting::among(keys).filter(|(_, meaning)| meaning.scope == Scope::Boot || meaning.scope == scope);
+    let names: Vec<&str> = deciding.map(|(name, _)| name).chain([TIMEOUT.name()]).collect();
+    keys.only(|name| names.contains(&name))
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
@@ -18,16 +23,14 @@ pub enum Place {
 impl Place {
     /// Several, if the variant is to be crossed over machines.
     pub fn all_of(keys: &Keys) -> Vec<Self> {
-        let only = |names: &[&str]| {
-            keys.iter().filter(|(name, _)| names.contains(name)).map(|(name, value)| (name, value.clone())).collect()
+        let on = |host: &str| match keys.has(REBOOT) {
+            true => Self::Boot(host.into(), boot_keys(keys, Scope::Reboot)),
+            false => Self::Host(host.into()),
         };
-        let on = |host: &str| {
-            if keys.get("reboot").is_some() { Self::Boot(host.into(), only(OF_BOOT)) } else { Self::Host(host.into()) }
-        };
-        match (keys.get("host"), keys.get("kernel")) {
-            (Some(_), _) => remote::hosts(keys.text("host")).map(on).collect(),
-            (None, Some(_)) => vec![Self::Guest(only(OF_GUEST))],
-            (None, None) => vec![Self::Local],
+        match keys.given_text(HOST) {
+            Some(hosts) => remote::hosts(hosts).map(on).collect(),
+            None if keys.has(KERNEL) => vec![Self::Guest(boot_keys(keys, Scope::Guest))],
+            None => vec![Self::Local],
         }
     }
 

@@ -12,7 +12,9 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::is_interrupted;
 use crate::journal::shell;
+use crate::plan::scheduling::TIMEOUT;
 use crate::plan::{Keys, Value};
+use crate::setting::{CMDLINE, KERNEL, REBOOT, REVISION};
 use crate::{remote, setting};
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -87,18 +89,18 @@ pub fn is_given_up() -> bool {
 }
 
 pub fn patience(keys: &Keys) -> Duration {
-    keys.time("timeout").unwrap_or_default().max(PATIENCE)
+    keys.time(TIMEOUT).unwrap_or_default().max(PATIENCE)
 }
 
 /// Takes `host` from the boot `before` into the one that `keys` ask for, and returns that.
 pub fn reboot(host: &str, keys: &Keys, before: &Boot) -> Result<Boot> {
     let (patience, began) = (patience(keys), Instant::now());
     let named =
-        ["kernel", "cmdline", "revision"].map(|key| format!("ABPERF_{}={}", key.to_uppercase(), keys.text(key)));
+        [KERNEL, CMDLINE, REVISION].map(|key| format!("ABPERF_{}={}", key.name().to_uppercase(), keys.text(key)));
     // Only a failure that the far side reports is one: ssh is cut off when the command works.
     let script = "sh -c \"$0\" || { status=$?; test $status -gt 128 || echo abperf-failed with status $status; }";
     let words =
-        ["env"].into_iter().chain(named.iter().map(String::as_str)).chain(["sh", "-c", script, keys.text("reboot")]);
+        ["env"].into_iter().chain(named.iter().map(String::as_str)).chain(["sh", "-c", script, keys.text(REBOOT)]);
     let ssh = remote::ssh(host, &shlex::try_join(words)?);
     // If Ctrl-C ended this ssh, there would be no telling whether the machine is about to go down.
     let mut command = Command::new("/bin/sh");

@@ -7,29 +7,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Reading, Run};
-use crate::plan::{Keys, SCHEDULING};
+use crate::plan::{AcrossFiles, Catalogue, scheduling};
 use crate::record::{self, Record, Samples, Store};
 use crate::units::Direction;
-
-/// Keys that may well be the change itself, and so are reported and not matched.
-const FACTS: &[&str] = &["dir", "cmd", "job"];
-/// Keys that change the work itself: its size, its kind, its rate or its length.
-const AMOUNTS: &[&str] = &[
-    "block",
-    "files",
-    "mode",
-    "objects",
-    "range",
-    "rate",
-    "reads",
-    "rows",
-    "schema",
-    "size",
-    "sql",
-    "stonewall",
-    "trial",
-    "warmup",
-];
 
 /// Whether it is an SQLite database. A pipe is not looked into, since that would take its first bytes.
 pub fn is_results_file(path: &Path) -> bool {
@@ -38,33 +18,35 @@ pub fn is_results_file(path: &Path) -> bool {
     is_read && header == *b"SQLite format 3\0"
 }
 
-pub fn read(path: &Path) -> Result<Reading> {
+pub fn read(path: &Path, catalogue: &Catalogue) -> Result<Reading> {
     let (record, mut reading) = (Store::load(path)?, Reading::of("abperf"));
     for point in 0..record.points.len() {
         for variant in 0..record.plan.variants.len() {
-            add_runs(&record, point, variant, &mut reading);
+            add_runs(&record, catalogue, point, variant, &mut reading);
         }
     }
     anyhow::ensure!(!reading.runs.is_empty() || !reading.failures.is_empty(), "it has no finished round");
     Ok(reading)
 }
 
-fn add_runs(record: &Record, point: usize, variant: usize, reading: &mut Reading) {
+fn add_runs(record: &Record, catalogue: &Catalogue, point: usize, variant: usize, reading: &mut Reading) {
     let (planned, recorded, named) =
         (&record.plan.points[point], &record.points[point].variants[variant], &record.plan.variants[variant]);
+    let meaning = |name: &str| catalogue.meaning(&planned.workload, name);
     let mut shape = Run::new(&planned.workload, None, 0);
     shape.variant = (record.plan.variants.len() > 1).then(|| named.name.clone());
     for (name, value) in planned.common_keys().iter() {
         let is_swept = planned.label.contains(&format!("{name}="));
-        if AMOUNTS.contains(&name) {
-            shape.amount(name, Some(value));
-        } else if FACTS.contains(&name) && !is_swept {
-            shape.fact(name, Some(value));
-        } else if is_swept || SCHEDULING.iter().all(|key| key.name != name) {
-            shape.param(name, Some(value));
+        match meaning(name).across_files {
+            AcrossFiles::Amount => shape.amount(name, Some(value)),
+            AcrossFiles::Reported if !is_swept => shape.fact(name, Some(value)),
+            AcrossFiles::Ignored if !is_swept => {}
+            _ => shape.param(name, Some(value)),
         }
     }
-    shape.is_paced = planned.keys[variant].get("rate").is_some();
+    let meanings = || planned.keys[variant].iter().map(|(name, _)| meaning(name));
+    shape.is_paced = meanings().any(|meaning| meaning.paces);
+    let has_own_length = meanings().any(|meaning| meaning.sets_length);
     let own = recorded.facts.clone().unwrap_or_default();
     let names = record.facts.keys().chain(own.keys()).filter(|name| !recorded.changed.contains_key(*name));
     let mut facts: record::Facts =
@@ -90,7 +72,7 @@ fn add_runs(record: &Record, point: usize, variant: usize, reading: &mut Reading
             // A thousand sysctls are the same in every round.
             if index == 0 {
                 run.facts.clone_from(&facts);
-                run.fact("trial", default_length(&planned.keys[variant], samples));
+                run.fact(scheduling::TRIAL.name(), chosen_length(samples).filter(|_| !has_own_length));
             }
             [primary]
                 .into_iter()
@@ -101,9 +83,9 @@ fn add_runs(record: &Record, point: usize, variant: usize, reading: &mut Reading
     }
 }
 
-/// How long the trials were, to one digit, where abperf chose that. A command takes as long as it takes.
-fn default_length(keys: &Keys, samples: &Samples) -> Option<String> {
-    if ["trial", "cmd", "job"].iter().any(|name| keys.get(name).is_some()) || samples.latencies.is_empty() {
+/// How long the trials were, to one digit. Work that has no latencies was not timed by abperf's clock.
+fn chosen_length(samples: &Samples) -> Option<String> {
+    if samples.latencies.is_empty() {
         return None;
     }
     let rounded: f64 = format!("{:.0e}", samples.seconds / f64::from(samples.trials)).parse().ok()?;

@@ -30,7 +30,7 @@ pub use fio::{FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as
 pub use sides::gather;
 pub use table::Columns;
 
-use crate::plan::{Keys, Secrets, Value};
+use crate::plan::{Catalogue, Keys, Secrets, Value};
 use crate::record::Facts;
 use crate::units::{Metric, rough_size};
 
@@ -235,8 +235,8 @@ pub fn recognise(source: &ToolOutput) -> Result<Reading> {
 }
 
 /// Reads a file of any known kind. `columns` says what a table's columns mean.
-pub fn read(path: &Path, columns: &Columns) -> Result<Reading> {
-    let reading = read_any(path, columns)?;
+pub fn read(path: &Path, columns: &Columns, catalogue: &Catalogue) -> Result<Reading> {
+    let reading = read_any(path, columns, catalogue)?;
     if reading.tool != TABLE {
         refuse_for_tables(columns)?;
     }
@@ -256,13 +256,13 @@ fn refuse_for_tables(columns: &Columns) -> Result<()> {
     Ok(())
 }
 
-fn read_any(path: &Path, columns: &Columns) -> Result<Reading> {
-    read_unnamed(path, columns).with_context(|| path.display().to_string())
+fn read_any(path: &Path, columns: &Columns, catalogue: &Catalogue) -> Result<Reading> {
+    read_unnamed(path, columns, catalogue).with_context(|| path.display().to_string())
 }
 
-fn read_unnamed(path: &Path, columns: &Columns) -> Result<Reading> {
+fn read_unnamed(path: &Path, columns: &Columns, catalogue: &Catalogue) -> Result<Reading> {
     if abperf::is_results_file(path) {
-        return abperf::read(path);
+        return abperf::read(path, catalogue);
     }
     let file = File::open(path)?;
     let mut bytes = Vec::new();

@@ -1,50 +1,10 @@
 //! The workloads and keys that a plan may name.
 
-use super::{Keys, Kind, Phase};
+use super::key::{Declaration, Key};
+use super::meaning::KeyMeaning;
+use super::scheduling::SCHEDULING;
+use super::{Keys, Phase};
 use crate::units::Metric;
-
-/// One key. A name such as `env.NAME` stands for the family of keys that start with `env.`.
-#[derive(Clone, Copy, Debug)]
-pub struct Key {
-    pub name: &'static str,
-    pub kind: Kind,
-    pub default: Option<&'static str>,
-    pub help: &'static str,
-    /// Whether variants may differ in it.
-    pub varies: bool,
-}
-
-impl Key {
-    pub const fn new(name: &'static str, kind: Kind, help: &'static str) -> Self {
-        Self { name, kind, default: None, help, varies: true }
-    }
-
-    pub const fn default(self, default: &'static str) -> Self {
-        Self { default: Some(default), ..self }
-    }
-
-    pub fn matches(&self, name: &str) -> bool {
-        match self.name.split_once('.') {
-            Some((family, _)) => name.split_once('.').is_some_and(|(own, rest)| own == family && !rest.is_empty()),
-            None => self.name == name,
-        }
-    }
-
-    pub const fn same_for_all(self) -> Self {
-        Self { varies: false, ..self }
-    }
-}
-
-/// Keys that every workload takes, which say how it is measured.
-pub const SCHEDULING: &[Key] = &[
-    Key::new("slice", Kind::Switch, "Take turns of milliseconds, or run whole trials").same_for_all(),
-    Key::new("trial", Kind::Time, "How long each trial measures a phase").same_for_all(),
-    Key::new("warmup", Kind::Time, "Unmeasured work before each phase").same_for_all(),
-    Key::new("timeout", Kind::Time, "How long a step may overrun before it counts as hung").same_for_all(),
-    Key::new("counters", Kind::Switch, "Record counters for clues; true adds a virtual machine's hardware counters"),
-    Key::new("profile", Kind::Switch, "Profile the cells that differ; true does so however long it takes")
-        .same_for_all(),
-];
 
 /// A key whose value does not go with the others.
 #[derive(Debug)]
@@ -55,7 +15,12 @@ pub struct Conflict {
 
 impl Conflict {
     /// Refuses `key` with `problem` unless `holds`.
-    pub fn unless(holds: bool, key: &str, problem: impl Into<String>) -> Result<(), Self> {
+    pub fn unless<T>(holds: bool, key: Key<T>, problem: impl Into<String>) -> Result<(), Self> {
+        Self::named_unless(holds, key.name(), problem)
+    }
+
+    /// Does the same for a key that is known by its name, such as a member of a family.
+    pub fn named_unless(holds: bool, key: &str, problem: impl Into<String>) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(Self { key: key.into(), problem: problem.into() }) }
     }
 }
@@ -66,7 +31,7 @@ pub trait Entry: Sync {
 
     fn about(&self) -> &'static str;
 
-    fn keys(&self) -> &'static [Key];
+    fn keys(&self) -> &'static [Declaration];
 
     fn check(&self, _keys: &Keys) -> Result<(), Conflict> {
         Ok(())
@@ -84,7 +49,9 @@ pub trait Entry: Sync {
 pub struct Catalogue {
     pub workloads: Vec<&'static dyn Entry>,
     /// The keys that change the system, which every workload takes.
-    pub settings: Vec<&'static Key>,
+    pub settings: Vec<&'static Declaration>,
+    /// The keys that abperf gives to variants itself, and that a user cannot.
+    pub implied: &'static [Declaration],
     pub check_settings: fn(&Keys) -> Result<(), Conflict>,
 }
 
@@ -98,31 +65,22 @@ impl Catalogue {
     }
 
     /// Every key that `workload` takes.
-    pub fn keys(&self, workload: &dyn Entry) -> impl Iterator<Item = &'static Key> + use<'_> {
+    pub fn keys(&self, workload: &dyn Entry) -> impl Iterator<Item = &'static Declaration> + use<'_> {
         workload.keys().iter().chain(SCHEDULING).chain(self.settings.iter().copied())
     }
 
-    pub fn key(&self, workload: &dyn Entry, name: &str) -> Option<&'static Key> {
+    pub fn key(&self, workload: &dyn Entry, name: &str) -> Option<&'static Declaration> {
         self.keys(workload).find(|key| key.matches(name))
     }
-}
 
-/// The end of a message about a wrong name: the nearest valid one, and the list if it is short.
-pub fn suggest(wrong: &str, valid: &[&str]) -> String {
-    let wrong: String = wrong.to_lowercase().chars().take(64).collect();
-    let likeness = |name: &str| {
-        // `sysclt.vm.x` is to be matched with `sysctl.NAME`.
-        let (wrong, name) = match (wrong.split_once('.'), name.split_once('.')) {
-            (Some((wrong, _)), Some((family, "NAME" | "PATH"))) => (wrong, family),
-            _ => (wrong.as_str(), name),
-        };
-        let is_slip = strsim::damerau_levenshtein(wrong, name) <= name.len().div_ceil(4);
-        let is_part = name.len() > 2 && wrong.contains(name);
-        strsim::jaro_winkler(wrong, name) + f64::from(2 * u8::from(is_slip) + u8::from(is_part))
-    };
-    match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if valid.len() > 20 => format!("; the nearest is `{nearest}`"),
-        Some(nearest) => format!("; the nearest is `{nearest}` (of {})", valid.join(", ")),
-        None => String::new(),
+    /// Every key that a point may have. A workload that was imported from another tool has none of its own.
+    pub fn declarations(&self, workload: &str) -> impl Iterator<Item = &'static Declaration> + use<'_> {
+        let own = self.workload(workload).map(|entry| entry.keys()).unwrap_or_default();
+        own.iter().chain(SCHEDULING).chain(self.settings.iter().copied()).chain(self.implied)
+    }
+
+    /// What a point's key means. A parameter that was imported from another tool is plain.
+    pub fn meaning(&self, workload: &str, name: &str) -> &'static KeyMeaning {
+        self.declarations(workload).find(|key| key.matches(name)).map_or(&KeyMeaning::PLAIN, |key| &key.meaning)
     }
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::catalogue::suggest;
 use super::draft::{DraftVariant, DraftWorkload, Given};
+use super::suggest::suggest;
 use super::{Draft, SCHEDULING};
 
 const MOST_BYTES: u64 = 1 << 20;

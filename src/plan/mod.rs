@@ -4,10 +4,15 @@ mod catalogue;
 mod draft;
 mod file;
 mod flags;
+mod key;
+mod keys;
+mod meaning;
 mod names;
 mod origin;
 mod resolve;
+pub mod scheduling;
 mod secrets;
+mod suggest;
 #[cfg(test)]
 pub mod tests;
 mod value;
@@ -17,13 +22,19 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use catalogue::{Catalogue, Conflict, Entry, Key, SCHEDULING, suggest};
+pub use catalogue::{Catalogue, Conflict, Entry};
 pub use draft::Draft;
 pub use flags::Flags;
+pub(crate) use key::declarations;
+pub use key::{Declaration, Family, Key, Text, Words};
+pub use keys::Keys;
+pub use meaning::{AcrossFiles, Content, Evidence, KeyMeaning, Program, Scope, is_named};
 pub use origin::Origin;
 pub use resolve::MOST_VARIANTS;
+pub use scheduling::SCHEDULING;
 pub use secrets::Secrets;
-pub use value::{Keys, Kind, Value};
+pub use suggest::suggest;
+pub use value::{Kind, Value};
 
 use crate::units::Metric;
 
@@ -127,7 +138,7 @@ impl Plan {
 impl Point {
     /// The keys that have one value in every variant.
     pub fn common_keys(&self) -> Keys {
-        let common = |name: &str, value| self.keys.iter().all(|keys| keys.get(name) == Some(value));
+        let common = |name: &str, value| self.keys.iter().all(|keys| keys.named(name) == Some(value));
         let first = self.keys.iter().take(1).flat_map(Keys::iter);
         first.filter(|(name, value)| common(name, *value)).map(|(name, value)| (name, value.clone())).collect()
     }

@@ -18,7 +18,7 @@ pub(super) fn given_values(drafts: &[DraftVariant], points: &[Point], sources: &
     for given in drafts.iter().flat_map(|draft| &draft.keys).filter(|given| seen.insert(given.full_name())) {
         for (variant, own) in values.iter_mut().enumerate() {
             let reached = points.iter().zip(sources).filter(|(_, workload)| given.is_for(workload));
-            let mut found = reached.map(|(point, _)| point.keys[variant].get(&given.name));
+            let mut found = reached.map(|(point, _)| point.keys[variant].named(&given.name));
             let is_given = drafts[variant].keys.iter().any(|key| key.name == given.name);
             if let Some(value) =
                 found.next().flatten().filter(|first| is_given || found.all(|other| other == Some(first)))
@@ -36,7 +36,7 @@ pub(super) fn variants(drafts: &[DraftVariant], values: &[Keys], secrets: &Secre
         return Ok(vec![Variant { name: "as is".into(), keys: Keys::default() }]);
     }
     let given: BTreeSet<&str> = drafts.iter().flat_map(|draft| &draft.keys).map(|key| key.name.as_str()).collect();
-    let differs = |name: &&str| values.iter().any(|keys| keys.get(name) != values[0].get(name));
+    let differs = |name: &&str| values.iter().any(|keys| keys.named(name) != values[0].named(name));
     let differing: Vec<&str> = given.into_iter().filter(differs).collect();
     let plain: BTreeSet<String> = values.iter().map(|keys| describe(keys, &differing)).collect();
     let mut described: Vec<String> = Vec::new();
@@ -59,7 +59,7 @@ pub(super) fn variants(drafts: &[DraftVariant], values: &[Keys], secrets: &Secre
         {
             return Err(given.refuse(format!("two variants are named `{name}`")));
         }
-        let own = draft.keys.iter().filter_map(|key| Some((key.name.as_str(), keys.get(&key.name)?.clone())));
+        let own = draft.keys.iter().filter_map(|key| Some((key.name.as_str(), keys.named(&key.name)?.clone())));
         variants.push(Variant { name, keys: own.collect() });
     }
     Ok(variants)
@@ -93,7 +93,7 @@ fn describe(keys: &Keys, names: &[&str]) -> String {
 }
 
 fn pick<'a>(keys: &Keys, names: impl Iterator<Item = &'a str>) -> Keys {
-    names.filter_map(|name| Some((name, keys.get(name)?.clone()))).collect()
+    names.filter_map(|name| Some((name, keys.named(name)?.clone()))).collect()
 }
 
 fn letter(index: usize) -> String {
@@ -110,7 +110,7 @@ pub(super) fn label(points: &mut [Point], swept: &[Vec<String>], secrets: &Secre
     for (point, keys) in points.iter().zip(&common) {
         let (first, apart) = groups.entry(group(point)).or_insert((keys, BTreeSet::new()));
         let names = keys.iter().chain(first.iter()).map(|(name, _)| name);
-        apart.extend(names.filter(|name| keys.get(name) != first.get(name)));
+        apart.extend(names.filter(|name| keys.named(name) != first.named(name)));
     }
     let mut seen: HashMap<String, usize> = HashMap::new();
     for ((point, swept), keys) in points.iter_mut().zip(swept).zip(&common) {

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::catalogue::suggest;
 use super::draft::{DraftWorkload, Given};
-use super::{Catalogue, DEFAULT_MARGIN, Design, Draft, Entry, Key, Keys, Kind, Plan, Point, Secrets, Value, names};
+use super::suggest::suggest;
+use super::{
+    Catalogue, DEFAULT_MARGIN, Declaration, Design, Draft, Entry, Keys, Kind, Plan, Point, Secrets, Value, names,
+};
 
 pub const MOST_VARIANTS: usize = 100;
 const MOST_CELLS: usize = 2_000;
@@ -124,7 +126,7 @@ impl Resolver<'_> {
         self.catalogue.key(entry, &given.name).is_some()
     }
 
-    fn key<T>(&self, entry: &'static dyn Entry, given: &Given<T>) -> Result<&'static Key> {
+    fn key<T>(&self, entry: &'static dyn Entry, given: &Given<T>) -> Result<&'static Declaration> {
         self.catalogue.key(entry, &given.name).ok_or_else(|| self.unknown(&[entry], given))
     }
 
@@ -230,13 +232,13 @@ impl Resolver<'_> {
     }
 }
 
-fn value(key: &Key, given: &Given) -> Result<Value> {
+fn value(key: &Declaration, given: &Given) -> Result<Value> {
     let name = &given.name;
     if given.listed && !matches!(key.kind, Kind::Subset(_) | Kind::Cpus) {
         return Err(given.refuse(format!("`{name}` takes one value; to try several, write sweep.{name} = [...]")));
     }
     let value = key.kind.parse(&given.value).map_err(|error| given.refuse(format!("{name}: {error}")))?;
-    if name != "warmup" && value == Value::Time(std::time::Duration::ZERO) {
+    if matches!(key.kind, Kind::Time) && value == Value::Time(std::time::Duration::ZERO) {
         return Err(given.refuse(format!("`{name}` must be more than zero")));
     }
     Ok(value)

@@ -33,6 +33,10 @@ pub fn keys(workload: &str, set: &[&str]) -> Keys {
     plan(workload, &line).points.remove(0).keys.remove(0)
 }
 
+fn number(keys: &Keys, name: &str) -> u64 {
+    keys.named(name).and_then(Value::number).unwrap()
+}
+
 fn from_file(text: &str, line: &str) -> anyhow::Result<Plan> {
     resolve(Draft::parse("x.toml", text)?, line)
 }
@@ -75,15 +79,18 @@ fn a_file_expands_into_cells() {
     assert_eq!(titles[..4], sweep.map(|point| format!("fileio block={point}")));
     assert_eq!(Vec::from_iter(plan.points[4].phases.iter().map(|phase| &phase.name)), ["null", "lock"]);
     assert_eq!((plan.cells(), plan.family(), plan.margin, plan.time), (6, 6, 0.01, Some(Duration::from_secs(600))));
-    assert_eq!(plan.points[3].keys.iter().map(|keys| keys.number("threads")).collect::<Vec<_>>(), [2, 10]);
-    assert_eq!(plan.points[4].keys[0].get("dir"), None);
+    assert_eq!(plan.points[3].keys.iter().map(|keys| number(keys, "threads")).collect::<Vec<_>>(), [2, 10]);
+    assert_eq!(plan.points[4].keys[0].named("dir"), None);
 }
 
 #[test]
 fn flags_replace_what_a_file_says() {
     let plan = from_file(STUDY, "--set block=8k --set direct=false --time 5s --fail-if-worse 0.5%").unwrap();
     assert_eq!((plan.points.len(), plan.time, plan.margin), (3, Some(Duration::from_secs(5)), 0.005));
-    assert_eq!((plan.points[0].keys[1].number("block"), plan.points[0].keys[1].is_on("direct")), (8192, false));
+    assert_eq!(
+        (number(&plan.points[0].keys[1], "block"), plan.points[0].keys[1].named("direct")),
+        (8192, Some(&Value::Switch(false)))
+    );
 }
 
 const SUITE: &str = r#"
@@ -107,8 +114,11 @@ fn a_flag_can_name_its_workload() {
     let plan =
         from_file(SUITE, "--set fileio.size=8m --set oltp.tests=point-query --set reads.threads=3 --set threads=2")
             .unwrap();
-    let of = |name| Vec::from_iter(plan.points.iter().map(|point| point.keys[0].number(name)));
-    assert_eq!((of("size"), of("threads")), (vec![0, 3901, 8 << 20, 0], vec![2, 2, 3, 0]));
+    let of = |name| Vec::from_iter(plan.points.iter().map(|point| point.keys[0].named(name).and_then(Value::number)));
+    assert_eq!(
+        (of("size"), of("threads")),
+        (vec![None, Some(3901), Some(8 << 20), None], vec![Some(2), Some(2), Some(3), None])
+    );
     assert_eq!(Vec::from_iter(plan.points.iter().map(|point| point.phases.len())), [4, 1, 1, 1]);
 
     let plan = from_file(SUITE, "--vary fileio.engine=psync,libaio --sweep metadata.objects=10,20").unwrap();
@@ -117,7 +127,7 @@ fn a_flag_can_name_its_workload() {
 
     let twice = "[[workload]]\nuse = 'fileio'\nname = 'my.reads'\n[[workload]]\nuse = 'fileio'";
     let plan = from_file(twice, "--set my.reads.block=8k --set fileio.block=16k -b fileio.block=64k").unwrap();
-    assert_eq!(Vec::from_iter(plan.points.iter().map(|point| point.keys[0].number("block"))), [8 << 10, 16 << 10]);
+    assert_eq!(Vec::from_iter(plan.points.iter().map(|point| number(&point.keys[0], "block"))), [8 << 10, 16 << 10]);
     assert_eq!(names(&plan), ["default", "block=64k"]);
 
     for (line, expected) in [
@@ -152,7 +162,7 @@ fn bandwidth_decides_where_blocks_differ() {
 
 #[test]
 fn a_flag_splits_at_its_first_equals_sign() {
-    assert_eq!(keys("command", &["cmd=A=1,B=2"]).text("cmd"), "A=1,B=2");
+    assert_eq!(keys("command", &["cmd=A=1,B=2"]).named("cmd").and_then(Value::text), Some("A=1,B=2"));
     assert_eq!(split_list(r#"a, "b,c" ,'d,"e"',f 'g'"#).unwrap(), ["a", "b,c", r#"d,"e""#, "f 'g'"]);
 }
 
@@ -233,5 +243,25 @@ proptest! {
     fn quoted_items_come_back_unchanged(items in prop::collection::vec("[^']{0,8}", 1..5)) {
         let quoted: Vec<String> = items.iter().map(|item| format!("'{item}'")).collect();
         prop_assert_eq!(split_list(&quoted.join(",")).unwrap(), items);
+    }
+}
+
+#[test]
+fn every_key_is_declared_once_with_a_default_of_its_own_type() {
+    let catalogue = catalogue();
+    for workload in catalogue.names() {
+        let mut names = std::collections::BTreeSet::new();
+        for key in catalogue.declarations(workload) {
+            assert!(names.insert(key.name), "{workload} has two keys called {}", key.name);
+            assert!(key.default.is_none_or(|default| key.kind.parse(default).is_ok()), "{}", key.name);
+        }
+    }
+}
+
+/// Launchers, existing servers and boots all decide by a setting's scope whether the setting reaches them.
+#[test]
+fn every_setting_declares_what_it_acts_on() {
+    for key in catalogue().settings {
+        assert!(!matches!(key.meaning.scope, Scope::Workload | Scope::Server), "{} needs `acts_on`", key.name);
     }
 }

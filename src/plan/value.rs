@@ -1,13 +1,12 @@
 //! The values that keys take.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::catalogue::suggest;
+use super::suggest::suggest;
 use crate::units;
 
 /// What a key accepts. Ranges include both ends.
@@ -16,8 +15,12 @@ pub enum Kind {
     Count(u64, u64),
     Size(u64, u64),
     Percent,
+    /// A time of more than zero.
     Time,
+    TimeOrZero,
     Switch,
+    /// A switch that abperf decides unless it is given.
+    Overrule,
     Choice(&'static [&'static str]),
     /// One or more of these, kept in this order.
     Subset(&'static [&'static str]),
@@ -61,8 +64,8 @@ impl Kind {
                 Value::Size(size)
             }
             Self::Percent => Value::Percent(units::parse_percent(text)?),
-            Self::Time => Value::Time(units::parse_duration(text)?),
-            Self::Switch => match text.trim().to_lowercase().as_str() {
+            Self::Time | Self::TimeOrZero => Value::Time(units::parse_duration(text)?),
+            Self::Switch | Self::Overrule => match text.trim().to_lowercase().as_str() {
                 "true" | "yes" | "on" | "1" => Value::Switch(true),
                 "false" | "no" | "off" | "0" => Value::Switch(false),
                 _ => bail!("`{text}` is neither true nor false"),
@@ -86,6 +89,22 @@ fn choose(text: &str, choices: &[&'static str]) -> Result<&'static str> {
     }
 }
 
+impl Value {
+    pub fn number(&self) -> Option<u64> {
+        match self {
+            Self::Count(number) | Self::Size(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) | Self::Path(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -97,92 +116,5 @@ impl fmt::Display for Value {
             Self::List(items) => f.write_str(&items.join(",")),
             Self::Path(text) | Self::Text(text) => f.write_str(text),
         }
-    }
-}
-
-/// Keys and their values. An absent key reads as zero, false or empty.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Keys(BTreeMap<String, Value>);
-
-impl Keys {
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name)
-    }
-
-    pub fn insert(&mut self, name: &str, value: Value) {
-        self.0.insert(name.to_owned(), value);
-    }
-
-    pub fn without(&self, name: &str) -> Self {
-        self.iter().filter(|(own, _)| *own != name).map(|(own, value)| (own, value.clone())).collect()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
-    }
-
-    /// The keys of a family such as `env.`, without that prefix, and their text.
-    pub fn family<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.iter().filter_map(move |(name, _)| Some((name.strip_prefix(prefix)?, self.text(name))))
-    }
-
-    /// A count, or a size in bytes.
-    pub fn number(&self, name: &str) -> u64 {
-        match self.get(name) {
-            Some(Value::Count(number) | Value::Size(number)) => *number,
-            _ => 0,
-        }
-    }
-
-    pub fn text(&self, name: &str) -> &str {
-        match self.get(name) {
-            Some(Value::Text(text) | Value::Path(text)) => text,
-            _ => "",
-        }
-    }
-
-    pub fn list(&self, name: &str) -> &[String] {
-        match self.get(name) {
-            Some(Value::List(items)) => items,
-            _ => &[],
-        }
-    }
-
-    pub fn is_on(&self, name: &str) -> bool {
-        self.switch(name) == Some(true)
-    }
-
-    pub fn switch(&self, name: &str) -> Option<bool> {
-        match self.get(name) {
-            Some(Value::Switch(on)) => Some(*on),
-            _ => None,
-        }
-    }
-
-    pub fn percent(&self, name: &str) -> Option<f64> {
-        match self.get(name) {
-            Some(Value::Percent(fraction)) => Some(*fraction),
-            _ => None,
-        }
-    }
-
-    pub fn time(&self, name: &str) -> Option<Duration> {
-        match self.get(name) {
-            Some(Value::Time(time)) => Some(*time),
-            _ => None,
-        }
-    }
-}
-
-impl<'a> FromIterator<(&'a str, Value)> for Keys {
-    fn from_iter<I: IntoIterator<Item = (&'a str, Value)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
-    }
-}
-
-impl fmt::Display for Keys {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let pairs: Vec<String> = self.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        f.write_str(&pairs.join(" "))
     }
 }

@@ -56,6 +56,8 @@ pub struct Traits {
     /// Whether a trial runs on several CPUs at once.
     pub parallel: bool,
     pub kind: TrialKind,
+    /// Whether the user insists that a command's own results are taken, in place of its wall time.
+    pub must_report: bool,
     /// The share of its server's CPUs that a rate is to be found for.
     pub server_share: Option<f64>,
     /// How long a trial should be, where the usual is too short.
@@ -79,6 +81,7 @@ impl Traits {
             syncs_at_end: self.syncs_at_end || other.syncs_at_end,
             data: self.data,
             parallel: self.parallel || other.parallel,
+            must_report: self.must_report || other.must_report,
             kind: self.kind.max(other.kind),
             server_share: self.server_share.or(other.server_share),
             trial: self.trial.max(other.trial),

@@ -6,6 +6,7 @@ use super::number::{self, counted, rough_time};
 use crate::analysis::{CONFIDENCE, Cell, Comparison, Contest, Verdict};
 use crate::host::LEFT_IN_BOOT;
 use crate::record::Record;
+use crate::setting::{HOST, REBOOT};
 use crate::units::spell_percent;
 
 pub fn word(verdict: Verdict) -> &'static str {
@@ -21,9 +22,8 @@ pub fn word(verdict: Verdict) -> &'static str {
 /// A sentence for each host that may have been left in an experiment's boot, and so with its mitigations off.
 pub fn hosts_left(record: &Record) -> Vec<String> {
     if record.ending.is_none() {
-        let rebooted =
-            record.plan.points.iter().flat_map(|point| &point.keys).filter(|keys| keys.get("reboot").is_some());
-        let hosts: BTreeSet<&str> = rebooted.flat_map(|keys| crate::remote::hosts(keys.text("host"))).collect();
+        let rebooted = record.plan.points.iter().flat_map(|point| &point.keys).filter(|keys| keys.has(REBOOT));
+        let hosts: BTreeSet<&str> = rebooted.flat_map(|keys| crate::remote::hosts(keys.text(HOST))).collect();
         let warn =
             |host| format!("{host} has not been booted back as it was found: the run was killed, or is still going.");
         return hosts.into_iter().map(warn).collect();

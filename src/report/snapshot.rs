@@ -62,6 +62,7 @@ pub fn render_snapshots(names: [&str; 2], facts: [&Facts; 2], format: Format) ->
         fact: name.clone(),
         values: facts.map(|own| own.get(name).cloned()).into(),
         intended: false,
+        is_obvious: false,
     };
     let differences: Vec<Difference> =
         all.into_iter().map(difference).filter(|own| own.values[0] != own.values[1]).collect();

@@ -75,7 +75,7 @@ pub fn differences(record: &Record) -> [Vec<String>; 2] {
     let all = analysis::differences(record);
     // The options that were asked for say it more briefly than all those in force.
     let is_said = |difference: &Difference| {
-        difference.is_obvious() || difference.intended && LISTS.iter().any(|(fact, _)| *fact == difference.fact)
+        difference.is_obvious || difference.intended && LISTS.iter().any(|(fact, _)| *fact == difference.fact)
     };
     let lines = |intended| {
         all.iter().filter(move |own| own.intended == intended && !is_said(own)).map(|own| describe(own, &names))
@@ -108,8 +108,12 @@ pub fn changes(record: &Record) -> Vec<String> {
             variant.changed.iter().filter(|(name, _)| lines.iter().all(|(known, _)| known != name)).collect::<Vec<_>>()
         {
             let then = variant.facts.as_ref().and_then(|first| record::fact(&record.facts, first, name));
-            let difference =
-                Difference { fact: name.clone(), values: vec![then.map(Into::into), now.clone()], intended: false };
+            let difference = Difference {
+                fact: name.clone(),
+                values: vec![then.map(Into::into), now.clone()],
+                intended: false,
+                is_obvious: false,
+            };
             lines.push((name, describe(&difference, &["at first", "later"])));
         }
     }

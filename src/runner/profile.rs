@@ -6,6 +6,7 @@ use super::Runner;
 use super::schedule::Schedule;
 use crate::analysis::{self, Cell, Verdict};
 use crate::host::Halt;
+use crate::plan::scheduling::PROFILE;
 use crate::protocol::{ProfileKind, RoundPlan};
 use crate::record::Purpose;
 
@@ -31,7 +32,7 @@ fn set_up(profile_kind: ProfileKind, is_first: bool) -> Duration {
 impl Runner<'_, '_> {
     /// The variants that are better or worse in one of the point's cells, with their baselines.
     fn differing(&self, point: usize) -> Vec<usize> {
-        let is_wanted = self.record.plan.points[point].keys[0].switch("profile") != Some(false);
+        let is_wanted = self.record.plan.points[point].keys[0].switch(PROFILE) != Some(false);
         let verdicts = Cell::of_point(&self.record, point).filter(|_| is_wanted).flat_map(Cell::verdicts);
         let differing = verdicts.filter(|own| matches!(own.verdict, Verdict::Better | Verdict::Worse));
         let variants: std::collections::BTreeSet<usize> =
@@ -92,7 +93,7 @@ impl Runner<'_, '_> {
         let (end, mut done) = (end.min(self.record.plan.time.unwrap_or(end)), 0);
         for (pass, profile_kind) in PROFILE_KINDS.into_iter().enumerate() {
             for (place, (point, variants)) in wanted.iter().enumerate() {
-                let is_asked = self.record.plan.points[*point].keys[0].is_on("profile");
+                let is_asked = self.record.plan.points[*point].keys[0].switch(PROFILE) == Some(true);
                 let left = if is_asked {
                     Duration::MAX / 2
                 } else {

@@ -16,8 +16,11 @@ const MOST_OF_PEAK: f64 = 0.85;
 impl Runner<'_, '_> {
     /// A sweep over clients shows what connections cost only if the rate stays the same.
     fn sibling_rate(&self, point: usize) -> Option<f64> {
+        let catalogue = crate::worker::catalogue();
         let others = |point: usize| {
-            Vec::from_iter(self.record.plan.points[point].keys.iter().map(|keys| keys.without("clients")))
+            let planned = &self.record.plan.points[point];
+            let is_kept = |name: &str| !catalogue.meaning(&planned.workload, name).shares_rate;
+            Vec::from_iter(planned.keys.iter().map(|keys| keys.only(is_kept)))
         };
         let mut siblings = (0..self.points.len()).filter(|other| others(*other) == others(point));
         siblings.find_map(|other| self.points[other].schedule?.rate)

@@ -42,7 +42,7 @@ impl Runner<'_, '_> {
     pub(super) fn take_results(&mut self, point: usize, purpose: Purpose, outcome: &mut Outcome) -> Result<bool, Halt> {
         let Outcome { trials, reports, notes, .. } = outcome;
         reports.retain(|variant, _| trials.iter().any(|trial| trial.variant == *variant && trial.invalid.is_none()));
-        let insists = self.record.plan.points[point].keys[0].is_on("tool");
+        let insists = self.points[point].traits.must_report;
         let finding = match &mut self.points[point].freshness {
             Some(freshness) if purpose != Purpose::Profile => freshness.judge(reports, insists),
             _ => Finding::Measured(Vec::new()),

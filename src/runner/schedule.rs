@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Runner, budget, recovery};
 use crate::host::Halt;
+use crate::plan::scheduling::{SLICE, TIMEOUT, TRIAL, WARMUP};
 use crate::plan::{Plan, Point};
 use crate::protocol::{Data, Limit, Method, Outcome, Traits, TrialKind, Turn};
 use crate::record::{Measured, Purpose};
@@ -55,7 +56,7 @@ pub struct Slicing {
 
 /// Whether slices are to be tried, by default or on request.
 pub fn wants_slices(point: &Point, traits: &Traits) -> bool {
-    let asked = point.keys[0].switch("slice").unwrap_or(traits.unsafe_to_slice.is_none());
+    let asked = point.keys[0].switch(SLICE).unwrap_or(traits.unsafe_to_slice.is_none());
     asked && traits.cannot_slice.is_none() && point.keys.len() > 1
 }
 
@@ -67,7 +68,7 @@ pub fn timeout(point: &Point, traits: &Traits) -> Duration {
     } else {
         30
     };
-    point.keys[0].time("timeout").unwrap_or(Duration::from_secs(seconds) + traits.patience)
+    point.keys[0].time(TIMEOUT).unwrap_or(Duration::from_secs(seconds) + traits.patience)
 }
 
 impl Schedule {
@@ -82,10 +83,10 @@ impl Schedule {
         let (warmup, usual) =
             traits.trial.map_or((warmup, usual), |trial| (if sliced { trial / 20 } else { trial / 4 }, trial));
         let keys = &plan.points[point].keys[0];
-        let longest = keys.time("trial").unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
-        let length = keys.time("trial").unwrap_or(usual.min(longest));
+        let longest = keys.time(TRIAL).unwrap_or(budget::longest_trial(plan, point).min(LONGEST_TRIAL));
+        let length = keys.time(TRIAL).unwrap_or(usual.min(longest));
         let schedule = Self {
-            warmup: keys.time("warmup").filter(|_| traits.kind.repeats()).unwrap_or(warmup.min(length / 4)),
+            warmup: keys.time(WARMUP).filter(|_| traits.kind.repeats()).unwrap_or(warmup.min(length / 4)),
             // What a write measures depends on how long it runs, so that must not change between rounds.
             longest: if traits.writes { length } else { longest },
             length,
@@ -157,7 +158,7 @@ impl Runner<'_, '_> {
     /// Runs whatever pilots the point needs.
     pub(super) fn choose_schedule(&mut self, point: usize) -> Result<Schedule, Halt> {
         let (planned, traits) = (&self.record.plan.points[point], self.points[point].traits.clone());
-        let (sliced, forced) = (wants_slices(planned, &traits), planned.keys[0].is_on("slice"));
+        let (sliced, forced) = (wants_slices(planned, &traits), planned.keys[0].switch(SLICE) == Some(true));
         let warning = match (&traits.cannot_slice, &traits.unsafe_to_slice) {
             (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
             (_, Some(why)) if sliced && !traits.kind.runs_command() => {
@@ -191,7 +192,7 @@ impl Runner<'_, '_> {
         let (plan, traits) = (&self.record.plan, &self.points[point].traits);
         let schedule = Schedule { runs, ..Schedule::planned(plan, point, traits, false) };
         let longest = budget::longest_trial(plan, point).min(LONGEST_TRIAL);
-        if !traits.syncs_at_end || plan.points[point].keys[0].get("trial").is_some() || longest <= schedule.length {
+        if !traits.syncs_at_end || plan.points[point].keys[0].has(TRIAL) || longest <= schedule.length {
             return Ok(schedule);
         }
         let pilot = self.pilot(point, schedule)?;
@@ -206,8 +207,8 @@ impl Runner<'_, '_> {
         let keys = &self.record.plan.points[point].keys[0];
         let Traits { kind, needs_inspection, .. } = self.points[point].traits;
         let repeats = self.points[point].traits.kind.repeats();
-        let needs_pilot = keys.get("trial").is_some() && repeats || sliced || needs_inspection;
-        if keys.time("warmup") == Some(Duration::ZERO) && !needs_pilot {
+        let needs_pilot = keys.has(TRIAL) && repeats || sliced || needs_inspection;
+        if keys.time(WARMUP) == Some(Duration::ZERO) && !needs_pilot {
             return Ok(schedule);
         }
         let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{ALL, Images, Launch};
+use super::{ALL, Images, Launch, SETUP, TEARDOWN};
 use crate::facts::{ProcessView, Storage};
 use crate::journal::{Change, Scratch, ScratchDirectory, Undo};
 use crate::plan::Keys;
@@ -67,7 +67,7 @@ impl<'a> AppliedSettings<'a> {
 
     /// Whether the user's commands may change what is at `dir` between trials.
     pub fn has_hooks(&self) -> bool {
-        self.variants.iter().any(|keys| keys.get("setup").is_some() || keys.get("teardown").is_some())
+        self.variants.iter().any(|keys| keys.has(SETUP) || keys.has(TEARDOWN))
     }
 
     /// Proves what is not about a process. All is applied by now, so a setting that another undid is caught.

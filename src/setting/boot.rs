@@ -4,22 +4,60 @@ use anyhow::Result;
 
 use super::values::same_word;
 use super::{AppliedSettings, Demands, Setting, SettingResources, in_force};
-use crate::plan::{Conflict, Key, Keys, Kind};
+use crate::plan::{Conflict, Content, Declaration, Evidence, Key, Keys, Program, Scope, Text, declarations};
 use crate::{facts, remote, units};
 
-const KEYS: &[Key] = &[
-    Key::new("kernel", Kind::File, "A kernel image to boot under QEMU; with host, the release that must be running"),
-    Key::new("cmdline", Kind::Any, "Boot flags, each proved from what the kernel has in force"),
-    Key::new("modules", Kind::Path, "The guest kernel's modules, if they are not where a distribution puts them"),
-    Key::new("memory", Kind::Size(128 << 20, 1 << 42), "A guest's memory; 2g by default"),
-    Key::new("vcpus", Kind::Count(1, 255), "A guest's CPUs; by default this machine's, up to 4"),
-    Key::new("disk", Kind::Size(64 << 20, 1 << 44), "The size of a guest's sparse disk; up to 16g by default"),
-    Key::new("carry", Kind::Text, "More files and directories for a guest, between commas"),
-    Key::new("accel", Kind::Choice(&["kvm", "tcg"]), "How guests run; by default KVM where it works").same_for_all(),
-    Key::new("host", Kind::Text, "Another machine, as ssh names it; several, between commas, take the rounds in turn"),
-    Key::new("reboot", Kind::Text, "A command that, run on the host, boots it into this variant"),
-];
-const OF_GUESTS: [&str; 6] = ["modules", "memory", "vcpus", "disk", "carry", "accel"];
+/// The facts that come with a kernel.
+const BOOTED: &[&str] = &["kernel", "kernel image", "sysctl.kernel.osrelease", "sysctl.kernel.version"];
+
+pub const KERNEL: Key<Text> = Key::file(
+    "kernel",
+    Content::BuiltPath,
+    "A kernel image to boot under QEMU; with host, the release that must be running",
+)
+.acts_on(Scope::Boot)
+.moves(BOOTED)
+.evidence(Evidence::Fact("kernel image"));
+pub const CMDLINE: Key<Text> =
+    Key::text_or_empty("cmdline", "Boot flags, each proved from what the kernel has in force")
+        .acts_on(Scope::Boot)
+        .moves(&["command line", "cpu flags", "mitigation."]);
+pub const MODULES: Key<Text> = Key::path(
+    "modules",
+    Content::BuiltPath,
+    "The guest kernel's modules, if they are not where a distribution puts them",
+)
+.acts_on(Scope::Guest)
+.moves(BOOTED);
+pub const MEMORY: Key<Option<u64>> = Key::size("memory", 128 << 20..=1 << 42, "A guest's memory; 2g by default")
+    .acts_on(Scope::Guest)
+    .moves(&["memory"]);
+pub const VCPUS: Key<Option<u64>> = Key::count("vcpus", 1..=255, "A guest's CPUs; by default this machine's, up to 4")
+    .acts_on(Scope::Guest)
+    .moves(&["cpus", "cpus online", "numa."]);
+pub const DISK: Key<Option<u64>> =
+    Key::size("disk", 64 << 20..=1 << 44, "The size of a guest's sparse disk; up to 16g by default")
+        .acts_on(Scope::Guest);
+pub const CARRY: Key<Text> = Key::text("carry", "More files and directories for a guest, between commas")
+    .acts_on(Scope::GuestFiles)
+    .holds(Content::BuiltPaths);
+pub const ACCEL: Key<Text> = Key::choice("accel", &["kvm", "tcg"], "How guests run; by default KVM where it works")
+    .acts_on(Scope::Guest)
+    .same_for_all();
+pub const HOST: Key<Text> =
+    Key::text("host", "Another machine, as ssh names it; several, between commas, take the rounds in turn")
+        .acts_on(Scope::Host)
+        .confounds();
+pub const REBOOT: Key<Text> = Key::text("reboot", "A command that, run on the host, boots it into this variant")
+    .acts_on(Scope::Reboot)
+    .moves(BOOTED);
+const KEYS: &[Declaration] = declarations![KERNEL, CMDLINE, MODULES, MEMORY, VCPUS, DISK, CARRY, ACCEL, HOST, REBOOT];
+
+pub const REVISION: Key<Text> = Key::text("revision", "The commit that the variant was built from")
+    .acts_on(Scope::Reboot)
+    .moves(BOOTED)
+    .program(Program::Rebuilt);
+
 const CPU: &str = "/sys/devices/system/cpu";
 /// Flags that switch off the CPU feature of the same name.
 const FEATURES: &[&str] = &["nopti", "nopcid", "noinvpcid", "nosmap", "nosmep", "nofsgsbase", "noxsave", "nopku"];
@@ -62,7 +100,7 @@ pub fn flags(keys: &Keys) -> Vec<String> {
         is_quoted ^= c == '"';
         c.is_whitespace() && !is_quoted
     };
-    keys.text("cmdline").split(is_gap).filter(|flag| !flag.is_empty()).map(Into::into).collect()
+    keys.text(CMDLINE).split(is_gap).filter(|flag| !flag.is_empty()).map(Into::into).collect()
 }
 
 fn proofs(flag: &str) -> Vec<Proof> {
@@ -145,40 +183,38 @@ impl Proof {
 }
 
 impl Setting for Boot {
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
-        let (has, hosts) = (|key: &str| keys.get(key).is_some(), || remote::hosts(keys.text("host")));
+        let hosts = || remote::hosts(keys.text(HOST));
         Conflict::unless(
-            !has("host") || hosts().count() > 0 && hosts().all(remote::is_host),
-            "host",
+            !keys.has(HOST) || hosts().count() > 0 && hosts().all(remote::is_host),
+            HOST,
             "that is not the name of a machine",
         )?;
         Conflict::unless(
-            !has("reboot") || has("host"),
-            "reboot",
+            !keys.has(REBOOT) || keys.has(HOST),
+            REBOOT,
             "abperf cannot reboot the machine that it runs on; give host too",
         )?;
         Conflict::unless(
-            !has("cmdline") || has("kernel") || has("host"),
-            "cmdline",
+            !keys.has(CMDLINE) || keys.has(KERNEL) || keys.has(HOST),
+            CMDLINE,
             "boot flags need a kernel to boot, or a host",
         )?;
         let is_ours = |flag: &String| flag == "--" || flag.starts_with("rdinit=") || flag.starts_with("console=ttyS1");
         Conflict::unless(
-            has("host") || !flags(keys).iter().any(is_ours),
-            "cmdline",
+            keys.has(HOST) || !flags(keys).iter().any(is_ours),
+            CMDLINE,
             "abperf is the guest's first process, and speaks on ttyS1",
         )?;
-        OF_GUESTS.iter().try_for_each(|key| {
-            Conflict::unless(
-                !has(key) || has("kernel") && !has("host"),
-                key,
-                format!("{key} is for a guest: give kernel, and no host"),
-            )
-        })
+        for key in KEYS.iter().filter(|key| matches!(key.meaning.scope, Scope::Guest | Scope::GuestFiles)) {
+            let holds = keys.named(key.name).is_none() || keys.has(KERNEL) && !keys.has(HOST);
+            Conflict::named_unless(holds, key.name, format!("{} is for a guest: give kernel, and no host", key.name))?;
+        }
+        Ok(())
     }
 
     fn demands(&self, _variants: &[Keys]) -> Demands {
@@ -191,14 +227,9 @@ impl Setting for Boot {
 
     fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
         let (keys, mut proved) = (settings.keys, Vec::new());
-        if keys.get("host").is_some() && keys.get("kernel").is_some() {
+        if keys.has(HOST) && keys.has(KERNEL) {
             let release = nix::sys::utsname::uname()?.release().display().to_string();
-            proved.push(in_force(
-                release == keys.text("kernel"),
-                "kernel",
-                keys.text("kernel"),
-                format!("`{release}`"),
-            )?);
+            proved.push(in_force(release == keys.text(KERNEL), "kernel", keys.text(KERNEL), format!("`{release}`"))?);
         }
         for flag in flags(keys) {
             let line = format!(" {} ", std::fs::read_to_string("/proc/cmdline")?.trim());

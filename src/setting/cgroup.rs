@@ -10,11 +10,13 @@ use nix::unistd::{AccessFlags, access};
 use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, in_force, is_used, values};
 use crate::facts::{self, Hierarchy, ProcessView};
 use crate::journal::{Change, knob};
-use crate::plan::{Conflict, Key, Keys, Kind};
+use crate::plan::{Conflict, Declaration, Family, Key, Keys, Scope, declarations};
 use crate::record::Facts;
 
-const KEYS: &[Key] =
-    &[Key::new("cgroup.NAME", Kind::Text, "A file of the trial's own cgroup, as in cgroup.memory.max=1g")];
+const CGROUP: Key<Family> = Key::family("cgroup.NAME", "A file of the trial's own cgroup, as in cgroup.memory.max=1g")
+    .acts_on(Scope::Cgroup)
+    .moves(&["cgroup.", "cpus"]);
+const KEYS: &[Declaration] = declarations![CGROUP];
 
 pub struct Cgroup;
 
@@ -77,7 +79,7 @@ fn holds(asked: &str, found: &str) -> bool {
 }
 
 fn named(variants: &[Keys]) -> BTreeSet<&str> {
-    variants.iter().flat_map(|keys| keys.family("cgroup.")).map(|(file, _)| file).collect()
+    variants.iter().flat_map(|keys| keys.family(CGROUP)).map(|(file, _)| file).collect()
 }
 
 fn made<'a>(settings: &'a AppliedSettings, home: &Home) -> Option<&'a PathBuf> {
@@ -85,17 +87,17 @@ fn made<'a>(settings: &'a AppliedSettings, home: &Home) -> Option<&'a PathBuf> {
 }
 
 impl Setting for Cgroup {
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
-        keys.family("cgroup.").try_for_each(|(file, _)| {
+        keys.family(CGROUP).try_for_each(|(file, _)| {
             // These move, stop or kill processes, which may be anyone's.
             let acts =
                 ["cgroup.procs", "cgroup.threads", "cgroup.kill", "cgroup.freeze", "freezer.state"].contains(&file);
             let is_limit = file.contains('.') && !file.contains('/') && !acts;
-            Conflict::unless(is_limit, &format!("cgroup.{file}"), "name a controller's limit, as in cgroup.memory.max")
+            Conflict::named_unless(is_limit, &CGROUP.member(file), "name a controller's limit, as in cgroup.memory.max")
         })
     }
 
@@ -117,8 +119,8 @@ impl Setting for Cgroup {
         };
         asked
             .keys
-            .family("cgroup.")
-            .filter_map(|(file, _)| check(file).with_context(|| format!("cgroup.{file}")).err())
+            .family(CGROUP)
+            .filter_map(|(file, _)| check(file).with_context(|| CGROUP.member(file)).err())
             .collect()
     }
 
@@ -139,7 +141,7 @@ impl Setting for Cgroup {
                 settings.launch.cgroups.push(cgroup);
             }
         }
-        for (key, asked) in settings.keys.family("cgroup.") {
+        for (key, asked) in settings.keys.family(CGROUP) {
             let home = home(key)?;
             for (file, value) in files(&home, key, asked) {
                 let written = knob::write(&made(settings, &home).context("there is no cgroup")?.join(file), &value);
@@ -151,12 +153,12 @@ impl Setting for Cgroup {
 
     fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
         let mut proved = Vec::new();
-        for (key, asked) in settings.keys.family("cgroup.") {
+        for (key, asked) in settings.keys.family(CGROUP) {
             let home = home(key)?;
             for (file, value) in files(&home, key, asked) {
                 let found =
                     made(settings, &home).and_then(|cgroup| facts::value(cgroup.join(file))).unwrap_or_default();
-                proved.push(in_force(holds(&value, &found), &format!("cgroup.{key}"), asked, format!("`{found}`"))?);
+                proved.push(in_force(holds(&value, &found), &CGROUP.member(key), asked, format!("`{found}`"))?);
             }
         }
         Ok(proved)
@@ -176,7 +178,7 @@ impl Setting for Cgroup {
 
     fn facts(&self, settings: &AppliedSettings, _process: &ProcessView) -> Facts {
         let fact =
-            |file: &str| Some((format!("cgroup.{file}"), facts::value(made(settings, &home(file).ok()?)?.join(file))?));
+            |file: &str| Some((CGROUP.member(file), facts::value(made(settings, &home(file).ok()?)?.join(file))?));
         named(settings.variants).into_iter().filter_map(fact).collect()
     }
 }

@@ -6,19 +6,28 @@ use anyhow::Result;
 
 use super::{AppliedSettings, Demands, Setting, SettingResources, in_force, is_used};
 use crate::facts::ProcessView;
-use crate::plan::{Conflict, Key, Keys, Kind};
+use crate::plan::{Conflict, Content, Declaration, Evidence, Family, Key, Keys, Scope, Text, declarations};
 use crate::record::Facts;
 
-const KEYS: &[Key] = &[
-    Key::new("env.NAME", Kind::Any, "An environment variable"),
-    Key::new("preload", Kind::Any, "Libraries to load first, such as an allocator, as in LD_PRELOAD"),
-];
+pub const ENV: Key<Family> = Key::family_or_empty("env.NAME", "An environment variable")
+    .acts_on(Scope::Environment)
+    .members_move(&[("LD_", &["allocator", "libc", "library "]), ("PATH", &["program "])]);
+pub const PRELOAD: Key<Text> =
+    Key::text_or_empty("preload", "Libraries to load first, such as an allocator, as in LD_PRELOAD")
+        .acts_on(Scope::Environment)
+        .holds(Content::Libraries)
+        .moves(&["allocator", "library "])
+        .evidence(Evidence::Fact("allocator"));
+const KEYS: &[Declaration] = declarations![ENV, PRELOAD];
 
 pub struct Environment;
 
 /// The key that asks for libraries, and its value.
-fn preload(keys: &Keys) -> Option<(&'static str, &str)> {
-    ["preload", "env.LD_PRELOAD"].into_iter().find(|key| keys.get(key).is_some()).map(|key| (key, keys.text(key)))
+fn preload(keys: &Keys) -> Option<(String, &str)> {
+    match keys.given_text(PRELOAD) {
+        Some(list) => Some((PRELOAD.name().into(), list)),
+        None => Some((ENV.member("LD_PRELOAD"), keys.member(ENV, "LD_PRELOAD")?)),
+    }
 }
 
 fn libraries(list: &str) -> impl Iterator<Item = &str> {
@@ -40,17 +49,17 @@ fn is_mapped(library: &str, process: &ProcessView) -> bool {
 }
 
 impl Setting for Environment {
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
-        let twice = keys.get("preload").is_some() && keys.get("env.LD_PRELOAD").is_some();
-        Conflict::unless(!twice, "preload", "preload and env.LD_PRELOAD say the same thing; keep one")?;
-        keys.family("env.").try_for_each(|(name, _)| {
-            Conflict::unless(
+        let twice = keys.has(PRELOAD) && keys.member(ENV, "LD_PRELOAD").is_some();
+        Conflict::unless(!twice, PRELOAD, "preload and env.LD_PRELOAD say the same thing; keep one")?;
+        keys.family(ENV).try_for_each(|(name, _)| {
+            Conflict::named_unless(
                 !name.contains(['=', '\0']),
-                &format!("env.{name}"),
+                &ENV.member(name),
                 "a variable's name cannot hold = or NUL",
             )
         })
@@ -62,8 +71,8 @@ impl Setting for Environment {
 
     fn apply(&self, settings: &mut AppliedSettings, _resources: &mut SettingResources) -> Result<()> {
         let environment = &mut settings.launch.environment;
-        environment.extend(settings.keys.family("env.").map(|(name, value)| (name.into(), value.into())));
-        if let Some(("preload", list)) = preload(settings.keys) {
+        environment.extend(settings.keys.family(ENV).map(|(name, value)| (name.into(), value.into())));
+        if let Some(list) = settings.keys.given_text(PRELOAD) {
             environment.push(("LD_PRELOAD".into(), libraries(list).map(anchored).collect::<Vec<_>>().join(":")));
         }
         Ok(())
@@ -71,16 +80,11 @@ impl Setting for Environment {
 
     fn prove_process(&self, settings: &AppliedSettings, process: &ProcessView) -> Result<Vec<String>> {
         let (program, mut proved) = (process.name(), Vec::new());
-        for (name, asked) in settings.keys.family("env.") {
+        for (name, asked) in settings.keys.family(ENV) {
             let found = process.variable(name);
             // What was found may be a credential that the plan does not know.
             let shown = if found.is_some() { "another value" } else { "it unset" };
-            proved.push(in_force(
-                found == Some(asked),
-                &format!("env.{name}"),
-                asked,
-                format!("{shown} in {program}"),
-            )?);
+            proved.push(in_force(found == Some(asked), &ENV.member(name), asked, format!("{shown} in {program}"))?);
         }
         if let Some((key, list)) = preload(settings.keys) {
             let why = match process.variable("LD_PRELOAD") {
@@ -91,7 +95,7 @@ impl Setting for Environment {
             for library in libraries(list) {
                 proved.push(in_force(
                     is_mapped(library, process),
-                    key,
+                    &key,
                     library,
                     format!("it not loaded in {program}, {why}"),
                 )?);
@@ -101,7 +105,7 @@ impl Setting for Environment {
     }
 
     fn facts(&self, settings: &AppliedSettings, process: &ProcessView) -> Facts {
-        let names = settings.variants.iter().flat_map(|keys| keys.family("env.")).map(|(name, _)| name);
-        names.filter_map(|name| Some((format!("env.{name}"), process.variable(name)?.to_owned()))).collect()
+        let names = settings.variants.iter().flat_map(|keys| keys.family(ENV)).map(|(name, _)| name);
+        names.filter_map(|name| Some((ENV.member(name), process.variable(name)?.to_owned()))).collect()
     }
 }

@@ -6,19 +6,26 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 
-use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, differs, in_force, own, values};
+use super::FS;
+use super::{AppliedSettings, Asked, DEVICE, Demands, Setting, SettingResources, differs, in_force, own, values};
 use crate::facts::{self, Device, ProcessView, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
 use crate::journal::knob::{self, SavedKnob};
-use crate::plan::{Conflict, Key, Keys, Kind, suggest};
+use crate::plan::{Conflict, Declaration, Family, Key, Keys, Scope, declarations, suggest};
 use crate::record::Facts;
 
-const KEYS: &[Key] = &[
-    Key::new("sysctl.NAME", Kind::Text, "A kernel tunable, as in sysctl.vm.dirty_ratio=10"),
-    Key::new("knob.PATH", Kind::Text, "Any file that holds one value, as in knob./sys/kernel/debug/x86/pti_enabled=0"),
-    Key::new("queue.NAME", Kind::Text, "A setting of the block queue under dir, as in queue.scheduler=none"),
-];
+const SYSCTL: Key<Family> =
+    Key::family("sysctl.NAME", "A kernel tunable, as in sysctl.vm.dirty_ratio=10").acts_on(Scope::System);
+const KNOB: Key<Family> =
+    Key::family("knob.PATH", "Any file that holds one value, as in knob./sys/kernel/debug/x86/pti_enabled=0")
+        .acts_on(Scope::System)
+        .has_aliases();
+const QUEUE: Key<Family> =
+    Key::family("queue.NAME", "A setting of the block queue under dir, as in queue.scheduler=none")
+        .acts_on(Scope::Disk)
+        .members_move(&[("scheduler", &["queue.iosched/"])]);
+const KEYS: &[Declaration] = declarations![SYSCTL, KNOB, QUEUE];
 
 /// Knobs that stay as they are until the next boot, at any value or from the one given.
 const ONE_WAY: &[(&str, Option<&str>)] = &[
@@ -45,13 +52,13 @@ const PAIRS: &[[&str; 2]] = &[
 pub struct Knobs;
 
 fn path_of(key: &str, disk: Option<&Path>) -> Result<PathBuf> {
-    let path = match key.split_once('.') {
+    let path = if let Some(name) = key.strip_prefix(SYSCTL.prefix()) {
         // As with sysctl(8), slashes may stand for dots, so that a name can hold one.
-        Some(("sysctl", name)) => {
-            Path::new("/proc/sys").join(if name.contains('/') { name.into() } else { name.replace('.', "/") })
-        }
-        Some(("queue", name)) => disk.context("dir is not on a block device")?.join("queue").join(name),
-        other => other.map_or(key, |(_, path)| path).into(),
+        Path::new("/proc/sys").join(if name.contains('/') { name.into() } else { name.replace('.', "/") })
+    } else if let Some(name) = key.strip_prefix(QUEUE.prefix()) {
+        disk.context("dir is not on a block device")?.join("queue").join(name)
+    } else {
+        key.strip_prefix(KNOB.prefix()).unwrap_or(key).into()
     };
     path.canonicalize().map_err(|error| {
         let siblings = facts::entries(path.parent().unwrap_or(&path));
@@ -96,7 +103,7 @@ fn ordered(keys: &Keys) -> Vec<(String, String)> {
 }
 
 fn is_on_own_loop(key: &str, keys: &Keys) -> bool {
-    key.starts_with("queue.") && super::capacity(keys, 0, 0).is_some()
+    key.starts_with(QUEUE.prefix()) && super::capacity(keys, 0, 0).is_some()
 }
 
 /// The value, unless it is a sysctl that only root may see.
@@ -110,7 +117,7 @@ fn survey(key: &str, value: &str, asked: &Asked) -> Result<()> {
     if is_on_own_loop(key, asked.keys) {
         return Ok(());
     }
-    let given = asked.keys.get("device").map(|device| Device::at(&device.to_string())).transpose()?;
+    let given = asked.keys.given_text(DEVICE).map(Device::at).transpose()?;
     let path = path_of(key, given.as_ref().map(|device| Storage::disk_of(&device.sysfs)).or(asked.storage.disk()))?;
     ensure!(path.is_file(), "{} is not a file", path.display());
     if path.starts_with("/sys") && (path.ends_with("write_cache") || path.ends_with("cache_type")) {
@@ -144,15 +151,19 @@ fn survey(key: &str, value: &str, asked: &Asked) -> Result<()> {
 }
 
 impl Setting for Knobs {
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
         ordered(keys).iter().try_for_each(|(key, _)| {
-            let escapes = !key.starts_with("knob.") && (key.contains("..") || key.contains("./"));
-            Conflict::unless(!escapes, key, "that is a path; use knob.PATH")?;
-            Conflict::unless(!key.starts_with("queue.") || keys.text("fs") != "tmpfs", key, "tmpfs has no block queue")
+            let escapes = !key.starts_with(KNOB.prefix()) && (key.contains("..") || key.contains("./"));
+            Conflict::named_unless(!escapes, key, "that is a path; use knob.PATH")?;
+            Conflict::named_unless(
+                !key.starts_with(QUEUE.prefix()) || keys.text(FS) != "tmpfs",
+                key,
+                "tmpfs has no block queue",
+            )
         })
     }
 

@@ -15,14 +15,18 @@ mod values;
 use anyhow::{Result, bail};
 
 pub use applied::{AppliedSettings, SettingResources};
-pub use boot::{flags, unproved_flags};
-pub use filesystem::{Images, capacity, foresee, programs};
+pub use boot::{
+    ACCEL, CARRY, CMDLINE, DISK, HOST, KERNEL, MEMORY, MODULES, REBOOT, REVISION, VCPUS, flags, unproved_flags,
+};
+pub use environment::{ENV, PRELOAD};
+pub use filesystem::{CAPACITY, DEVICE, FS, Images, capacity, foresee, programs};
+pub use hooks::{SETUP, TEARDOWN};
 pub use launch::Launch;
 pub use placement::cpus_for;
 
 use crate::facts::{ProcessView, Storage};
 use crate::journal::guardian::Holds;
-use crate::plan::{Conflict, Key, Keys, Point};
+use crate::plan::{Conflict, Declaration, KeyMeaning, Keys, Point, declarations};
 use crate::record::Facts;
 
 /// In the order that they are applied. The user's `setup` comes last, so that it sees the rest.
@@ -61,7 +65,7 @@ pub struct Demands {
 }
 
 trait Setting: Sync {
-    fn keys(&self) -> &'static [Key];
+    fn keys(&self) -> &'static [Declaration];
 
     /// Refuses keys that cannot work on any machine.
     fn check(&self, _keys: &Keys) -> Result<(), Conflict> {
@@ -93,8 +97,17 @@ trait Setting: Sync {
     }
 }
 
-pub fn keys() -> Vec<&'static Key> {
+pub fn keys() -> Vec<&'static Declaration> {
     ALL.iter().flat_map(|setting| setting.keys()).collect()
+}
+
+/// The keys that abperf gives to variants itself.
+pub const IMPLIED: &[Declaration] = declarations![REVISION];
+
+/// The settings among `keys`, by name, each with its meaning.
+pub fn among(keys: &Keys) -> impl Iterator<Item = (&str, &'static KeyMeaning)> {
+    let declared = || ALL.iter().flat_map(|setting| setting.keys()).chain(IMPLIED);
+    keys.iter().filter_map(move |(name, _)| Some((name, &declared().find(|key| key.matches(name))?.meaning)))
 }
 
 pub fn check(keys: &Keys) -> Result<(), Conflict> {
@@ -122,8 +135,7 @@ pub fn survey(asked: &Asked) -> Vec<String> {
 
 /// The part of `keys` that belongs to `setting`.
 fn own(setting: &dyn Setting, keys: &Keys) -> Keys {
-    let is_own = |name: &str| setting.keys().iter().any(|key| key.matches(name));
-    keys.iter().filter(|(name, _)| is_own(name)).map(|(name, value)| (name, value.clone())).collect()
+    keys.only(|name| setting.keys().iter().any(|key| key.matches(name)))
 }
 
 fn is_used(setting: &dyn Setting, variants: &[Keys]) -> bool {

@@ -2,25 +2,28 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, differs, in_force};
+use super::{AppliedSettings, Asked, DEVICE, Demands, Setting, SettingResources, differs, in_force};
 use crate::facts::{self, ProcessView, Storage};
-use crate::plan::{Conflict, Key, Keys, Kind};
+use crate::plan::{Conflict, Declaration, Evidence, Key, Keys, Scope, Text, declarations};
 use crate::units::{parse_cpus, spell_cpus};
 
 const NODES: &str = "/sys/devices/system/node";
 
-const KEYS: &[Key] = &[
-    Key::new("cpus", Kind::Cpus, "The CPUs to run on, such as 0-3,8"),
-    Key::new("numa", Kind::Text, "The NUMA node for CPUs and memory, or `device` for the one that the device is on"),
-];
+const CPUS: Key<Text> = Key::cpus("cpus", "The CPUs to run on, such as 0-3,8").acts_on(Scope::Placement);
+const NUMA: Key<Text> =
+    Key::text("numa", "The NUMA node for CPUs and memory, or `device` for the one that the device is on")
+        .acts_on(Scope::Placement)
+        .moves(&["cpus", "memory policy"])
+        .evidence(Evidence::Fact("memory policy"));
+const KEYS: &[Declaration] = declarations![CPUS, NUMA];
 
 pub struct Placement;
 
 fn node(keys: &Keys, storage: &Storage) -> Result<Option<usize>> {
-    if keys.text("numa") != "device" {
-        return Ok(keys.text("numa").parse().ok());
+    if keys.text(NUMA) != "device" {
+        return Ok(keys.text(NUMA).parse().ok());
     }
-    let device = match keys.text("device") {
+    let device = match keys.text(DEVICE) {
         "" => storage.device.clone().context("numa=device: dir is not on a block device")?,
         path => facts::Device::at(path)?.sysfs,
     };
@@ -38,19 +41,19 @@ pub fn cpus_for(keys: &Keys, storage: &Storage) -> Result<Option<Vec<usize>>> {
         facts::value(format!("{NODES}/node{node}/cpulist")).with_context(|| format!("numa: there is no node {node}"))
     };
     let of_node = node(keys, storage)?.map(of_node).transpose()?;
-    let list = keys.get("cpus").map(ToString::to_string).or(of_node);
+    let list = keys.given_text(CPUS).map(str::to_owned).or(of_node);
     ensure!(list.as_deref() != Some(""), "numa: the node has no CPUs; give cpus too");
     list.as_deref().map(parse_cpus).transpose()
 }
 
 impl Setting for Placement {
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
-        let is_node = matches!(keys.text("numa"), "" | "device") || keys.text("numa").parse::<u16>().is_ok();
-        Conflict::unless(is_node, "numa", "numa takes a node's number, or `device`")
+        let is_node = matches!(keys.text(NUMA), "" | "device") || keys.text(NUMA).parse::<u16>().is_ok();
+        Conflict::unless(is_node, NUMA, "numa takes a node's number, or `device`")
     }
 
     fn demands(&self, variants: &[Keys]) -> Demands {

@@ -3,6 +3,7 @@
 //! The worker lasts for an experiment, and `survey` and `rounds` run in it. Each trial gets new processes, in which
 //! `trial_process` runs. `orders` is what passes between the two.
 
+mod catalogue;
 mod orders;
 mod rounds;
 mod sent_files;
@@ -23,15 +24,15 @@ use anyhow::{Context, Result};
 pub use sent_files::{carried, files};
 pub use trial_process::serve as serve_as_trial_process;
 
+pub use self::catalogue::catalogue;
 use self::rounds::{FactCollector, Templates};
 use self::survey::Surveyed;
 use crate::journal::guardian::Holds;
 use crate::journal::{Journal, Scratch, ScratchDirectory, processes};
 use crate::observe::stacks::Symbols;
-use crate::plan::Catalogue;
 use crate::protocol::{self, HEARTBEAT, Reply, Request};
-use crate::setting::{self, Images, SettingResources};
-use crate::workload::{self, Clock};
+use crate::setting::{Images, SettingResources};
+use crate::workload::Clock;
 
 /// The hidden commands that start a worker and a process of a trial.
 pub const ROLE: &str = "__worker";
@@ -50,11 +51,6 @@ struct Worker {
     symbols: Rc<RefCell<Symbols>>,
     /// Those that came with the survey.
     files: Vec<File>,
-}
-
-/// Every workload and setting that a worker can run.
-pub fn catalogue() -> Catalogue {
-    Catalogue { workloads: workload::entries(), settings: setting::keys(), check_settings: setting::check }
 }
 
 /// Answers requests on standard input until it closes.

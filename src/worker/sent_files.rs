@@ -22,11 +22,17 @@ fn file_keys(point: &Point) -> Vec<&'static str> {
     keys.iter().filter(|key| matches!(key.kind, Kind::File)).map(|key| key.name).collect()
 }
 
+fn path_in<'a>(keys: &'a Keys, key: &str) -> &'a str {
+    keys.named(key).and_then(Value::text).unwrap_or_default()
+}
+
 /// The files that the workloads read, such as a job file, by the names that their keys give.
 pub fn files(points: &[Point]) -> Result<Vec<(String, Vec<u8>)>> {
     let of_point = |point: &Point| {
         Vec::from_iter(
-            file_keys(point).into_iter().flat_map(|key| point.keys.iter().map(move |keys| keys.text(key).to_owned())),
+            file_keys(point)
+                .into_iter()
+                .flat_map(|key| point.keys.iter().map(move |keys| path_in(keys, key).to_owned())),
         )
     };
     let paths: BTreeSet<String> = points.iter().flat_map(of_point).filter(|path| !path.is_empty()).collect();
@@ -47,7 +53,7 @@ pub fn unpack(points: &mut [Point], files: Vec<(String, Vec<u8>)>) -> Result<Vec
                 point
                     .keys
                     .iter_mut()
-                    .filter(|keys| keys.text(key) == path)
+                    .filter(|keys| path_in(keys, key) == path)
                     .for_each(|keys| keys.insert(key, place.clone()));
             }
         }

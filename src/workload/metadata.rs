@@ -14,10 +14,11 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::shared_counters::SharedCounters;
-use super::{DIR, Lane, Meter, Needs, Prepared, TrialContext, Workload, threads};
+use super::{DIR, Lane, Meter, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
-use crate::plan::{Entry, Key, Keys, Kind};
+use crate::plan::{Declaration, Entry, Key, Keys, declarations};
 use crate::protocol::Traits;
+use crate::workload::THREADS;
 
 const KINDS: &[&str] = &["stat", "read", "delete", "create"];
 const STAT: usize = 0;
@@ -25,12 +26,10 @@ const READ: usize = 1;
 const DELETE: usize = 2;
 const CREATE: usize = 3;
 
-const KEYS: &[Key] = &[
-    DIR,
-    threads("Processes, each with its own directory"),
-    Key::new("size", Kind::Size(0, 1 << 30), "Bytes in each object").default("3901"),
-    Key::new("objects", Kind::Count(1, 100_000_000), "Objects made in advance for each process").default("1000"),
-];
+const SIZE: Key<u64> = Key::size("size", 0..=1 << 30, "Bytes in each object").or("3901").amount();
+const OBJECTS: Key<u64> =
+    Key::count("objects", 1..=100_000_000, "Objects made in advance for each process").or("1000").amount();
+const KEYS: &[Declaration] = declarations![DIR, THREADS.help("Processes, each with its own directory"), SIZE, OBJECTS];
 
 pub struct Metadata;
 
@@ -43,15 +42,15 @@ impl Entry for Metadata {
         "A cycle of stat, read, delete and create on small files"
     }
 
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 }
 
 impl Workload for Metadata {
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
-        let (processes, size) = (keys.number("threads"), keys.number("size"));
-        let files = processes * keys.number("objects");
+        let (processes, size) = (keys.number(THREADS), keys.number(SIZE));
+        let files = processes * keys.number(OBJECTS);
         let writes = !storage.in_memory();
         let unsafe_to_slice = writes.then(|| "it writes to a device".into());
         Ok(Needs {
@@ -67,11 +66,11 @@ impl Workload for Metadata {
     }
 
     fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let processes = context.keys.number("threads") as usize;
+        let processes = context.keys.number(THREADS) as usize;
         let process = Process {
             root: context.dir.into(),
-            size: context.keys.number("size") as usize,
-            objects: context.keys.number("objects"),
+            size: context.keys.number(SIZE) as usize,
+            objects: context.keys.number(OBJECTS),
             source: (context.process + processes - 1) % processes,
             target: (context.process + 1) % processes,
             counters: SharedCounters::open(context.shared_file, processes)?,

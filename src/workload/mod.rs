@@ -26,7 +26,7 @@ pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 
 use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
-use crate::plan::{Entry, Key, Keys, Kind, Phase};
+use crate::plan::{AcrossFiles, Content, Entry, Key, Keys, Phase, Text};
 use crate::protocol::{Load, Report, Traits};
 use crate::record::{Counters, Facts, Measured};
 use crate::units::Metric;
@@ -49,11 +49,11 @@ pub fn named(name: &str) -> Result<&'static dyn Workload> {
     ALL.iter().copied().find(|workload| workload.name() == name).with_context(|| format!("unknown workload `{name}`"))
 }
 
-const DIR: Key = Key::new("dir", Kind::Path, "Where abperf makes its scratch directory").default(".");
-
-const fn threads(help: &'static str) -> Key {
-    Key::new("threads", Kind::Count(1, 1024), help).default("1")
-}
+pub const DIR: Key<Text> = Key::path("dir", Content::Path, "Where abperf makes its scratch directory")
+    .or(".")
+    .across_files(AcrossFiles::Reported)
+    .moves(&["filesystem", "device", "device node", "program "]);
+const THREADS: Key<u64> = Key::count("threads", 1..=1024, "Threads").or("1");
 
 pub trait Workload: Entry {
     /// Refuses work that would change what was not given up with `--destroy`. It is asked before every trial.

@@ -8,17 +8,16 @@ use anyhow::{Context, Result, ensure};
 use memmap2::{Advice, MmapMut, UncheckedAdvice};
 use nix::libc;
 
-use super::{Lane, Meter, Needs, Prepared, TrialContext, Workload, threads};
+use super::{Lane, Meter, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
-use crate::plan::{Entry, Key, Keys, Kind, Phase};
+use crate::plan::{Declaration, Entry, Key, Keys, Phase, Words, declarations};
 use crate::units::Metric;
+use crate::workload::THREADS;
 
-const KEYS: &[Key] = &[
-    threads("Threads; the lock always has at least two"),
-    Key::new("tests", Kind::Subset(&["null", "pipe", "fault", "lock"]), "The phases to run")
-        .default("null,pipe,fault,lock")
-        .same_for_all(),
-];
+const TESTS: Key<Words> = Key::subset("tests", &["null", "pipe", "fault", "lock"], "The phases to run")
+    .or("null,pipe,fault,lock")
+    .same_for_all();
+const KEYS: &[Declaration] = declarations![THREADS.help("Threads; the lock always has at least two"), TESTS];
 
 pub struct Syscall;
 
@@ -35,24 +34,24 @@ impl Entry for Syscall {
         "A null system call, a pipe round trip, a page fault and a contended lock"
     }
 
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
-        Ok(variants[0].list("tests").iter().map(|test| Phase::new(test, Metric::operations())).collect())
+        Ok(variants[0].list(TESTS).iter().map(|test| Phase::new(test, Metric::operations())).collect())
     }
 }
 
 impl Workload for Syscall {
     fn needs(&self, keys: &Keys, _storage: &Storage) -> Result<Needs> {
-        let threads = keys.number("threads") as usize;
-        let lanes = keys.list("tests").iter().map(|phase| lanes(phase, threads)).max().unwrap_or(threads);
+        let threads = keys.number(THREADS) as usize;
+        let lanes = keys.list(TESTS).iter().map(|phase| lanes(phase, threads)).max().unwrap_or(threads);
         Ok(Needs { processes: 1, lanes, ..Needs::default() })
     }
 
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let threads = context.keys.number("threads");
+        let threads = context.keys.number(THREADS);
         crate::facts::allow_open_files(threads * 4)?;
         Ok(Box::new(Trial { threads: threads as usize, lock: Lock::default() }))
     }

@@ -14,6 +14,7 @@ use crate::plan::{Plan, Secrets};
 use crate::protocol::{Outcome, RoundPlan, Traits, TrialKind};
 use crate::record::{Facts, Measured, Trial};
 use crate::runner::{self, Bench, Experiment, Question};
+use crate::setting::REVISION;
 use crate::units::{Direction, Metric};
 
 /// The seconds that a trial of the good end takes.
@@ -153,7 +154,7 @@ impl Host for SimulatedHost<'_> {
 
 impl Lab for SimulatedHost<'_> {
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment> {
-        self.commits = plan.variants.iter().map(|variant| variant.keys.text("revision").parse().unwrap()).collect();
+        self.commits = plan.variants.iter().map(|variant| variant.keys.text(REVISION).parse().unwrap()).collect();
         self.primary = plan.points[0].phases[0].primary.clone();
         self.now = 0.0;
         let point_traits = vec![Traits { kind: TrialKind::FixedWork, ..Traits::default() }];

@@ -11,12 +11,12 @@ use super::archive::Archive;
 use super::init::{self, Setup};
 use super::modules;
 use crate::facts::{self, Hashes, Storage};
-use crate::plan::{Keys, Point};
+use crate::plan::{Content, Keys, Point};
+use crate::setting::{CARRY, ENV, FS, PRELOAD};
+use crate::workload::DIR;
 use crate::{remote, worker};
 
 /// The keys whose values a shell runs in `dir`, and those that it runs where abperf was started.
-const COMMANDS: [&str; 2] = ["cmd", "launcher"];
-const HOOKS: [&str; 3] = ["setup", "check", "teardown"];
 const USERS: &str = "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n";
 const GROUPS: &str = "root:x:0:\nnogroup:x:65534:\n";
 
@@ -43,8 +43,8 @@ fn add_named(archive: &mut Archive, text: &str, dir: &Path) {
 /// The libraries that the loader gives `programs` under these keys.
 fn libraries(programs: &[PathBuf], keys: &Keys) -> Result<Vec<PathBuf>> {
     let mut ldd = Command::new("ldd");
-    ldd.envs(keys.family("env.").filter(|(name, _)| name.starts_with("LD_")))
-        .envs(keys.get("preload").map(|_| ("LD_PRELOAD", keys.text("preload"))));
+    ldd.envs(keys.family(ENV).filter(|(name, _)| name.starts_with("LD_")))
+        .envs(keys.given_text(PRELOAD).map(|list| ("LD_PRELOAD", list)));
     let listing = ldd.args(programs).output().context("cannot run ldd")?.stdout;
     let path = |line: &str| Some(line.strip_prefix('\t')?.rsplit_once(" (")?.0.rsplit("=> ").next()?.into());
     Ok(String::from_utf8_lossy(&listing).lines().filter_map(path).collect())
@@ -81,21 +81,28 @@ pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
     libraries(&[PathBuf::from(&own)], &Keys::default())?.iter().for_each(|library| archive.add(library));
     ["/bin/sh", "/etc/ld.so.cache"].iter().for_each(|path| archive.add(path.as_ref()));
 
+    let catalogue = worker::catalogue();
     let (mut dirs, mut filesystems, mut seen) = (BTreeSet::from([home.clone()]), BTreeSet::new(), BTreeSet::new());
     for (point, keys) in points.iter().flat_map(|point| point.keys.iter().map(move |keys| (point, keys))) {
-        let (dir, before) = (home.join(keys.text("dir")), archive.fresh.len());
-        ensure!(dir.is_dir(), "cannot use dir={}: there is no such directory", keys.text("dir"));
+        let (dir, before) = (home.join(keys.text(DIR)), archive.fresh.len());
+        ensure!(dir.is_dir(), "cannot use dir={}: there is no such directory", keys.text(DIR));
         dirs.extend(archive.reach(&dir));
-        filesystems.extend(keys.get("fs").map(|_| keys.text("fs")));
-        COMMANDS.iter().for_each(|key| add_named(&mut archive, keys.text(key), &dir));
-        HOOKS.iter().for_each(|key| add_named(&mut archive, keys.text(key), &home));
-        for path in keys.text("carry").split(',').map(str::trim).filter(|path| !path.is_empty()) {
+        filesystems.extend(keys.given_text(FS));
+        for (name, text) in keys.texts() {
+            match catalogue.meaning(&point.workload, name).content {
+                Content::Command => add_named(&mut archive, text, &dir),
+                Content::Hook => add_named(&mut archive, text, &home),
+                _ => {}
+            }
+        }
+        for path in keys.text(CARRY).split(',').map(str::trim).filter(|path| !path.is_empty()) {
             ensure!(Path::new(path).exists(), "carry: there is no {path}");
             archive.add(path.as_ref());
         }
         worker::carried(&point.workload, keys)?.iter().for_each(|path| archive.add(path));
         // ldd is slow, and most variants bring nothing new.
-        let loader = Vec::from_iter(keys.iter().filter(|(name, _)| *name == "preload" || name.starts_with("env.LD_")));
+        let loader =
+            (keys.given_text(PRELOAD), Vec::from_iter(keys.family(ENV).filter(|(name, _)| name.starts_with("LD_"))));
         if seen.insert(format!("{loader:?}")) || archive.fresh.len() > before {
             add_needed(&mut archive, keys, &dir)?;
         }

@@ -22,9 +22,10 @@ use super::Halt;
 use super::connection::{Carrier, Connection};
 use crate::facts::{self, Hashes};
 use crate::journal::shell;
+use crate::plan::scheduling::TIMEOUT;
 use crate::plan::{Keys, Point};
 use crate::record::Facts;
-use crate::setting;
+use crate::setting::{self, ACCEL, DISK, KERNEL, MEMORY, VCPUS};
 
 const QEMU: &str = "qemu-system-x86_64";
 /// With these, a panic ends QEMU and its last words are in the log.
@@ -32,8 +33,8 @@ const FLAGS: &str = "console=ttyS0 quiet panic=-1";
 /// An Intel model, so that the mitigations which are for those are there to compare.
 const EMULATED_CPU: &str = "Nehalem";
 const BOOT_PATIENCE: Duration = Duration::from_secs(120);
-const MEMORY: u64 = 2 << 30;
-const DISK: u64 = 16 << 30;
+const DEFAULT_MEMORY: u64 = 2 << 30;
+const DEFAULT_DISK: u64 = 16 << 30;
 const MOST_CPUS: usize = 4;
 const LOG_LINES: usize = 12;
 /// The features of ext4 that Linux 4.4 has.
@@ -64,10 +65,6 @@ fn in_memory(name: &str) -> Result<File> {
     Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC)?.into())
 }
 
-fn or(value: u64, usual: u64) -> u64 {
-    if value > 0 { value } else { usual }
-}
-
 /// The device may be there in a guest whose own CPUs cannot run another.
 fn kvm_works() -> bool {
     let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -78,7 +75,7 @@ fn kvm_works() -> bool {
 impl Image {
     pub fn build(keys: &Keys, points: &[Point]) -> Result<Self> {
         ensure!(cfg!(target_arch = "x86_64"), "kernel: guests need an x86-64 machine");
-        let kernel = keys.text("kernel");
+        let kernel = keys.text(KERNEL);
         let kernel_hash = File::open(kernel)
             .map(|_| Hashes::default().of(kernel.as_ref()))
             .with_context(|| format!("cannot read kernel={kernel}"))?;
@@ -86,8 +83,8 @@ impl Image {
         let mkfs =
             facts::find_program("mkfs.ext4").context("kernel: a guest's disk needs mkfs.ext4, from e2fsprogs")?;
         let mut archive = in_memory("abperf-initramfs")?;
-        contents::gather(keys, points)?.write(&mut archive, or(keys.number("memory"), MEMORY) / 3)?;
-        let has_kvm = keys.text("accel") == "kvm" || keys.get("accel").is_none() && kvm_works();
+        contents::gather(keys, points)?.write(&mut archive, keys.given_number(MEMORY).unwrap_or(DEFAULT_MEMORY) / 3)?;
+        let has_kvm = keys.text(ACCEL) == "kvm" || !keys.has(ACCEL) && kvm_works();
         let kernel_hash = kernel_hash.with_context(|| format!("kernel={kernel} is not a file"))?;
         Ok(Self { keys: keys.clone(), programs: [qemu, mkfs], archive, kernel_hash, has_kvm })
     }
@@ -109,8 +106,10 @@ impl Image {
     /// It is sparse, in the current directory, and as large as is asked for or there is room for.
     fn disk(&self) -> Result<File> {
         let disk = tempfile::tempfile_in(".").context("cannot make the guest's disk in the current directory")?;
-        let free = facts::Storage::of(".".as_ref())?.free_bytes.unwrap_or(DISK);
-        disk.set_len(or(self.keys.number("disk"), DISK.min((free / 2).max(1 << 28).next_power_of_two() / 2)))?;
+        let free = facts::Storage::of(".".as_ref())?.free_bytes.unwrap_or(DEFAULT_DISK);
+        disk.set_len(
+            self.keys.given_number(DISK).unwrap_or(DEFAULT_DISK.min((free / 2).max(1 << 28).next_power_of_two() / 2)),
+        )?;
         let mut format = Command::new(&self.programs[1]);
         format.args([
             "-q",
@@ -129,9 +128,12 @@ impl Image {
         let (keys, disk) = (&self.keys, self.disk()?);
         let (console, errors, mut qemu) =
             (in_memory("abperf-console")?, in_memory("abperf-qemu")?, Command::new(&self.programs[0]));
-        let cpus = or(keys.number("vcpus"), facts::allowed_cpus(0)?.len().min(MOST_CPUS) as u64);
+        let cpus = keys.given_number(VCPUS).unwrap_or(facts::allowed_cpus(0)?.len().min(MOST_CPUS) as u64);
         let (accel, cpu) = if self.has_kvm { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
-        let machine = format!("-accel {accel} -cpu {cpu} -smp {cpus} -m {}M", or(keys.number("memory"), MEMORY) >> 20);
+        let machine = format!(
+            "-accel {accel} -cpu {cpu} -smp {cpus} -m {}M",
+            keys.given_number(MEMORY).unwrap_or(DEFAULT_MEMORY) >> 20
+        );
         let lines =
             format!("-serial file:{} -chardev stdio,id=worker,signal=off -serial chardev:worker", path_of(&console));
         // A kernel is likely to have a driver for one of the two, and mounts only the first that it finds.
@@ -144,7 +146,7 @@ impl Image {
             qemu.args(words.split(' '));
         }
         let flags = format!("{FLAGS} rdinit={INIT} {}", setting::flags(keys).join(" "));
-        qemu.arg("-kernel").arg(std::path::absolute(keys.text("kernel"))?).args([
+        qemu.arg("-kernel").arg(std::path::absolute(keys.text(KERNEL))?).args([
             "-initrd",
             &path_of(&self.archive),
             "-append",
@@ -153,7 +155,7 @@ impl Image {
         qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).process_group(0);
         // SAFETY: the hook only makes a system call.
         unsafe { qemu.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?)) };
-        let patience = keys.time("timeout").unwrap_or(BOOT_PATIENCE);
+        let patience = keys.time(TIMEOUT).unwrap_or(BOOT_PATIENCE);
         Connection::over(
             qemu.spawn().with_context(|| format!("cannot start {QEMU}"))?,
             Carrier::Qemu(Guest { console, errors, _disk: disk, patience }),
@@ -165,7 +167,7 @@ impl Image {
         match connection.greeted(deadline) {
             Err(Halt::Failed(why))
                 if self.has_kvm
-                    && self.keys.get("accel").is_none()
+                    && !self.keys.has(ACCEL)
                     && why.contains("QEMU said")
                     && why.to_lowercase().contains("kvm") =>
             {

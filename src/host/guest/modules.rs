@@ -9,6 +9,7 @@ use object::{Object, ObjectSection};
 
 use crate::facts;
 use crate::plan::Keys;
+use crate::setting::{KERNEL, MODULES};
 
 /// The checksums come first, since filesystems ask for them by name and do not depend on them.
 const FOR_DISK: &[&str] = &["crc32c_generic", "crc32c", "nvme", "virtio_pci", "virtio_blk", "ext4"];
@@ -62,14 +63,13 @@ fn add(name: &str, available: &mut HashMap<String, PathBuf>, ordered: &mut Vec<(
 
 /// In an order that they can be loaded in.
 pub fn needed(keys: &Keys, filesystems: BTreeSet<&str>) -> Result<Vec<(String, Vec<u8>)>> {
-    let (named, mut available, mut ordered) =
-        (keys.get("modules").map(|_| PathBuf::from(keys.text("modules"))), HashMap::new(), Vec::new());
+    let (named, mut available, mut ordered) = (keys.given_text(MODULES).map(PathBuf::from), HashMap::new(), Vec::new());
     ensure!(
         named.as_ref().is_none_or(|dir| dir.is_dir()),
         "modules={}: there is no such directory",
-        keys.text("modules")
+        keys.text(MODULES)
     );
-    named.or_else(|| beside(keys.text("kernel").as_ref())).iter().for_each(|dir| index(dir, &mut available));
+    named.or_else(|| beside(keys.text(KERNEL).as_ref())).iter().for_each(|dir| index(dir, &mut available));
     let wanted = FOR_DISK.iter().chain(FOR_FILESYSTEMS.iter().filter(|_| !filesystems.is_empty())).chain(&filesystems);
     wanted.into_iter().try_for_each(|name| add(name, &mut available, &mut ordered)).map(|()| ordered)
 }

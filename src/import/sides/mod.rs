@@ -12,19 +12,19 @@ use anyhow::{Context, Result, bail, ensure};
 use self::cells::{DifferingParams, ImportedCell};
 use self::pools::{Pool, Pools};
 use super::{Columns, TABLE, abperf, typed};
-use crate::plan::{Keys, Phase, Plan, Point, Secrets, Value, Variant};
+use crate::plan::{Catalogue, Keys, Phase, Plan, Point, Secrets, Value, Variant};
 use crate::record::{Ending, Record, Remark, Store, VariantRecord};
 
 /// A single path is a file that names its own variants. Several paths are the sides, each a file or a folder. The sides
 /// may differ in the `ignored` parameters, even those that change the work.
-pub fn gather(paths: &[PathBuf], columns: &Columns, ignored: &[String]) -> Result<Record> {
+pub fn gather(paths: &[PathBuf], columns: &Columns, catalogue: &Catalogue, ignored: &[String]) -> Result<Record> {
     let (mut record, has_table) = match paths {
         [only] if abperf::is_results_file(only) => (own_results(only, ignored)?, false),
         _ => {
             let mut pools = Pools::default();
             for path in paths {
                 let side = (paths.len() > 1).then(|| files::side_name(path, paths, &pools.sides));
-                read_side(path, side, columns, &mut pools)?;
+                read_side(path, side, columns, catalogue, &mut pools)?;
             }
             let has_table = pools.tools.contains(TABLE);
             (into_record(pools, ignored)?, has_table)
@@ -51,14 +51,20 @@ fn own_results(path: &Path, ignored: &[String]) -> Result<Record> {
     Store::load(path)
 }
 
-fn read_side(path: &Path, side: Option<String>, columns: &Columns, pools: &mut Pools) -> Result<()> {
+fn read_side(
+    path: &Path,
+    side: Option<String>,
+    columns: &Columns,
+    catalogue: &Catalogue,
+    pools: &mut Pools,
+) -> Result<()> {
     let side = side.map(|name| pools.side(&name)).transpose()?;
     let mut files = Vec::new();
     files::list(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
     let mut read = 0;
     let mut refusal = None;
     for file in &files {
-        match super::read_any(file, columns) {
+        match super::read_any(file, columns, catalogue) {
             Ok(reading) => read += pools.add(reading, side, file).map(|()| 1)?,
             Err(error) => {
                 pools.remark(Remark::Unreadable, format!("{error:#}"));

@@ -50,7 +50,7 @@ impl Secrets {
     }
 
     fn among(points: &[Point], build: Option<&str>, environment: &[(String, String)]) -> Self {
-        let keys = points.iter().flat_map(|point| &point.keys).flat_map(|keys| keys.family(""));
+        let keys = points.iter().flat_map(|point| &point.keys).flat_map(Keys::texts);
         let phases = points.iter().flat_map(|point| &point.phases);
         let params = phases.clone().flat_map(|phase| &phase.params).map(|(name, text)| (&**name, &**text));
         let variables = environment.iter().map(|(name, text)| (&**name, &**text));

@@ -114,7 +114,7 @@ fn secrets_leave_the_plan_and_whatever_repeats_them() {
 fn a_variable_that_is_given_as_a_password_is_one() {
     let plan = plan("command", "--set cmd=DB_PASSWORD=$LOGIN --set env.LOGIN=abc");
     let secrets = Secrets::of_points(&plan.points);
-    assert_eq!(secrets.scrub_plan(&plan).points[0].keys[0].text("env.LOGIN"), HIDDEN);
+    assert_eq!(secrets.scrub_plan(&plan).points[0].keys[0].member(crate::setting::ENV, "LOGIN"), Some(HIDDEN));
     assert_eq!(secrets.scrub_output("refused abc"), "refused ***");
 }
 

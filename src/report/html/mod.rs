@@ -76,7 +76,7 @@ pub fn render(document: &Document) -> String {
 fn differences(record: &Record) -> Option<Table> {
     let names = record.plan.variants.iter().map(|variant| (variant.name.as_str(), Align::Left));
     let mut table = Table::new([("fact", Align::Left), ("intended", Align::Left)].into_iter().chain(names));
-    for difference in analysis::differences(record).iter().filter(|difference| !difference.is_obvious()) {
+    for difference in analysis::differences(record).iter().filter(|difference| !difference.is_obvious) {
         let values = surroundings::distinctive(difference).into_iter().map(|value| value.unwrap_or("none".into()));
         table.rows.push(
             [difference.fact.clone(), if difference.intended { "yes" } else { "NO" }.into()]

@@ -16,29 +16,41 @@ use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, in_force
 use crate::facts::{Device, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
-use crate::plan::{Conflict, Key, Keys, Kind};
+use crate::plan::{Conflict, Content, Declaration, Evidence, Key, Keys, Scope, Text, declarations};
 
-const KEYS: &[Key] = &[
-    Key::new(
-        "fs",
-        Kind::Choice(&["ext4", "xfs", "btrfs", "tmpfs"]),
-        "A new filesystem for each trial, on a loop device in dir",
-    ),
-    Key::new("mkfs", Kind::Any, "More arguments for mkfs"),
-    Key::new("mount", Kind::Any, "Its mount options"),
-    Key::new("device", Kind::Path, "A block device to format in place of a loop device; --destroy must name it too"),
-    Key::new(
-        "capacity",
-        Kind::Size(1 << 20, 1 << 50),
-        "The size of the loop device or tmpfs; enough for the workload if not given",
-    ),
-];
+pub const FS: Key<Text> =
+    Key::choice("fs", &["ext4", "xfs", "btrfs", "tmpfs"], "A new filesystem for each trial, on a loop device in dir")
+        .acts_on(Scope::Filesystem)
+        .moves(&["filesystem", "device"])
+        .prepares();
+const MKFS: Key<Text> =
+    Key::text_or_empty("mkfs", "More arguments for mkfs").acts_on(Scope::FilesystemOption).moves(&["format"]);
+const MOUNT: Key<Text> = Key::text_or_empty("mount", "Its mount options")
+    .acts_on(Scope::FilesystemOption)
+    .moves(&["mount options"])
+    .evidence(Evidence::Fact("mount options"));
+pub const DEVICE: Key<Text> = Key::path(
+    "device",
+    Content::Path,
+    "A block device to format in place of a loop device; --destroy must name it too",
+)
+.acts_on(Scope::FilesystemOption)
+.moves(&["device", "device node"])
+.evidence(Evidence::Nothing);
+pub const CAPACITY: Key<Option<u64>> = Key::size(
+    "capacity",
+    1 << 20..=1 << 50,
+    "The size of the loop device or tmpfs; enough for the workload if not given",
+)
+.acts_on(Scope::FilesystemOption)
+.moves(&["format", "mount options"]);
+const KEYS: &[Declaration] = declarations![FS, MKFS, MOUNT, DEVICE, CAPACITY];
 
 pub struct Filesystem;
 
 /// The storage that a trial with these keys will have, given what is under its `dir`.
 pub fn foresee(keys: &Keys, outer: &Storage) -> Storage {
-    match keys.text("fs") {
+    match keys.text(FS) {
         "" => outer.clone(),
         fs => Storage { filesystem: fs.into(), free_bytes: None, free_inodes: None, ..outer.clone() },
     }
@@ -49,10 +61,10 @@ pub fn capacity(keys: &Keys, bytes: u64, files: u64) -> Option<u64> {
     const MIB: u64 = 1 << 20;
     // XFS needs 300 MiB, ext4 makes an inode for each 16 KiB, and btrfs overwrites into new space.
     let data =
-        bytes.max(files.saturating_mul(16 << 10)).saturating_mul(if keys.text("fs") == "btrfs" { 12 } else { 5 }) / 4;
+        bytes.max(files.saturating_mul(16 << 10)).saturating_mul(if keys.text(FS) == "btrfs" { 12 } else { 5 }) / 4;
     let enough = if bytes == 0 && files == 0 { 1024 * MIB } else { data.saturating_add(512 * MIB) };
-    let is_loop = !matches!(keys.text("fs"), "" | "tmpfs") && keys.get("device").is_none();
-    is_loop.then(|| if keys.get("capacity").is_some() { keys.number("capacity") } else { enough } / MIB * MIB)
+    let is_loop = !matches!(keys.text(FS), "" | "tmpfs") && !keys.has(DEVICE);
+    is_loop.then(|| keys.given_number(CAPACITY).unwrap_or(enough) / MIB * MIB)
 }
 
 /// A mount option or an argument of mkfs could name a second device to overwrite.
@@ -69,50 +81,46 @@ fn check_no_other_device(key: &str, text: &str) -> Result<()> {
 }
 
 impl Setting for Filesystem {
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
-        let (fs, has) = (keys.text("fs"), |key| keys.get(key).is_some());
-        for key in ["mkfs", "mount", "device", "capacity"] {
+        let fs = keys.text(FS);
+        for key in KEYS.iter().filter(|key| key.meaning.scope == Scope::FilesystemOption).map(|key| key.name) {
             let problem =
                 format!("{key} applies to a filesystem that abperf makes; give fs too. It never remounts one of yours");
-            Conflict::unless(!has(key) || !fs.is_empty(), key, problem)?;
+            Conflict::named_unless(keys.named(key).is_none() || !fs.is_empty(), key, problem)?;
         }
-        for key in ["mkfs", "device"] {
+        for key in [MKFS, DEVICE] {
             Conflict::unless(keys.text(key).is_empty() || fs != "tmpfs", key, "tmpfs has no device to format")?;
         }
-        Conflict::unless(!has("device") || !has("capacity"), "capacity", "the whole device is used")?;
-        Conflict::unless(shlex::split(keys.text("mkfs")).is_some(), "mkfs", "a quote is not closed")?;
+        Conflict::unless(!keys.has(DEVICE) || !keys.has(CAPACITY), CAPACITY, "the whole device is used")?;
+        Conflict::unless(shlex::split(keys.text(MKFS)).is_some(), MKFS, "a quote is not closed")?;
         let acts =
-            keys.text("mount").split(',').any(|option| ["remount", "bind", "rbind", "move", "loop"].contains(&option));
-        Conflict::unless(!acts, "mount", "each trial gets a new mount, so give only the options that it should have")
+            keys.text(MOUNT).split(',').any(|option| ["remount", "bind", "rbind", "move", "loop"].contains(&option));
+        Conflict::unless(!acts, MOUNT, "each trial gets a new mount, so give only the options that it should have")
     }
 
     fn demands(&self, variants: &[Keys]) -> Demands {
         let used = is_used(self, variants);
-        let on_device = variants.iter().any(|keys| !matches!(keys.text("fs"), "" | "tmpfs"));
+        let on_device = variants.iter().any(|keys| !matches!(keys.text(FS), "" | "tmpfs"));
         Demands {
             exclusive: on_device.then_some("the variants' filesystems take turns on one device"),
             own_data: used,
-            holds: Holds {
-                mounts: used,
-                machine: variants.iter().any(|keys| keys.get("device").is_some()),
-                lease: false,
-            },
+            holds: Holds { mounts: used, machine: variants.iter().any(|keys| keys.has(DEVICE)), lease: false },
             ..Demands::default()
         }
     }
 
     fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {
-        let (keys, fs) = (asked.keys, asked.keys.text("fs"));
+        let (keys, fs) = (asked.keys, asked.keys.text(FS));
         let check = || {
             ensure!(asked.holds.mounts, "fs={fs}: it needs root, to mount a filesystem");
-            ["mkfs", "mount"].into_iter().try_for_each(|key| check_no_other_device(key, keys.text(key)))?;
+            [MKFS, MOUNT].into_iter().try_for_each(|key| check_no_other_device(key.name(), keys.text(key)))?;
             if fs != "tmpfs" {
                 format::tool(fs)?;
-                match keys.text("device") {
+                match keys.text(DEVICE) {
                     "" => image::check_loops().with_context(|| format!("fs={fs}"))?,
                     device => Device::at(device)?.check_given_up(asked.destroy)?,
                 }
@@ -123,28 +131,28 @@ impl Setting for Filesystem {
     }
 
     fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()> {
-        let (keys, fs) = (settings.keys, settings.keys.text("fs"));
+        let (keys, fs) = (settings.keys, settings.keys.text(FS));
         if fs.is_empty() {
             return Ok(());
         }
-        let mut options = Options::parse(keys.text("mount"));
+        let mut options = Options::parse(keys.text(MOUNT));
         // The loop device clears itself when nothing holds it: this, and then the mount.
-        let (source, _attached) = match (fs, keys.text("device")) {
+        let (source, _attached) = match (fs, keys.text(DEVICE)) {
             ("tmpfs", _) => {
-                options.data.extend(keys.get("capacity").map(|_| format!("size={}", keys.number("capacity"))));
+                options.data.extend(keys.given_number(CAPACITY).map(|bytes| format!("size={bytes}")));
                 (PathBuf::from("abperf"), None)
             }
             (_, "") => {
                 let image = resources.images.in_dir(&settings.outer, settings.capacity, &mut resources.scratch)?;
                 let attached = image.attach(settings.capacity)?;
-                format::make(fs, keys.text("mkfs"), &attached.path)?;
+                format::make(fs, keys.text(MKFS), &attached.path)?;
                 image.fill(settings.capacity)?;
                 (attached.path.clone(), Some(attached))
             }
             (_, device) => {
                 // Someone may have started to use it since the last trial.
                 Device::at(device)?.check_given_up(&resources.destroy)?;
-                format::make(fs, keys.text("mkfs"), device.as_ref())?;
+                format::make(fs, keys.text(MKFS), device.as_ref())?;
                 (device.into(), None)
             }
         };
@@ -153,7 +161,7 @@ impl Setting for Filesystem {
         let mounted =
             nix::mount::mount(Some(&source), &point, Some(fs), options.flags, Some(options.data.join(",").as_str()));
         mounted.map_err(|errno| {
-            anyhow!("the kernel refuses to mount {fs} with `{}`: {}", keys.text("mount"), errno.desc())
+            anyhow!("the kernel refuses to mount {fs} with `{}`: {}", keys.text(MOUNT), errno.desc())
         })?;
         settings.storage = Storage::of(&point)?;
         settings.known.extend(format::describe(fs, &source, &point)?.map(|described| ("format".into(), described)));
@@ -161,25 +169,25 @@ impl Setting for Filesystem {
     }
 
     fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
-        let (keys, fs) = (settings.keys, settings.keys.text("fs"));
+        let (keys, fs) = (settings.keys, settings.keys.text(FS));
         if fs.is_empty() {
             return Ok(Vec::new());
         }
         let now = Storage::of(&settings.storage.dir)?;
         let mut proved =
             vec![in_force(now.filesystem == fs && now.id != settings.outer.id, "fs", fs, &now.filesystem)?];
-        for option in options::provable(keys.text("mount")) {
+        for option in options::provable(keys.text(MOUNT)) {
             let found = options::contradiction(option, &now.options);
             proved.push(in_force(found.is_none(), "mount", option, found.unwrap_or_default())?);
         }
-        proved.extend(format::prove(fs, keys.text("mkfs"), settings.known.get("format").map_or("", String::as_str))?);
+        proved.extend(format::prove(fs, keys.text(MKFS), settings.known.get("format").map_or("", String::as_str))?);
         Ok(proved)
     }
 }
 
 /// The installed programs that `fs` runs.
 pub fn programs(keys: &Keys) -> Vec<std::path::PathBuf> {
-    let names: &[&str] = match keys.text("fs") {
+    let names: &[&str] = match keys.text(FS) {
         "ext4" => &["mkfs.ext4", "dumpe2fs", "/etc/mke2fs.conf"],
         "xfs" => &["mkfs.xfs", "xfs_spaceman"],
         "btrfs" => &["mkfs.btrfs", "btrfs"],

@@ -10,6 +10,7 @@ use super::Context;
 use super::counters::{self, CounterReader, Work};
 use super::profiler::Profiler;
 use super::trial_processes::TrialProcesses;
+use crate::plan::scheduling::COUNTERS;
 use crate::protocol::{Limit, Tally};
 use crate::record::{Latency, Measured};
 use crate::setting::AppliedSettings;
@@ -87,11 +88,11 @@ impl<'a> Running<'a> {
             leaves_server: site.leaves_server.get(),
             runs_commands: site.needs.traits.kind.runs_command(),
             // In a guest they trap to the hypervisor at every context switch.
-            counts_hardware: settings.keys.switch("counters").unwrap_or_else(|| !crate::facts::is_virtual()),
+            counts_hardware: settings.keys.switch(COUNTERS).unwrap_or_else(|| !crate::facts::is_virtual()),
         };
         let trial_processes = TrialProcesses::start(site.needs.processes, &spec, &launch, context.plan.timeout)?;
         let (counter_reader, counts, profiler) =
-            (CounterReader::new(settings), settings.keys.switch("counters") != Some(false), context.profiler.as_ref());
+            (CounterReader::new(settings), settings.keys.switch(COUNTERS) != Some(false), context.profiler.as_ref());
         let (tally, bytes, dropped, lanes, final_sync) = Default::default();
         Ok(Self {
             trial_processes,

@@ -9,12 +9,14 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use nix::unistd::{AccessFlags, access};
 
+use super::catalogue;
 use crate::facts::{self, Storage};
 use crate::journal::guardian::Holds;
+use crate::plan::Content;
 use crate::plan::{Keys, Point};
 use crate::protocol::{Data, Traits};
-use crate::setting::{self, Asked, Demands};
-use crate::workload::{self, Needs, Workload};
+use crate::setting::{self, Asked, CAPACITY, Demands, FS};
+use crate::workload::{self, DIR, Needs, Workload};
 
 /// Where a file's pages happen to lie can suit one variant by a few percent, for as long as the file
 /// lasts. So even shared files are new in every round, unless writing them would take most of the time.
@@ -61,10 +63,13 @@ impl Surveyed {
 }
 
 pub fn survey(points: Vec<Point>, destroy: &[String], holds: Holds) -> Result<Vec<Surveyed>> {
+    let catalogue = catalogue();
     let (mut storages, mut problems) = (HashMap::new(), Vec::new());
     for (point, keys) in points.iter().flat_map(|point| point.keys.iter().map(move |keys| (point, keys))) {
         workload::named(&point.workload)?.permit(keys, destroy)?;
-        workload::check_syntax(keys)?;
+        let is_shell_text =
+            |key: &str| matches!(catalogue.meaning(&point.workload, key).content, Content::Command | Content::Hook);
+        workload::check_syntax(keys, is_shell_text)?;
         let dir = dir_of(keys);
         if !storages.contains_key(dir) {
             storages
@@ -85,7 +90,7 @@ pub fn survey(points: Vec<Point>, destroy: &[String], holds: Holds) -> Result<Ve
 }
 
 fn dir_of(keys: &Keys) -> &str {
-    Some(keys.text("dir")).filter(|dir| !dir.is_empty()).unwrap_or(".")
+    keys.text(DIR)
 }
 
 fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Surveyed> {
@@ -95,7 +100,7 @@ fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Sur
     // A filesystem's size shapes its journal and its allocation, so it differs only if the user says so.
     let largest = sites.iter().map(|site| site.capacity).max().unwrap_or(0);
     for (site, keys) in sites.iter_mut().zip(&point.keys) {
-        if site.capacity > 0 && keys.get("capacity").is_none() {
+        if site.capacity > 0 && !keys.has(CAPACITY) {
             site.capacity = largest;
         }
     }
@@ -109,7 +114,7 @@ fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Sur
 fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site> {
     let (dir, foreseen) = (dir_of(keys), setting::foresee(keys, storage));
     let needs = workload.needs(keys, &foreseen).with_context(|| format!("cannot use dir={dir}"))?;
-    if needs.scratch || keys.get("fs").is_some() {
+    if needs.scratch || keys.has(FS) {
         let writable = access(&storage.dir, AccessFlags::W_OK | AccessFlags::X_OK);
         writable.map_err(|errno| anyhow!("cannot write in dir={dir}: {}", errno.desc()))?;
     }

@@ -6,12 +6,13 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Site, Surveyed};
 use crate::facts::{self, Storage};
+use crate::plan::scheduling::SLICE;
 use crate::units::rough_size;
 
 /// The most that one round's own trials hold at a time, of something that `of` measures.
 fn round_peak(point: &Surveyed, of: impl Fn(&Site) -> u64) -> u64 {
     let by_default = point.traits.unsafe_to_slice.is_none();
-    let side_by_side = point.traits.cannot_slice.is_none() && point.point.keys[0].switch("slice").unwrap_or(by_default);
+    let side_by_side = point.traits.cannot_slice.is_none() && point.point.keys[0].switch(SLICE).unwrap_or(by_default);
     let each = point.sites.iter().map(of);
     if side_by_side { each.fold(0, u64::saturating_add) } else { each.max().unwrap_or(0) }
 }

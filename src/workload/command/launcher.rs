@@ -5,17 +5,17 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Printed;
+use super::keys::{CMD, LAUNCHER};
 use crate::facts::ProcessView;
-use crate::plan::Keys;
+use crate::plan::{Keys, Scope};
+use crate::setting::{self, ENV, PRELOAD};
 use crate::units::parse_cpus;
 use crate::workload::{Findings, TrialContext};
 
 pub const MARK: &str = "abperf-rank\t";
-/// Settings that abperf makes on its own machine, or for its own children.
-const LOCAL: &[&str] = &["sysctl.", "knob.", "queue.", "cgroup.", "fs", "cpus", "numa"];
 
 const PROBE: &str = r#"(
 read -r node </proc/sys/kernel/hostname; read -r boot </proc/sys/kernel/random/boot_id
@@ -67,22 +67,22 @@ fn quote(text: &str) -> String {
 
 impl Launcher {
     pub fn of(context: &TrialContext) -> Result<Option<Self>> {
-        let starter = context.keys.get("launcher").map(|_| ProcessView::of(std::process::id() as i32)).transpose()?;
+        let starter = context.keys.has(LAUNCHER).then(|| ProcessView::of(std::process::id() as i32)).transpose()?;
         Ok(starter.map(|starter| Self { keys: context.keys.clone(), starter }))
     }
 
     /// The variables that a shell can print on one line.
     fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        self.keys.family("env.").filter(move |(name, value)| is_plain(name) && !value.contains(['\t', '\n']))
+        self.keys.family(ENV).filter(move |(name, value)| is_plain(name) && !value.contains(['\t', '\n']))
     }
 
     pub fn command(&self) -> String {
         let variables: Vec<String> = self.variables().map(|(name, _)| format!("\"${{{name}}}\"")).collect();
         // One write keeps the ranks' lines apart.
         let probe = format!("printf '%s\\n' \"${}\" >&2", PROBE.replace("VARIABLES", &variables.join(" ")));
-        let script = format!("{}\n{}", probe.replacen("$(", "$( ", 1), self.keys.text("cmd"));
-        format!("{} /bin/sh -c {}", self.keys.text("launcher").trim_end(), quote(&script))
+        let script = format!("{}\n{}", probe.replacen("$(", "$( ", 1), self.keys.text(CMD));
+        format!("{} /bin/sh -c {}", self.keys.text(LAUNCHER).trim_end(), quote(&script))
     }
 
     /// Checks every rank's line, and takes those lines out of the output.
@@ -118,30 +118,34 @@ impl Launcher {
     }
 
     fn prove(&self, rank: &Rank) -> Result<()> {
-        let is_local =
-            |key: &&str| LOCAL.iter().any(|local| key == local || local.ends_with('.') && key.starts_with(local));
-        for key in self.keys.iter().map(|(key, _)| key).filter(is_local) {
-            let is_within = |cpus: Vec<usize>| {
-                parse_cpus(&self.starter.cpus).is_ok_and(|all| cpus.iter().all(|cpu| all.contains(cpu)))
+        let is_within =
+            |cpus: Vec<usize>| parse_cpus(&self.starter.cpus).is_ok_and(|all| cpus.iter().all(|cpu| all.contains(cpu)));
+        for (key, meaning) in setting::among(&self.keys) {
+            let holds = match meaning.scope {
+                Scope::Filesystem => rank.is_mounted,
+                Scope::Placement => parse_cpus(rank.cpus).is_ok_and(is_within),
+                Scope::Cgroup => rank.cgroups.split_whitespace().eq(self.starter.cgroups.split_whitespace()),
+                Scope::System | Scope::Disk => true,
+                // The environment is proved below, and a filesystem's options go with the filesystem.
+                Scope::Environment | Scope::FilesystemOption => continue,
+                // These keys make no claim about any rank.
+                Scope::Workload
+                | Scope::Server
+                | Scope::Hook
+                | Scope::Host
+                | Scope::Boot
+                | Scope::Reboot
+                | Scope::Guest
+                | Scope::GuestFiles => continue,
             };
-            let holds = match key {
-                _ if !rank.is_here() => {
-                    bail!("{key} is not in force: abperf sets it only on its own node; use setup and check")
-                }
-                "fs" => rank.is_mounted,
-                "cpus" | "numa" => parse_cpus(rank.cpus).is_ok_and(is_within),
-                _ if key.starts_with("cgroup.") => {
-                    rank.cgroups.split_whitespace().eq(self.starter.cgroups.split_whitespace())
-                }
-                _ => true,
-            };
+            ensure!(rank.is_here(), "{key} is not in force: abperf sets it only on its own node; use setup and check");
             ensure!(holds, "{key} is not in force: the launcher did not pass it on to its ranks");
         }
         let hint = "have the launcher export it, as mpirun does with -x";
         for (index, (name, asked)) in self.variables().enumerate() {
             ensure!(rank.variables.get(index) == Some(&asked), "env.{name} is not in force; {hint} {name}");
         }
-        for library in self.keys.text("preload").split([':', ' ']).filter(|library| !library.is_empty()) {
+        for library in self.keys.text(PRELOAD).split([':', ' ']).filter(|library| !library.is_empty()) {
             // The kernel shows the file that the links lead to, whose name may go on with a version.
             let stem = library.rsplit('/').next().and_then(|name| name.split(".so").next()).unwrap_or(library);
             ensure!(rank.code.contains(stem), "preload is not in force: {library} is not loaded; {hint} LD_PRELOAD");

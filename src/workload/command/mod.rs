@@ -3,6 +3,7 @@
 mod background;
 mod exec;
 mod inspector;
+mod keys;
 mod launcher;
 mod runs;
 mod shell;
@@ -15,23 +16,15 @@ pub(super) use self::runs::Shell;
 pub(super) use self::shell::{Printed, Usage};
 pub use self::syntax::check as check_syntax;
 
+use self::keys::{CMD, KEYS, LAUNCHER, TOOL};
 use self::launcher::Launcher;
 use super::{Findings, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
-use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase};
+use crate::plan::scheduling::{TRIAL, WARMUP};
+use crate::plan::{Conflict, Declaration, Entry, Keys, Phase};
 use crate::protocol::{Traits, TrialKind};
+use crate::setting::{self, SETUP};
 use crate::units::Metric;
-
-const KEYS: &[Key] = &[
-    Key::new("cmd", Kind::Text, "The command, which /bin/sh runs"),
-    Key::new("dir", Kind::Path, "The directory that it runs in").default("."),
-    Key::new("launcher", Kind::Text, "What starts it on every rank, such as `mpirun -np 2` or `srun`"),
-    Key::new("tool", Kind::Switch, "Whether a known tool's results take the place of wall time, as they do by default")
-        .same_for_all(),
-];
-
-/// The keys that give each trial a state of its own, which only its first run would find.
-const PREPARING: [&str; 3] = ["setup", "teardown", "fs"];
 
 pub struct Command;
 
@@ -44,13 +37,13 @@ impl Entry for Command {
         "Any shell command: a known tool's own results, or wall time"
     }
 
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
         let problem = "every variant needs a command: give cmd=... with --set, or with both -a and -b";
-        Conflict::unless(keys.get("cmd").is_some(), "cmd", problem)
+        Conflict::unless(keys.has(CMD), CMD, problem)
     }
 
     fn phases(&self, _variants: &[Keys]) -> Result<Vec<Phase>> {
@@ -60,26 +53,29 @@ impl Entry for Command {
 
 impl Workload for Command {
     fn needs(&self, keys: &Keys, _storage: &Storage) -> Result<Needs> {
-        let preparing = PREPARING.into_iter().find(|key| keys.get(key).is_some());
+        let preparing = setting::among(keys).filter(|(_, meaning)| meaning.prepares).map(|(name, _)| name);
+        let preparing = preparing.min_by_key(|name| *name != SETUP.name());
         let mut notes = Vec::new();
         if let Some(key) = preparing
-            && ["trial", "warmup"].iter().any(|length| keys.time(length).is_some_and(|time| !time.is_zero()))
+            && [TRIAL, WARMUP].into_iter().any(|length| keys.time(length).is_some_and(|time| !time.is_zero()))
         {
             notes.push(format!("with {key}, a trial is one run, whatever trial and warmup say"));
         }
         let traits = Traits {
             notes,
             unsafe_to_slice: Some("a command may wait".into()),
-            cannot_slice: keys.get("launcher").map(|_| "a launcher's ranks cannot be paused".into()),
-            kind: TrialKind::Runs { is_single: preparing.is_some(), may_report: keys.switch("tool") != Some(false) },
+            cannot_slice: keys.has(LAUNCHER).then(|| "a launcher's ranks cannot be paused".into()),
+            must_report: keys.switch(TOOL) == Some(true),
+            kind: TrialKind::Runs { is_single: preparing.is_some(), may_report: keys.switch(TOOL) != Some(false) },
             ..Traits::default()
         };
         Ok(Needs { traits, processes: 1, lanes: 1, ..Needs::default() })
     }
 
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let (launcher, listen, must) = (Launcher::of(context)?, context.listen, context.keys.is_on("tool"));
-        let text = launcher.as_ref().map_or(context.keys.text("cmd").into(), Launcher::command);
+        let (launcher, listen, must) =
+            (Launcher::of(context)?, context.listen, context.keys.switch(TOOL) == Some(true));
+        let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), Launcher::command);
         let is_read = listen || launcher.is_some();
         let read = move |printed: &Printed, usage: &Usage, found: &mut Findings| {
             let mut printed = printed.clone();

@@ -12,6 +12,7 @@ use crate::facts::Inspection;
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;
 use crate::protocol::Limit;
+use crate::setting::TEARDOWN;
 use crate::units::Metric;
 use crate::workload::{Findings, Lane, Meter, Prepared, TrialContext};
 
@@ -46,7 +47,7 @@ impl Shell {
     pub(super) fn adopting(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
         // A traced process cannot end until its tracer has, so the worker ends those after the trial.
         let adopts = !context.inspect;
-        let spares = context.keys.get("teardown").is_some();
+        let spares = context.keys.has(TEARDOWN);
         nix::sys::prctl::set_child_subreaper(adopts)?;
         Ok(Box::new(Self { adopts, spares, ..Self::new(context, text, reader)? }))
     }

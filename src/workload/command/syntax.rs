@@ -8,9 +8,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, bail};
 
 use crate::plan::Keys;
+use crate::setting::ENV;
 
 /// The keys whose values `/bin/sh` runs on the worker's machine.
-const SCRIPTS: [&str; 5] = ["cmd", "launcher", "setup", "check", "teardown"];
+
 /// The words after which a command may start.
 const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
 const BUILTINS: [&str; 9] = ["[[", "source", "pushd", "popd", "shopt", "declare", "let", "mapfile", "readarray"];
@@ -65,10 +66,11 @@ impl Bashism {
     }
 }
 
-pub fn check(keys: &Keys) -> Result<()> {
-    for key in SCRIPTS {
-        for bashism in find(keys.text(key)) {
-            let is_given = matches!(bashism, Bashism::Variable(name) if keys.get(&format!("env.{name}")).is_some());
+/// Refuses a key that `/bin/sh` runs and would not understand.
+pub fn check(keys: &Keys, is_shell_text: impl Fn(&str) -> bool) -> Result<()> {
+    for (key, text) in keys.texts().filter(|(key, _)| is_shell_text(key)) {
+        for bashism in find(text) {
+            let is_given = matches!(bashism, Bashism::Variable(name) if keys.member(ENV, name).is_some());
             if !is_given && !bashism.is_understood() {
                 bail!("{key} is run by /bin/sh, which {}, or run it with `bash -c '...'`", bashism.describe());
             }

@@ -11,6 +11,7 @@ use nix::fcntl::{PosixFadviseAdvice as Advice, posix_fadvise};
 use nix::libc;
 
 use super::content;
+use super::keys::{BLOCK, DIRECT, FDATASYNC, FILES, SIZE};
 use super::pattern::Request;
 use crate::facts;
 use crate::plan::Keys;
@@ -28,8 +29,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(keys: &Keys) -> Self {
-        let files = keys.number("files");
-        Self { files, file_size: keys.number("size") / files, block: keys.number("block") }
+        let files = keys.number(FILES);
+        Self { files, file_size: keys.number(SIZE) / files, block: keys.number(BLOCK) }
     }
 
     pub fn blocks_per_file(&self) -> u64 {
@@ -92,7 +93,7 @@ pub struct Files {
 
 impl Files {
     pub fn open(dir: &Path, keys: &Keys) -> Result<Self> {
-        let (layout, direct) = (Layout::of(keys), keys.is_on("direct"));
+        let (layout, direct) = (Layout::of(keys), keys.is_on(DIRECT));
         let mut options = File::options();
         options.read(true).write(super::read_share(keys) < 1.0).custom_flags(if direct { libc::O_DIRECT } else { 0 });
         let advice = if super::is_random(keys) { Advice::POSIX_FADV_RANDOM } else { Advice::POSIX_FADV_SEQUENTIAL };
@@ -107,7 +108,7 @@ impl Files {
             Ok(file)
         };
         let handles = (0..layout.files).map(open).collect::<Result<_>>()?;
-        Ok(Self { layout, handles, direct, data_only: keys.is_on("fdatasync") })
+        Ok(Self { layout, handles, direct, data_only: keys.is_on(FDATASYNC) })
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -9,9 +9,10 @@ use rand::{Rng, SeedableRng};
 
 use super::FSYNC;
 use super::files::{Files, Layout};
+use super::keys::{COLD, REGIONS, SYNC_EVERY};
 use super::proof::Asked;
 use crate::plan::Keys;
-use crate::workload::Meter;
+use crate::workload::{Meter, THREADS};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Request {
@@ -65,9 +66,9 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(keys: &Keys, thread: u64, seed: u64, asked: Arc<Asked>) -> Self {
         let layout = Layout::of(keys);
-        let edge = |thread: u64| layout.blocks() * thread / keys.number("threads");
+        let edge = |thread: u64| layout.blocks() * thread / keys.number(THREADS);
         let region = edge(thread)..edge(thread + 1);
-        let spread = if keys.is_on("regions") { region.clone() } else { 0..layout.blocks() };
+        let spread = if keys.is_on(REGIONS) { region.clone() } else { 0..layout.blocks() };
         let mut rng = SmallRng::seed_from_u64(seed.wrapping_add(thread));
         // Short trials that all began at the first block would never see the rest.
         let start = pick(&mut rng, &region);
@@ -82,8 +83,8 @@ impl Pattern {
             writes: 0,
             deepest: 1,
             asked,
-            sync: Every::new(keys.number("fsync")),
-            drop_cache: Every::new(if keys.is_on("cold") { region.end - region.start } else { 0 }),
+            sync: Every::new(keys.number(SYNC_EVERY)),
+            drop_cache: Every::new(if keys.is_on(COLD) { region.end - region.start } else { 0 }),
             region,
         }
     }

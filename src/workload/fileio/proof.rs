@@ -10,6 +10,7 @@ use memmap2::MmapOptions;
 use nix::errno::Errno;
 
 use super::files::Files;
+use super::keys::{DEPTH, DIRECT, ENGINE};
 use crate::facts::{Storage, device_bytes};
 use crate::plan::Keys;
 
@@ -40,7 +41,7 @@ pub struct Evidence {
 
 /// Whether a queue was asked for that the kernel works through one request at a time.
 pub fn is_serial(keys: &Keys) -> bool {
-    keys.text("engine") == "libaio" && keys.number("depth") > 1 && !keys.is_on("direct")
+    keys.text(ENGINE) == "libaio" && keys.number(DEPTH) > 1 && !keys.is_on(DIRECT)
 }
 
 impl Evidence {
@@ -50,7 +51,7 @@ impl Evidence {
 
     pub fn weigh(&self, keys: &Keys, files: &Files) -> Result<Vec<String>> {
         let mut proved = Vec::new();
-        let (engine, depth, deepest) = (keys.text("engine"), keys.number("depth"), self.asked.deepest.load(Relaxed));
+        let (engine, depth, deepest) = (keys.text(ENGINE), keys.number(DEPTH), self.asked.deepest.load(Relaxed));
         ensure!(
             !is_serial(keys) || self.storage.in_memory(),
             "depth={depth} was not used: without direct=true, libaio finishes each request before it takes the next"
@@ -59,7 +60,7 @@ impl Evidence {
         if engine != "psync" && !is_serial(keys) {
             proved.push(format!("{engine} reached depth {depth}"));
         }
-        if keys.is_on("direct") {
+        if keys.is_on(DIRECT) {
             proved.push(self.weigh_direct(files)?);
         }
         // Every read has checked its own block.

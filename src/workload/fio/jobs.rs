@@ -10,7 +10,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{SysconfVar, sysconf};
 
+use super::keys::{JOB, OPTION};
 use crate::plan::Keys;
+use crate::setting::ENV;
 use crate::units::parse_count;
 
 const MOST_BYTES: u64 = 1 << 20;
@@ -113,7 +115,7 @@ pub fn fill_keywords(text: &str) -> String {
 fn expand(line: &str, keys: &Keys) -> Result<String> {
     let Some((before, rest)) = line.split_once("${") else { return Ok(line.into()) };
     let (name, after) = rest.split_once('}').context("a ${ is not closed")?;
-    let given = keys.get(&format!("env.{name}")).map(ToString::to_string);
+    let given = keys.member(ENV, name).map(str::to_owned);
     let value =
         given.or(std::env::var(name).ok()).with_context(|| format!("${{{name}}} is not set; give env.{name}"))?;
     ensure!(!value.contains(['\n', '$']), "${{{name}}} holds a line break or a $");
@@ -143,7 +145,7 @@ fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
 
 /// The jobs of a variant: its job file, with its `fio.NAME` keys laid over each.
 pub fn read(keys: &Keys) -> Result<Vec<Job>> {
-    parse(&lines(keys.text("job").as_ref(), keys, 0)?, keys).with_context(|| keys.text("job").to_owned())
+    parse(&lines(keys.text(JOB).as_ref(), keys, 0)?, keys).with_context(|| keys.text(JOB).to_owned())
 }
 
 fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
@@ -174,8 +176,8 @@ fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
     ensure!(!jobs.is_empty(), "it has no job");
     for job in &mut jobs {
         let rivals = |(name, _)| RIVALS.iter().find(|rivals| rivals.contains(&main_name(name)));
-        keys.family("fio.").filter_map(rivals).copied().flatten().for_each(|rival| job.remove(rival));
-        keys.family("fio.").for_each(|(name, value)| job.set(name, spelled(name, value)));
+        keys.family(OPTION).filter_map(rivals).copied().flatten().for_each(|rival| job.remove(rival));
+        keys.family(OPTION).for_each(|(name, value)| job.set(name, spelled(name, value)));
     }
     Ok(jobs)
 }

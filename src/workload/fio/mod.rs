@@ -5,6 +5,7 @@ mod denial;
 mod extras;
 mod hooks;
 mod jobs;
+mod keys;
 mod pace;
 mod permission;
 mod proof;
@@ -27,26 +28,19 @@ use nix::unistd::{AccessFlags, access};
 use self::confine::{Confinement, Means};
 use self::hooks::Hooks;
 use self::jobs::{Group, Job};
+use self::keys::{JOB, KEYS, OPTION};
 use self::permission::GivenUp;
 use self::targets::{Files, Target};
 use super::{Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
-use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
+use crate::plan::{Conflict, Declaration, Entry, Keys, Phase, Value};
 use crate::protocol::{Traits, TrialKind};
+use crate::setting::FS;
 use crate::units::Metric;
+use crate::workload::DIR;
 
 /// The hidden command that starts the helpers of a run of fio.
 pub const ROLE: &str = "__fio";
-
-const KEYS: &[Key] = &[
-    Key::new("job", Kind::File, "The job file"),
-    Key::new("fio.NAME", Kind::Any, "An option for every job, whatever the file says, as in fio.ioengine=io_uring"),
-    Key::new(
-        "dir",
-        Kind::Path,
-        "Where the files go that the job gives no directory; by default, here or beside its other files",
-    ),
-];
 
 pub struct Fio;
 
@@ -72,12 +66,12 @@ fn memory_file(content: &[u8]) -> Result<(File, String)> {
 }
 
 fn dir(keys: &Keys) -> &Path {
-    Path::new(Some(keys.text("dir")).filter(|dir| !dir.is_empty()).unwrap_or("."))
+    Path::new(keys.text(DIR))
 }
 
 fn read(keys: &Keys) -> Result<Vec<(Job, Files)>> {
     // A new filesystem has no files yet.
-    let dir = Some(dir(keys)).filter(|_| keys.get("fs").is_none());
+    let dir = Some(dir(keys)).filter(|_| !keys.has(FS));
     let with_files = |job: Job| {
         let files = Files::of(&job, dir).with_context(|| format!("fio's job {}", job.name))?;
         Ok((job, files))
@@ -117,13 +111,13 @@ impl Entry for Fio {
         "A job file, run by the installed fio"
     }
 
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     /// The facts and settings of the storage are about `dir`, so it follows the job's files where it can.
     fn complete(&self, keys: &mut Keys) {
-        if keys.get("dir").is_some() {
+        if keys.has(DIR) {
             return;
         }
         let jobs = read(keys).unwrap_or_default();
@@ -131,21 +125,25 @@ impl Entry for Fio {
         let is_named = |place: &&&Path| std::env::current_dir().is_ok_and(|here| here != **place);
         let first = places.iter().flatten().next().filter(is_named);
         if let Some(place) = first.filter(|place| !place.is_dir() || access(**place, AccessFlags::W_OK).is_ok()) {
-            keys.insert("dir", Value::Path(place.display().to_string()));
+            keys.set(DIR, Value::Path(place.display().to_string()));
             // A bare name may be a link that leads there. It must not be looked for there.
             if read(keys).is_ok_and(|moved| existing(&moved) == existing(&jobs)) {
                 return;
             }
         }
-        keys.insert("dir", Value::Path(".".into()));
+        keys.set(DIR, Value::Path(".".into()));
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
-        Conflict::unless(keys.get("job").is_some(), "job", "fio needs a job file: give job=FILE")?;
-        keys.family("fio.").try_for_each(|(name, value)| {
+        Conflict::unless(keys.has(JOB), JOB, "fio needs a job file: give job=FILE")?;
+        keys.family(OPTION).try_for_each(|(name, value)| {
             let is_plain =
                 name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !value.contains(['\n', '\r', ';', '#']);
-            Conflict::unless(is_plain && !value.contains("${"), &format!("fio.{name}"), "a job file cannot hold that")
+            Conflict::named_unless(
+                is_plain && !value.contains("${"),
+                &OPTION.member(name),
+                "a job file cannot hold that",
+            )
         })
     }
 
@@ -188,7 +186,7 @@ impl Workload for Fio {
             for target in &files.data {
                 let is_here = match &target.existing {
                     None => target.parent.as_ref().is_none_or(|parent| *parent == storage.dir),
-                    Some(_) if keys.get("fs").is_some() => false,
+                    Some(_) if keys.has(FS) => false,
                     Some(path) => path.canonicalize()?.starts_with(&storage.dir),
                 };
                 if let Some(key) = setting.filter(|_| !is_here) {
@@ -212,7 +210,7 @@ impl Workload for Fio {
             cannot_slice: Some("fio times itself".into()),
             writes: !storage.in_memory() && jobs.iter().any(|(_, files)| files.writes),
             kind: TrialKind::Tool,
-            needs_inspection: keys.family("fio.").next().is_some(),
+            needs_inspection: keys.family(OPTION).next().is_some(),
             ..Traits::default()
         };
         let bytes = sizes.into_values().fold(0, u64::saturating_add);

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::jobs::{self, Job, main_name, spelled};
+use super::keys::OPTION;
 use super::pace;
 use crate::import::{self, FioEntry, SYNCHRONOUS_ENGINES};
 use crate::plan::Keys;
@@ -62,7 +63,7 @@ impl Expected {
         }
         self.prove_direct(&entries, usage, found)?;
 
-        found.proofs.extend(self.keys.family("fio.").map(|(name, value)| format!("fio.{name}={value}")));
+        found.proofs.extend(self.keys.family(OPTION).map(|(name, value)| format!("fio.{name}={value}")));
         for (name, value) in self.jobs.iter().flat_map(Job::options) {
             let values = found.facts.entry(format!("fio.{name}")).or_insert(value.into());
             if !values.split(", ").any(|known| known == value) {
@@ -73,12 +74,12 @@ impl Expected {
     }
 
     fn is_overridden(&self, option: &str) -> bool {
-        self.keys.family("fio.").any(|(name, _)| main_name(name) == option)
+        self.keys.family(OPTION).any(|(name, _)| main_name(name) == option)
     }
 
     fn prove(&self, entry: &FioEntry, group: &[Job], found: &mut Findings) -> Result<()> {
         let is_rewritten = |name: &str| REWRITTEN.contains(&name) || self.extras.contains(&main_name(name));
-        for (name, asked) in self.keys.family("fio.").filter(|(name, _)| !is_rewritten(name)) {
+        for (name, asked) in self.keys.family(OPTION).filter(|(name, _)| !is_rewritten(name)) {
             let (name, asked) = (main_name(name), spelled(name, asked));
             let echoed = entry.options.get(name).map(String::as_str);
             // fio works out `$ncpus` and its like, and lists only the options of its own core.

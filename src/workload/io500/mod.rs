@@ -1,6 +1,7 @@
 //! `io500`: IO-500's twelve phases and its score, on one machine and without MPI.
 
 mod bandwidth;
+mod keys;
 mod metadata;
 mod quota;
 
@@ -9,32 +10,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use self::keys::{KEYS, STONEWALL};
 use self::quota::{Amounts, Ledger};
-use super::{DIR, Findings, Lane, Meter, Needs, Prepared, TrialContext, Workload, threads};
+use super::{Findings, Lane, Meter, Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
-use crate::plan::{Entry, Key, Keys, Kind, Phase};
+use crate::plan::{Declaration, Entry, Keys, Phase};
 use crate::protocol::{Traits, TrialKind};
 use crate::record::Measured;
 use crate::units::Metric;
-
-const KEYS: &[Key] = &[
-    DIR,
-    threads("Processes"),
-    Key::new(
-        "size",
-        Kind::Size(1, 1 << 50),
-        "Bytes that each process writes in each ior phase; 128m without a stonewall",
-    )
-    .same_for_all(),
-    Key::new(
-        "files",
-        Kind::Count(1, 1 << 32),
-        "Files that each process makes in each mdtest phase; 10000 without a stonewall",
-    )
-    .same_for_all(),
-    Key::new("stonewall", Kind::Time, "Write for this long, within half the free space and memory; 300s is official")
-        .same_for_all(),
-];
+use crate::workload::THREADS;
 
 /// The four bodies of data. Each is written by one phase, and used by later ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,7 +84,7 @@ impl Entry for Io500 {
         "IO-500's twelve phases and its score, on one machine"
     }
 
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
@@ -112,7 +96,7 @@ impl Entry for Io500 {
 
 impl Workload for Io500 {
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
-        let (processes, stonewall) = (keys.number("threads"), keys.time("stonewall"));
+        let (processes, stonewall) = (keys.number(THREADS), keys.time(STONEWALL));
         let (bytes, files) = if stonewall.is_some() { (0, 0) } else { Amounts::asked(keys).footprint(processes) };
         let is_short = stonewall.is_none_or(|time| time.as_secs() < OFFICIAL_SECONDS);
         let notes = is_short.then(|| "the score is unofficial: the writes did not run to a stonewall of 300 s".into());
@@ -128,7 +112,7 @@ impl Workload for Io500 {
     }
 
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let (processes, storage) = (context.keys.number("threads") as usize, Storage::of(context.dir)?);
+        let (processes, storage) = (context.keys.number(THREADS) as usize, Storage::of(context.dir)?);
         let ledger = Ledger::open(context, &storage)?;
         let process = Process { root: context.dir.into(), rank: context.process, processes, ledger, storage };
         for data in [Data::EasyFiles, Data::HardFiles] {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::Data;
+use super::keys::{FILES, SIZE, STONEWALL};
 use crate::facts::{self, Storage};
 use crate::plan::Keys;
 use crate::workload::shared_counters::SharedCounters;
-use crate::workload::{Meter, TrialContext};
+use crate::workload::{Meter, THREADS, TrialContext};
 
 const ALL: [Data; 4] = [Data::EasyBytes, Data::HardBytes, Data::EasyFiles, Data::HardFiles];
 /// What an inode and its directory entry take, in the kernel's memory or on a disk.
@@ -27,12 +28,9 @@ pub struct Amounts([u64; 4]);
 
 impl Amounts {
     pub fn asked(keys: &Keys) -> Self {
-        let given = |name: &str, usual: u64| match keys.get(name) {
-            Some(_) => keys.number(name),
-            None if keys.get("stonewall").is_some() => u64::MAX,
-            None => usual,
-        };
-        let (size, files) = (given("size", 128 << 20), given("files", 10_000));
+        let given =
+            |key, usual: u64| keys.given_number(key).unwrap_or(if keys.has(STONEWALL) { u64::MAX } else { usual });
+        let (size, files) = (given(SIZE, 128 << 20), given(FILES, 10_000));
         Self(ALL.map(|data| if data.is_bytes() { size.div_ceil(data.unit()) } else { files }))
     }
 
@@ -63,7 +61,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn open(context: &TrialContext, storage: &Storage) -> Result<Self> {
-        let (processes, stonewall) = (context.keys.number("threads") as usize, context.keys.time("stonewall"));
+        let (processes, stonewall) = (context.keys.number(THREADS) as usize, context.keys.time(STONEWALL));
         let ledger = Self {
             counters: SharedCounters::open(context.shared_file, ALL.len() * (processes + 2))?,
             processes,

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use super::keys::SCHEMA;
 use super::table::Table;
 use crate::database::{Connection, Dialect, Refusal};
 
@@ -74,7 +75,7 @@ pub fn run(table: &Table, connection: &mut dyn Connection) -> Result<()> {
     // The user's own tables may be in other engines.
     let engines = "SELECT DISTINCT LOWER(engine) FROM information_schema.tables WHERE table_type <> 'VIEW' \
         AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')";
-    let has_others = table.keys.get("schema").is_some();
+    let has_others = table.keys.has(SCHEMA);
     for engine in if has_others { connection.query(engines)?.concat() } else { Vec::from_iter(table.engine()) } {
         match engine.as_str() {
             "innodb" => flush_innodb(connection),

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
+use super::keys::CLIENTS;
 use super::script::{Action, Script};
 use crate::database::{Argument, Connection, Dialect, Prepared, Refusal};
 
@@ -47,7 +48,7 @@ pub struct Work<'a> {
 impl<'a> Work<'a> {
     pub fn new(script: &'a Script, keys: &crate::plan::Keys) -> Self {
         let counts = Counts { rows: vec![0; script.steps.len()], ..Counts::default() };
-        Self { script, has_rivals: keys.number("clients") > 1, counts, arguments: Vec::new() }
+        Self { script, has_rivals: keys.number(CLIENTS) > 1, counts, arguments: Vec::new() }
     }
 }
 

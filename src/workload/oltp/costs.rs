@@ -7,9 +7,11 @@ use anyhow::Result;
 use super::checkpoint;
 use super::client::Counts;
 use super::instance::Instance;
+use super::keys::{DRIVERS, ROWS, SCHEMA, SQL};
 use super::table::ROW_BYTES;
 use crate::database::{Connection, Usage};
 use crate::facts::Storage;
+use crate::setting::FS;
 use crate::units::Metric;
 
 /// The counters at one moment.
@@ -68,7 +70,7 @@ impl Costs<'_> {
             let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
             values.extend(memory.into_iter().zip(Usage::memory(pid).into_iter().flatten()));
         }
-        if self.server() != Some(std::process::id() as i32) && self.instance.keys.get("drivers").is_none() {
+        if self.server() != Some(std::process::id() as i32) && !self.instance.keys.has(DRIVERS) {
             values.push((Metric::time(&format!("client CPU/{what}")), end.client.since(start.client).0 / count));
         }
         if let Some((start, end)) = start.own.zip(end.own) {
@@ -82,8 +84,8 @@ impl Costs<'_> {
     fn rows(&self, connection: &mut dyn Connection) -> Result<u64> {
         let keys = &self.instance.keys;
         let last = connection.value("SELECT MAX(id) FROM sbtest1")?.and_then(|id| id.parse().ok());
-        if last == Some(keys.number("rows")) && keys.get("sql").is_none() {
-            return Ok(keys.number("rows"));
+        if last == Some(keys.number(ROWS)) && !keys.has(SQL) {
+            return Ok(keys.number(ROWS));
         }
         Ok(connection.value("SELECT COUNT(*) FROM sbtest1")?.unwrap_or_default().parse()?)
     }
@@ -106,13 +108,13 @@ impl Costs<'_> {
         let end = self.read(counts);
         if let Some((before, after)) = start.written.zip(end.written).filter(|_| counts.bytes_changed > 0) {
             // A shared device counts the neighbours too, and the server's account counts a large page whole.
-            let own = start.own.zip(end.own).filter(|_| self.instance.keys.get("fs").is_none());
+            let own = start.own.zip(end.own).filter(|_| !self.instance.keys.has(FS));
             let bytes =
                 (after - before).min(own.map_or(u64::MAX, |(before, after)| after[1].saturating_sub(before[1])));
             values.push((Metric::cost("write amplification"), bytes as f64 / counts.bytes_changed as f64));
         }
         // The user's own tables could be in the same files.
-        if self.instance.keys.get("schema").is_none()
+        if !self.instance.keys.has(SCHEMA)
             && let Some(space) = self.instance.space(connection)?
             && let rows @ 1.. = self.rows(connection)?
         {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{Client, Counts, Work};
 use super::driver::{Driver, Pace};
+use super::keys::{CLIENTS, DRIVERS};
 use super::script::Script;
 use super::suite;
 use crate::database::{Address, Connection};
@@ -64,7 +65,7 @@ pub struct Remote {
 impl Remote {
     /// Shares the clients out among the machines.
     pub fn start_all(keys: &Keys) -> Result<Vec<Self>> {
-        let (hosts, clients) = (Vec::from_iter(remote::hosts(keys.text("drivers"))), keys.number("clients") as usize);
+        let (hosts, clients) = (Vec::from_iter(remote::hosts(keys.text(DRIVERS))), keys.number(CLIENTS) as usize);
         let start = |(index, host): (usize, &&str)| {
             let (mut ssh, input, mut output) = remote::start(host, [ROLE])?;
             if protocol::expect_greeting(&mut output).is_err() {

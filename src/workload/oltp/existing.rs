@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::keys::SCHEMA;
+use super::keys::{CLIENTS, REPLICATE, SQL, URL};
 use super::session::{self, Greeting};
 use super::sql::{self, Names};
 use super::suite;
@@ -78,7 +80,7 @@ fn check_mysql(admin: &mut dyn Connection, keys: &Keys) -> Result<()> {
     for variable in ["read_only", "tx_read_only", "transaction_read_only"] {
         ensure!(!is_on(admin, variable)?, "the server has {variable} on, and abperf must make a schema; use another");
     }
-    if keys.is_on("replicate") {
+    if keys.is_on(REPLICATE) {
         return Ok(());
     }
     let allow = "set replicate=true to let abperf's writes reach the replicas";
@@ -91,8 +93,9 @@ fn check_mysql(admin: &mut dyn Connection, keys: &Keys) -> Result<()> {
             )
         })?;
         let databases = names(admin, "SHOW DATABASES")?;
-        for key in ["schema", "sql"] {
+        for key in [SCHEMA, SQL] {
             if let Some(name) = sql::foreign_database(keys.text(key), &databases) {
+                let key = key.name();
                 bail!("{key} may change the database {name}, and its replicas would miss that change; {allow}");
             }
         }
@@ -158,10 +161,10 @@ fn check_room(admin: &mut dyn Connection, what: &str, wanted: u64, limit: &str, 
 
 /// Refuses a server on which the work could not be done, or not without harm to others. It makes nothing.
 pub fn check(keys: &Keys) -> Result<()> {
-    let address = Address::parse(keys.text("url"))?;
+    let address = Address::parse(keys.text(URL))?;
     let mut admin = connect(&address)?;
     let admin = admin.as_mut();
-    let clients = keys.number("clients");
+    let clients = keys.number(CLIENTS);
     // abperf has two connections of its own, and this one is counted already.
     let connections = clients + 1;
     if address.dialect == Dialect::Postgres {

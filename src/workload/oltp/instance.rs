@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::guard::Guard;
+use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL};
 use super::session::{self, Greeting};
 use super::table::Table;
 use super::{checkpoint, existing, sql, suite, variables};
@@ -37,8 +38,8 @@ pub struct Instance {
 }
 
 pub fn dialect(keys: &Keys) -> Result<Dialect> {
-    Ok(match keys.text("server") {
-        _ if keys.get("url").is_some() => Address::parse(keys.text("url"))?.dialect,
+    Ok(match keys.text(SERVER) {
+        _ if keys.has(URL) => Address::parse(keys.text(URL))?.dialect,
         "postgres" => Dialect::Postgres,
         "mariadb" | "mysql" => Dialect::Mysql,
         _ => Dialect::Sqlite,
@@ -46,12 +47,12 @@ pub fn dialect(keys: &Keys) -> Result<Dialect> {
 }
 
 pub fn install(keys: &Keys) -> Result<Option<Install>> {
-    let is_private = keys.get("url").is_none() && dialect(keys)? != Dialect::Sqlite;
-    is_private.then(|| Install::find(keys.text("server"), keys.text("basedir"))).transpose()
+    let is_private = !keys.has(URL) && dialect(keys)? != Dialect::Sqlite;
+    is_private.then(|| Install::find(keys.text(SERVER), keys.text(BASEDIR))).transpose()
 }
 
 fn has_own_sql(keys: &Keys) -> bool {
-    keys.get("sql").is_some() || keys.get("schema").is_some()
+    keys.has(SQL) || keys.has(SCHEMA)
 }
 
 /// A name that no other run has, from the scratch directory that stands for the schema.
@@ -88,7 +89,7 @@ impl Instance {
         progress: &mut dyn FnMut(),
     ) -> Result<Self> {
         let (table, is_new) = (Table { keys, dialect: dialect(keys)? }, dir == template);
-        let (mut options, mut url) = (variables::options(&table, is_new), keys.text("url").to_owned());
+        let (mut options, mut url) = (variables::options(&table, is_new), keys.text(URL).to_owned());
         let (mut server, mut schema, mut common, mut guard) = Default::default();
         let address = if let Some(install) = install(keys)? {
             let preloaded =
@@ -113,11 +114,11 @@ impl Instance {
                 url = network.admit(address.connect()?.as_mut())?;
             }
             address
-        } else if keys.get("url").is_some() {
+        } else if keys.has(URL) {
             schema = Some(schema_for(template));
-            let address = Address::parse(keys.text("url"))?;
+            let address = Address::parse(keys.text(URL))?;
             let mut admin = existing::connect(&address)?;
-            if !keys.is_on("replicate") {
+            if !keys.is_on(REPLICATE) {
                 common = existing::unlogged(admin.as_mut(), table.dialect)?;
             }
             if table.dialect == Dialect::Postgres && has_own_sql(keys) {
@@ -145,7 +146,7 @@ impl Instance {
     }
 
     pub fn is_shared(&self) -> bool {
-        self.keys.get("url").is_some()
+        self.keys.has(URL)
     }
 
     pub fn is_unlogged(&self) -> bool {
@@ -170,7 +171,7 @@ impl Instance {
         let dialect = self.address.dialect;
         let mut greeting = Vec::new();
         // An existing server's limit on a statement's time guards it against the user's own SQL, so there it stays.
-        if self.is_shared() && self.keys.get("sql").is_none() {
+        if self.is_shared() && !self.keys.has(SQL) {
             greeting.extend(session::patient(dialect));
         }
         greeting.extend(session::basic(dialect));
@@ -181,8 +182,8 @@ impl Instance {
         if let Some(engine) = self.table().engine().filter(|_| has_own_sql(&self.keys) && !has_default) {
             greeting.push(format!("SET default_storage_engine = '{engine}'"));
         }
-        let is_wide = self.keys.get("sql").is_some()
-            && (!self.is_shared() || sql::clients_may_look_outside(self.keys.text("sql"), self.keys.text("schema")));
+        let is_wide = self.keys.has(SQL)
+            && (!self.is_shared() || sql::clients_may_look_outside(self.keys.text(SQL), self.keys.text(SCHEMA)));
         [greeting, self.enter(is_wide)].concat()
     }
 
@@ -209,7 +210,7 @@ impl Instance {
     /// What follows a load and is no part of its time.
     pub fn finish(&self, admin: &mut dyn Connection) -> Result<()> {
         self.table().finish(admin)?;
-        if self.keys.get("schema").is_some() {
+        if self.keys.has(SCHEMA) {
             self.run_schema(admin).context("in schema")?;
         }
         let test = suite::tests(&self.keys).into_iter().find(|test| test.phase() == "sql");
@@ -224,7 +225,7 @@ impl Instance {
     fn run_schema(&self, admin: &mut dyn Connection) -> Result<()> {
         let dialect = self.address.dialect;
         let mut user = self.connect([session::patient(dialect), self.for_user(), self.enter(true)].concat())?;
-        let statements = sql::schema_statements(self.keys.text("schema"), dialect);
+        let statements = sql::schema_statements(self.keys.text(SCHEMA), dialect);
         let mut in_transaction = false;
         if let Some(guard) = &self.guard {
             let mut watch = guard.watch(admin, user.as_mut())?;

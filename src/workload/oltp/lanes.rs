@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::driver::Driver;
 use super::drivers::{Order, Remote};
+use super::keys::ROWS;
 use super::table::ROW_BYTES;
 use super::trial::Trial;
 use crate::workload::{Lane, Meter};
@@ -85,7 +86,7 @@ impl Lane for Loader<'_> {
         };
         instance.table().load(state.admin.as_mut(), &mut loaded).map_err(|error| instance.explain(error))?;
         meter.lap_overhead(1);
-        let rows = instance.keys.number("rows");
+        let rows = instance.keys.number(ROWS);
         (state.counts.events, state.counts.bytes_changed) = (rows, rows * ROW_BYTES);
         Ok(())
     }

@@ -8,6 +8,7 @@ mod drivers;
 mod existing;
 mod guard;
 mod instance;
+mod keys;
 mod lanes;
 mod removal;
 mod script;
@@ -29,68 +30,27 @@ pub use self::removal::{DROP_ROLE, drop_schema};
 
 use self::drivers::Remote;
 use self::instance::Instance;
+use self::keys::{
+    BASEDIR, CACHE, CLIENTS, COLD, DRIVERS, ENGINE, KEYS, LISTEN, RANGE, RATE, REPLICATE, ROWS, SCHEMA, SERVER, SQL,
+    TEST_NAMES, TESTS, URL,
+};
 use self::trial::Trial;
-use super::{DIR, Needs, Prepared, Template, TrialContext, Workload};
+use super::{Needs, Prepared, Template, TrialContext, Workload};
 use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::journal::Change;
-use crate::plan::{Conflict, Entry, Key, Keys, Kind, Phase, Value};
+use crate::plan::{Conflict, Declaration, Entry, Key, Keys, Phase, Scope, Text, Value};
 use crate::protocol::{Traits, TrialKind};
 use crate::record::Measured;
 use crate::remote;
+use crate::setting::{self, HOST, KERNEL};
 use crate::units::{self, Basis, Metric, Statistic};
 
-const KEYS: &[Key] = &[
-    DIR,
-    Key::new(
-        "server",
-        Kind::Choice(&["sqlite", "mariadb", "mysql", "postgres"]),
-        "What to start for each trial; sqlite if not given",
-    ),
-    Key::new("basedir", Kind::Path, "A build of the server, in place of the installed one"),
-    Key::new("url", Kind::Text, "An existing server to use instead, as mysql://... or postgres://..."),
-    Key::new(
-        "replicate",
-        Kind::Switch,
-        "Let the writes to an existing MariaDB or MySQL reach its binary log and replicas",
-    ),
-    Key::new("engine", Kind::Text, "The storage engine of MariaDB or MySQL, such as rocksdb; innodb if not given"),
-    Key::new("db.NAME", Kind::Any, "A server variable or start-up option, or an SQLite pragma"),
-    Key::new("rows", Kind::Count(1, 2_000_000_000), "Rows in the table").default("100000"),
-    Key::new("tests", Kind::Subset(suite::NAMES), "The tests to run; all but load and sql if not given").same_for_all(),
-    Key::new(
-        "range",
-        Kind::Count(1, 1 << 31),
-        "Rows in the ranges of read-only and read-write; 100 and 10000 if not given",
-    )
-    .same_for_all(),
-    Key::new("clients", Kind::Count(1, 16_384), "Connections").default("1"),
-    Key::new("rate", Kind::Text, "Events a second, or a share of the server's CPUs such as 50%; flat out if not given")
-        .same_for_all(),
-    Key::new(
-        "cache",
-        Kind::Size(1 << 16, 1 << 50),
-        "The size of the server's own cache; enough for the table if not given",
-    ),
-    Key::new(
-        "cold",
-        Kind::Switch,
-        "Do not read the table in advance, and drop it from the page cache before each test",
-    ),
-    Key::new("sql", Kind::Text, "Your own statements, which make one event of the test `sql`"),
-    Key::new("schema", Kind::Text, "Statements to run once the table is loaded"),
-    Key::new("drivers", Kind::Text, "Machines to run the clients on, as ssh names them, between commas"),
-    Key::new(
-        "listen",
-        Kind::Text,
-        "The address that drivers reach a private server at; by default, the one that ssh comes from",
-    ),
-];
 /// What a row takes on disk with its index and the log of its load, and what a server takes with no rows.
 const STORED_ROW: u64 = 700;
 const EMPTY_SERVER: u64 = 256 << 20;
 /// Starting a server takes about as long, and shorter trials would see little of its background work.
-const TRIAL: Duration = Duration::from_secs(1);
+const TRIAL_LENGTH: Duration = Duration::from_secs(1);
 const MOST_THREADS: u64 = 1024;
 
 enum Rate {
@@ -102,7 +62,7 @@ enum Rate {
 
 impl Rate {
     fn of(keys: &Keys) -> Result<Option<Self>> {
-        let text = keys.text("rate").trim().trim_end_matches("/s");
+        let text = keys.text(RATE).trim().trim_end_matches("/s");
         let rate = match text {
             "" => return Ok(None),
             _ if text.ends_with('%') => Self::Share(crate::plan::parse_margin(text)?),
@@ -125,14 +85,33 @@ fn loads(keys: &Keys) -> bool {
 
 /// The threads that drive the clients. SQLite works on them, so flat out it needs one for each.
 fn lanes(keys: &Keys) -> Result<usize> {
-    let (clients, cpus) = (keys.number("clients") as usize, facts::allowed_cpus(0)?.len());
-    Ok(match (instance::dialect(keys)?, keys.get("rate")) {
-        _ if keys.get("drivers").is_some() => clients.min(remote::hosts(keys.text("drivers")).count()),
+    let (clients, cpus) = (keys.number(CLIENTS) as usize, facts::allowed_cpus(0)?.len());
+    Ok(match (instance::dialect(keys)?, keys.given_text(RATE)) {
+        _ if keys.has(DRIVERS) => clients.min(remote::hosts(keys.text(DRIVERS)).count()),
         (Dialect::Sqlite, None) => clients,
         // A timer's wake-up is dearer than a query, so few threads leave more of the machine to the server.
         (Dialect::Mysql | Dialect::Postgres, Some(_)) => clients.min(cpus.div_ceil(4)),
         _ => clients.min(cpus),
     })
+}
+
+/// Whether a key of this scope is meant for the server, and reaches only one that abperf starts.
+fn needs_own_server(scope: Scope) -> bool {
+    match scope {
+        Scope::Server | Scope::Environment | Scope::Cgroup | Scope::Filesystem | Scope::Disk => true,
+        // An option is refused along with its filesystem.
+        Scope::FilesystemOption => false,
+        // These keys act on the clients or on their machine, which may be the server's too.
+        Scope::Workload
+        | Scope::Placement
+        | Scope::System
+        | Scope::Hook
+        | Scope::Host
+        | Scope::Boot
+        | Scope::Reboot
+        | Scope::Guest
+        | Scope::GuestFiles => false,
+    }
 }
 
 impl Entry for Oltp {
@@ -144,92 +123,93 @@ impl Entry for Oltp {
         "sysbench's database suite, or your own SQL, flat out or at a fixed rate"
     }
 
-    fn keys(&self) -> &'static [Key] {
+    fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
 
     fn complete(&self, keys: &mut Keys) {
-        if keys.get("server").is_none() && keys.get("url").is_none() {
-            keys.insert("server", Value::Text("sqlite".into()));
+        if !keys.has(SERVER) && !keys.has(URL) {
+            keys.set(SERVER, Value::Text("sqlite".into()));
         }
-        if keys.get("tests").is_none() {
-            let usual = if keys.get("sql").is_some() { &["sql"] } else { &suite::NAMES[1..suite::NAMES.len() - 1] };
-            keys.insert("tests", Value::List(usual.iter().map(|name| (*name).into()).collect()));
+        if !keys.has(TESTS) {
+            let usual = if keys.has(SQL) { &["sql"] } else { &TEST_NAMES[1..TEST_NAMES.len() - 1] };
+            keys.set(TESTS, Value::List(usual.iter().map(|name| (*name).into()).collect()));
         }
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
-        fn at<T>(key: &str, result: Result<T>) -> Result<T, Conflict> {
-            result.map_err(|error| Conflict { key: key.into(), problem: format!("{key}: {error:#}") })
+        fn at<T>(key: Key<Text>, result: Result<T>) -> Result<T, Conflict> {
+            result.map_err(|error| Conflict { key: key.name().into(), problem: format!("{}: {error:#}", key.name()) })
         }
-        let (dialect, rate, tests) =
-            (at("url", instance::dialect(keys))?, at("rate", Rate::of(keys))?, suite::tests(keys));
-        let (has, is_share) = (|key| keys.get(key).is_some(), matches!(rate, Some(Rate::Share(_))));
-        for key in ["schema", "sql"] {
-            at(key, sql::check(keys.text(key), dialect, has("url")))?;
+        let (dialect, rate, tests) = (at(URL, instance::dialect(keys))?, at(RATE, Rate::of(keys))?, suite::tests(keys));
+        let is_share = matches!(rate, Some(Rate::Share(_)));
+        for key in [SCHEMA, SQL] {
+            at(key, sql::check(keys.text(key), dialect, keys.has(URL)))?;
         }
-        at("sql", has("sql").then(|| sql::parse(keys.text("sql"), dialect)).transpose())?;
-        let is_named_alike = !has("server") || instance::dialect(&keys.without("url")).is_ok_and(|own| own == dialect);
-        let is_engine = keys.text("engine").chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let drivers = || remote::hosts(keys.text("drivers"));
+        at(SQL, keys.has(SQL).then(|| sql::parse(keys.text(SQL), dialect)).transpose())?;
+        let is_named_alike = !keys.has(SERVER) || instance::dialect(&keys.without(URL)).is_ok_and(|own| own == dialect);
+        let is_engine = keys.text(ENGINE).chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let drivers = || remote::hosts(keys.text(DRIVERS));
         let rules = [
             (
-                !has("drivers") || drivers().count() > 0 && drivers().all(remote::is_host),
-                "drivers",
+                !keys.has(DRIVERS) || drivers().count() > 0 && drivers().all(remote::is_host),
+                DRIVERS.name(),
                 "that is not the name of a machine",
             ),
-            (!has("drivers") || dialect != Dialect::Sqlite, "drivers", "SQLite has no clients; give server or url"),
-            (!has("drivers") || has("host") || !has("kernel"), "drivers", "a guest has no network"),
             (
-                !has("listen") || has("drivers") && keys.text("listen").parse::<std::net::IpAddr>().is_ok(),
-                "listen",
+                !keys.has(DRIVERS) || dialect != Dialect::Sqlite,
+                DRIVERS.name(),
+                "SQLite has no clients; give server or url",
+            ),
+            (!keys.has(DRIVERS) || keys.has(HOST) || !keys.has(KERNEL), DRIVERS.name(), "a guest has no network"),
+            (
+                !keys.has(LISTEN) || keys.has(DRIVERS) && keys.text(LISTEN).parse::<std::net::IpAddr>().is_ok(),
+                LISTEN.name(),
                 "listen is an IP address, for drivers",
             ),
             (
-                !keys.is_on("replicate") || has("url") && dialect == Dialect::Mysql,
-                "replicate",
+                !keys.is_on(REPLICATE) || keys.has(URL) && dialect == Dialect::Mysql,
+                REPLICATE.name(),
                 "replicate is for the url of a MariaDB or MySQL server",
             ),
-            (is_named_alike, "server", "the url is of another kind of server"),
+            (is_named_alike, SERVER.name(), "the url is of another kind of server"),
             (
-                !has("engine") || dialect == Dialect::Mysql && is_engine,
-                "engine",
+                !keys.has(ENGINE) || dialect == Dialect::Mysql && is_engine,
+                ENGINE.name(),
                 "engine names a storage engine of MariaDB or MySQL",
             ),
-            (!has("basedir") || dialect != Dialect::Sqlite, "basedir", "SQLite is built in; give server too"),
+            (!keys.has(BASEDIR) || dialect != Dialect::Sqlite, BASEDIR.name(), "SQLite is built in; give server too"),
             (
-                has("sql") == keys.list("tests").contains(&"sql".into()),
-                "sql",
+                keys.has(SQL) == keys.list(TESTS).contains(&"sql".into()),
+                SQL.name(),
                 "the key sql and the test sql go together",
             ),
             (
-                !has("range") || tests.iter().any(|test| test.range.is_some()),
-                "range",
+                !keys.has(RANGE) || tests.iter().any(|test| test.range.is_some()),
+                RANGE.name(),
                 "only read-only and read-write have a range",
             ),
-            (!has("rate") || tests.iter().any(|test| !test.is_load()), "rate", "the load always runs flat out"),
-            (!is_share || tests.len() == 1, "rate", "a share of the CPUs is found for one test; name it in tests"),
-            (!is_share || !has("url"), "rate", "abperf cannot see the CPU of a server that it did not start"),
+            (!keys.has(RATE) || tests.iter().any(|test| !test.is_load()), RATE.name(), "the load always runs flat out"),
+            (!is_share || tests.len() == 1, RATE.name(), "a share of the CPUs is found for one test; name it in tests"),
+            (!is_share || !keys.has(URL), RATE.name(), "abperf cannot see the CPU of a server that it did not start"),
             (
-                dialect != Dialect::Sqlite || has("rate") || keys.number("clients") <= MOST_THREADS,
-                "clients",
+                dialect != Dialect::Sqlite || keys.has(RATE) || keys.number(CLIENTS) <= MOST_THREADS,
+                CLIENTS.name(),
                 "flat out, SQLite has a limit of 1024 clients",
             ),
         ];
-        rules.into_iter().try_for_each(|(holds, key, problem)| Conflict::unless(holds, key, problem))?;
-        let is_for_server = |key: &&str| {
-            ["basedir", "cache", "cold", "fs", "preload"].contains(key)
-                || ["env.", "cgroup.", "queue."].iter().any(|family| key.starts_with(family))
-        };
-        for key in keys.iter().map(|(key, _)| key).filter(is_for_server).filter(|_| has("url")) {
-            Conflict::unless(false, key, format!("{key} would not reach a server that abperf did not start"))?;
+        rules.into_iter().try_for_each(|(holds, key, problem)| Conflict::named_unless(holds, key, problem))?;
+        let own = KEYS.iter().filter(|key| keys.named(key.name).is_some()).map(|key| (key.name, &key.meaning));
+        for (key, meaning) in own.chain(setting::among(keys)) {
+            let problem = format!("{key} would not reach a server that abperf did not start");
+            Conflict::named_unless(!keys.has(URL) || !needs_own_server(meaning.scope), key, problem)?;
         }
         variables::check(keys)
     }
 
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
         let phase = |test: suite::Test| {
-            let paced = variants.iter().map(|keys| keys.get("rate").is_some());
+            let paced = variants.iter().map(|keys| keys.has(RATE));
             let throughput = self.throughput(&test.phase());
             let latency = Metric::latency("event", Statistic::Mean).with_work("event", Basis::Paced);
             let primary = if test.is_load() { throughput } else { Metric::primary(throughput, latency, paced) };
@@ -244,29 +224,29 @@ impl Entry for Oltp {
 
 impl Workload for Oltp {
     fn permit(&self, keys: &Keys, _destroy: &[String]) -> Result<()> {
-        if keys.get("url").is_some() {
+        if keys.has(URL) {
             existing::check(keys).context("url")?;
         }
         instance::install(keys).map(drop)
     }
 
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
-        let (install, is_shared, rows) = (instance::install(keys)?, keys.get("url").is_some(), keys.number("rows"));
+        let (install, is_shared, rows) = (instance::install(keys)?, keys.has(URL), keys.number(ROWS));
         ensure!(
-            !keys.is_on("cold") || !storage.in_memory(),
+            !keys.is_on(COLD) || !storage.in_memory(),
             "cold=true cannot work on {}, which is all cache",
             storage.filesystem
         );
         let (rate, writes, lanes) = (Rate::of(keys)?, writes(keys), lanes(keys)?);
         let hazards = [
-            (keys.is_on("cold") || keys.get("cache").is_some(), "its data may not be cached"),
+            (keys.is_on(COLD) || keys.has(CACHE), "its data may not be cached"),
             (is_shared, "its server cannot be kept on the same CPUs"),
             (install.is_some() && lanes * 2 > facts::allowed_cpus(0)?.len(), "its clients and its server share CPUs"),
-            (keys.number("clients") as usize > lanes, "it keeps several requests in flight"),
+            (keys.number(CLIENTS) as usize > lanes, "it keeps several requests in flight"),
             (writes, "it writes to a database"),
         ];
         let obstacles = [
-            (keys.get("drivers").is_some(), "its clients are on other machines"),
+            (keys.has(DRIVERS), "its clients are on other machines"),
             (rate.is_some(), "a fixed rate cannot take turns"),
             (loads(keys), "the load is a fixed amount of work"),
             (is_shared && writes, "the variants would change each other's rows"),
@@ -279,7 +259,7 @@ impl Workload for Oltp {
             writes,
             kind: if install.is_some() { TrialKind::Served } else { TrialKind::Timed },
             server_share: if let Some(Rate::Share(share)) = rate { Some(share) } else { None },
-            trial: Some(TRIAL),
+            trial: Some(TRIAL_LENGTH),
             patience: Duration::from_secs(120) + Duration::from_micros(200) * rows as u32,
             notes: is_shared.then(|| shared.into()).into_iter().collect(),
             ..Traits::default()
@@ -288,15 +268,15 @@ impl Workload for Oltp {
             "empty".into()
         } else if is_shared {
             // What is hidden from `sql` is settled as the table is loaded.
-            format!("{rows} rows {} for {}", keys.text("schema"), keys.text("sql"))
+            format!("{rows} rows {} for {}", keys.text(SCHEMA), keys.text(SQL))
         } else {
-            format!("{rows} rows {}", keys.text("schema"))
+            format!("{rows} rows {}", keys.text(SCHEMA))
         };
         let engine = table::Table { keys, dialect: instance::dialect(keys)? }.engine();
         let build = install.as_ref().map(|install| &install.server);
-        let replicates = keys.is_on("replicate");
+        let replicates = keys.is_on(REPLICATE);
         let name =
-            format!("{build:?} {} {replicates} {engine:?} {:?} {content}", keys.text("url"), variables::of_load(keys));
+            format!("{build:?} {} {replicates} {engine:?} {:?} {content}", keys.text(URL), variables::of_load(keys));
         let bytes = if is_shared { 0 } else { rows * STORED_ROW + if install.is_some() { EMPTY_SERVER } else { 0 } };
         let (template, memory) = (Some(Template { name, bytes }), if is_shared { 0 } else { variables::cache(keys) });
         Ok(Needs {
@@ -331,10 +311,10 @@ impl Workload for Oltp {
 
     fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         // The server inherits the limit, and has descriptors of its own to add.
-        facts::allow_open_files(context.keys.number("clients") * 3 + 512)?;
+        facts::allow_open_files(context.keys.number(CLIENTS) * 3 + 512)?;
         let remotes = Remote::start_all(context.keys)?;
-        let listen = remotes.first().filter(|_| context.keys.get("url").is_none());
-        let listen = listen.map(|remote| context.keys.text("listen").parse().or_else(|_| remote.peer())).transpose()?;
+        let listen = remotes.first().filter(|_| !context.keys.has(URL));
+        let listen = listen.map(|remote| context.keys.text(LISTEN).parse().or_else(|_| remote.peer())).transpose()?;
         let instance = Instance::start(
             context.keys,
             context.dir,

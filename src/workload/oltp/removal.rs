@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::keys::{REPLICATE, URL};
 use super::{existing, instance};
 use crate::database::Address;
 use crate::journal::Change;
@@ -17,11 +18,11 @@ const DROP_UNLOGGED: &str = "ABPERF_UNLOGGED";
 
 /// The entry for the journal, if loading `template` makes a schema on an existing server.
 pub fn change(keys: &Keys, template: &Path) -> Option<Change> {
-    let schema = keys.get("url").map(|_| instance::schema_for(template))?;
+    let schema = keys.has(URL).then(|| instance::schema_for(template))?;
     let passwords =
         ["MYSQL_PWD", "PGPASSWORD"].into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)));
-    let mut environment: Vec<_> = passwords.chain([(DROP_URL.into(), keys.text("url").into())]).collect();
-    if !keys.is_on("replicate") {
+    let mut environment: Vec<_> = passwords.chain([(DROP_URL.into(), keys.text(URL).into())]).collect();
+    if !keys.is_on(REPLICATE) {
         environment.push((DROP_UNLOGGED.into(), "1".into()));
     }
     Some(Change::Elsewhere {

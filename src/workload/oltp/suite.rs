@@ -2,30 +2,11 @@
 
 use anyhow::Result;
 
+use super::keys::{RANGE, ROWS, SCHEMA, SQL, TEST_NAMES, TESTS};
 use super::script::{Action, Expect, Param, Script, Step};
 use super::table::{C_BYTES, ROW_BYTES};
 use super::{instance, sql};
 use crate::plan::Keys;
-
-/// In the order that they run.
-pub const NAMES: &[&str] = &[
-    "load",
-    "point-query.pre",
-    "read-only.pre",
-    "random-points.pre",
-    "update-inlist",
-    "update-one",
-    "update-index",
-    "update-nonindex",
-    "delete",
-    "read-write",
-    "read-only",
-    "point-query",
-    "random-points",
-    "hot-points",
-    "insert",
-    "sql",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Test {
@@ -36,8 +17,8 @@ pub struct Test {
 pub fn tests(keys: &Keys) -> Vec<Test> {
     let each = |name: &'static str| {
         let ranges = match name {
-            "read-only.pre" | "read-only" | "read-write" if keys.get("range").is_some() => {
-                vec![Some(keys.number("range"))]
+            "read-only.pre" | "read-only" | "read-write" if keys.has(RANGE) => {
+                vec![keys.given_number(RANGE)]
             }
             "read-only.pre" => vec![Some(10_000)],
             "read-only" | "read-write" => vec![Some(100), Some(10_000)],
@@ -45,7 +26,12 @@ pub fn tests(keys: &Keys) -> Vec<Test> {
         };
         ranges.into_iter().map(move |range| Test { name, range })
     };
-    NAMES.iter().copied().filter(|name| keys.list("tests").iter().any(|chosen| chosen == name)).flat_map(each).collect()
+    TEST_NAMES
+        .iter()
+        .copied()
+        .filter(|name| keys.list(TESTS).iter().any(|chosen| chosen == name))
+        .flat_map(each)
+        .collect()
 }
 
 fn step(sql: &str, params: impl IntoIterator<Item = Param>, expect: Expect) -> Step {
@@ -119,7 +105,7 @@ impl Test {
     }
 
     pub fn script(&self, keys: &Keys) -> Result<Script> {
-        let (rows, range) = (keys.number("rows"), self.range.unwrap_or(0));
+        let (rows, range) = (keys.number(ROWS), self.range.unwrap_or(0));
         let dialect = instance::dialect(keys)?;
         let points = |params: Vec<Param>| {
             step(&format!("SELECT c FROM sbtest1 WHERE id IN ({})", list(params.len())), params, Expect::Ids)
@@ -147,10 +133,10 @@ impl Test {
                 let insert = "INSERT INTO sbtest1 (k, c, pad) VALUES (?, ?, ?)";
                 vec![change(insert, [Param::Id, Param::C, Param::Pad], Expect::One, ROW_BYTES)]
             }
-            "sql" => sql::parse(keys.text("sql"), dialect)?,
+            "sql" => sql::parse(keys.text(SQL), dialect)?,
             _ => Vec::new(),
         };
-        let calls_a_writer = self.name == "sql" && sql::calls_a_writer(keys.text("sql"), keys.text("schema"), dialect);
+        let calls_a_writer = self.name == "sql" && sql::calls_a_writer(keys.text(SQL), keys.text(SCHEMA), dialect);
         Ok(Script { steps, rows, calls_a_writer })
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+use super::keys::{COLD, ENGINE, ROWS, SCHEMA};
 use crate::database::{Connection, Dialect};
 use crate::plan::Keys;
 
@@ -33,7 +34,7 @@ pub struct Table<'a> {
 impl Table<'_> {
     /// For MariaDB and MySQL, in the server's spelling.
     pub fn engine(&self) -> Option<String> {
-        let engine = match self.keys.text("engine").to_lowercase().as_str() {
+        let engine = match self.keys.text(ENGINE).to_lowercase().as_str() {
             "" => "innodb".into(),
             "myrocks" => "rocksdb".into(),
             other => other.into(),
@@ -63,7 +64,7 @@ impl Table<'_> {
             let limit: usize = connection.value("SELECT @@max_allowed_packet")?.unwrap_or_default().parse()?;
             batch_bytes = batch_bytes.min(limit - LONGEST_ROW_TEXT);
         }
-        let (rows, mut rng, mut next) = (self.keys.number("rows"), SmallRng::seed_from_u64(1), 1);
+        let (rows, mut rng, mut next) = (self.keys.number(ROWS), SmallRng::seed_from_u64(1), 1);
         let (mut batch, mut sent) = (String::new(), None);
         loop {
             // The next statement is written while the server works on the last.
@@ -93,7 +94,7 @@ impl Table<'_> {
     /// What follows a load and is no part of its time.
     pub fn finish(&self, connection: &mut dyn Connection) -> Result<()> {
         if self.dialect == Dialect::Postgres {
-            connection.query(&format!("SELECT setval('sbtest1_id_seq', {})", self.keys.number("rows")))?;
+            connection.query(&format!("SELECT setval('sbtest1_id_seq', {})", self.keys.number(ROWS)))?;
             // Otherwise the first reader of each page would write its hint bits.
             connection.query("VACUUM (FREEZE, ANALYZE) sbtest1")?;
         } else if self.dialect == Dialect::Mysql {
@@ -111,13 +112,13 @@ impl Table<'_> {
             ensure!(found == asked, "engine is not in force: asked for `{asked}`, found {found}");
             proved.push(format!("engine={asked}"));
         }
-        if !self.keys.is_on("cold") {
+        if !self.keys.is_on(COLD) {
             let (rows, found) = (
-                self.keys.number("rows"),
+                self.keys.number(ROWS),
                 connection.value("SELECT COUNT(*) FROM sbtest1 WHERE pad <> 'x'")?.unwrap_or_default(),
             );
             ensure!(
-                found == rows.to_string() || self.keys.get("schema").is_some(),
+                found == rows.to_string() || self.keys.has(SCHEMA),
                 "the table has {found} rows, not the {rows} loaded"
             );
             // A scan of the table alone leaves the indexes cold, and PostgreSQL keeps little of a large one.

@@ -9,6 +9,7 @@ use super::costs::{Costs, Reading};
 use super::driver::{Driver, Pace};
 use super::drivers::{Order, Remote};
 use super::instance::Instance;
+use super::keys::{CLIENTS, COLD};
 use super::lanes::{Loader, Relay, Tester};
 use super::script::{Action, Script};
 use super::suite::{self, Test};
@@ -16,6 +17,7 @@ use super::{Rate, session, status, variables};
 use crate::database::{Connection, Dialect};
 use crate::facts::{self, Inspection, ProcessView, Storage};
 use crate::observe::trial_counters;
+use crate::plan::scheduling::COUNTERS;
 use crate::protocol::Load;
 use crate::record::Counters;
 use crate::units::Metric;
@@ -67,7 +69,7 @@ impl Trial {
         let keys = context.keys;
         let tests =
             suite::tests(keys).into_iter().map(|test| Ok((test, test.script(keys)?))).collect::<Result<Vec<_>>>()?;
-        let here = if remotes.is_empty() { keys.number("clients") } else { 0 };
+        let here = if remotes.is_empty() { keys.number(CLIENTS) } else { 0 };
         let greeting = instance.greeting();
         let mut connect = || {
             let (mut admin, table) = (instance.admin()?, instance.table());
@@ -129,7 +131,7 @@ impl Trial {
     /// It needs the clients' connections, so it is read before the lanes take them and after they give them back.
     fn status(&self) -> Result<Counters> {
         let State { admin, spare, .. } = &mut *self.state();
-        let is_wanted = self.instance.keys.switch("counters") != Some(false);
+        let is_wanted = self.instance.keys.switch(COUNTERS) != Some(false);
         if is_wanted { status::read(admin.as_mut(), spare, self.instance.table().dialect) } else { Ok(Counters::new()) }
     }
 
@@ -203,7 +205,7 @@ impl Prepared for Trial {
             let lanes = self.lanes(phase);
             server.pin(cpus.get(lanes..lanes * 2).unwrap_or(cpus))?;
         }
-        if self.instance.keys.is_on("cold") {
+        if self.instance.keys.is_on(COLD) {
             self.instance.drop_page_cache()?;
         }
         let status = self.status().map_err(|error| self.instance.explain(error))?;
@@ -217,7 +219,7 @@ impl Prepared for Trial {
     }
 
     fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>> {
-        let ((test, script), clients) = (self.test(phase)?, self.instance.keys.number("clients") as usize);
+        let ((test, script), clients) = (self.test(phase)?, self.instance.keys.number(CLIENTS) as usize);
         if test.is_load() {
             return Ok(Box::new(Loader(self)));
         }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 pub use self::proof::prove;
+use super::keys::{CACHE, CLIENTS, DB, ROWS, SCHEMA, SERVER, URL};
 use super::table::Table;
 use crate::database::{Connection, Dialect};
 use crate::plan::{Conflict, Keys};
@@ -123,7 +124,7 @@ type Options = Vec<(String, String)>;
 
 /// The user's variables, in the order of their keys, as the server's command line takes them.
 fn asked(keys: &Keys) -> Options {
-    let server = keys.text("server");
+    let server = keys.text(SERVER);
     let option = |(name, value): (&str, &str)| {
         let name = name.replace('-', "_").to_lowercase();
         let name = match MYSQL_OPTIONS.iter().find(|(variable, _)| *variable == name) {
@@ -143,7 +144,7 @@ fn asked(keys: &Keys) -> Options {
         };
         (name, value)
     };
-    keys.family("db.").map(option).collect()
+    keys.family(DB).map(option).collect()
 }
 
 /// An option's name without the prefixes that MariaDB and MySQL allow.
@@ -156,38 +157,42 @@ pub fn is_asked(keys: &Keys, name: &str) -> bool {
 }
 
 pub fn check(keys: &Keys) -> Result<(), Conflict> {
-    for ((name, value), (given, _)) in asked(keys).iter().zip(keys.family("db.")) {
+    for ((name, value), (given, _)) in asked(keys).iter().zip(keys.family(DB)) {
         let key = format!("db.{given}");
-        Conflict::unless(keys.get("url").is_none(), &key, "abperf does not change a server that it did not start")?;
+        Conflict::named_unless(!keys.has(URL), &key, "abperf does not change a server that it did not start")?;
         let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
-        Conflict::unless(is_name, &key, "that is not a variable's name")?;
+        Conflict::named_unless(is_name, &key, "that is not a variable's name")?;
         // The servers take any unambiguous start of an option's name.
         let is_reserved = RESERVED.iter().any(|own| {
             own.starts_with(name.trim_start_matches("loose_"))
                 && (name.len() > 3 && own.len() < name.len() + 4 || own == name)
         });
-        Conflict::unless(!is_reserved, &key, "abperf sets that itself, to keep the server and its data private")?;
+        Conflict::named_unless(!is_reserved, &key, "abperf sets that itself, to keep the server and its data private")?;
         let is_outside = |path: &str| path.starts_with('/') || path.split('/').any(|part| part == "..");
-        Conflict::unless(
+        Conflict::named_unless(
             !value.split([';', ':']).any(is_outside) || READ_PATHS.iter().any(|part| name.contains(part)),
             &key,
             "the server could replace or delete files there; give a relative path, which is within its data directory",
         )?;
-        Conflict::unless(
+        Conflict::named_unless(
             !["autocommit", "completion_type"].contains(&bare(name)),
             &key,
             "abperf sets that for each connection, so that every event commits; put BEGIN and COMMIT in sql instead",
         )?;
         let is_word = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        Conflict::unless(is_word || keys.text("server") != "sqlite", &key, "a pragma takes a word or a number")?;
-        Conflict::unless(is_word || !WITHOUT_OPTION.contains(&name.as_str()), &key, "it takes a word or a number")?;
+        Conflict::named_unless(is_word || keys.text(SERVER) != "sqlite", &key, "a pragma takes a word or a number")?;
+        Conflict::named_unless(
+            is_word || !WITHOUT_OPTION.contains(&name.as_str()),
+            &key,
+            "it takes a word or a number",
+        )?;
     }
     Ok(())
 }
 
 /// Variants share a load only if these agree.
 pub fn of_load(keys: &Keys) -> Options {
-    asked(keys).into_iter().filter(|(name, _)| load::may_shape_data(name, keys.get("schema").is_some())).collect()
+    asked(keys).into_iter().filter(|(name, _)| load::may_shape_data(name, keys.has(SCHEMA))).collect()
 }
 
 /// Those that the data directory is made with.
@@ -197,10 +202,10 @@ pub fn initial(keys: &Keys) -> Options {
 
 /// The bytes of the server's own cache: as asked, or enough for the whole table.
 pub fn cache(keys: &Keys) -> u64 {
-    if keys.get("cache").is_some() {
-        keys.number("cache")
+    if let Some(bytes) = keys.given_number(CACHE) {
+        bytes
     } else {
-        (keys.number("rows") * CACHED_ROW).next_multiple_of(CACHE_STEP)
+        (keys.number(ROWS) * CACHED_ROW).next_multiple_of(CACHE_STEP)
     }
 }
 
@@ -218,14 +223,14 @@ fn cache_option(table: &Table) -> (String, String) {
 /// abperf's own options, and then the user's, which win. A load gets those that may shape the data, and the
 /// size of the cache, which may be all that its memory limit or its machine has room for.
 pub fn options(table: &Table, is_for_load: bool) -> Options {
-    let (keys, clients) = (table.keys, table.keys.number("clients"));
+    let (keys, clients) = (table.keys, table.keys.number(CLIENTS));
     let (mut own, mut asked) = (vec![cache_option(table)], asked(keys));
     asked.retain(|(name, _)| !is_for_load || *name == own[0].0 || of_load(keys).iter().any(|(own, _)| own == name));
     let mut add = |name: &str, value: String| own.push((name.into(), value));
     if table.is_rocksdb()
         && !asked.iter().any(|(name, value)| name.starts_with("plugin_load") && value.contains("rocksdb"))
     {
-        add("plugin-load-add", if keys.text("server") == "mariadb" { "ha_rocksdb" } else { "ha_rocksdb.so" }.into());
+        add("plugin-load-add", if keys.text(SERVER) == "mariadb" { "ha_rocksdb" } else { "ha_rocksdb.so" }.into());
     }
     if clients > 80 && table.dialect != Dialect::Sqlite {
         add("max_connections", (clients + 20).to_string());
@@ -239,8 +244,8 @@ pub fn options(table: &Table, is_for_load: bool) -> Options {
             .iter()
             .find(|(name, _)| name == "innodb_buffer_pool_size")
             .and_then(|(_, size)| parse_size(size).ok());
-        let most = pool.unwrap_or(0).max(cache(keys)).max(cache(&keys.without("cache")));
-        if keys.text("server") == "mariadb" {
+        let most = pool.unwrap_or(0).max(cache(keys)).max(cache(&keys.without(CACHE)));
+        if keys.text(SERVER) == "mariadb" {
             add("loose_innodb_buffer_pool_size_max", most.to_string());
         }
     }
@@ -279,7 +284,7 @@ pub fn read(connection: &mut dyn Connection, table: &Table) -> Result<BTreeMap<S
 
 /// Whether a variable belongs among a trial's facts.
 pub fn is_fact(name: &str, keys: &Keys) -> bool {
-    let is_confidential = keys.get("url").is_some() && CONFIDENTIAL.iter().any(|end| name.ends_with(end));
+    let is_confidential = keys.has(URL) && CONFIDENTIAL.iter().any(|end| name.ends_with(end));
     !VOLATILE.contains(&name) && !is_confidential
 }
 
@@ -291,8 +296,8 @@ mod tests {
     #[test]
     fn a_load_has_no_more_cache_than_its_trial_and_none_of_its_tuning() {
         let mut keys = Keys::default();
-        keys.insert("rows", Value::Count(1_000_000_000));
-        keys.insert("cache", Value::Size(40 << 20));
+        keys.set(ROWS, Value::Count(1_000_000_000));
+        keys.set(CACHE, Value::Size(40 << 20));
         keys.insert("db.fsync", Value::Text("off".into()));
         let for_load = |keys: &Keys| options(&Table { keys, dialect: Dialect::Postgres }, true);
         assert_eq!(for_load(&keys), [("shared_buffers".into(), "40960kB".into())]);

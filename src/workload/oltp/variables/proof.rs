@@ -8,6 +8,7 @@ use super::{MYSQL_OPTIONS, asked, cache_option};
 use crate::database::{Connection, Dialect};
 use crate::units::{parse_duration, parse_size};
 use crate::workload::oltp::instance::Instance;
+use crate::workload::oltp::keys::{CACHE, DB};
 
 /// Choices that may be given by word or by number.
 const CHOICES: &[(&str, &[&str])] = &[
@@ -100,9 +101,12 @@ pub fn prove(
     let table = &instance.table();
     let named = asked(table.keys)
         .into_iter()
-        .zip(table.keys.family("db."))
+        .zip(table.keys.family(DB))
         .map(|(option, (key, value))| (format!("db.{key}"), value.to_owned(), option));
-    let cache = table.keys.get("cache").map(|size| ("cache".into(), size.to_string(), cache_option(table)));
+    let cache = table
+        .keys
+        .given_number(CACHE)
+        .map(|size| (CACHE.name().into(), crate::units::spell_size(size), cache_option(table)));
     let mut proved = Vec::new();
     for (key, given, (name, value)) in named.chain(cache) {
         let name = name.trim_start_matches("loose_");
