@@ -1,4 +1,4 @@
-//! Runs rounds on its own machine, and times the slices there.
+//! The worker: the process that runs rounds on the measured machine, and times their slices there.
 //!
 //! The worker lasts for an experiment, and `survey` and `rounds` run in it. Each trial gets new processes, in which
 //! `trial_process` runs. `orders` is what passes between the two.
@@ -49,7 +49,7 @@ struct Worker {
     resources: SettingResources,
     fact_collector: FactCollector,
     symbols: Rc<RefCell<Symbols>>,
-    /// Those that came with the survey.
+    /// The copies of the files that were sent with the survey, which last while they are open.
     files: Vec<File>,
 }
 
@@ -57,7 +57,7 @@ struct Worker {
 pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
     processes::name_self(c"abperf-worker");
     nix::sys::prctl::set_child_subreaper(true)?;
-    // Without its guardian, nothing holds the machine for it or would clean up after it.
+    // The worker must die with its guardian, which holds the machine's lock and cleans up.
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
     let output = Arc::new(Mutex::new(File::from(io::stdout().as_fd().try_clone_to_owned()?)));
     let reply = move |reply: &Reply| protocol::send(&mut *output.lock().unwrap_or_else(PoisonError::into_inner), reply);
@@ -101,7 +101,7 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
     }
 }
 
-/// Reads requests even during a round, and exits if the runner goes silent, which has the guardian clean up.
+/// Reads requests even during a round. If the runner goes silent the worker exits, so that the guardian cleans up.
 fn listen() -> Result<mpsc::Receiver<Request>> {
     let (mut input, (sender, requests)) = (protocol::Leased::open()?, mpsc::channel());
     std::thread::spawn(move || {

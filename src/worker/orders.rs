@@ -11,7 +11,7 @@ use crate::protocol::{Limit, Load};
 use crate::record::{Counters, Latency};
 use crate::workload::{Clock, Findings, Stretch};
 
-/// The first thing that a process of a trial is told.
+/// The first message to a process of a trial, with all that it needs to know.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TrialSpec {
     pub workload: String,
@@ -59,7 +59,7 @@ pub struct TurnOrder {
 
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
-    /// Still loading or preparing, and getting somewhere.
+    /// The process is still loading or preparing, and is making progress.
     Busy,
     Done,
     Counted {
@@ -67,7 +67,7 @@ pub enum Answer {
         server: Option<i32>,
     },
     Turned(Vec<Stretch>),
-    /// The seconds that it took, if there was anything to flush.
+    /// The seconds that the flush took, if there was anything to flush.
     Flushed(Option<f64>),
     Ended {
         lanes: Vec<LaneResult>,

@@ -1,4 +1,4 @@
-//! What must go along with trials that run on another machine or in a guest.
+//! The files that must be sent along with trials that run on another machine or in a guest.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -42,7 +42,8 @@ pub fn files(points: &[Point]) -> Result<Vec<(String, Vec<u8>)>> {
         .collect()
 }
 
-/// Points those keys at copies in memory, which last as long as what is returned.
+/// Copies the sent files into memory, and points the keys that name them at the copies. The copies last as long as the
+/// returned values.
 pub fn unpack(points: &mut [Point], files: Vec<(String, Vec<u8>)>) -> Result<Vec<File>> {
     let unpack = |(path, bytes): (String, Vec<u8>)| {
         let mut copy = File::from(memfd_create("abperf-file", MFdFlags::MFD_CLOEXEC)?);

@@ -1,4 +1,4 @@
-//! One trial from its first setting to its last undoing. After a fault its steps do nothing, and
+//! One trial, from applying its settings to undoing them. Once the trial has failed its remaining steps do nothing, and
 //! the round goes on.
 
 use std::rc::Rc;
@@ -24,14 +24,14 @@ pub struct Attempt<'a> {
     running: Option<Running<'a>>,
     directory: Option<Rc<ScratchDirectory>>,
     elsewhere: Vec<ScratchDirectory>,
-    /// Held here only if it cannot be kept for later trials.
+    /// The template is held here only if it cannot be kept for later trials.
     template: Option<Template>,
     settings: AppliedSettings<'a>,
     context: &'a Context<'a>,
-    /// Whether getting ready wrote anything.
+    /// Whether preparing the trial wrote anything, which must settle before it is measured.
     wrote_ahead: bool,
     proofs: Vec<String>,
-    /// Those that only the workload knows.
+    /// The facts that only the workload knows.
     facts: Facts,
     pub trial: Trial,
 }
@@ -218,8 +218,8 @@ impl<'a> Attempt<'a> {
         self.running = None;
     }
 
-    /// Waits for what the trial wrote, and runs the user's teardown. An error leaves the machine in
-    /// a state that nothing more can be measured in.
+    /// Waits for the trial's writes to finish, and runs the user's teardown. After an error the machine's state is
+    /// unknown, so nothing more can be measured.
     pub fn tear_down(&mut self, notes: &mut Vec<String>) -> Result<()> {
         if let Err(error) = self.settle_behind(notes) {
             self.fail(&error);
@@ -230,7 +230,7 @@ impl<'a> Attempt<'a> {
 
     fn settle_behind(&mut self, notes: &mut Vec<String>) -> Result<()> {
         let (storage, runs_command) = (&self.settings.storage, self.runs_command());
-        // Only the last of a workload's own phases can have left anything, but any of a tool's can.
+        // Of a built-in workload's phases, only the last can have left writes behind. Any phase of a tool can have.
         let tool_wrote = runs_command && self.trial.phases.iter().any(|phase| phase.wrote);
         if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote || tool_wrote) {
             let (started, mut values) = (Instant::now(), settle(storage, notes)?);

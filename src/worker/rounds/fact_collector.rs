@@ -9,10 +9,10 @@ use crate::facts::{self, Hashes, Inspection, KernelLog, ProcessView};
 use crate::record::{Facts, OwnFacts};
 use crate::setting::AppliedSettings;
 
-/// Taking them costs milliseconds, so short trials share one look.
+/// Taking facts costs milliseconds, so a variant's are taken at most this often.
 const EVERY: Duration = Duration::from_secs(2);
 
-/// A point and a variant.
+/// The indexes of a point and of a variant.
 pub type Whose = (usize, usize);
 
 pub struct FactCollector {
@@ -20,7 +20,7 @@ pub struct FactCollector {
     machine: Facts,
     hashes: Hashes,
     told: HashMap<Whose, (Instant, OwnFacts)>,
-    /// What each command was seen to run, in the one run that was held.
+    /// The programs that each command was seen to run, in its one traced run.
     pub inspections: HashMap<Whose, Inspection>,
 }
 
@@ -41,8 +41,9 @@ impl FactCollector {
         self.machine.clone()
     }
 
-    /// A trial's facts, if it is time to take them and they are news. `trial_process` is abperf's own process
-    /// in the trial, which does the work unless it `delegates`. `found` are the workload's own facts.
+    /// Returns a trial's facts, if it is time to take them and they have changed since they were last sent.
+    /// `trial_process` is abperf's own process in the trial, which does the work unless it `delegates` to a command or
+    /// a server. `found` are the workload's own facts.
     pub fn take(
         &mut self,
         whose: Whose,

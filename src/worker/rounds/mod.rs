@@ -95,7 +95,8 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
     Ok(outcome)
 }
 
-/// Returns what each turn did, the first time through the list.
+/// Gives the trials their turns, and returns what each turn did in the first pass. Paused commands get more passes,
+/// until they have finished their runs.
 fn take_turns(attempts: &mut [Attempt], turns: &[Turn], timeout: Duration) -> Vec<Tally> {
     let mut take = |turn: &Turn| {
         let attempt = attempts.iter_mut().find(|attempt| attempt.trial.variant == turn.variant)?;
@@ -125,7 +126,7 @@ fn finish(surveyed: &Surveyed, mut attempts: Vec<Attempt>, outcome: &mut Outcome
     } else {
         processes::end_descendants();
     }
-    // Last first, since each saved the values that the one before it had set.
+    // The trials are undone in reverse, since each saved the values that the one before it had set.
     let trials: Vec<_> = attempts.into_iter().rev().map(|attempt| attempt.undo(worker)).collect();
     torn_down.into_iter().collect::<Result<()>>()?;
     outcome.trials.extend(trials.into_iter().rev().collect::<Result<Vec<_>>>()?);

@@ -26,7 +26,7 @@ pub struct Profiler {
     observers: Vec<Box<dyn Observer>>,
     query: Option<Query>,
     began: Instant,
-    /// What could not be looked at, and why.
+    /// Notes on what could not be profiled, and why.
     pub notes: Vec<String>,
 }
 
@@ -37,7 +37,7 @@ impl Profiler {
         all.into_iter().filter_map(|(profile_kind, is_allowed)| is_allowed.then_some(profile_kind)).collect()
     }
 
-    /// It follows the processes that are started after this.
+    /// Opens a profiler, which follows the processes that are started from now on.
     pub fn open(profile_kind: ProfileKind, with_device: bool, symbols: Rc<RefCell<Symbols>>) -> Self {
         let mut profiler =
             Self { sampler: None, observers: Vec::new(), query: None, began: Instant::now(), notes: Vec::new() };

@@ -1,4 +1,4 @@
-//! One trial, step by step, and the metrics that it adds up to.
+//! Takes a trial's processes through its phases, and adds their work up into metrics.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -28,20 +28,20 @@ pub struct Running<'a> {
     counter_reader: CounterReader,
     counts: bool,
     profiler: Option<&'a RefCell<Profiler>>,
-    /// What the current phase calls its operations each second.
+    /// The current phase's metric for its operations a second.
     throughput: Metric,
     /// What the current phase has done.
     tally: Tally,
     bytes: u64,
-    /// The operations in heads since the mark, and the lanes.
+    /// The operations since the mark that were not measured, because they fell in the head of a turn.
     dropped: u64,
     lanes: usize,
     final_sync: Option<f64>,
 }
 
-/// What one phase came to.
+/// The results of one phase.
 pub struct Ended {
-    /// Several, if a tool reported several.
+    /// There is one measurement, unless a tool reported several.
     pub measured: Vec<Measured>,
     /// Why the work was not really done.
     pub fault: Option<String>,
@@ -62,7 +62,7 @@ impl<'a> Running<'a> {
         let mut launch = settings.launch.clone();
         let mut environment = Vec::new();
         if site.delegates() {
-            // It is meant for the command or the server, and would only disturb the process that times it.
+            // The environment is meant for the command or the server, and would only disturb the process that times it.
             environment = std::mem::take(&mut launch.environment);
             if settings.owns_filesystem() && site.needs.traits.kind.runs_command() {
                 environment.push(("ABPERF_DIR".into(), dir.display().to_string()));
@@ -87,7 +87,7 @@ impl<'a> Running<'a> {
             listen: context.plan.listen,
             leaves_server: site.leaves_server.get(),
             runs_commands: site.needs.traits.kind.runs_command(),
-            // In a guest they trap to the hypervisor at every context switch.
+            // In a virtual machine, hardware counters trap to the hypervisor at every context switch.
             counts_hardware: settings.keys.switch(COUNTERS).unwrap_or_else(|| !crate::facts::is_virtual()),
         };
         let trial_processes = TrialProcesses::start(site.needs.processes, &spec, &launch, context.plan.timeout)?;
@@ -131,7 +131,8 @@ impl<'a> Running<'a> {
             .map(drop)
     }
 
-    /// Comes just before the measured work. Unless the trial `is_alone`, others will take turns with it.
+    /// Starts the counters and the profiler, just before the measured work. Unless the trial `is_alone`, other trials
+    /// will take turns with it.
     pub fn mark(&mut self, is_alone: bool) -> Result<()> {
         self.dropped = 0;
         if self.counts {
@@ -225,7 +226,8 @@ impl<'a> Running<'a> {
         let mut measured = std::mem::take(&mut found.reported);
         match &mut measured[..] {
             [] => measured.push(Measured { values, latencies, ..Measured::default() }),
-            // What the whole command took belongs to no one of several phases.
+            // The whole command's times are kept only if it has a single phase, since they cannot be split among
+            // several.
             [only] => only
                 .values
                 .extend(values.into_iter().filter(|(metric, _)| only.value(metric).is_none()).collect::<Vec<_>>()),
@@ -233,7 +235,7 @@ impl<'a> Running<'a> {
         }
         if let [only] = &mut measured[..] {
             counters.append(&mut found.counters);
-            // A tool's rate is of its own measured time, and that is what gives its amount of work.
+            // A tool's rate covers the time that the tool measured, so its amount of work comes from that time.
             let work = Work { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
             (only.counters, only.profile) = (counters::scaled(counters, &work), profile);
         }

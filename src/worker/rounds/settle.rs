@@ -9,7 +9,7 @@ use crate::facts::Storage;
 use crate::units::Metric;
 
 const QUIET: Duration = Duration::from_millis(10);
-/// A device that others keep busy never goes quiet.
+/// The longest wait for quiet. A device that other processes keep busy never goes quiet.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Flushes the filesystem, waits for its device to go quiet, and returns what that took. If the

@@ -8,9 +8,9 @@ use crate::journal::{Scratch, ScratchDirectory, Undo};
 use crate::worker::survey::Site;
 
 pub struct Template {
-    /// Absent if it serves one trial only.
+    /// The name under which the template is kept. It is absent if the template serves one trial only.
     name: Option<String>,
-    /// What its load made on another server.
+    /// Undoes what loading the template made on another server.
     pub remains: Option<Undo>,
     pub directory: ScratchDirectory,
     pub is_loaded: bool,
@@ -33,7 +33,8 @@ impl Templates {
         Ok(())
     }
 
-    /// The template, to be given back unless its load fails. If the user's setup hides it, the trial gets one of its own.
+    /// Takes out the site's template. The caller gives it back with [`Self::keep`], unless loading it fails. If the
+    /// user's `setup` has hidden its directory, the trial gets a template of its own.
     pub fn take(&mut self, site: &Site, scratch: &Scratch) -> Result<Option<Template>> {
         let Some(name) = site.needs.template.as_ref().map(|own| &own.name) else { return Ok(None) };
         if self.0.get(name).is_some_and(|template| template.directory.path().exists()) {

@@ -1,5 +1,4 @@
-//! The worker's hold on a trial's processes: starting them, giving orders, and noticing when one
-//! dies or hangs.
+//! Starts a trial's processes, gives them orders, and notices when one dies or hangs.
 
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -23,11 +22,12 @@ struct TrialProcess {
     process: Child,
     socket: UnixStream,
     read_timeout: Duration,
-    /// Given if the process runs commands, which may stop a daemon that this process has adopted.
+    /// Becomes readable when a child of the worker ends. It is present if the trial runs commands, since they may stop
+    /// a daemon that the worker has adopted and must reap.
     child_ended: Option<&'static UnixStream>,
 }
 
-/// There is one for the whole process, since a signal's handler stays for good.
+/// The stream that SIGCHLD makes readable. The worker has only one, since a signal's handler is never removed.
 fn child_ended() -> Result<&'static UnixStream> {
     static PIPE: OnceLock<UnixStream> = OnceLock::new();
     if let Some(pipe) = PIPE.get() {
@@ -84,7 +84,8 @@ impl TrialProcesses {
 
     fn some(&mut self, count: usize, order: &Order, expected: Duration) -> Result<Vec<Answer>> {
         let children = &mut self.children[..count];
-        // The first process shares this process's CPU in a sliced round, and may take it over at once.
+        // The first process gets its order last. In a sliced round it shares the worker's CPU, and may take that over
+        // at once.
         for trial_process in children.iter_mut().rev() {
             let _ = protocol::send(&mut trial_process.socket, order);
         }
@@ -141,9 +142,9 @@ impl TrialProcess {
 
 impl Drop for TrialProcesses {
     fn drop(&mut self) {
-        // They have nothing to save. The round reaps them, with whatever they started.
+        // The processes have nothing to save, so they are killed. The round reaps them, with whatever they started.
         for trial_process in &mut self.children {
-            // The id of one that was reaped as an orphan may be another process's by now.
+            // If a process was already reaped as an orphan, its id may be another process's by now.
             if let Ok(None) = trial_process.process.try_wait() {
                 let _ = trial_process.process.kill();
             }

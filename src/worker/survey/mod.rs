@@ -28,20 +28,20 @@ pub struct Surveyed {
     /// The phases to run.
     pub steps: Vec<String>,
     pub traits: Traits,
-    /// For each variant.
+    /// There is one site for each variant.
     pub sites: Vec<Site>,
-    /// Names the data, if all the variants can work on the same files. Otherwise every trial loads
-    /// its own, so that no variant keeps lucky or unlucky files.
+    /// A name for the data, if all the variants can work on the same files. Otherwise every trial loads its own, so
+    /// that no variant keeps lucky or unlucky files.
     pub shared_data: Option<String>,
 }
 
-/// Where one variant's trials run, and what they take.
+/// Where one variant's trials run, and the resources that they need.
 pub struct Site {
-    /// What is under `dir`.
+    /// The storage that holds `dir`.
     pub storage: Storage,
-    /// What the workload runs on, which is not the same if abperf makes a filesystem.
+    /// The storage that the workload will run on. It differs from `storage` if abperf makes a filesystem.
     pub foreseen: Storage,
-    /// The size of its loop device, if it has one.
+    /// The size of the variant's loop device, or 0 if it has none.
     pub capacity: u64,
     pub cpus: Vec<usize>,
     pub needs: Needs,

@@ -9,7 +9,7 @@ use crate::facts::{self, Storage};
 use crate::plan::scheduling::SLICE;
 use crate::units::rough_size;
 
-/// The most that one round's own trials hold at a time, of something that `of` measures.
+/// The largest amount that one round's trials hold at a time. `of` gives the amount for one trial.
 fn round_peak(point: &Surveyed, of: impl Fn(&Site) -> u64) -> u64 {
     let by_default = point.traits.unsafe_to_slice.is_none();
     let side_by_side = point.traits.cannot_slice.is_none() && point.point.keys[0].switch(SLICE).unwrap_or(by_default);
@@ -17,7 +17,8 @@ fn round_peak(point: &Surveyed, of: impl Fn(&Site) -> u64) -> u64 {
     if side_by_side { each.fold(0, u64::saturating_add) } else { each.max().unwrap_or(0) }
 }
 
-/// The most that the experiment's files take at a time: all that are kept, and the largest round's.
+/// The largest amount that the experiment's files take at a time: all the data that is kept between rounds, and the
+/// largest round's own.
 fn peak(points: &[Surveyed], of: impl Fn(&Site) -> u64) -> u64 {
     let (kept, renewed): (Vec<_>, Vec<_>) = points.iter().partition(|point| point.keeps_data());
     let kept: BTreeMap<_, _> = kept.iter().map(|point| (&point.shared_data, of(&point.sites[0]))).collect();
@@ -26,7 +27,8 @@ fn peak(points: &[Surveyed], of: impl Fn(&Site) -> u64) -> u64 {
     kept.into_values().chain(renewed.iter().map(round).max()).fold(0, u64::saturating_add)
 }
 
-/// The loop devices' files, one in each `dir` that `is_counted`.
+/// The total size of the loop devices' files. There is one in each `dir`, and only storage that `is_counted` is
+/// included.
 fn images(points: &[Surveyed], is_counted: impl Fn(&Storage) -> bool) -> u64 {
     let mut largest = BTreeMap::new();
     for site in points.iter().flat_map(|point| &point.sites).filter(|site| is_counted(&site.storage)) {
@@ -36,7 +38,7 @@ fn images(points: &[Surveyed], is_counted: impl Fn(&Storage) -> bool) -> u64 {
     largest.into_values().fold(0, u64::saturating_add)
 }
 
-/// The templates, which are in `dir` whatever the trials run on.
+/// The total size of the templates, which are in `dir` even if the trials run on a new filesystem.
 fn templates(points: &[Surveyed], is_counted: impl Fn(&Storage) -> bool) -> u64 {
     let sites = points.iter().flat_map(|point| &point.sites).filter(|site| is_counted(&site.storage));
     let sizes: BTreeMap<_, _> =

@@ -1,4 +1,4 @@
-//! The threads that run one phase's lanes in one process of a trial.
+//! The threads that run one phase's lanes in one process of a trial. A lane is one loop of operations.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
@@ -75,7 +75,7 @@ fn answer(answers: &Receiver<Result<Stretch>>) -> Result<Stretch> {
     answers.recv().context("a thread of the trial crashed")?
 }
 
-/// Starts the lanes, lets `direct` give them turns, and returns what each measured.
+/// Starts the lanes, calls `direct` to give them their turns, and returns what each measured.
 pub fn run(
     prepared: &dyn Prepared,
     phase: &str,

@@ -13,15 +13,16 @@ use crate::observe::Scope;
 /// A process that is still there and idle after this long is taken for a server.
 const PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(20);
-/// A helper that was told to end may take this long, or this share of the run.
+/// A process may outlast the shell by this time, or by this share of the run, without counting as work. It may be a
+/// helper that was told to end.
 const LEAST_TAIL: Duration = Duration::from_millis(5);
 const TAIL_SHARE: f64 = 0.1;
-/// Work is busy at nearly all of this many last looks.
+/// The processes count as work if they were busy in nearly all of the last so many checks.
 const LOOKS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Left {
-    /// Nothing that matters.
+    /// No process was left, or those that were soon ended.
     Nothing,
     Server,
     /// Work that went on for at least this long after the shell.
@@ -57,8 +58,8 @@ fn is_busy(pid: i32) -> bool {
     threads.any(|thread| thread.stat().is_ok_and(|stat| matches!(stat.state, 'R' | 'D')))
 }
 
-/// Lets the processes go on, to see what they are. The shell ran for `wall`, and `wait` passes up to
-/// the given time, or less if a child ends.
+/// Lets the processes run on, to see whether they are work or servers. The shell ran for `wall`. `wait` must sleep for
+/// the given time, or until a child ends.
 pub fn watch(wall: Duration, mut wait: impl FnMut(Duration) -> Result<()>) -> Result<Left> {
     let began = Instant::now();
     let mut looks = Vec::new();

@@ -40,7 +40,7 @@ impl Strings {
     }
 }
 
-/// All that the copy needs, made before the fork because the copy may not allocate.
+/// All that the forked copy needs. It is made before the fork, because the copy may not allocate.
 pub struct Exec {
     arguments: Strings,
     environment: Strings,

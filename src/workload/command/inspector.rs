@@ -1,5 +1,5 @@
-//! Holds each program of a command as it starts and as it exits, to see what it really ran with.
-//! A short program is gone before anything else could look.
+//! Pauses each program of a command as it starts and as it exits, to see what it really ran with. This uses ptrace,
+//! since a short program is gone before anything else could look.
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -12,10 +12,10 @@ use nix::unistd::Pid;
 
 use crate::facts::{Inspection, ProcessView};
 
-/// A program that uses less of the command's CPU time is a helper, and need not have its settings.
+/// A program that uses under this share of the command's CPU time is a helper, and need not have the settings.
 const PRINCIPAL_SHARE: f64 = 0.1;
 const MOST_FILES: usize = 200;
-/// These fail when something is already tracing them.
+/// These programs and libraries fail when something is already tracing them.
 const TRACERS: &[&str] = &["strace", "ltrace", "gdb", "lldb", "rr", "libasan", "liblsan"];
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Inspector {
     dir: PathBuf,
     shell: Option<Pid>,
     threads: HashSet<Pid>,
-    /// Each living program as it started: later it may overwrite its environment.
+    /// Each living program as it was when it started, since it may later overwrite its environment.
     started: HashMap<i32, (ProcessView, f64)>,
     ended: BTreeMap<ProcessView, f64>,
     /// The shell that abperf started, unless it has become another program.
@@ -102,7 +102,7 @@ impl Inspector {
         if process == thread.as_raw()
             && let (Some((start, seconds)), Ok(end)) = (self.started.remove(&process), ProcessView::of(process))
         {
-            // Its CPUs are those that it was given. It may then spread its own threads over them.
+            // The CPUs are taken from the program's start, since it may later spread its own threads over them.
             let view = ProcessView { code: end.code, cgroups: end.cgroups, ..start };
             let names = || view.code.iter().filter_map(|file| file.rsplit('/').next()?.split('.').next());
             if let Some(tracer) = names().find(|name| TRACERS.contains(name)) {
@@ -115,7 +115,7 @@ impl Inspector {
         }
     }
 
-    /// Why being inspected may have made the command fail.
+    /// The reason why tracing may have made the command fail, if there is one.
     pub fn hindered(&self) -> Option<String> {
         self.hindered.clone()
     }

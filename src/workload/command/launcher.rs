@@ -1,7 +1,7 @@
 //! `launcher`: starts a command on every rank through MPI or Slurm, and checks where the ranks ran.
 //!
-//! Each rank's shell first prints a line about itself. It uses only built-in commands, so nothing
-//! need be installed on the nodes, and it speaks for the very run that is measured.
+//! Each rank's shell first prints a line about itself. That takes only built-in commands, so nothing need be installed
+//! on the nodes, and the line describes the very run that is measured.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,7 @@ mounted=; [ -n "$ABPERF_DIR" ] && while read -r _ point _; do [ "$point" = "$ABP
 printf '\nabperf-rank'; printf '\t%s' "$node" "$boot" "$kernel" "$line" "$cpus" "$groups" "$code" "$mounted" VARIABLES; echo
 )"#;
 
-/// What one rank said of itself.
+/// The line that one rank printed about itself.
 struct Rank<'a> {
     node: &'a str,
     boot: &'a str,

@@ -1,4 +1,4 @@
-//! A trial that is runs of a shell command, and what is read from their output.
+//! A trial that runs a shell command one or more times, and reads the output of each run.
 
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -43,7 +43,7 @@ impl Shell {
         Ok(Box::new(Self::new(context, text, reader)?))
     }
 
-    /// For the user's own command, which may leave anything behind.
+    /// Like [`Self::prepare`], for the user's own command, which may leave any process behind.
     pub(super) fn adopting(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
         // A traced process cannot end until its tracer has, so the worker ends those after the trial.
         let adopts = !context.inspect;
@@ -93,7 +93,8 @@ impl Runs<'_> {
         start(None)
     }
 
-    /// Ends what a finished run left, unless it is spared. If it `is_timed`, work among that is an error.
+    /// Ends the processes that a finished run left, unless `teardown` is to stop them. If the run `is_timed`, it is an
+    /// error for them to be doing work.
     fn clear(&mut self, run: &mut Run, usage: &Usage, is_timed: bool) -> Result<()> {
         if !self.shell.adopts {
             if !self.shell.spares {
@@ -104,7 +105,7 @@ impl Runs<'_> {
         if !background::is_any() {
             return Ok(());
         }
-        // Telling takes seconds, so it is done until a variant is known to leave a server.
+        // Telling work from a server takes seconds, so it is skipped once the variant is known to leave a server.
         let left = match is_timed && !self.left_server && !self.shell.leaves_server {
             true => background::watch(usage.wall, |limit| run.linger(&self.shell.child_changed, limit))?,
             false => Left::Server,

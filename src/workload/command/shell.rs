@@ -21,7 +21,7 @@ use super::exec::Exec;
 use super::inspector::Inspector;
 
 const KEPT_BYTES: usize = 4096;
-/// Of each stream that is to be read.
+/// At most this much of each output stream is kept for reading a tool's results.
 const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub struct Usage {
     pub user: f64,
     pub system: f64,
     pub peak_memory: f64,
-    /// From and to a device.
+    /// The bytes that the command read from a device, and wrote to one.
     pub bytes_read: f64,
     pub bytes_written: f64,
 }
@@ -47,10 +47,10 @@ pub struct Printed {
 /// work when they see /dev/null.
 struct Output {
     pipe: Option<PipeReader>,
-    /// The start, if it is wanted.
+    /// The start of the output, if it is to be read.
     head: Option<Vec<u8>>,
     tail: Vec<u8>,
-    /// Whether the start was dropped, and so the first line is only part of one.
+    /// Whether `tail` has lost its start, so that its first line is only part of one.
     cut: bool,
 }
 
@@ -90,10 +90,11 @@ pub struct Run {
     outputs: [Output; 2],
     buffer: Vec<u8>,
     resumed: Instant,
-    /// The time that it ran before it was last paused.
+    /// The time that the command ran before it was last paused.
     earlier: Duration,
     pub inspector: Option<Inspector>,
-    /// Whether every other child of this process is an orphan of the command, which may be waiting for it to go.
+    /// Whether to reap this process's other children too. They are then orphans of the command, and the command may be
+    /// waiting for one of them to disappear.
     pub reaps_orphans: bool,
 }
 
@@ -212,15 +213,15 @@ impl Run {
         killpg(self.pid, Signal::SIGKILL).is_ok()
     }
 
-    /// Has other processes empty the pipes from now on, so that a daemon's next message does not end it with SIGPIPE.
-    /// They end when the last writer does.
+    /// Starts processes that empty the pipes from now on, so that a daemon's next message does not end it with SIGPIPE.
+    /// Each ends when its pipe's last writer does.
     pub fn hand_over_output(&mut self) -> Result<()> {
         self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
         for pipe in self.outputs.iter_mut().filter_map(|output| output.pipe.take()) {
             fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
             let mut reader = Command::new("/bin/sh");
             reader.args(["-c", "while read -r line; do :; done"]).stdin(pipe).stdout(Stdio::null());
-            // The signals that ask the daemon to end come to these too.
+            // The reader also gets the signals that ask the daemon to end, and must outlast it.
             let hook = || {
                 for ignored in [Signal::SIGTERM, Signal::SIGINT] {
                     // SAFETY: ignoring a signal installs no handler.
@@ -246,7 +247,7 @@ impl Run {
         Printed { stdout, stderr, is_whole: heads.iter().all(|head| head.len() < MOST_BYTES) }
     }
 
-    /// How it ended, and its last words.
+    /// Describes how the command ended, and quotes its last lines.
     pub fn describe_failure(&self, status: ExitStatus) -> String {
         let [stdout, stderr] = &self.outputs;
         let said = stderr.last_lines().or_else(|| stdout.last_lines()).map(|lines| format!(": {lines}"));

@@ -1,7 +1,7 @@
 //! Refuses bash's syntax where `/bin/sh` would read it as something else.
 //!
-//! dash reports most of what it lacks as a syntax error, which fails the trial. This is about the
-//! rest, with which a command exits with 0 and has not done its work.
+//! dash reports most of what it lacks as a syntax error, which fails the trial. This module catches the rest, where a
+//! command would exit with 0 without having done its work.
 
 use std::process::{Command, Stdio};
 
@@ -16,7 +16,7 @@ use crate::setting::ENV;
 const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
 const BUILTINS: [&str; 9] = ["[[", "source", "pushd", "popd", "shopt", "declare", "let", "mapfile", "readarray"];
 const VARIABLES: [&str; 7] = ["RANDOM", "SRANDOM", "SECONDS", "EPOCHSECONDS", "EPOCHREALTIME", "BASHPID", "PIPESTATUS"];
-/// Stands in a word for a part that the shell does not interpret further.
+/// Replaces a quoted part of a word, which the shell does not interpret further.
 const QUOTED: char = '\0';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,7 +32,7 @@ enum Bashism {
 }
 
 impl Bashism {
-    /// A script that succeeds only in a shell that has it.
+    /// A script that succeeds only in a shell that has this feature.
     fn probe(self) -> String {
         match self {
             Self::BothStreams => "! false &>/dev/null && true &>/dev/null && test -z \"$!\"".into(),
@@ -93,7 +93,7 @@ fn find(text: &str) -> Vec<Bashism> {
 struct Scanner<'a> {
     text: &'a str,
     word: String,
-    /// The first word of the command in hand.
+    /// The first word of the command being scanned.
     command: Option<String>,
     /// Whether that command has had a word that is not one of `echo`'s options.
     has_operand: bool,
@@ -127,7 +127,7 @@ fn has_braces(word: &str) -> bool {
 }
 
 impl<'a> Scanner<'a> {
-    /// Takes something from the start of `rest`, and returns what is left.
+    /// Scans one piece of syntax at the start of `rest`, and returns what is left.
     fn step(&mut self, rest: &'a str) -> &'a str {
         let mut characters = rest.chars();
         let Some(first) = characters.next() else { return "" };

@@ -12,11 +12,12 @@ use crate::record::Measured;
 use crate::workload::Findings;
 
 const MOST_PHASES: usize = 200;
-/// A tool may print the time that it was given: pgbench at a fixed rate ends early once no more is due.
+/// A tool's results may claim this many times as long as its command took. It may print the time that it was given, and
+/// pgbench at a fixed rate ends early once no more work is due.
 const SLACK: f64 = 1.5;
 const ROUNDING_SECONDS: f64 = 0.001;
 
-/// `wall` is how long the command ran.
+/// Adds a known tool's results to `found`, if the output has any. `wall` is how long the command ran.
 pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<()> {
     // The tools warn on standard error, and a warning belongs before the results that it spoils.
     let text = format!("{}\n{}", printed.stderr, printed.stdout);

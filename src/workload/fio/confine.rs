@@ -1,7 +1,7 @@
-//! Has the kernel keep fio from changing anything but a list of paths.
+//! Confines fio, so that the kernel stops it from changing anything but a list of paths.
 //!
-//! Two means add up. Landlock needs no privilege and tells reading a device from writing it. Read-only
-//! mounts also stop chmod, and truncation before Linux 6.2, and are there on kernels without Landlock.
+//! Two means are used together. Landlock needs no privilege, and tells reading a device from writing it. Read-only
+//! mounts also stop chmod, and truncation before Linux 6.2, and they work on kernels without Landlock.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -33,13 +33,15 @@ pub struct Means {
 }
 
 impl Means {
-    /// What works on this machine for this user. Only trying tells, and that cannot be undone, so a helper tries.
+    /// The means that work on this machine for this user. The only test is to try them, which cannot be undone, so a
+    /// helper process does that.
     pub fn available() -> Result<Self> {
         static KNOWN: OnceLock<Means> = OnceLock::new();
         if let Some(known) = KNOWN.get() {
             return Ok(*known);
         }
-        // Each has a helper of its own, since a sandbox may kill a process for a system call that it does not allow.
+        // Each means is tried in a helper of its own, since a sandbox may kill a process for a system call that it does
+        // not allow.
         let works = |means: &str| {
             let mut helper = processes::helper(super::ROLE);
             let tried = helper.args([PROBE, means]).stdin(Stdio::null()).output();
@@ -57,20 +59,20 @@ impl Means {
 #[derive(Serialize, Deserialize)]
 pub struct Confinement {
     pub means: Means,
-    /// Files, devices, and directories with all that is in them. Each exists, and has no link in its path.
+    /// The files, devices and whole directories that fio may change. Each exists, and has no link in its path.
     pub writable: Vec<OsString>,
     /// The devices that fio reads.
     pub devices: Vec<OsString>,
 }
 
-/// The helper that tries one means on itself.
+/// Runs as the helper that tries one means on itself.
 pub fn probe(means: &OsStr) -> Result<()> {
     let trial = Confinement { means: Means::default(), writable: vec!["/dev/null".into()], devices: Vec::new() };
     if means == LANDLOCK { trial.restrict() } else { trial.protect_mounts() }
 }
 
 impl Confinement {
-    /// Confines this process, and has it become `program`.
+    /// Confines this process, and replaces it with `program`.
     pub fn start(&self, program: &[OsString]) -> Result<()> {
         let (program, arguments) = program.split_first().context("there is no program to confine")?;
         // Once Landlock is in force, nothing can be mounted.
@@ -89,7 +91,7 @@ impl Confinement {
     }
 
     fn restrict(&self) -> Result<()> {
-        // Later versions add ioctls on devices, which fio needs even to read one.
+        // Later versions of Landlock also restrict ioctls on devices, which fio needs even to read one.
         let changes = AccessFs::from_write(ABI::V3);
         // A new device node would be another way to a device.
         let allowed = changes & !(AccessFs::MakeBlock | AccessFs::MakeChar);
@@ -120,12 +122,12 @@ impl Confinement {
             flags.set(MsFlags::MS_NOEXEC, own.options.contains("noexec"));
             flags.set(MsFlags::MS_NODEV, own.options.contains("nodev") || shuts_devices);
             match mount(NOTHING, point, NOTHING, flags, NOTHING) {
-                // A mount that is hidden or out of reach is so for fio too.
+                // A mount that is hidden or out of reach here is out of fio's reach too.
                 Err(Errno::ENOENT | Errno::EINVAL | Errno::EACCES) if point.parent().is_some() => {}
                 done => done.with_context(|| format!("cannot make {} read-only", point.display()))?,
             }
         }
-        // The current directory is still the one under the new mount.
+        // The current directory still refers to the mount underneath the new one, so it is entered again.
         Ok(std::env::set_current_dir(here)?)
     }
 }

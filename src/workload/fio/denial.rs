@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-/// From Landlock, from a read-only mount, and from fio's `--readonly`.
+/// The messages that come from Landlock, from a read-only mount, and from fio's `--readonly`.
 const SIGNS: [&str; 3] = ["Permission denied", "Read-only file system", "refusing extend of file"];
-/// How fio's own complaints start. A hook's go to the same place.
+/// How fio's own error messages start. A hook's messages go to the same stream.
 const OPENINGS: [&str; 4] = ["fio:", "fopen ", "file:", "open "];
-/// With these, it was about to write one of its jobs' files anew.
+/// These show that fio was about to write one of its jobs' files anew.
 const LAYING_OUT: [&str; 3] = ["func=unlink", "func=open", "refusing extend"];
 /// fio tries to delete this file from the temporary directory if it is there, and carries on if it cannot.
 const STATUS_FILE: &str = "fio-dump-status";
@@ -19,7 +19,7 @@ pub struct Denials {
     /// The jobs' files that exist and were not given up.
     pub kept: Vec<PathBuf>,
     pub scratch: Vec<PathBuf>,
-    /// Where the programs of the `exec` engine complain.
+    /// The files that hold the standard error of the `exec` engine's programs.
     pub error_files: Vec<PathBuf>,
 }
 
@@ -41,7 +41,7 @@ impl Denials {
             files.clone_from(&self.kept);
         }
         let mut seen = HashSet::new();
-        // What the user may not change was not refused by abperf's doing.
+        // A file that the user cannot write anyway was not refused by abperf's confinement.
         files.retain(|file| seen.insert(file.clone()) && file.ancestors().take(2).any(is_writable));
         let names: Vec<String> = files.iter().take(MOST_NAMED).map(|file| file.display().to_string()).collect();
         let more = if files.len() > MOST_NAMED { " or another of its files" } else { "" };

@@ -18,13 +18,13 @@ const LOGS: &[(&str, &[&str])] = &[
     ("write_hist_log", &["clat_hist"]),
 ];
 
-/// An option that leads out of the directory that fio runs in.
+/// A file outside fio's scratch directory that one of a job's options names.
 pub struct Extra {
     pub option: &'static str,
-    /// What stands before the path in its value.
+    /// The text before the path in the option's value, such as `mmap:`.
     pub lead: String,
     pub target: Target,
-    /// If the path only starts the names of logs, those of them that exist.
+    /// The logs that already exist, if the path is only the start of their names.
     pub logs: Vec<Target>,
 }
 
@@ -40,7 +40,7 @@ pub fn of(job: &Job) -> Result<Vec<Extra>> {
     if let Some((kind, path)) = job.get("mem").and_then(|value| value.split_once(':')) {
         named.push(("mem", format!("{kind}:"), path));
     }
-    // A listener deletes whatever has its socket's name.
+    // A job that listens on a unix socket deletes whatever has the socket's name.
     if job.get("protocol").or(job.get("proto")) == Some("unix") {
         named.extend(job.get("filename").map(|path| ("filename", String::new(), path)));
     }

@@ -32,23 +32,23 @@ pub const OPTIONS: [&str; 2] = ["exec_prerun", "exec_postrun"];
 /// Confined processes cannot open another's files in /proc, so fio inherits abperf's program and the server's pipe.
 const PROGRAM: u8 = 8;
 const REQUESTS: u8 = 9;
-/// Starts the line in which the server tells of a hook that failed.
+/// The start of the line in which the server reports a hook that failed.
 const FAILED: &str = "abperf: the hook ";
 const IOPRIO_WHO_PROCESS: libc::c_int = 1;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Hooks {
     hooks: Vec<Hook>,
-    /// A hook may look at a file that fio has just laid out.
+    /// The server passes these on before each hook, since a hook may look at a file that fio has just laid out.
     pub stand_ins: Vec<StandIn>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Hook {
     command: String,
-    /// The file to which fio sends its output.
+    /// The file to which fio would send the hook's output.
     output: String,
-    /// Whether its failure keeps its job from running.
+    /// Whether the hook runs before its job, so that its failure stops the job.
     is_before: bool,
 }
 
@@ -65,7 +65,7 @@ impl Hooks {
             let moment = option.trim_start_matches("exec_");
             let (command, output) = (anchored(&jobs::fill_keywords(text)), format!("{}.{moment}.txt", job.title()));
             self.hooks.push(Hook { command, output, is_before: option == OPTIONS[0] });
-            // fio adds that redirection to what it is given. Here it falls to the `:`, which is never reached.
+            // fio appends the redirection to that file. Here it applies to the `:`, which is never reached.
             job.set(option, &format!("exec /proc/self/fd/{PROGRAM} {ROLE} {CALL} {} || :", self.hooks.len() - 1));
         }
     }
@@ -83,7 +83,8 @@ impl Hooks {
         Ok(Some(Server { process: process.context("cannot start a helper for the hooks")?, _hooks: hooks }))
     }
 
-    /// The server. Each request is a line with a hook's number, its caller's id, and the caller's pipe for the answer.
+    /// Runs as the server. Each request is a line with a hook's number, its caller's id, and the caller's pipe for the
+    /// answer.
     pub fn serve(&self) -> Result<()> {
         processes::name_self(c"abperf-hooks");
         // Jobs that run side by side have their hooks run side by side.
@@ -106,16 +107,17 @@ impl Hooks {
     }
 
     fn run(&self, hook: usize, caller: i32, open: &dyn Fn(i32) -> io::Result<File>) -> Result<u8> {
-        // What fails here fails again once fio has ended, and is reported then.
+        // A failure here happens again once fio has ended, and is reported then.
         self.stand_ins.iter().for_each(|stand_in| _ = stand_in.pass_on());
         let hook = self.hooks.get(hook).context("there is no such hook")?;
         let mut command = Command::new("/bin/sh");
         command.arg0("sh").args(["-c", &format!("{} > {} 2>&1", hook.command, hook.output)]);
-        // Its own group is spared what ends fio's, as it would be in a job's own session.
+        // The hook gets its own process group, so that signals to fio's group miss it, as they would in a job's own
+        // session.
         command.stdin(Stdio::null()).stdout(open(1)?).stderr(open(2)?).process_group(0);
         inherit(caller, &mut command)?;
         let status = command.status()?;
-        // fio says nothing of it, and reports a job that did no I/O.
+        // fio does not mention a failed `exec_prerun`, and only reports a job that did no I/O.
         if hook.is_before && !status.success() {
             let said = last_lines(&std::fs::read(&hook.output).unwrap_or_default(), false);
             let said = said.map(|lines| format!(": {lines}")).unwrap_or_default();
@@ -165,7 +167,7 @@ fn inherit(caller: i32, command: &mut Command) -> Result<()> {
 }
 
 impl Server {
-    /// The shell's words that pass fio what its callers need.
+    /// The shell redirections that give fio the descriptors that its callers need.
     pub fn redirections(&self) -> String {
         format!("{PROGRAM}</proc/{0}/exe {REQUESTS}>/proc/{0}/fd/0", self.process.id())
     }
@@ -177,7 +179,7 @@ impl Drop for Server {
     }
 }
 
-/// The caller, which ends with its hook's status.
+/// Runs as the caller: asks the server to run a hook, and exits with the hook's status.
 pub fn call(hook: &OsStr) -> Result<()> {
     // SAFETY: fio's shell has passed this descriptor on, and nothing else in this process uses it.
     let requests = File::from(unsafe { BorrowedFd::borrow_raw(REQUESTS.into()) }.try_clone_to_owned()?);

@@ -46,7 +46,7 @@ const RIVALS: &[&[&str]] =
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     pub name: String,
-    /// In the order given, under fio's main name for each. A bare option has an empty value.
+    /// The options in the order given, each under fio's main name for it. A bare option has an empty value.
     options: Vec<(String, String)>,
 }
 
@@ -67,12 +67,12 @@ impl Job {
         self.get(name).and_then(|value| parse_count(&fill_keywords(value)).ok()).unwrap_or(1)
     }
 
-    /// What fio calls it in its report, and in the names of its logs.
+    /// What fio calls the job in its report, and in the names of its logs.
     pub fn title(&self) -> &str {
         self.get("name").unwrap_or(&self.name)
     }
 
-    /// Whether it does any I/O that fio reports.
+    /// Whether the job does any I/O that fio reports.
     pub fn is_measured(&self) -> bool {
         !self.is_on("create_only") && self.get("stats") != Some("0") && self.engine() != "cpuio"
     }
@@ -99,7 +99,7 @@ impl Job {
     }
 }
 
-/// Replaces the words for which fio puts in a figure of the machine's.
+/// Replaces fio's keywords, such as `$ncpus`, with this machine's figures.
 pub fn fill_keywords(text: &str) -> String {
     if !text.contains('$') {
         return text.into();
@@ -154,7 +154,7 @@ fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
     for line in lines {
         if let Some(section) = line.strip_prefix('[') {
             let name = section.strip_suffix(']').with_context(|| format!("`{line}` has no closing ]"))?;
-            // To fio, [global2] is no job either.
+            // fio takes any section that starts with `global`, such as [global2], for a global one.
             is_global = Some(name.starts_with("global"));
             if is_global == Some(false) {
                 jobs.push(Job { name: name.into(), ..global.clone() });
@@ -182,7 +182,7 @@ fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
     Ok(jobs)
 }
 
-/// An override as fio takes it: a switch must be a number, but `true` is a command too.
+/// Spells an override as fio needs it. A switch must be a number, but `true` stays as it is where it may be a command.
 pub fn spelled<'a>(name: &str, value: &'a str) -> &'a str {
     match value {
         _ if name.starts_with("exec_") || name == "program" => value,
@@ -205,9 +205,9 @@ pub fn write(jobs: &[Job]) -> String {
 
 /// A reporting group: jobs that start together, and that fio adds up.
 pub struct Group<'a> {
-    /// fio's, from 0.
+    /// fio's number for the group, from 0.
     pub number: u64,
-    /// Absent if none of its jobs is measured, and then the group is no phase.
+    /// The name of the group's phase. It is absent if none of the group's jobs is measured.
     pub phase: Option<String>,
     pub jobs: &'a [Job],
 }

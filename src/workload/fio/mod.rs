@@ -79,7 +79,7 @@ fn read(keys: &Keys) -> Result<Vec<(Job, Files)>> {
     jobs::read(keys)?.into_iter().map(with_files).collect()
 }
 
-/// The directory that a target is in, unless that is `dir` or the target is a device.
+/// The directory that a target is in. It is absent if that is `dir`, or if the target is a device.
 fn place(target: &Target) -> Option<&Path> {
     target.parent.as_deref().filter(|_| target.existing.is_none() || target.file().is_some())
 }
@@ -88,7 +88,7 @@ fn existing(jobs: &[(Job, Files)]) -> Vec<&Option<PathBuf>> {
     jobs.iter().flat_map(|(_, files)| &files.data).map(|target| &target.existing).collect()
 }
 
-/// One phase, from its group in each variant.
+/// Describes one phase. `groups` has the phase's group of jobs in each variant.
 fn phase(groups: &[&Group]) -> Result<Phase> {
     let measured = || groups.iter().flat_map(|group| group.jobs).filter(|job| job.is_measured());
     let primary = Metric::primary(Metric::operations(), Metric::mean_latency(), measured().map(pace::is_paced));
@@ -115,7 +115,7 @@ impl Entry for Fio {
         KEYS
     }
 
-    /// The facts and settings of the storage are about `dir`, so it follows the job's files where it can.
+    /// Sets `dir` to where the job's files are, if it can, because the storage's facts and settings are about `dir`.
     fn complete(&self, keys: &mut Keys) {
         if keys.has(DIR) {
             return;
@@ -126,7 +126,8 @@ impl Entry for Fio {
         let first = places.iter().flatten().next().filter(is_named);
         if let Some(place) = first.filter(|place| !place.is_dir() || access(**place, AccessFlags::W_OK).is_ok()) {
             keys.set(DIR, Value::Path(place.display().to_string()));
-            // A bare name may be a link that leads there. It must not be looked for there.
+            // A bare name may be a link into that place. The new `dir` is kept only if the job still finds the same
+            // files.
             if read(keys).is_ok_and(|moved| existing(&moved) == existing(&jobs)) {
                 return;
             }
@@ -197,7 +198,8 @@ impl Workload for Fio {
                     *size = reach.max(*size);
                 }
             }
-            // A file that exists needs a scratch directory only to be written anew, which its directory may not allow.
+            // An existing file needs a scratch directory only if fio writes it anew, so an unwritable directory is
+            // skipped.
             let places = files.all().filter_map(|target| Some((place(target)?, target.existing.is_none())));
             parents.extend(places);
         }

@@ -12,9 +12,9 @@ use crate::units::parse_size;
 const ENOUGH: f64 = 0.9;
 /// fio counts its runtime in whole milliseconds.
 const ROUNDING_SECONDS: f64 = 0.002;
-/// In the order of fio's lists.
+/// The directions are in the order of fio's lists.
 const DIRECTIONS: [&str; 3] = ["read", "write", "trim"];
-/// Jobs that differ only in these take equally long at one rate.
+/// Jobs that differ only in these options take equally long at the same rate.
 const INCIDENTAL: &[&str] =
     &["name", "description", "stonewall", "new_group", "numjobs", "filename", "directory", "offset", "cpus_allowed"];
 
@@ -27,7 +27,8 @@ pub fn is_paced(job: &Job) -> bool {
     job.is_measured() && import::fio_is_paced(&options)
 }
 
-/// Whether fio's total for a group would hide a job that fell behind, or make one that ended early look so.
+/// Whether a group's jobs must be reported one by one. fio's total could hide a job that fell behind, or make a job
+/// that ended early seem to have fallen behind.
 pub fn needs_own_entries(group: &[Job]) -> bool {
     let essence = |job| BTreeMap::from_iter(Job::options(job).filter(|(name, _)| !INCIDENTAL.contains(name)));
     let has_length = group[0].is_on("time_based") || group[0].get("size").is_some_and(|size| !size.ends_with('%'));
@@ -65,7 +66,7 @@ pub fn prove(entry: &FioEntry, jobs: u64) -> Result<()> {
     Ok(())
 }
 
-/// What `unified_rw_reporting` adds up to, at the least.
+/// The least that the caps of the job's directions add up to, for the sum that `unified_rw_reporting` prints.
 fn mixed_cap(entry: &FioEntry, list: &str) -> Option<f64> {
     let mode = entry.options.get("rw").map_or("read", |mode| mode.split(':').next().unwrap_or(mode));
     let is_lopsided = |name| entry.options.get(name).is_some_and(|share| ["0", "100"].contains(&share.as_str()));

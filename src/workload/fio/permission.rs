@@ -1,4 +1,4 @@
-//! What was given up with `--destroy`, and the early refusal of a job that is seen to need more.
+//! Tracks what was given up with `--destroy`, and refuses early a job whose options show that it needs more.
 
 use std::fs::File;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
@@ -15,9 +15,9 @@ use crate::units::rough_size;
 const SINKS: [&str; 2] = ["/dev/null", "/dev/zero"];
 
 pub struct GivenUp<'a> {
-    /// As they were given. Some name engines.
+    /// The values of `--destroy`, as they were given. Some name engines and not paths.
     words: &'a [String],
-    /// Those that exist, without links.
+    /// The paths among them that exist, with their links resolved.
     paths: Vec<PathBuf>,
 }
 
@@ -45,14 +45,14 @@ impl<'a> GivenUp<'a> {
         existing.filter(|path| (path.is_file() || path.is_dir()) && !self.covers(path))
     }
 
-    /// Refuses a job whose options show that it would change something else.
+    /// Refuses a job whose options show that it would change something that was not given up.
     pub fn check(&self, job: &Job, files: &Files) -> Result<()> {
         let engine = job.engine();
         if REMOTE.contains(&engine) && files.writes && !self.has_engine(job) {
             bail!("it would write to whatever {engine} reaches; if that is right, add --destroy {engine}");
         }
         for path in files.data.iter().filter_map(|target| target.existing.as_deref()) {
-            // A directory stands for the files that fio names by itself, and for no other.
+            // Giving up a directory covers the files that fio names by itself there, and no others.
             let is_made_up = matches!(files.naming, Naming::MadeUp { .. }) && path.is_file();
             let is_given_up = if is_made_up { self.covers(path) } else { self.names(path) };
             if files.writes {
@@ -78,7 +78,8 @@ impl<'a> GivenUp<'a> {
         Ok(())
     }
 
-    /// Refuses what only the kernel could have made safe. `is_read_only` says whether fio runs under `--readonly`.
+    /// Refuses a job that is safe only if the kernel confines fio. `is_read_only` says whether fio runs under
+    /// `--readonly`.
     pub fn check_unconfined(&self, job: &Job, files: &Files, is_read_only: bool) -> Result<()> {
         let why = "this kernel offers neither Landlock nor a mount namespace to confine fio";
         let engine = job.engine();
@@ -113,7 +114,7 @@ impl<'a> GivenUp<'a> {
                 paths
                     .extend(named.flat_map(super::targets::split).map(PathBuf::from).filter(|path| path.is_absolute()));
             }
-            // These drivers are spoken to by writing, and store nothing.
+            // These engines control their drivers by writing to devices that store nothing.
             let drivers: &[&str] = match job.engine() {
                 "rdma" => &["infiniband"],
                 "libcufile" => &["nvidia"],
@@ -127,7 +128,8 @@ impl<'a> GivenUp<'a> {
     }
 }
 
-/// A disk may be given up for `fs` or for its write cache, and be mounted.
+/// Whether a block device is in use. A disk that was given up for `fs` or for its write cache may be mounted, and fio
+/// must not write to it then.
 fn is_claimed(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.file_type().is_block_device())
         && File::options().read(true).custom_flags(nix::libc::O_EXCL).open(path).is_err()

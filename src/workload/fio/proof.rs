@@ -13,7 +13,7 @@ use crate::workload::command::{Printed, Usage};
 
 /// The kernel's accounts and fio's rounding differ by less than this.
 const SLACK: f64 = 0.05;
-/// These are replaced by scratch paths, or set by abperf.
+/// abperf replaces these options with scratch paths, or sets them itself.
 const REWRITTEN: &[&str] = &[
     "filename",
     "filename_format",
@@ -82,7 +82,7 @@ impl Expected {
         for (name, asked) in self.keys.family(OPTION).filter(|(name, _)| !is_rewritten(name)) {
             let (name, asked) = (main_name(name), spelled(name, asked));
             let echoed = entry.options.get(name).map(String::as_str);
-            // fio works out `$ncpus` and its like, and lists only the options of its own core.
+            // fio replaces keywords such as `$ncpus` with their values, and does not echo an engine's own options.
             let is_other = echoed.is_some_and(|echoed| echoed != asked && !asked.contains('$'));
             ensure!(!is_other, "fio.{name} is not in force: asked for `{asked}`, found {}", echoed.unwrap_or_default());
             let holds = match name {

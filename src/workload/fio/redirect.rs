@@ -1,4 +1,4 @@
-//! Points jobs at their files. One that does not exist is made in a scratch directory beside where it was wanted.
+//! Points jobs at their files. A file that does not exist is made in a scratch directory beside where it was wanted.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -49,10 +49,10 @@ impl StandIn {
 
 pub struct Redirector<'a> {
     context: &'a TrialContext<'a>,
-    /// `dir`, without links.
+    /// The key `dir`, with its links resolved.
     dir: Option<PathBuf>,
     given_up: &'a GivenUp<'a>,
-    /// The names that fio knows directories by, where it cannot be given their own.
+    /// The links by which fio reaches paths that a job file cannot hold.
     aliases: HashMap<PathBuf, PathBuf>,
     copied_logs: usize,
     pub stand_ins: Vec<StandIn>,
@@ -122,7 +122,8 @@ impl<'a> Redirector<'a> {
         Ok(())
     }
 
-    /// fio finds the files that it names by itself in their own directories if they are all there and must stay.
+    /// The value of `directory` for files that fio names by itself. If they all exist and must be kept, fio uses them
+    /// in their own directories. Otherwise it uses scratch directories.
     fn directories(&mut self, parents: &[Option<PathBuf>], targets: &[Target]) -> Result<String> {
         let is_in_place = targets.iter().all(|target| target.existing.is_some() && !self.may_replace(target));
         if !is_in_place {
@@ -196,7 +197,7 @@ impl<'a> Redirector<'a> {
 
     /// The directory in which fio is to find a target, and its name there.
     fn place(&mut self, target: &Target) -> Result<(PathBuf, PathBuf)> {
-        // Without a link, on a filesystem that has none, fio can still write into the file.
+        // If the filesystem has no links, fio gets the file itself, and can still write into it.
         let is_linked = self.may_replace(target) && self.stand_in(target).is_ok();
         Ok(match target.existing.as_ref().filter(|_| !is_linked).and_then(|path| path.parent().zip(path.file_name())) {
             Some((parent, name)) => (parent.into(), name.into()),
@@ -214,7 +215,7 @@ impl<'a> Redirector<'a> {
     }
 
     fn spell_directory(&mut self, path: &Path) -> Result<String> {
-        // fio takes no link for a directory, but it does take a path through one.
+        // fio does not accept a link as a directory, but it does accept a path through one.
         Ok(if is_plain(path) { path.display().to_string() } else { format!("{}/.", self.alias(path)?.display()) })
     }
 

@@ -77,7 +77,7 @@ impl Trace {
             let halves = order([record[46], record[47], record[46], record[47]]);
             io::copy(&mut log.by_ref().take(u64::from(halves & 0xFFFF)), &mut io::sink())?;
         }
-        // fio looks each device up by its number. One that this machine lacks is fio's to report.
+        // fio looks each device up by its number. If this machine lacks one, fio reports that itself.
         let sysfs =
             |device: u32| Storage::sysfs(nix::sys::stat::makedev((device >> 20).into(), (device & 0xF_FFFF).into()));
         let name = |sysfs: PathBuf| Some(format!("/dev/{}", sysfs.file_name()?.to_str()?.replace('!', "/")));
@@ -85,7 +85,7 @@ impl Trace {
         Ok(())
     }
 
-    /// Whether its files can be given other names.
+    /// Whether the log is text, so that its files can be given other names.
     pub fn is_text(&self) -> bool {
         self.column.is_some()
     }

@@ -27,38 +27,38 @@ const DESTRUCTIVE: &[&str] = &[
     "fill_device",
     "trim_percentage",
 ];
-/// Of the names that fio makes up, only so many are looked for before each trial.
+/// At most this many of the names that fio generates are looked for before each trial.
 const MOST_FILES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
-    /// The directory that it is in, without links; `None` stands for `dir`.
+    /// The directory that the file is in, without links. `None` stands for `dir`.
     pub parent: Option<PathBuf>,
-    /// The rest of its path.
+    /// The rest of the file's path.
     pub name: PathBuf,
-    /// Its whole path, if it exists.
+    /// The file's whole path, if the file exists.
     pub existing: Option<PathBuf>,
 }
 
 /// How a job tells fio its files.
 pub enum Naming {
-    /// Its engine has none.
+    /// The job's engine has no files.
     None,
-    /// In `filename`, or as a job named after a device.
+    /// The files are listed in `filename`, or the job is named after a device.
     Listed,
     /// Each copy of the job takes the next of `parents`, and names its files there by `format`.
     MadeUp { parents: Vec<Option<PathBuf>>, format: String },
-    /// All that is in the directory `opendir`.
+    /// The job uses every file in the directory `opendir`.
     Opened,
-    /// Those in the logs that it replays, unless `replay_redirect` names one for all.
+    /// The files are named in the logs that the job replays, unless `replay_redirect` names one file for all.
     Replayed(Vec<Trace>),
 }
 
 pub struct Files {
-    /// Those that it does its I/O on.
+    /// The files that the job does its I/O on.
     pub data: Vec<Target>,
     pub naming: Naming,
-    /// Whether it changes `data`, apart from laying it out.
+    /// Whether the job changes `data`, apart from laying it out.
     pub writes: bool,
     pub extras: Vec<Extra>,
 }
@@ -90,7 +90,7 @@ impl Target {
         Ok(Self { parent, name, existing })
     }
 
-    /// Its path, if it is a regular file that exists.
+    /// The target's path, if it is a regular file that exists.
     pub fn file(&self) -> Option<&Path> {
         self.existing.as_deref().filter(|path| path.is_file())
     }
@@ -235,7 +235,7 @@ fn made_up(job: &Job, directories: &[String], dir: Option<&Path>) -> Result<(Vec
     let target = |(copy, file): (usize, u64)| {
         let name = format.replace("$jobnum", &copy.to_string()).replace("$filenum", &file.to_string());
         let mut target = Target::within(parents[copy % parents.len()].clone(), name.into(), dir)?;
-        // What these engines measure is the making of a file, so an earlier run's is of no use to them.
+        // These engines measure making a file, so a file from an earlier run is of no use to them.
         if ["filecreate", "dircreate"].contains(&job.engine()) {
             target.existing = None;
         }

@@ -21,7 +21,7 @@ use crate::workload::command::{Printed, Shell, Usage};
 use crate::workload::{Findings, Prepared, TrialContext};
 
 const FIO: &str = "fio --output-format=json --eta=never";
-/// The shell prints this, and succeeds, so that all that fio said can be read.
+/// If fio fails, the shell prints this and exits with 0, so that all of fio's output can still be read.
 const FAILED: &str = "abperf: fio exited with status ";
 
 pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
@@ -46,7 +46,8 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     let confinement = Confinement { means, writable, devices: devices(&jobs) };
     let (confinement, confinement_path) = memory_file(&postcard::to_stdvec(&confinement)?)?;
 
-    // Under `--readonly` fio lays nothing out. Where only that guards the user's files, another fio does so first.
+    // Under `--readonly` fio lays out no new files. If that flag is all that guards the user's files, another run of
+    // fio lays them out first.
     let only_reads = jobs.iter().all(|(_, files)| !files.writes);
     let may_lay_out = |files: &Files| {
         let is_given_up = |path: &PathBuf| (path.is_file() || path.is_dir()) && given_up.covers(path);
@@ -110,11 +111,12 @@ fn expect(context: &TrialContext, jobs: &[(Job, Files)], redirector: &Redirector
     Ok(Expected { keys: context.keys.clone(), jobs, undirect, is_counted, extras, are_added: Vec::new() })
 }
 
-/// The jobs, told to report in abperf's groups.
+/// Copies the jobs, with the options that make fio report them in abperf's groups.
 fn arrange(expected: &mut Expected, inspect: bool) -> Vec<Job> {
     let mut arranged = Vec::new();
     for group in jobs::groups(&expected.jobs) {
-        // The first run reports each job by itself, to prove its options. Only fio can merge percentiles.
+        // The first run reports each job by itself, to prove its options. Later runs let fio add up each group, since
+        // only fio can merge percentiles.
         let is_added = !inspect && !pace::needs_own_entries(group.jobs);
         expected.are_added.push(is_added);
         for (index, mut job) in group.jobs.iter().cloned().enumerate() {
