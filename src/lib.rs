@@ -2,8 +2,8 @@
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
 //! down this list: `cli`, `report`, `bisect`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`,
-//! `database`, `observe`, `facts` and `import`, `remote`, `protocol` and `journal`, `record` and `plan`, `stats` and
-//! `units`.
+//! `database`, `server`, `observe`, `facts` and `import`, `remote`, `protocol` and `journal`, `record` and `plan`,
+//! `stats`, `text` and `units`.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("abperf measures Linux and builds only there");
@@ -25,11 +25,13 @@ mod record;
 mod remote;
 mod report;
 mod runner;
+mod server;
 mod setting;
 #[cfg(test)]
 #[path = "../tests/cli/skip.rs"]
 mod skip;
 mod stats;
+mod text;
 mod units;
 mod worker;
 mod workload;

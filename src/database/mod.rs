@@ -8,7 +8,7 @@ mod address;
 mod certificate;
 mod mysql;
 mod postgres;
-mod server;
+mod private;
 mod sqlite;
 mod stream;
 mod tls;
@@ -19,7 +19,7 @@ use std::os::fd::BorrowedFd;
 use anyhow::Result;
 
 pub use address::{Address, Endpoint};
-pub use server::{Install, Launch, Network, Server, Usage};
+pub use private::{DataDirectory, Install, Network, PrivateServer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -103,16 +103,6 @@ pub trait Connection: Send {
     /// The last cell of the first row, or nothing.
     fn value(&mut self, sql: &str) -> Result<Option<String>> {
         Ok(self.query(sql)?.into_iter().next().and_then(|mut row| row.pop()))
-    }
-}
-
-/// As many of the first words of `text` as fit in `length` characters. Part of a secret would not be recognised, and
-/// so not be hidden.
-pub fn abridge(text: &str, length: usize) -> String {
-    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    match words.char_indices().nth(length) {
-        Some((end, _)) => format!("{} ...", &words[..words[..end].rfind(' ').unwrap_or(0)]),
-        None => words,
     }
 }
 

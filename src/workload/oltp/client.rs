@@ -176,5 +176,5 @@ impl Client {
 }
 
 pub fn brief(sql: &str) -> String {
-    crate::database::abridge(sql, 70)
+    crate::text::abridge(sql, 70)
 }

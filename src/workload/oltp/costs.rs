@@ -9,8 +9,9 @@ use super::client::Counts;
 use super::instance::Instance;
 use super::keys::{DRIVERS, ROWS, SCHEMA, SQL};
 use super::table::ROW_BYTES;
-use crate::database::{Connection, Usage};
+use crate::database::{Connection, Dialect};
 use crate::facts::Storage;
+use crate::server::{CpuTime, ProcessTree, Server};
 use crate::setting::FS;
 use crate::units::Metric;
 
@@ -18,8 +19,8 @@ use crate::units::Metric;
 #[derive(Clone, Copy)]
 pub struct Reading {
     at: Instant,
-    server: Usage,
-    client: Usage,
+    server: CpuTime,
+    client: CpuTime,
     /// The bytes read and written by the server's own account, and those that the device took from anyone.
     own: Option<[u64; 2]>,
     written: Option<u64>,
@@ -33,17 +34,17 @@ pub struct Costs<'a> {
 }
 
 impl Costs<'_> {
-    /// The process that holds the data, if it is on this machine. For SQLite that is this one.
-    pub fn server(&self) -> Option<i32> {
-        let own = (!self.instance.is_shared()).then(|| std::process::id() as i32);
-        self.instance.server.as_ref().map(|server| server.pid).or(own)
+    /// The processes that hold the data, if they are abperf's. For SQLite that is this process.
+    fn server(&self) -> Option<ProcessTree> {
+        let own = (!self.instance.is_shared()).then(|| ProcessTree::of(std::process::id() as i32));
+        self.instance.server().map(Server::processes).or(own)
     }
 
     pub fn read(&self, counts: &Counts) -> Reading {
         Reading {
-            server: self.server().map(Usage::cpu_of_family).unwrap_or_default(),
-            client: Usage::cpu_of(std::process::id() as i32),
-            own: self.server().filter(|_| self.storage.device.is_some()).and_then(Usage::device_bytes),
+            server: self.server().map(ProcessTree::cpu_time).unwrap_or_default(),
+            client: CpuTime::of(std::process::id() as i32),
+            own: self.server().filter(|_| self.storage.device.is_some()).and_then(ProcessTree::device_bytes),
             written: self.storage.counters().ok().map(|counters| counters.bytes_written),
             events: counts.events,
             at: Instant::now(),
@@ -60,7 +61,7 @@ impl Costs<'_> {
         is_alone: bool,
     ) -> Vec<(Metric, f64)> {
         let (count, mut values) = (((end.events - start.events) * per_event) as f64, Vec::new());
-        if let Some(pid) = self.server() {
+        if let Some(server) = self.server() {
             let (total, parts) = end.server.since(start.server);
             values.push((Metric::time(&format!("server CPU/{what}")), total / count));
             let named = ["user", "system"].into_iter().zip(parts.into_iter().flatten());
@@ -68,9 +69,10 @@ impl Costs<'_> {
             let share = total / (end.at - start.at).as_secs_f64() / self.cpus as f64;
             values.extend(is_alone.then(|| (Metric::server_share(), share * 100.0)));
             let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
-            values.extend(memory.into_iter().zip(Usage::memory(pid).into_iter().flatten()));
+            values.extend(memory.into_iter().zip(server.memory().into_iter().flatten()));
         }
-        if self.server() != Some(std::process::id() as i32) && !self.instance.keys.has(DRIVERS) {
+        let is_embedded = self.instance.address.dialect == Dialect::Sqlite;
+        if !is_embedded && !self.instance.keys.has(DRIVERS) {
             values.push((Metric::time(&format!("client CPU/{what}")), end.client.since(start.client).0 / count));
         }
         if let Some((start, end)) = start.own.zip(end.own) {

@@ -14,9 +14,10 @@ use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL};
 use super::session::{self, Greeting};
 use super::table::Table;
 use super::{checkpoint, existing, sql, suite, variables};
-use crate::database::{Address, Connection, Dialect, Install, Launch, Network, Server};
+use crate::database::{Address, Connection, DataDirectory, Dialect, Install, Network, PrivateServer};
 use crate::facts;
 use crate::plan::Keys;
+use crate::server::Server;
 
 const FILE: &str = "sbtest.sqlite";
 /// Files that describe a table, and hold none of its rows.
@@ -25,7 +26,7 @@ const DEFINITIONS: &[&str] = &["frm", "sdi", "cfg", "isl"];
 pub struct Instance {
     pub keys: Keys,
     pub dir: PathBuf,
-    pub server: Option<Server>,
+    pub private: Option<PrivateServer>,
     pub address: Address,
     /// Absent for SQLite.
     schema: Option<String>,
@@ -90,23 +91,19 @@ impl Instance {
     ) -> Result<Self> {
         let (table, is_new) = (Table { keys, dialect: dialect(keys)? }, dir == template);
         let (mut options, mut url) = (variables::options(&table, is_new), keys.text(URL).to_owned());
-        let (mut server, mut schema, mut common, mut guard) = Default::default();
+        let (mut private, mut schema, mut common, mut guard) = Default::default();
         let address = if let Some(install) = install(keys)? {
-            let preloaded =
-                environment.iter().filter(|(name, _)| name == "LD_PRELOAD").flat_map(|(_, list)| list.split(':'));
-            let folders =
-                preloaded.filter_map(|library| Path::new(library).parent().filter(|parent| parent.is_absolute()));
-            let prefix = install.base.as_deref().or(install.server.ancestors().nth(2));
-            let needed = [template].into_iter().chain(prefix).chain(folders).map(Into::into).collect();
-            let launch = Launch::new(dir, needed, environment)?;
-            if is_new { install.initialise(&launch, &variables::initial(keys)) } else { launch.copy_from(template) }?;
+            let needed = [template].into_iter().chain(install.prefix()).map(Into::into).collect();
+            let data = DataDirectory::create(dir, needed, environment)?;
+            if is_new { install.initialise(&data, &variables::initial(keys)) } else { data.copy_from(template) }?;
             schema = Some("sbtest".into());
             let (network, more) =
-                listen.map(|address| Network::prepare(address, table.dialect, &launch)).transpose()?.unzip();
+                listen.map(|address| Network::prepare(address, table.dialect, &data)).transpose()?.unzip();
             let late = variables::take_late(&mut options, table.dialect);
             options.extend(more.into_iter().flatten());
-            let address =
-                Option::insert(&mut server, Server::start(&install, &launch, &options, progress)?).address.clone();
+            let started = PrivateServer::start(&install, &data, &options, progress)?;
+            let address = started.address.clone();
+            private = Some(started);
             if !late.is_empty() {
                 session::connect(&address, &late)?;
             }
@@ -138,11 +135,16 @@ impl Instance {
             common = options.iter().map(|(name, value)| format!("PRAGMA {name} = '{value}'")).collect();
             Address::local(Dialect::Sqlite, dir.join(FILE))
         };
-        Ok(Self { keys: keys.clone(), dir: dir.into(), server, address, schema, common, guard, url })
+        Ok(Self { keys: keys.clone(), dir: dir.into(), private, address, schema, common, guard, url })
     }
 
     pub fn table(&self) -> Table<'_> {
         Table { keys: &self.keys, dialect: self.address.dialect }
+    }
+
+    /// The server, if abperf started one.
+    pub fn server(&self) -> Option<&Server> {
+        self.private.as_ref().map(|private| &private.server)
     }
 
     pub fn is_shared(&self) -> bool {
@@ -248,8 +250,8 @@ impl Instance {
     }
 
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match (&self.server, &self.guard) {
-            (Some(server), _) => server.explain(error),
+        match (&self.private, &self.guard) {
+            (Some(private), _) => private.explain(error),
             (_, Some(guard)) => guard.explain(error),
             _ => error,
         }

@@ -306,7 +306,7 @@ impl Workload for Oltp {
         let filled =
             instance.clear().and_then(|()| if is_empty { instance.admin().map(drop) } else { instance.load(progress) });
         filled.map_err(|error| instance.explain(error))?;
-        instance.server.map_or(Ok(()), |server| server.stop())
+        instance.private.map_or(Ok(()), |private| private.server.stop())
     }
 
     fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {

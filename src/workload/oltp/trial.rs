@@ -15,7 +15,7 @@ use super::script::{Action, Script};
 use super::suite::{self, Test};
 use super::{Rate, session, status, variables};
 use crate::database::{Connection, Dialect};
-use crate::facts::{self, Inspection, ProcessView, Storage};
+use crate::facts::{self, Storage};
 use crate::observe::trial_counters;
 use crate::plan::scheduling::COUNTERS;
 use crate::protocol::Load;
@@ -171,11 +171,11 @@ impl Trial {
             // For drivers, each start takes any port that is free.
             found.facts.retain(|name, _| self.remotes.is_empty() || !name.ends_with("port"));
         }
-        if let Some(server) = &self.instance.server {
+        if let Some(server) = self.instance.server() {
             if state.is_sliced {
-                server.pin(&self.cpus)?;
+                server.processes().pin(&self.cpus)?;
             }
-            found.inspection = Some(Ok(Inspection::of_one(&ProcessView::of(server.pid)?)));
+            found.inspection = Some(Ok(server.inspect()?));
         }
         found.proofs.append(&mut state.proofs);
         Ok(found)
@@ -200,10 +200,10 @@ impl Prepared for Trial {
 
     fn begin(&self, phase: &str, pinned: Option<&[usize]>) -> Result<()> {
         // Slices cancel drift only if the variants take their turns on the same CPUs, servers too.
-        if let Some((server, cpus)) = self.instance.server.as_ref().zip(pinned) {
+        if let Some((server, cpus)) = self.instance.server().zip(pinned) {
             // Left alone, it would use idle CPUs. On its clients' it would be spared every wake-up.
             let lanes = self.lanes(phase);
-            server.pin(cpus.get(lanes..lanes * 2).unwrap_or(cpus))?;
+            server.processes().pin(cpus.get(lanes..lanes * 2).unwrap_or(cpus))?;
         }
         if self.instance.keys.is_on(COLD) {
             self.instance.drop_page_cache()?;
@@ -243,7 +243,7 @@ impl Prepared for Trial {
     }
 
     fn server(&self) -> Vec<i32> {
-        self.instance.server.iter().flat_map(|server| server.processes()).collect()
+        self.instance.server().map(|server| server.processes().pids()).unwrap_or_default()
     }
 
     fn mark(&self) {

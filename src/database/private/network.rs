@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 
 use anyhow::{Context, Result};
 
-use super::Launch;
+use super::DataDirectory;
 use crate::database::{Connection, Dialect};
 
 /// The accounts that an installation makes have no password, and must work only through the socket.
@@ -19,17 +19,17 @@ pub struct Network {
 
 impl Network {
     /// Returns the options that the server must start with too.
-    pub fn prepare(address: IpAddr, dialect: Dialect, launch: &Launch) -> Result<(Self, Vec<(String, String)>)> {
+    pub fn prepare(address: IpAddr, dialect: Dialect, data: &DataDirectory) -> Result<(Self, Vec<(String, String)>)> {
         let free = TcpListener::bind((address, 0)).and_then(|listener| listener.local_addr());
         let free = free.with_context(|| {
             format!("the server cannot listen on {address}; name this machine's address with listen")
         })?;
         let (host, port) = (address.to_string(), free.port().to_string());
         let options = if dialect == Dialect::Postgres {
-            std::fs::write(launch.data().join("pg_hba.conf"), RULES)?;
+            std::fs::write(data.path.join("pg_hba.conf"), RULES)?;
             vec![("listen_addresses", host), ("port", port)]
         } else {
-            let file = launch.data().join("init.sql");
+            let file = data.path.join("init.sql");
             std::fs::write(&file, DROP_OPEN_ACCOUNTS)?;
             std::fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
             let own = [

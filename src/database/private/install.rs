@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
 
-use super::Launch;
+use super::DataDirectory;
 use crate::database::Dialect;
 use crate::facts;
 use crate::journal::shell;
+use crate::server::Program;
 use crate::units::parse_size;
 
 const INITIALISE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -16,6 +18,7 @@ const INITIALISE_TIMEOUT: Duration = Duration::from_secs(600);
 const FOLDERS: &[&str] = &["bin", "sbin", "libexec", "scripts", "sql"];
 /// PostgreSQL shows these among its variables, and refuses to start if one is given.
 const OF_INITDB: &[&str] = &["data_checksums", "wal_segment_size", "server_encoding"];
+const GRAVE_MARKS: &[&str] = &["[ERROR]", "FATAL", "PANIC"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Product {
@@ -28,7 +31,7 @@ pub struct Install {
     product: Product,
     pub server: PathBuf,
     initialiser: PathBuf,
-    pub base: Option<PathBuf>,
+    base: Option<PathBuf>,
 }
 
 /// Distributions keep each version of PostgreSQL off the PATH.
@@ -82,9 +85,14 @@ impl Install {
         Ok(Self { product, server, initialiser, base })
     }
 
-    /// What it takes to make and run a server on a machine that has nothing.
+    /// The directory that the server is installed under.
+    pub fn prefix(&self) -> Option<&Path> {
+        self.base.as_deref().or(self.server.ancestors().nth(2))
+    }
+
+    /// The files needed to make and run a server on a machine that has nothing.
     pub fn files(&self) -> Vec<PathBuf> {
-        let prefix = self.base.as_deref().or(self.server.ancestors().nth(2)).unwrap_or("/".as_ref());
+        let prefix = self.prefix().unwrap_or("/".as_ref());
         let within = |parts: &[&str]| Vec::from_iter(parts.iter().map(|part| prefix.join(part)));
         let mut files = vec![self.server.clone(), self.initialiser.clone()];
         files.extend(["cp", "locale"].into_iter().filter_map(facts::find_program));
@@ -138,7 +146,7 @@ impl Install {
     }
 
     /// The flags that stand for those of PostgreSQL's variables that are fixed when its data directory is made.
-    fn initdb_flags(&self, launch: &Launch, options: &[(String, String)]) -> Result<Vec<String>> {
+    fn initdb_flags(&self, data: &DataDirectory, options: &[(String, String)]) -> Result<Vec<String>> {
         let mut flags = Vec::new();
         for (name, value) in options {
             match name.as_str() {
@@ -147,8 +155,8 @@ impl Install {
                 }
                 // They are on by default from version 18, which is the first to have a flag against them.
                 "data_checksums" => {
-                    let help =
-                        shell::run("initdb", launch.command(&self.initialiser)?.arg("--help"), INITIALISE_TIMEOUT)?;
+                    let mut initdb = data.launcher.command(&self.initialiser);
+                    let help = shell::run("initdb", initdb.arg("--help"), INITIALISE_TIMEOUT)?;
                     if help.contains("--no-data-checksums") {
                         flags.push("--no-data-checksums".into());
                     }
@@ -162,12 +170,12 @@ impl Install {
     }
 
     /// Makes an empty data directory. `options` are those that decide its format.
-    pub fn initialise(&self, launch: &Launch, options: &[(String, String)]) -> Result<()> {
-        let (mut command, data) = (launch.command(&self.initialiser)?, launch.data());
+    pub fn initialise(&self, data: &DataDirectory, options: &[(String, String)]) -> Result<()> {
+        let mut command = data.launcher.command(&self.initialiser);
         let is_early = |(name, _): &&(String, String)| !name.contains("rocksdb") && !name.contains("plugin");
         let flags = options.iter().filter(is_early).map(flag);
         match self.product {
-            Product::Mariadb => command.args(self.common(&data)).args(flags).args([
+            Product::Mariadb => command.args(self.common(&data.path)).args(flags).args([
                 "--auth-root-authentication-method=normal",
                 "--skip-test-db",
                 "--skip-name-resolve",
@@ -176,18 +184,28 @@ impl Install {
                 "--innodb-flush-log-at-trx-commit=0",
                 "--debug-no-sync",
             ]),
-            Product::Mysql => command.args(self.common(&data)).args(flags).arg("--initialize-insecure"),
+            Product::Mysql => command.args(self.common(&data.path)).args(flags).arg("--initialize-insecure"),
             Product::Postgres => command
                 .arg("--pgdata")
-                .arg(&data)
+                .arg(&data.path)
                 .args(["--username=abperf", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8"])
-                .args(self.initdb_flags(launch, options)?),
+                .args(self.initdb_flags(data, options)?),
         };
         shell::run(&self.initialiser.display().to_string(), &mut command, INITIALISE_TIMEOUT).map(drop)
     }
 
+    pub(super) fn program(&self, data: &Path, options: &[(String, String)]) -> Program {
+        Program {
+            path: self.server.clone(),
+            arguments: self.arguments(data, options),
+            // After SIGTERM, PostgreSQL would wait for its clients to leave.
+            stop_signal: if self.product == Product::Postgres { Signal::SIGINT } else { Signal::SIGTERM },
+            grave_marks: GRAVE_MARKS,
+        }
+    }
+
     /// A server works in its data directory, so relative paths are inside that.
-    pub(super) fn arguments(&self, data: &Path, options: &[(String, String)]) -> Vec<String> {
+    fn arguments(&self, data: &Path, options: &[(String, String)]) -> Vec<String> {
         if self.product == Product::Postgres {
             // Shared memory in /dev/shm would outlive a kill.
             let own =
