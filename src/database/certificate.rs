@@ -1,4 +1,4 @@
-//! The few parts of an X.509 certificate that rustls does not give, or of one that it does not read.
+//! Reads the parts of an X.509 certificate or key that rustls does not give, and the certificates that it refuses to read.
 
 use rustls::pki_types::{SignatureVerificationAlgorithm, UnixTime};
 
@@ -54,6 +54,18 @@ fn time(input: &mut &[u8]) -> Option<i64> {
 /// What follows `identifier` in a sequence that starts with it.
 fn value_of<'a>(mut pair: &'a [u8], identifier: &[u8]) -> Option<&'a [u8]> {
     (take(&mut pair, IDENTIFIER)? == identifier).then_some(pair)
+}
+
+/// Whether `der` is a public key with RSA's two numbers, of which the modulus has at least 512 bits.
+pub fn is_rsa_key(mut der: &[u8]) -> bool {
+    let mut modulus = || {
+        let mut key_info = take(&mut der, SEQUENCE)?;
+        take(&mut key_info, SEQUENCE)?;
+        let mut numbers = take(&mut bits(&mut key_info)?, SEQUENCE)?;
+        let modulus = take(&mut numbers, INTEGER)?;
+        take(&mut numbers, INTEGER).map(|_| modulus)
+    };
+    modulus().is_some_and(|modulus| modulus.iter().skip_while(|byte| **byte == 0).count() >= 64)
 }
 
 pub struct Certificate<'a> {

@@ -5,12 +5,15 @@
 //! written here, and not taken from a crate, for their low CPU: docs/benchmarks.md measures it beside sysbench's.
 
 mod address;
+mod buffer;
 mod certificate;
 mod mysql;
 mod postgres;
 mod private;
 mod sqlite;
 mod stream;
+#[cfg(test)]
+mod testing;
 mod tls;
 
 use std::fmt;
@@ -39,7 +42,7 @@ pub enum Argument {
 #[derive(Clone, Copy, Debug)]
 pub struct Prepared(u32);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {
     pub rows: u64,
     pub changed: u64,

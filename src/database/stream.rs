@@ -10,13 +10,11 @@ use anyhow::{Context, Result, bail, ensure};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
 
+use super::buffer::Buffer;
 use super::{Address, Endpoint, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
-/// Thousands of connections each have a buffer, so it starts small and grows only where replies are long.
-const FIRST_BUFFER: usize = 2048;
-const AMPLE_BUFFER: usize = 32 << 10;
 
 enum Socket {
     Unix(UnixStream),
@@ -26,10 +24,7 @@ enum Socket {
 
 pub struct Stream {
     socket: Socket,
-    input: Vec<u8>,
-    /// The part of `input` that is read and not yet taken.
-    start: usize,
-    end: usize,
+    pub input: Buffer,
 }
 
 fn connect_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
@@ -51,7 +46,7 @@ impl Stream {
                 connect_tcp(host, *port, timeout).with_context(|| format!("cannot connect to {host}, port {port}"))?,
             ),
         };
-        let stream = Self { socket, input: vec![0; FIRST_BUFFER], start: 0, end: 0 };
+        let stream = Self { socket, input: Buffer::new() };
         stream.set_timeout(Some(address.timeout.unwrap_or(LOGIN_TIMEOUT))).map(|()| stream)
     }
 
@@ -66,7 +61,7 @@ impl Stream {
 
     /// Starts TLS, and checks the server's certificate.
     pub fn secure(&mut self, address: &Address) -> Result<()> {
-        ensure!(self.unread().is_empty(), "the server sent data before TLS began");
+        ensure!(self.input.unread().is_empty(), "the server sent data before TLS began");
         let (Socket::Tcp(socket), Endpoint::Tcp(host, _)) = (&self.socket, &address.endpoint) else {
             bail!("TLS needs TCP")
         };
@@ -94,41 +89,25 @@ impl Stream {
         .context("cannot write to the server")
     }
 
-    /// Reads what has come, waiting if nothing has. TLS is left with nothing that a poll would miss.
+    /// Reads what has come, waiting if nothing has. It also empties the buffer of TLS, which a poll would not see.
     pub fn fill(&mut self) -> Result<()> {
         loop {
-            self.input.copy_within(self.start..self.end, 0);
-            let is_cramped = self.end == self.input.len() && (self.start == 0 || self.input.len() < AMPLE_BUFFER);
-            (self.start, self.end) = (0, self.end - self.start);
-            if is_cramped {
-                self.input.resize(self.input.len() * 4, 0);
-            }
-            let room = &mut self.input[self.end..];
+            let space = self.input.space();
             let read = match &mut self.socket {
-                Socket::Unix(socket) => socket.read(room),
-                Socket::Tcp(socket) => socket.read(room),
-                Socket::Tls(stream) => stream.read(room),
+                Socket::Unix(socket) => socket.read(space),
+                Socket::Tcp(socket) => socket.read(space),
+                Socket::Tls(stream) => stream.read(space),
             };
             match read {
                 Ok(0) => bail!("the server closed the connection"),
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("the server does not answer"),
-                read => self.end += read.context("cannot read from the server")?,
+                read => self.input.filled(read.context("cannot read from the server")?),
             }
             if !matches!(&self.socket, Socket::Tls(stream) if !stream.conn.wants_read()) {
                 return Ok(());
             }
         }
-    }
-
-    pub fn unread(&self) -> &[u8] {
-        &self.input[self.start..self.end]
-    }
-
-    /// The next `length` bytes, if they have all come.
-    pub fn take(&mut self, length: usize) -> Option<&[u8]> {
-        let end = Some(self.start + length).filter(|end| *end <= self.end)?;
-        Some(&self.input[std::mem::replace(&mut self.start, end)..end])
     }
 
     pub fn socket(&self) -> BorrowedFd<'_> {

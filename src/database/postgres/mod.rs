@@ -1,5 +1,11 @@
 //! A client for PostgreSQL.
 
+#[cfg(test)]
+mod recorded;
+mod reply;
+#[cfg(test)]
+mod tests;
+
 use std::fmt::Write;
 use std::os::fd::BorrowedFd;
 
@@ -9,11 +15,10 @@ use postgres_protocol::IsNull;
 use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::{backend, frontend};
 
+use self::reply::{PostgresParser, ReplyState};
 use super::stream::Stream;
-use super::{Address, Argument, Connection, Prepared, Refusal, Reply};
+use super::{Address, Argument, Connection, Prepared, Reply};
 
-/// A failure to serialise, a deadlock, a lock wait that timed out, and a key that another transaction has just put back.
-const CONFLICTS: [&str; 4] = ["40001", "40P01", "55P03", "23505"];
 const INT8: u32 = 20;
 const INT4: u32 = 23;
 const NO_SUCH_FUNCTION: &str = "error 42883";
@@ -27,54 +32,23 @@ pub struct Postgres {
     statements: Vec<(String, Vec<u32>)>,
     /// The process that the other end said would serve this connection.
     backend: Option<i32>,
-    is_text: bool,
-    reply: Reply,
-    refusal: Option<Refusal>,
-}
-
-fn take_message(stream: &mut Stream) -> Option<(u8, &[u8])> {
-    let [tag, length @ ..] = *stream.unread().first_chunk::<5>()?;
-    Some((tag, stream.take(1 + u32::from_be_bytes(length).max(4) as usize)?.split_at(5).1))
-}
-
-fn refusal(body: &[u8]) -> Refusal {
-    let field = |kind: u8| {
-        String::from_utf8_lossy(
-            body.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[kind])).unwrap_or_default(),
-        )
-    };
-    Refusal {
-        message: format!("error {}: {}", field(b'C'), field(b'M')),
-        is_conflict: CONFLICTS.contains(&&*field(b'C')),
-    }
-}
-
-fn text_row(body: &[u8]) -> Option<Vec<String>> {
-    let (mut row, mut rest) = (Vec::new(), body.get(2..)?);
-    while let Some((length, after)) = rest.split_first_chunk() {
-        let cell;
-        (cell, rest) = after.split_at_checked(i32::from_be_bytes(*length).max(0) as usize)?;
-        row.push(String::from_utf8_lossy(cell).into());
-    }
-    Some(row)
-}
-
-/// The rows that a command changed, from a tag such as `INSERT 0 1`.
-fn changed(tag: &[u8]) -> Option<u64> {
-    let tag = str::from_utf8(tag).ok()?.trim_end_matches('\0');
-    let is_write = ["INSERT", "UPDATE", "DELETE", "MERGE"].iter().any(|verb| tag.starts_with(verb));
-    tag.rsplit(' ').next().filter(|_| is_write)?.parse().ok()
+    parser: PostgresParser,
 }
 
 impl Postgres {
     pub fn connect(address: &Address) -> Result<Self> {
-        let (output, statements, backend, is_text, reply, refusal) = Default::default();
-        let mut this = Self { stream: Stream::connect(address)?, output, statements, backend, is_text, reply, refusal };
+        let mut this = Self {
+            stream: Stream::connect(address)?,
+            output: BytesMut::new(),
+            statements: Vec::new(),
+            backend: None,
+            parser: PostgresParser::default(),
+        };
         if address.wants_tls {
             frontend::ssl_request(&mut this.output);
             this.flush()?;
             this.stream.fill()?;
-            ensure!(this.stream.take(1) == Some(b"S"), "the server does not offer TLS");
+            ensure!(this.stream.input.take(1) == Some(b"S"), "the server does not offer TLS");
             this.stream.secure(address)?;
         }
         let database = address.database.as_deref().unwrap_or(&address.user);
@@ -131,8 +105,8 @@ impl Postgres {
     /// The next message, while logging in.
     fn message(&mut self) -> Result<(u8, Vec<u8>)> {
         loop {
-            match take_message(&mut self.stream) {
-                Some((b'E', body)) => return Err(refusal(body).into()),
+            match reply::take_message(&mut self.stream.input).context("it is not a PostgreSQL server")? {
+                Some((b'E', body)) => return Err(reply::refusal(body).into()),
                 Some((tag, body)) => return Ok((tag, body.into())),
                 None => self.stream.fill()?,
             }
@@ -147,6 +121,15 @@ impl Postgres {
         self.wait()?;
         self.statements.push((name, types));
         Ok(Prepared(self.statements.len() as u32 - 1))
+    }
+
+    fn refuse_copy(&mut self) -> Result<()> {
+        frontend::copy_fail("abperf has no rows to send", &mut self.output)?;
+        // While it waited for rows, the server ignored the Sync that followed a prepared statement.
+        if !self.parser.is_text {
+            frontend::sync(&mut self.output);
+        }
+        self.flush()
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -196,47 +179,25 @@ impl Connection for Postgres {
             .map_err(|_| anyhow!("a statement's arguments are too long"))?;
         frontend::execute("", 0, &mut self.output)?;
         frontend::sync(&mut self.output);
-        self.is_text = false;
+        self.parser.is_text = false;
         self.flush()
     }
 
     fn send_text(&mut self, sql: &str) -> Result<()> {
         frontend::query(sql, &mut self.output)?;
-        self.is_text = true;
+        self.parser.is_text = true;
         self.flush()
     }
 
     fn receive(&mut self) -> Result<Option<Reply>> {
-        if let Err(error) = self.stream.fill() {
-            // A server that ends a session says why first.
-            return Err(self.refusal.take().map_or(error, |refusal| anyhow!(refusal.message)));
-        }
-        while let Some((tag, body)) = take_message(&mut self.stream) {
-            match tag {
-                b'D' => {
-                    self.reply.rows += 1;
-                    self.reply
-                        .cells
-                        .extend(self.is_text.then(|| text_row(body).context("a row is cut short")).transpose()?);
-                }
-                b'C' => self.reply.changed += changed(body).unwrap_or(0),
-                b'E' => self.refusal = Some(refusal(body)),
-                b'G' => {
-                    frontend::copy_fail("abperf has no rows to send", &mut self.output)?;
-                    // While it waited for rows, the server ignored the Sync that followed a prepared statement.
-                    if !self.is_text {
-                        frontend::sync(&mut self.output);
-                    }
-                    self.flush()?;
-                }
-                b'Z' => {
-                    let reply = Reply { in_transaction: body != b"I", ..std::mem::take(&mut self.reply) };
-                    return self.refusal.take().map_or(Ok(Some(reply)), |refusal| Err(refusal.into()));
-                }
-                _ => {}
+        self.stream.fill().map_err(|error| self.parser.explain_loss(error))?;
+        loop {
+            match self.parser.parse(&mut self.stream.input)? {
+                ReplyState::Incomplete => return Ok(None),
+                ReplyState::WantsRows => self.refuse_copy()?,
+                ReplyState::Complete(reply) => return Ok(Some(reply)),
             }
         }
-        Ok(None)
     }
 
     /// A pooler has no one process to name at login, so it makes a number up.
