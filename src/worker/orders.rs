@@ -34,7 +34,7 @@ pub struct TrialSpec {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum TrialOrder {
     Load,
     Prepare,
     /// Starts a phase's lanes. The trial's lanes take `cpus` in order, if they are pinned.
@@ -58,7 +58,7 @@ pub struct TurnOrder {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Answer {
+pub enum TrialAnswer {
     /// The process is still loading or preparing, and is making progress.
     Busy,
     Done,

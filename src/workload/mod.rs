@@ -35,7 +35,7 @@ static ALL: &[&dyn Workload] = &[
     &fileio::FileIo,
     &metadata::Metadata,
     &syscall::Syscall,
-    &command::Command,
+    &command::CommandWorkload,
     &fio::Fio,
     &io500::Io500,
     &oltp::Oltp,

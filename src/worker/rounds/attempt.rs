@@ -4,14 +4,14 @@
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::Context;
-use super::running::{Ended, Running};
+use super::RoundContext;
+use super::running::{EndedPhase, RunningTrial};
 use super::settle::settle;
-use super::templates::Template;
+use super::templates::TemplateDirectory;
 use crate::facts::ProcessView;
 use crate::journal::{self, ScratchDirectory};
 use crate::observe::Scope;
@@ -21,15 +21,15 @@ use crate::setting::AppliedSettings;
 use crate::worker::Worker;
 
 pub struct Attempt<'a> {
-    running: Option<Running<'a>>,
+    running: Option<RunningTrial<'a>>,
     directory: Option<Rc<ScratchDirectory>>,
     elsewhere: Vec<ScratchDirectory>,
     /// The template is held here only if it cannot be kept for later trials.
-    template: Option<Template>,
+    template: Option<TemplateDirectory>,
     settings: AppliedSettings<'a>,
-    context: &'a Context<'a>,
+    context: &'a RoundContext<'a>,
     /// Whether preparing the trial wrote anything, which must settle before it is measured.
-    wrote_ahead: bool,
+    wrote_in_preparing: bool,
     proofs: Vec<String>,
     /// The facts that only the workload knows.
     facts: Facts,
@@ -38,7 +38,7 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     /// Applies and proves the variant's settings, and starts and prepares its processes.
-    pub fn start(context: &'a Context<'a>, variant: usize, worker: &mut Worker) -> Self {
+    pub fn start(context: &'a RoundContext<'a>, variant: usize, worker: &mut Worker) -> Self {
         let trial = Trial {
             variant,
             host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
@@ -48,10 +48,20 @@ impl<'a> Attempt<'a> {
         };
         let (surveyed, site) = (context.surveyed, &context.surveyed.sites[variant]);
         let settings = AppliedSettings::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
-        let wrote_ahead = settings.has_hooks();
+        let wrote_in_preparing = settings.has_hooks();
         let (running, directory, elsewhere, template, proofs, facts) = Default::default();
-        let mut attempt =
-            Self { running, directory, elsewhere, template, settings, context, wrote_ahead, proofs, facts, trial };
+        let mut attempt = Self {
+            running,
+            directory,
+            elsewhere,
+            template,
+            settings,
+            context,
+            wrote_in_preparing,
+            proofs,
+            facts,
+            trial,
+        };
         let reserved = worker.templates.reserve(site, &mut worker.resources.scratch);
         let applied = reserved
             .and_then(|()| attempt.settings.apply(&mut worker.resources))
@@ -85,14 +95,14 @@ impl<'a> Attempt<'a> {
         if is_new && !self.settings.owns_filesystem() {
             self.directory = Some(Rc::new(directory_in(dir)?));
         }
-        self.wrote_ahead |= is_new || self.settings.owns_filesystem();
+        self.wrote_in_preparing |= is_new || self.settings.owns_filesystem();
 
         let dir = self.directory.as_ref().map_or(dir.as_path(), |directory| directory.path());
         let site = &surveyed.sites[variant];
         self.template = worker.templates.take(site, &worker.resources.scratch)?;
         let template = self.template.as_ref().map(|template| template.directory.path());
         let running =
-            self.running.insert(Running::start(self.context, variant, &self.settings, dir, elsewhere, template)?);
+            self.running.insert(RunningTrial::start(self.context, variant, &self.settings, dir, elsewhere, template)?);
         if let Some(template) = self.template.as_mut().filter(|template| !template.is_loaded) {
             let remains = surveyed.workload.remains(self.settings.keys, template.directory.path());
             template.remains = remains.map(|change| worker.resources.scratch.journal().record(change)).transpose()?;
@@ -121,7 +131,8 @@ impl<'a> Attempt<'a> {
     }
 
     fn prove_children(&self) -> Result<Vec<String>> {
-        let children = self.running.iter().flat_map(Running::children).filter(|_| self.settings.launch.is_special());
+        let children =
+            self.running.iter().flat_map(RunningTrial::children).filter(|_| self.settings.launch.is_special());
         let prove = |pid| match self.delegates() {
             true => self.settings.prove_starter(&ProcessView::of(pid)?),
             false => self.settings.prove_process(&ProcessView::of(pid)?),
@@ -129,7 +140,7 @@ impl<'a> Attempt<'a> {
         Ok(children.map(prove).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    pub fn step<T>(&mut self, step: impl FnOnce(&mut Running) -> Result<T>) -> Option<T> {
+    pub fn step<T>(&mut self, step: impl FnOnce(&mut RunningTrial) -> Result<T>) -> Option<T> {
         step(self.running.as_mut()?).map_err(|error| self.fail(&error)).ok()
     }
 
@@ -138,15 +149,15 @@ impl<'a> Attempt<'a> {
         self.trial.invalid.get_or_insert_with(|| format!("{error:#}"));
     }
 
-    pub fn settle_ahead(&mut self, notes: &mut Vec<String>) {
+    pub fn settle_before(&mut self, notes: &mut Vec<String>) {
         let storage = self.settings.storage.clone();
-        if self.wrote_ahead && !storage.in_memory() {
+        if self.wrote_in_preparing && !storage.in_memory() {
             self.step(|_| settle(&storage, notes));
         }
     }
 
     pub fn end_phase(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
-        let Some(Ended { measured, fault, found }) = self.step(|running| running.end()) else { return };
+        let Some(EndedPhase { measured, fault, found }) = self.step(|running| running.end()) else { return };
         self.trial.phases.extend(measured);
         self.trial.output = found.output;
         self.facts.extend(found.facts);
@@ -190,18 +201,18 @@ impl<'a> Attempt<'a> {
 
     /// Proves the settings again, takes the facts, and ends the trial's processes.
     pub fn close(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
-        let whose = (self.context.plan.point, self.trial.variant);
-        if let Some(trial_process) = self.running.iter().flat_map(Running::children).next() {
+        let point_and_variant = (self.context.plan.point, self.trial.variant);
+        if let Some(trial_process) = self.running.iter().flat_map(RunningTrial::children).next() {
             let mut close = || {
                 let proofs = [self.settings.prove(), self.prove_children()].into_iter().collect::<Result<Vec<_>>>();
                 self.proofs.extend(proofs.context("at the end of the trial")?.concat());
-                let is_unseen = self.delegates() && !worker.fact_collector.inspections.contains_key(&whose);
+                let is_unseen = self.delegates() && !worker.fact_collector.inspections.contains_key(&point_and_variant);
                 if is_unseen && !self.settings.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
                 }
                 if self.context.plan.profile_kind.is_none() {
                     self.trial.facts = worker.fact_collector.take(
-                        whose,
+                        point_and_variant,
                         &self.settings,
                         trial_process,
                         self.delegates(),
@@ -211,7 +222,7 @@ impl<'a> Attempt<'a> {
                 Ok(())
             };
             match close() {
-                Ok(()) => outcome.proofs.extend(self.proofs.drain(..).map(|proof| (whose.1, proof))),
+                Ok(()) => outcome.proofs.extend(self.proofs.drain(..).map(|proof| (point_and_variant.1, proof))),
                 Err(error) => self.fail(&error),
             }
         }
@@ -221,14 +232,14 @@ impl<'a> Attempt<'a> {
     /// Waits for the trial's writes to finish, and runs the user's teardown. After an error the machine's state is
     /// unknown, so nothing more can be measured.
     pub fn tear_down(&mut self, notes: &mut Vec<String>) -> Result<()> {
-        if let Err(error) = self.settle_behind(notes) {
+        if let Err(error) = self.settle_after(notes) {
             self.fail(&error);
         }
         self.context.surveyed.workload.conclude(&mut self.trial.phases);
         self.settings.tear_down()
     }
 
-    fn settle_behind(&mut self, notes: &mut Vec<String>) -> Result<()> {
+    fn settle_after(&mut self, notes: &mut Vec<String>) -> Result<()> {
         let (storage, runs_command) = (&self.settings.storage, self.runs_command());
         // Of a built-in workload's phases, only the last can have left writes behind. Any phase of a tool can have.
         let tool_wrote = runs_command && self.trial.phases.iter().any(|phase| phase.wrote);

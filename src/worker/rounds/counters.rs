@@ -9,7 +9,7 @@ use super::trial_processes::TrialProcesses;
 use crate::observe::trial_counters;
 use crate::record::{Counters, LANES, OPERATIONS, SECONDS};
 use crate::setting::AppliedSettings;
-use crate::worker::orders::{Answer, Order};
+use crate::worker::orders::{TrialAnswer, TrialOrder};
 
 pub struct CounterReader {
     pub disk: Option<PathBuf>,
@@ -36,8 +36,8 @@ impl CounterReader {
 
     fn of_processes(&mut self, trial_processes: &mut TrialProcesses) -> Result<Counters> {
         let mut each = Vec::new();
-        for answer in trial_processes.all(&Order::Count, Duration::ZERO)? {
-            if let Answer::Counted { counters, server } = answer {
+        for answer in trial_processes.all(&TrialOrder::Count, Duration::ZERO)? {
+            if let TrialAnswer::Counted { counters, server } = answer {
                 each.push(counters);
                 self.server = self.server.or(server);
             }

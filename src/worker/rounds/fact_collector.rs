@@ -13,21 +13,21 @@ use crate::setting::AppliedSettings;
 const EVERY: Duration = Duration::from_secs(2);
 
 /// The indexes of a point and of a variant.
-pub type Whose = (usize, usize);
+pub type PointAndVariant = (usize, usize);
 
 pub struct FactCollector {
     pub log: KernelLog,
     machine: Facts,
     hashes: Hashes,
-    told: HashMap<Whose, (Instant, OwnFacts)>,
+    last_sent: HashMap<PointAndVariant, (Instant, OwnFacts)>,
     /// The programs that each command was seen to run, in its one traced run.
-    pub inspections: HashMap<Whose, Inspection>,
+    pub inspections: HashMap<PointAndVariant, Inspection>,
 }
 
 impl FactCollector {
     pub fn new() -> Self {
-        let (machine, hashes, told, inspections) = Default::default();
-        Self { log: KernelLog::open(), machine, hashes, told, inspections }
+        let (machine, hashes, last_sent, inspections) = Default::default();
+        Self { log: KernelLog::open(), machine, hashes, last_sent, inspections }
     }
 
     fn machine_now(&self) -> Facts {
@@ -46,20 +46,20 @@ impl FactCollector {
     /// a server. `found` are the workload's own facts.
     pub fn take(
         &mut self,
-        whose: Whose,
+        point_and_variant: PointAndVariant,
         settings: &AppliedSettings,
         trial_process: i32,
         delegates: bool,
         found: &Facts,
     ) -> Result<Option<OwnFacts>> {
-        if self.told.get(&whose).is_some_and(|(when, _)| when.elapsed() < EVERY) {
+        if self.last_sent.get(&point_and_variant).is_some_and(|(when, _)| when.elapsed() < EVERY) {
             return Ok(None);
         }
         let trial_process = ProcessView::of(trial_process)?;
         let mut facts = self.machine_now();
         facts.extend(trial_process.placement());
         let inspection = match delegates {
-            true => self.inspections.get(&whose).cloned().unwrap_or_default(),
+            true => self.inspections.get(&point_and_variant).cloned().unwrap_or_default(),
             false => Inspection::of_one(&trial_process),
         };
         facts.extend(settings.facts(inspection.principals.first().unwrap_or(&ProcessView::default()))?);
@@ -69,7 +69,7 @@ impl FactCollector {
         let gone = self.machine.keys().filter(|name| !facts.contains_key(*name)).map(|name| (name.clone(), None));
         let changed = facts.iter().filter(|(name, value)| self.machine.get(*name) != Some(value));
         let own: OwnFacts = changed.map(|(name, value)| (name.clone(), Some(value.clone()))).chain(gone).collect();
-        let before = self.told.insert(whose, (Instant::now(), own.clone()));
+        let before = self.last_sent.insert(point_and_variant, (Instant::now(), own.clone()));
         Ok(before.is_none_or(|(_, before)| before != own).then_some(own))
     }
 }

@@ -29,7 +29,7 @@ use crate::journal::processes;
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Turn};
 use crate::workload::Clock;
 
-pub struct Context<'a> {
+pub struct RoundContext<'a> {
     pub surveyed: &'a Surveyed,
     pub plan: &'a RoundPlan,
     pub destroy: Vec<String>,
@@ -43,7 +43,8 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
     let profiler = plan
         .profile_kind
         .map(|profile_kind| RefCell::new(Profiler::open(profile_kind, with_io, Rc::clone(&worker.symbols))));
-    let context = Context { surveyed, plan, destroy: worker.resources.destroy.clone(), clock: worker.clock, profiler };
+    let context =
+        RoundContext { surveyed, plan, destroy: worker.resources.destroy.clone(), clock: worker.clock, profiler };
     let (before, mut outcome) = (Activity::now(with_io), Outcome::default());
     // The scheduler has just found this process a CPU, which makes it a good guess at an idle one.
     let here = nix::sched::sched_getcpu()?;
@@ -57,7 +58,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
         Method::Whole { warmup, limit } => {
             for &variant in &plan.order {
                 let mut attempt = Attempt::start(&context, variant, worker);
-                attempt.settle_ahead(&mut outcome.notes);
+                attempt.settle_before(&mut outcome.notes);
                 for phase in &surveyed.steps {
                     attempt.step(|running| running.begin(phase, &cpus(variant), false));
                     attempt.step(|running| running.whole(*warmup, *limit));
@@ -69,7 +70,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result
         Method::Sliced { turns } => {
             let mut attempts: Vec<_> =
                 plan.order.iter().map(|&variant| Attempt::start(&context, variant, worker)).collect();
-            attempts.iter_mut().for_each(|attempt| attempt.settle_ahead(&mut outcome.notes));
+            attempts.iter_mut().for_each(|attempt| attempt.settle_before(&mut outcome.notes));
             // Handing over on the lanes' own CPU leaves it no time to go idle and slow down.
             let (cpus, pinned) = (cpus(0), Pinned::to(cpus(0)[0]).ok());
             for phase in &surveyed.steps {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::Context;
+use super::RoundContext;
 use super::counters::{self, CounterReader, Work};
 use super::profiler::Profiler;
 use super::trial_processes::TrialProcesses;
@@ -15,12 +15,12 @@ use crate::protocol::{Limit, Tally};
 use crate::record::{Latency, Measured};
 use crate::setting::AppliedSettings;
 use crate::units::{Metric, Statistic};
-use crate::worker::orders::{Answer, Order, TrialSpec, TurnOrder};
+use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec, TurnOrder};
 use crate::worker::survey::Site;
 use crate::workload::{Clock, Findings, Stretch, Workload};
 
 /// A trial whose processes are up.
-pub struct Running<'a> {
+pub struct RunningTrial<'a> {
     trial_processes: TrialProcesses,
     workload: &'a dyn Workload,
     site: &'a Site,
@@ -40,7 +40,7 @@ pub struct Running<'a> {
 }
 
 /// The results of one phase.
-pub struct Ended {
+pub struct EndedPhase {
     /// There is one measurement, unless a tool reported several.
     pub measured: Vec<Measured>,
     /// Why the work was not really done.
@@ -48,10 +48,10 @@ pub struct Ended {
     pub found: Findings,
 }
 
-impl<'a> Running<'a> {
+impl<'a> RunningTrial<'a> {
     /// Starts the trial's processes, to work in `dir`.
     pub fn start(
-        context: &'a Context<'a>,
+        context: &'a RoundContext<'a>,
         variant: usize,
         settings: &AppliedSettings,
         dir: &Path,
@@ -116,18 +116,18 @@ impl<'a> Running<'a> {
     }
 
     pub fn load(&mut self) -> Result<()> {
-        self.trial_processes.first(&Order::Load).map(drop)
+        self.trial_processes.first(&TrialOrder::Load).map(drop)
     }
 
     pub fn prepare(&mut self) -> Result<()> {
-        self.trial_processes.all(&Order::Prepare, Duration::ZERO).map(drop)
+        self.trial_processes.all(&TrialOrder::Prepare, Duration::ZERO).map(drop)
     }
 
     pub fn begin(&mut self, phase: &str, cpus: &[usize], pinned: bool) -> Result<()> {
         (self.tally, self.bytes, self.final_sync) = (Tally::default(), 0, None);
         self.throughput = self.workload.throughput(phase);
         self.trial_processes
-            .all(&Order::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO)
+            .all(&TrialOrder::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO)
             .map(drop)
     }
 
@@ -138,7 +138,7 @@ impl<'a> Running<'a> {
         if self.counts {
             self.counter_reader.start(&mut self.trial_processes, is_alone)?;
         }
-        self.trial_processes.first(&Order::Mark)?;
+        self.trial_processes.first(&TrialOrder::Mark)?;
         self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().start(&self.counter_reader))
     }
 
@@ -155,7 +155,7 @@ impl<'a> Running<'a> {
     pub fn whole(&mut self, warmup: Duration, limit: Limit) -> Result<()> {
         if !warmup.is_zero() {
             self.turn(warmup, Limit::Time(Duration::ZERO))?;
-            self.trial_processes.first(&Order::Flush)?;
+            self.trial_processes.first(&TrialOrder::Flush)?;
         }
         self.mark(true)?;
         let lanes = self.turn(Duration::ZERO, limit)?;
@@ -169,11 +169,12 @@ impl<'a> Running<'a> {
             Limit::Time(time) | Limit::Paused { time, .. } => head + time,
             Limit::Runs(_) => head,
         };
-        let answers =
-            self.trial_processes.all(&Order::Turn(TurnOrder { start: self.clock.now(), head, limit }), expected)?;
+        let answers = self
+            .trial_processes
+            .all(&TrialOrder::Turn(TurnOrder { start: self.clock.now(), head, limit }), expected)?;
         Ok(answers
             .into_iter()
-            .flat_map(|answer| if let Answer::Turned(lanes) = answer { lanes } else { Vec::new() })
+            .flat_map(|answer| if let TrialAnswer::Turned(lanes) = answer { lanes } else { Vec::new() })
             .collect())
     }
 
@@ -191,8 +192,8 @@ impl<'a> Running<'a> {
     }
 
     /// Ends the phase. The final sync counts: without it, a write is only a promise.
-    pub fn end(&mut self) -> Result<Ended> {
-        if let [Answer::Flushed(Some(seconds))] = self.trial_processes.first(&Order::Flush)?[..] {
+    pub fn end(&mut self) -> Result<EndedPhase> {
+        if let [TrialAnswer::Flushed(Some(seconds))] = self.trial_processes.first(&TrialOrder::Flush)?[..] {
             self.tally.seconds += seconds;
             self.final_sync = Some(seconds);
         }
@@ -208,8 +209,8 @@ impl<'a> Running<'a> {
             })
             .transpose()?;
         let (mut latencies, mut fault, mut found) = (Vec::new(), None, Findings::default());
-        for answer in self.trial_processes.all(&Order::End, Duration::ZERO)? {
-            let Answer::Ended { lanes, found: own, verified } = answer else { continue };
+        for answer in self.trial_processes.all(&TrialOrder::End, Duration::ZERO)? {
+            let TrialAnswer::Ended { lanes, found: own, verified } = answer else { continue };
             found.merge(*own);
             match verified {
                 Ok(proofs) => found.proofs.extend(proofs),
@@ -244,7 +245,7 @@ impl<'a> Running<'a> {
             own.seconds = if own.seconds > 0.0 { own.seconds } else { share };
             own.wrote |= wrote;
         }
-        Ok(Ended { measured, fault, found })
+        Ok(EndedPhase { measured, fault, found })
     }
 
     fn rates(&self, latencies: &[(String, Latency)]) -> Vec<(Metric, f64)> {

@@ -16,7 +16,7 @@ use crate::journal::processes;
 use crate::protocol;
 use crate::setting::Launch;
 use crate::worker::TRIAL_ROLE;
-use crate::worker::orders::{Answer, Order, TrialSpec};
+use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec};
 
 struct TrialProcess {
     process: Child,
@@ -73,16 +73,16 @@ impl TrialProcesses {
     }
 
     /// Gives every process an order that should take `expected`, and returns their answers.
-    pub fn all(&mut self, order: &Order, expected: Duration) -> Result<Vec<Answer>> {
+    pub fn all(&mut self, order: &TrialOrder, expected: Duration) -> Result<Vec<TrialAnswer>> {
         self.some(self.children.len(), order, expected)
     }
 
     /// Gives an order to the first process only.
-    pub fn first(&mut self, order: &Order) -> Result<Vec<Answer>> {
+    pub fn first(&mut self, order: &TrialOrder) -> Result<Vec<TrialAnswer>> {
         self.some(1, order, Duration::ZERO)
     }
 
-    fn some(&mut self, count: usize, order: &Order, expected: Duration) -> Result<Vec<Answer>> {
+    fn some(&mut self, count: usize, order: &TrialOrder, expected: Duration) -> Result<Vec<TrialAnswer>> {
         let children = &mut self.children[..count];
         // The first process gets its order last. In a sliced round it shares the worker's CPU, and may take that over
         // at once.
@@ -94,15 +94,15 @@ impl TrialProcesses {
 }
 
 impl TrialProcess {
-    fn answer(&mut self, expected: Duration, timeout: Duration) -> Result<Answer> {
+    fn answer(&mut self, expected: Duration, timeout: Duration) -> Result<TrialAnswer> {
         if self.read_timeout != expected + timeout {
             self.read_timeout = expected + timeout;
             self.socket.set_read_timeout(Some(self.read_timeout))?;
         }
         loop {
             match self.reap_until_answer().and_then(|()| protocol::receive(&mut self.socket)) {
-                Ok(Answer::Busy) => {}
-                Ok(Answer::Failed(reason)) => bail!(reason),
+                Ok(TrialAnswer::Busy) => {}
+                Ok(TrialAnswer::Failed(reason)) => bail!(reason),
                 Ok(answer) => return Ok(answer),
                 Err(error) => return Err(self.explain(&error, timeout)),
             }

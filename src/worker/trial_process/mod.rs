@@ -14,7 +14,7 @@ use nix::sys::signal::Signal;
 pub use self::threads::Pinned;
 
 use self::threads::LaneCpus;
-use super::orders::{Answer, Order, TrialSpec};
+use super::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::journal::processes;
 use crate::observe::trial_counters::{self, Hardware};
 use crate::protocol;
@@ -26,28 +26,28 @@ const BUSY_EVERY: Duration = Duration::from_millis(100);
 pub fn serve() -> Result<()> {
     processes::name_self(c"abperf-trial");
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    let link = Link(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    if let Err(error) = obey(&link) {
+    let socket = WorkerSocket(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    if let Err(error) = follow_orders(&socket) {
         // If the worker has gone, that was the error, and there is nobody to tell.
-        let _ = link.answer(&Answer::Failed(format!("{error:#}")));
+        let _ = socket.answer(&TrialAnswer::Failed(format!("{error:#}")));
     }
     Ok(())
 }
 
-struct Link(UnixStream);
+struct WorkerSocket(UnixStream);
 
-impl Link {
-    fn order(&self) -> io::Result<Order> {
+impl WorkerSocket {
+    fn order(&self) -> io::Result<TrialOrder> {
         protocol::receive(&mut &self.0)
     }
 
-    fn answer(&self, answer: &Answer) -> io::Result<()> {
+    fn answer(&self, answer: &TrialAnswer) -> io::Result<()> {
         protocol::send(&mut &self.0, answer)
     }
 }
 
-fn obey(link: &Link) -> Result<()> {
-    let spec: TrialSpec = protocol::receive(&mut &link.0)?;
+fn follow_orders(socket: &WorkerSocket) -> Result<()> {
+    let spec: TrialSpec = protocol::receive(&mut &socket.0)?;
     let workload = workload::named(&spec.workload)?;
     let (keys, dir) = (&spec.keys, Path::new(&spec.dir));
     let template = spec.template.as_ref().map(Path::new);
@@ -55,14 +55,16 @@ fn obey(link: &Link) -> Result<()> {
     let mut progress = || {
         if told.elapsed() > BUSY_EVERY {
             told = Instant::now();
-            let _ = link.answer(&Answer::Busy);
+            let _ = socket.answer(&TrialAnswer::Busy);
         }
     };
     let (mut prepared, mut hardware) = (None, spec.counts_hardware.then(Hardware::open).unwrap_or_default());
     loop {
-        let answer = match (link.order()?, &prepared) {
-            (Order::Load, _) => workload.load(keys, template.unwrap_or(dir), &mut progress).map(|()| Answer::Done)?,
-            (Order::Prepare, _) => {
+        let answer = match (socket.order()?, &prepared) {
+            (TrialOrder::Load, _) => {
+                workload.load(keys, template.unwrap_or(dir), &mut progress).map(|()| TrialAnswer::Done)?
+            }
+            (TrialOrder::Prepare, _) => {
                 let context = TrialContext {
                     keys,
                     destroy: &spec.destroy,
@@ -79,56 +81,60 @@ fn obey(link: &Link) -> Result<()> {
                     leaves_server: spec.leaves_server,
                 };
                 prepared = Some(workload.prepare(&context, &mut progress)?);
-                Answer::Done
+                TrialAnswer::Done
             }
-            (Order::Begin { phase, cpus, pinned }, Some(prepared)) => {
+            (TrialOrder::Begin { phase, cpus, pinned }, Some(prepared)) => {
                 let pinned = pinned || prepared.is_pinned(&phase);
                 let placement = LaneCpus { cpus: pinned.then_some(cpus), first: spec.process * prepared.lanes(&phase) };
-                run_phase(link, &spec, prepared.as_ref(), &phase, &placement, &mut hardware)?
+                run_phase(socket, &spec, prepared.as_ref(), &phase, &placement, &mut hardware)?
             }
             _ => bail!("an order came out of turn"),
         };
-        link.answer(&answer)?;
+        socket.answer(&answer)?;
     }
 }
 
 fn run_phase(
-    link: &Link,
+    socket: &WorkerSocket,
     spec: &TrialSpec,
     prepared: &dyn Prepared,
     phase: &str,
     placement: &LaneCpus,
     hardware: &mut Hardware,
-) -> Result<Answer> {
+) -> Result<TrialAnswer> {
     prepared.begin(phase, placement.cpus.as_deref())?;
     let results = threads::run(prepared, phase, spec.clock, placement, |lane_threads| {
-        link.answer(&Answer::Done)?;
+        socket.answer(&TrialAnswer::Done)?;
         loop {
-            let answer = match link.order()? {
-                Order::Count => {
+            let answer = match socket.order()? {
+                TrialOrder::Count => {
                     let server = prepared.server();
                     let counters = trial_counters::sum([
                         trial_counters::of_server(&server),
                         trial_counters::of_self(spec.runs_commands),
                         hardware.read(),
                     ]);
-                    Answer::Counted { counters, server: server.first().copied() }
+                    TrialAnswer::Counted { counters, server: server.first().copied() }
                 }
-                Order::Mark => {
+                TrialOrder::Mark => {
                     prepared.mark();
-                    Answer::Done
+                    TrialAnswer::Done
                 }
-                Order::Turn(turn) => Answer::Turned(lane_threads.turn(turn)?),
-                Order::Flush => {
+                TrialOrder::Turn(turn) => TrialAnswer::Turned(lane_threads.turn(turn)?),
+                TrialOrder::Flush => {
                     let started = Instant::now();
-                    Answer::Flushed(prepared.flush(phase)?.then(|| started.elapsed().as_secs_f64()))
+                    TrialAnswer::Flushed(prepared.flush(phase)?.then(|| started.elapsed().as_secs_f64()))
                 }
-                Order::End => return Ok(()),
+                TrialOrder::End => return Ok(()),
                 _ => bail!("an order came out of turn"),
             };
-            link.answer(&answer)?;
+            socket.answer(&answer)?;
         }
     })?;
     let found = Box::new(prepared.findings(phase)?);
-    Ok(Answer::Ended { lanes: results, found, verified: prepared.verify(phase).map_err(|error| format!("{error:#}")) })
+    Ok(TrialAnswer::Ended {
+        lanes: results,
+        found,
+        verified: prepared.verify(phase).map_err(|error| format!("{error:#}")),
+    })
 }

@@ -21,7 +21,7 @@ const TAIL_SHARE: f64 = 0.1;
 const LOOKS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Left {
+pub enum Leftovers {
     /// No process was left, or those that were soon ended.
     Nothing,
     Server,
@@ -60,7 +60,7 @@ fn is_busy(pid: i32) -> bool {
 
 /// Lets the processes run on, to see whether they are work or servers. The shell ran for `wall`. `wait` must sleep for
 /// the given time, or until a child ends.
-pub fn watch(wall: Duration, mut wait: impl FnMut(Duration) -> Result<()>) -> Result<Left> {
+pub fn watch(wall: Duration, mut wait: impl FnMut(Duration) -> Result<()>) -> Result<Leftovers> {
     let began = Instant::now();
     let mut looks = Vec::new();
     let mut worked = Duration::ZERO;
@@ -72,14 +72,14 @@ pub fn watch(wall: Duration, mut wait: impl FnMut(Duration) -> Result<()>) -> Re
         }
         if !remains {
             let matters = worked > wall.mul_f64(TAIL_SHARE).max(LEAST_TAIL);
-            return Ok(if matters { Left::Work(worked) } else { Left::Nothing });
+            return Ok(if matters { Leftovers::Work(worked) } else { Leftovers::Nothing });
         }
         let attached = attached();
         if attached.is_empty() {
-            return Ok(Left::Server);
+            return Ok(Leftovers::Server);
         }
         looks.push(attached.into_iter().any(is_busy));
     }
     let busy = looks.iter().rev().take(LOOKS).filter(|is_busy| **is_busy).count();
-    Ok(if busy >= LOOKS - 1 { Left::Work(PATIENCE) } else { Left::Server })
+    Ok(if busy >= LOOKS - 1 { Leftovers::Work(PATIENCE) } else { Leftovers::Server })
 }

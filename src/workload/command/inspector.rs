@@ -29,7 +29,7 @@ pub struct Inspector {
     /// The shell that abperf started, unless it has become another program.
     first_shell: Option<ProcessView>,
     named: BTreeMap<PathBuf, (i64, i64)>,
-    hindered: Option<String>,
+    interference: Option<String>,
 }
 
 fn changed_at(file: &Path) -> Option<(i64, i64)> {
@@ -82,11 +82,11 @@ impl Inspector {
 
     fn starting(&mut self, process: Pid) {
         let Ok(mut view) = ProcessView::of(process.as_raw()) else {
-            self.hindered = Some("one of its programs cannot be read".into());
+            self.interference = Some("one of its programs cannot be read".into());
             return;
         };
         if Path::new(&view.program).metadata().is_ok_and(|file| file.mode() & 0o6000 != 0) {
-            self.hindered = Some(format!("{} loses its privileges when it is traced", view.name()));
+            self.interference = Some(format!("{} loses its privileges when it is traced", view.name()));
         }
         let dir = PathBuf::from(std::mem::take(&mut view.dir));
         std::mem::take(&mut view.arguments).iter().skip(1).for_each(|word| self.note_files(&dir, word));
@@ -106,7 +106,7 @@ impl Inspector {
             let view = ProcessView { code: end.code, cgroups: end.cgroups, ..start };
             let names = || view.code.iter().filter_map(|file| file.rsplit('/').next()?.split('.').next());
             if let Some(tracer) = names().find(|name| TRACERS.contains(name)) {
-                self.hindered = Some(format!("{tracer} does not work when it is traced"));
+                self.interference = Some(format!("{tracer} does not work when it is traced"));
             }
             match self.shell == Some(thread) {
                 true => self.first_shell = Some(view),
@@ -116,8 +116,8 @@ impl Inspector {
     }
 
     /// The reason why tracing may have made the command fail, if there is one.
-    pub fn hindered(&self) -> Option<String> {
-        self.hindered.clone()
+    pub fn interference(&self) -> Option<String> {
+        self.interference.clone()
     }
 
     pub fn finish(mut self) -> Inspection {

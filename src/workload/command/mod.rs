@@ -13,7 +13,7 @@ mod tool;
 use anyhow::Result;
 
 pub(super) use self::runs::Shell;
-pub(super) use self::shell::{Printed, Usage};
+pub(super) use self::shell::{Printed, RunUsage};
 pub use self::syntax::check as check_syntax;
 
 use self::keys::{CMD, KEYS, LAUNCHER, TOOL};
@@ -26,9 +26,9 @@ use crate::protocol::{Traits, TrialKind};
 use crate::setting::{self, SETUP};
 use crate::units::Metric;
 
-pub struct Command;
+pub struct CommandWorkload;
 
-impl Entry for Command {
+impl Entry for CommandWorkload {
     fn name(&self) -> &'static str {
         "command"
     }
@@ -51,7 +51,7 @@ impl Entry for Command {
     }
 }
 
-impl Workload for Command {
+impl Workload for CommandWorkload {
     fn needs(&self, keys: &Keys, _storage: &Storage) -> Result<Needs> {
         let preparing = setting::among(keys).filter(|(_, meaning)| meaning.prepares).map(|(name, _)| name);
         let preparing = preparing.min_by_key(|name| *name != SETUP.name());
@@ -77,7 +77,7 @@ impl Workload for Command {
             (Launcher::of(context)?, context.listen, context.keys.switch(TOOL) == Some(true));
         let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), Launcher::command);
         let is_read = listen || launcher.is_some();
-        let read = move |printed: &Printed, usage: &Usage, found: &mut Findings| {
+        let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
             let mut printed = printed.clone();
             launcher.iter().try_for_each(|launcher| launcher.check(&mut printed, found))?;
             if listen {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
-use super::background::{self, Left};
+use super::background::{self, Leftovers};
 use super::inspector::Inspector;
-use super::shell::{Printed, Run, Usage};
+use super::shell::{Printed, RunUsage, ShellRun};
 use crate::facts::Inspection;
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;
@@ -17,7 +17,7 @@ use crate::units::Metric;
 use crate::workload::{Findings, Lane, Meter, Prepared, TrialContext};
 
 /// Adds what a run printed to the findings. An error means that the work was not done.
-pub type Reader = Box<dyn Fn(&Printed, &Usage, &mut Findings) -> Result<()> + Sync>;
+pub type OutputReader = Box<dyn Fn(&Printed, &RunUsage, &mut Findings) -> Result<()> + Sync>;
 
 const LEFT_PROCESSES: &str = "the command left processes running; abperf ended them after each run, so every run was \
     cold, and their work is not measured";
@@ -30,33 +30,47 @@ pub struct Shell {
     environment: Vec<(String, String)>,
     inspect: bool,
     /// Whether whatever the command leaves becomes this process's child, however it detaches itself.
-    adopts: bool,
+    adopts_orphans: bool,
     /// Whether what the command leaves is for `teardown` to stop. The worker ends the rest after that.
-    spares: bool,
+    leaves_to_teardown: bool,
     leaves_server: bool,
-    reader: Option<Reader>,
+    reader: Option<OutputReader>,
     child_changed: UnixStream,
 }
 
 impl Shell {
-    pub fn prepare(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
+    pub fn prepare(context: &TrialContext, text: String, reader: Option<OutputReader>) -> Result<Box<dyn Prepared>> {
         Ok(Box::new(Self::new(context, text, reader)?))
     }
 
     /// Like [`Self::prepare`], for the user's own command, which may leave any process behind.
-    pub(super) fn adopting(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Box<dyn Prepared>> {
+    pub(super) fn adopting(
+        context: &TrialContext,
+        text: String,
+        reader: Option<OutputReader>,
+    ) -> Result<Box<dyn Prepared>> {
         // A traced process cannot end until its tracer has, so the worker ends those after the trial.
-        let adopts = !context.inspect;
-        let spares = context.keys.has(TEARDOWN);
-        nix::sys::prctl::set_child_subreaper(adopts)?;
-        Ok(Box::new(Self { adopts, spares, ..Self::new(context, text, reader)? }))
+        let adopts_orphans = !context.inspect;
+        let leaves_to_teardown = context.keys.has(TEARDOWN);
+        nix::sys::prctl::set_child_subreaper(adopts_orphans)?;
+        Ok(Box::new(Self { adopts_orphans, leaves_to_teardown, ..Self::new(context, text, reader)? }))
     }
 
-    fn new(context: &TrialContext, text: String, reader: Option<Reader>) -> Result<Self> {
+    fn new(context: &TrialContext, text: String, reader: Option<OutputReader>) -> Result<Self> {
         let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
         let (dir, environment) = (context.dir.into(), context.environment.into());
         let TrialContext { inspect, leaves_server, .. } = *context;
-        Ok(Self { text, dir, environment, inspect, adopts: false, spares: false, leaves_server, reader, child_changed })
+        Ok(Self {
+            text,
+            dir,
+            environment,
+            inspect,
+            adopts_orphans: false,
+            leaves_to_teardown: false,
+            leaves_server,
+            reader,
+            child_changed,
+        })
     }
 }
 
@@ -69,19 +83,19 @@ impl Prepared for Shell {
 
 struct Runs<'a> {
     shell: &'a Shell,
-    paused: Option<Run>,
-    measured: Vec<Usage>,
+    paused: Option<ShellRun>,
+    measured: Vec<RunUsage>,
     inspection: Option<Result<Inspection, String>>,
     left_server: bool,
     found: Findings,
 }
 
 impl Runs<'_> {
-    fn start(&mut self) -> Result<Run> {
-        let Shell { text, dir, environment, inspect, adopts, reader, .. } = self.shell;
+    fn start(&mut self) -> Result<ShellRun> {
+        let Shell { text, dir, environment, inspect, adopts_orphans, reader, .. } = self.shell;
         let start = |inspector| {
-            let mut run = Run::start(text, dir, environment, inspector, reader.is_some())?;
-            run.reaps_orphans = *adopts;
+            let mut run = ShellRun::start(text, dir, environment, inspector, reader.is_some())?;
+            run.reaps_orphans = *adopts_orphans;
             anyhow::Ok(run)
         };
         if *inspect && self.inspection.is_none() {
@@ -95,9 +109,9 @@ impl Runs<'_> {
 
     /// Ends the processes that a finished run left, unless `teardown` is to stop them. If the run `is_timed`, it is an
     /// error for them to be doing work.
-    fn clear(&mut self, run: &mut Run, usage: &Usage, is_timed: bool) -> Result<()> {
-        if !self.shell.adopts {
-            if !self.shell.spares {
+    fn end_leftovers(&mut self, run: &mut ShellRun, usage: &RunUsage, is_timed: bool) -> Result<()> {
+        if !self.shell.adopts_orphans {
+            if !self.shell.leaves_to_teardown {
                 self.left_server |= run.end_group() && !self.shell.inspect;
             }
             return if self.shell.inspect { run.hand_over_output() } else { Ok(()) };
@@ -108,21 +122,21 @@ impl Runs<'_> {
         // Telling work from a server takes seconds, so it is skipped once the variant is known to leave a server.
         let left = match is_timed && !self.left_server && !self.shell.leaves_server {
             true => background::watch(usage.wall, |limit| run.linger(&self.shell.child_changed, limit))?,
-            false => Left::Server,
+            false => Leftovers::Server,
         };
-        if self.shell.spares {
+        if self.shell.leaves_to_teardown {
             run.hand_over_output()?;
         } else {
             processes::stop_descendants();
         }
-        if let Left::Work(time) = left {
+        if let Leftovers::Work(time) = left {
             bail!(
                 "the command left work in the background, which went on for {} ms or more after its shell and would \
                  not be timed; end it with `wait`, or `kill` what is not to be timed",
                 time.as_millis()
             );
         }
-        self.left_server |= left == Left::Server;
+        self.left_server |= left == Leftovers::Server;
         Ok(())
     }
 }
@@ -150,9 +164,9 @@ impl Lane for Runs<'_> {
                 break;
             };
             if let Some(inspector) = run.inspector.take() {
-                let hindered = inspector.hindered().filter(|_| !usage.status.success());
-                self.inspection = Some(hindered.clone().map_or_else(|| Ok(inspector.finish()), Err));
-                if hindered.is_some() {
+                let interference = inspector.interference().filter(|_| !usage.status.success());
+                self.inspection = Some(interference.clone().map_or_else(|| Ok(inspector.finish()), Err));
+                if interference.is_some() {
                     run.end_group();
                     continue;
                 }
@@ -163,7 +177,7 @@ impl Lane for Runs<'_> {
                 self.found = Findings::default();
                 read(&run.printed(), &usage, &mut self.found)?;
             }
-            self.clear(&mut run, &usage, self.found.reported.is_empty())?;
+            self.end_leftovers(&mut run, &usage, self.found.reported.is_empty())?;
             meter.leave_out();
             self.measured.extend(meter.limit().map(|_| usage));
             if !meter.is_running() {
@@ -174,10 +188,10 @@ impl Lane for Runs<'_> {
     }
 
     fn findings(&self) -> Findings {
-        let mean = |of: fn(&Usage) -> f64| self.measured.iter().map(of).sum::<f64>() / self.measured.len() as f64;
+        let mean = |of: fn(&RunUsage) -> f64| self.measured.iter().map(of).sum::<f64>() / self.measured.len() as f64;
         let mut found = self.found.clone();
         if self.left_server {
-            found.notes.push(if self.shell.spares { LEFT_TO_TEARDOWN } else { LEFT_PROCESSES }.into());
+            found.notes.push(if self.shell.leaves_to_teardown { LEFT_TO_TEARDOWN } else { LEFT_PROCESSES }.into());
         }
         Findings {
             values: vec![

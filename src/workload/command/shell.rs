@@ -25,7 +25,7 @@ const KEPT_BYTES: usize = 4096;
 const MOST_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
-pub struct Usage {
+pub struct RunUsage {
     pub status: ExitStatus,
     pub wall: Duration,
     pub user: f64,
@@ -45,7 +45,7 @@ pub struct Printed {
 
 /// One of the command's output streams. It is a pipe because programs such as grep skip their
 /// work when they see /dev/null.
-struct Output {
+struct OutputPipe {
     pipe: Option<PipeReader>,
     /// The start of the output, if it is to be read.
     head: Option<Vec<u8>>,
@@ -54,7 +54,7 @@ struct Output {
     cut: bool,
 }
 
-impl Output {
+impl OutputPipe {
     fn new(keep: bool) -> io::Result<(Self, io::PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
@@ -84,10 +84,10 @@ impl Output {
     }
 }
 
-pub struct Run {
+pub struct ShellRun {
     /// The shell, which leads a process group of its own.
     pid: Pid,
-    outputs: [Output; 2],
+    outputs: [OutputPipe; 2],
     buffer: Vec<u8>,
     resumed: Instant,
     /// The time that the command ran before it was last paused.
@@ -98,7 +98,7 @@ pub struct Run {
     pub reaps_orphans: bool,
 }
 
-impl Run {
+impl ShellRun {
     pub fn start(
         text: &str,
         dir: &Path,
@@ -106,7 +106,7 @@ impl Run {
         inspector: Option<Inspector>,
         keep_output: bool,
     ) -> Result<Self> {
-        let ((stdout, out), (stderr, err)) = (Output::new(keep_output)?, Output::new(keep_output)?);
+        let ((stdout, out), (stderr, err)) = (OutputPipe::new(keep_output)?, OutputPipe::new(keep_output)?);
         let mut command = Command::new("/bin/sh");
         command.current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
         let exec = Exec::of_shell(text, environment)?;
@@ -148,7 +148,7 @@ impl Run {
     }
 
     /// Waits for the shell to exit, for at most `limit`.
-    pub fn wait(&mut self, child_changed: &UnixStream, limit: Option<Duration>) -> Result<Option<Usage>> {
+    pub fn wait(&mut self, child_changed: &UnixStream, limit: Option<Duration>) -> Result<Option<RunUsage>> {
         let deadline = limit.map(|limit| Instant::now() + limit);
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -181,7 +181,7 @@ impl Run {
         Ok(())
     }
 
-    fn reap(&mut self) -> Result<Option<Usage>> {
+    fn reap(&mut self) -> Result<Option<RunUsage>> {
         // SAFETY: `rusage` is all integers, for which zero is a value.
         let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
         let wanted = if self.inspector.is_some() || self.reaps_orphans { -1 } else { self.pid.as_raw() };
@@ -197,7 +197,7 @@ impl Run {
             }
         }
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-        Ok(Some(Usage {
+        Ok(Some(RunUsage {
             status: ExitStatus::from_raw(status),
             wall: self.earlier + self.resumed.elapsed(),
             user: seconds(usage.ru_utime),

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::jobs::Job;
-use super::targets::Target;
+use super::jobs::FioJob;
+use super::targets::TargetFile;
 use crate::facts;
 
 /// Options whose value is a file that fio writes.
@@ -19,22 +19,22 @@ const LOGS: &[(&str, &[&str])] = &[
 ];
 
 /// A file outside fio's scratch directory that one of a job's options names.
-pub struct Extra {
+pub struct ExtraFile {
     pub option: &'static str,
     /// The text before the path in the option's value, such as `mmap:`.
     pub lead: String,
-    pub target: Target,
+    pub target: TargetFile,
     /// The logs that already exist, if the path is only the start of their names.
-    pub logs: Vec<Target>,
+    pub logs: Vec<TargetFile>,
 }
 
-impl Extra {
-    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+impl ExtraFile {
+    pub fn targets(&self) -> impl Iterator<Item = &TargetFile> {
         [&self.target].into_iter().chain(&self.logs)
     }
 }
 
-pub fn of(job: &Job) -> Result<Vec<Extra>> {
+pub fn of(job: &FioJob) -> Result<Vec<ExtraFile>> {
     let mut named: Vec<(&'static str, String, &str)> = Vec::new();
     named.extend(FILES.iter().filter_map(|option| Some((*option, String::new(), job.get(option)?))));
     if let Some((kind, path)) = job.get("mem").and_then(|value| value.split_once(':')) {
@@ -51,21 +51,21 @@ pub fn of(job: &Job) -> Result<Vec<Extra>> {
     let extra = |(option, lead, path): (&'static str, String, &str)| {
         let (target, logs) = match LOGS.iter().find(|(own, _)| *own == option) {
             Some((_, kinds)) => logs(path, kinds),
-            None => Target::at(&std::path::absolute(path)?, None).map(|target| (target, Vec::new())),
+            None => TargetFile::at(&std::path::absolute(path)?, None).map(|target| (target, Vec::new())),
         }
         .with_context(|| format!("{option}={lead}{path}"))?;
-        Ok(Extra { option, lead, target, logs })
+        Ok(ExtraFile { option, lead, target, logs })
     };
     // A bare name is in the scratch directory already.
     named.into_iter().filter(|(_, _, path)| path.contains('/')).map(extra).collect()
 }
 
-fn logs(path: &str, kinds: &[&str]) -> Result<(Target, Vec<Target>)> {
+fn logs(path: &str, kinds: &[&str]) -> Result<(TargetFile, Vec<TargetFile>)> {
     let (folder, start) = path.rsplit_once('/').unwrap_or((".", path));
     let parent = Path::new(&format!("{folder}/")).canonicalize().with_context(|| format!("cannot use {folder}"))?;
     let names = facts::entries(&parent).into_iter().map(|(name, _)| name).filter(|name| is_log(name, start, kinds));
-    let logs = names.map(|name| Target::within(Some(parent.clone()), name.into(), None)).collect::<Result<_>>()?;
-    Ok((Target { parent: Some(parent), name: start.into(), existing: None }, logs))
+    let logs = names.map(|name| TargetFile::within(Some(parent.clone()), name.into(), None)).collect::<Result<_>>()?;
+    Ok((TargetFile { parent: Some(parent), name: start.into(), existing: None }, logs))
 }
 
 /// A log is `START_KIND.log`, with its job's number before the `.log` or not, and with `.fz` if it is compressed.

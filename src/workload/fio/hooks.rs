@@ -19,7 +19,7 @@ use nix::sched::{sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::jobs::{self, Job};
+use super::jobs::{self, FioJob};
 use super::redirect::StandIn;
 use super::{ROLE, memory_file};
 use crate::journal::processes;
@@ -37,7 +37,7 @@ const FAILED: &str = "abperf: the hook ";
 const IOPRIO_WHO_PROCESS: libc::c_int = 1;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Hooks {
+pub struct JobHooks {
     hooks: Vec<Hook>,
     /// The server passes these on before each hook, since a hook may look at a file that fio has just laid out.
     pub stand_ins: Vec<StandIn>,
@@ -52,14 +52,14 @@ struct Hook {
     is_before: bool,
 }
 
-pub struct Server {
+pub struct HookServer {
     process: Child,
     _hooks: File,
 }
 
-impl Hooks {
+impl JobHooks {
     /// Takes a job's hooks, and puts callers in their places.
-    pub fn take(&mut self, job: &mut Job) {
+    pub fn take(&mut self, job: &mut FioJob) {
         for option in OPTIONS {
             let Some(text) = job.get(option).filter(|text| !text.is_empty()) else { continue };
             let moment = option.trim_start_matches("exec_");
@@ -71,7 +71,7 @@ impl Hooks {
     }
 
     /// Starts a server in fio's directory and with its environment, if there are any hooks.
-    pub fn start(&self, context: &TrialContext) -> Result<Option<Server>> {
+    pub fn start(&self, context: &TrialContext) -> Result<Option<HookServer>> {
         if self.hooks.is_empty() {
             return Ok(None);
         }
@@ -80,7 +80,7 @@ impl Hooks {
         command.args([SERVE, &path]).current_dir(context.dir).envs(context.environment.iter().cloned());
         command.env("ABPERF_HOME", std::env::current_dir()?);
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn();
-        Ok(Some(Server { process: process.context("cannot start a helper for the hooks")?, _hooks: hooks }))
+        Ok(Some(HookServer { process: process.context("cannot start a helper for the hooks")?, _hooks: hooks }))
     }
 
     /// Runs as the server. Each request is a line with a hook's number, its caller's id, and the caller's pipe for the
@@ -166,14 +166,14 @@ fn inherit(caller: i32, command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-impl Server {
+impl HookServer {
     /// The shell redirections that give fio the descriptors that its callers need.
     pub fn redirections(&self) -> String {
         format!("{PROGRAM}</proc/{0}/exe {REQUESTS}>/proc/{0}/fd/0", self.process.id())
     }
 }
 
-impl Drop for Server {
+impl Drop for HookServer {
     fn drop(&mut self) {
         let _ = self.process.kill().and_then(|()| self.process.wait());
     }

@@ -44,7 +44,7 @@ const RIVALS: &[&[&str]] =
     &[&["bs", "bsrange", "bssplit"], &["direct", "buffered"], &["rwmixread", "rwmixwrite"], &["filename", "opendir"]];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Job {
+pub struct FioJob {
     pub name: String,
     /// The options in the order given, each under fio's main name for it. A bare option has an empty value.
     options: Vec<(String, String)>,
@@ -54,7 +54,7 @@ pub fn main_name(name: &str) -> &str {
     ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, main)| main)
 }
 
-impl Job {
+impl FioJob {
     pub fn get(&self, name: &str) -> Option<&str> {
         self.options.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
@@ -144,12 +144,12 @@ fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
 }
 
 /// The jobs of a variant: its job file, with its `fio.NAME` keys laid over each.
-pub fn read(keys: &Keys) -> Result<Vec<Job>> {
+pub fn read(keys: &Keys) -> Result<Vec<FioJob>> {
     parse(&lines(keys.text(JOB).as_ref(), keys, 0)?, keys).with_context(|| keys.text(JOB).to_owned())
 }
 
-fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
-    let (mut global, mut jobs) = (Job { name: String::new(), options: Vec::new() }, Vec::new());
+fn parse(lines: &[String], keys: &Keys) -> Result<Vec<FioJob>> {
+    let (mut global, mut jobs) = (FioJob { name: String::new(), options: Vec::new() }, Vec::new());
     let mut is_global = None;
     for line in lines {
         if let Some(section) = line.strip_prefix('[') {
@@ -157,7 +157,7 @@ fn parse(lines: &[String], keys: &Keys) -> Result<Vec<Job>> {
             // fio takes any section that starts with `global`, such as [global2], for a global one.
             is_global = Some(name.starts_with("global"));
             if is_global == Some(false) {
-                jobs.push(Job { name: name.into(), ..global.clone() });
+                jobs.push(FioJob { name: name.into(), ..global.clone() });
             }
             continue;
         }
@@ -192,7 +192,7 @@ pub fn spelled<'a>(name: &str, value: &'a str) -> &'a str {
     }
 }
 
-pub fn write(jobs: &[Job]) -> String {
+pub fn write(jobs: &[FioJob]) -> String {
     let mut text = String::new();
     for job in jobs {
         text += &format!("[{}]\n", job.name);
@@ -204,36 +204,36 @@ pub fn write(jobs: &[Job]) -> String {
 }
 
 /// A reporting group: jobs that start together, and that fio adds up.
-pub struct Group<'a> {
+pub struct ReportingGroup<'a> {
     /// fio's number for the group, from 0.
     pub number: u64,
     /// The name of the group's phase. It is absent if none of the group's jobs is measured.
     pub phase: Option<String>,
-    pub jobs: &'a [Job],
+    pub jobs: &'a [FioJob],
 }
 
-pub fn groups(jobs: &[Job]) -> Vec<Group<'_>> {
+pub fn groups(jobs: &[FioJob]) -> Vec<ReportingGroup<'_>> {
     // fio divides a group's work by its longest runtime, as if all its jobs had run side by side.
-    let start = |job: &Job| {
+    let start = |job: &FioJob| {
         let delay = job.get("startdelay").filter(|delay| delay.contains(|c: char| matches!(c, '1'..='9' | '$')));
         [job.get("wait_for"), delay].map(|value| value.map(str::to_owned))
     };
     let is_joined =
-        |one: &Job, next: &Job| !next.is_on("stonewall") && !next.is_on("new_group") && start(one) == start(next);
-    let mut groups: Vec<Group> = Vec::new();
+        |one: &FioJob, next: &FioJob| !next.is_on("stonewall") && !next.is_on("new_group") && start(one) == start(next);
+    let mut groups: Vec<ReportingGroup> = Vec::new();
     for (number, jobs) in (0..).zip(jobs.chunk_by(is_joined)) {
         let phase = jobs.iter().find(|job| job.is_measured()).map(|job| {
             let is_taken = groups.iter().any(|group| group.phase.as_deref() == Some(job.title()));
             if is_taken { format!("{} (group {number})", job.title()) } else { job.title().into() }
         });
-        groups.push(Group { number, phase, jobs });
+        groups.push(ReportingGroup { number, phase, jobs });
     }
     groups
 }
 
 /// The options that all of `jobs` share, without those that only arrange the report.
-pub fn shared<'a>(jobs: impl Iterator<Item = &'a Job> + Clone) -> BTreeMap<String, String> {
-    let first = jobs.clone().take(1).flat_map(Job::options);
+pub fn shared<'a>(jobs: impl Iterator<Item = &'a FioJob> + Clone) -> BTreeMap<String, String> {
+    let first = jobs.clone().take(1).flat_map(FioJob::options);
     let is_shown = |name: &str| !["name", "stonewall", "new_group", "group_reporting", "description"].contains(&name);
     let shared = first.filter(|(name, value)| is_shown(name) && jobs.clone().all(|job| job.get(name) == Some(value)));
     shared.map(|(name, value)| (name.into(), if value.is_empty() { "1" } else { value }.into())).collect()
@@ -246,7 +246,7 @@ mod tests {
     use super::*;
     use crate::plan::Value;
 
-    fn jobs(text: &str, overrides: &[(&str, &str)]) -> Result<Vec<Job>> {
+    fn jobs(text: &str, overrides: &[(&str, &str)]) -> Result<Vec<FioJob>> {
         let keys = overrides.iter().map(|(name, value)| (*name, Value::Text((*value).into()))).collect();
         parse(&text.lines().map(Into::into).collect::<Vec<String>>(), &keys)
     }

@@ -26,11 +26,11 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{AccessFlags, access};
 
 use self::confine::{Confinement, Means};
-use self::hooks::Hooks;
-use self::jobs::{Group, Job};
+use self::hooks::JobHooks;
+use self::jobs::{FioJob, ReportingGroup};
 use self::keys::{JOB, KEYS, OPTION};
 use self::permission::GivenUp;
-use self::targets::{Files, Target};
+use self::targets::{JobFiles, TargetFile};
 use super::{Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Declaration, Entry, Keys, Phase, Value};
@@ -51,7 +51,7 @@ pub fn serve(arguments: &[OsString]) -> Result<()> {
         [task, file, program @ ..] if task == confine::START => {
             postcard::from_bytes::<Confinement>(&std::fs::read(file)?)?.start(program)
         }
-        [task, file] if task == hooks::SERVE => postcard::from_bytes::<Hooks>(&std::fs::read(file)?)?.serve(),
+        [task, file] if task == hooks::SERVE => postcard::from_bytes::<JobHooks>(&std::fs::read(file)?)?.serve(),
         [task, hook] if task == hooks::CALL => hooks::call(hook),
         _ => bail!("{ROLE} is for abperf's own use"),
     }
@@ -69,27 +69,27 @@ fn dir(keys: &Keys) -> &Path {
     Path::new(keys.text(DIR))
 }
 
-fn read(keys: &Keys) -> Result<Vec<(Job, Files)>> {
+fn read(keys: &Keys) -> Result<Vec<(FioJob, JobFiles)>> {
     // A new filesystem has no files yet.
     let dir = Some(dir(keys)).filter(|_| !keys.has(FS));
-    let with_files = |job: Job| {
-        let files = Files::of(&job, dir).with_context(|| format!("fio's job {}", job.name))?;
+    let with_files = |job: FioJob| {
+        let files = JobFiles::of(&job, dir).with_context(|| format!("fio's job {}", job.name))?;
         Ok((job, files))
     };
     jobs::read(keys)?.into_iter().map(with_files).collect()
 }
 
 /// The directory that a target is in. It is absent if that is `dir`, or if the target is a device.
-fn place(target: &Target) -> Option<&Path> {
+fn place(target: &TargetFile) -> Option<&Path> {
     target.parent.as_deref().filter(|_| target.existing.is_none() || target.file().is_some())
 }
 
-fn existing(jobs: &[(Job, Files)]) -> Vec<&Option<PathBuf>> {
+fn existing(jobs: &[(FioJob, JobFiles)]) -> Vec<&Option<PathBuf>> {
     jobs.iter().flat_map(|(_, files)| &files.data).map(|target| &target.existing).collect()
 }
 
 /// Describes one phase. `groups` has the phase's group of jobs in each variant.
-fn phase(groups: &[&Group]) -> Result<Phase> {
+fn phase(groups: &[&ReportingGroup]) -> Result<Phase> {
     let measured = || groups.iter().flat_map(|group| group.jobs).filter(|job| job.is_measured());
     let primary = Metric::primary(Metric::operations(), Metric::mean_latency(), measured().map(pace::is_paced));
     for job in measured().filter(|_| primary == Metric::mean_latency()) {
@@ -151,7 +151,7 @@ impl Entry for Fio {
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
         let all = variants.iter().map(jobs::read).collect::<Result<Vec<_>>>()?;
         let measured = |jobs| Vec::from_iter(jobs::groups(jobs).into_iter().filter(|group| group.phase.is_some()));
-        let groups: Vec<Vec<Group>> = all.iter().map(|jobs| measured(jobs)).collect();
+        let groups: Vec<Vec<ReportingGroup>> = all.iter().map(|jobs| measured(jobs)).collect();
         ensure!(
             groups.iter().all(|own| !own.is_empty()),
             "none of the jobs does I/O that fio reports, so there is nothing to measure"

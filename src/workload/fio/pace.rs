@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::jobs::{self, Job};
+use super::jobs::{self, FioJob};
 use crate::import::{self, FioEntry};
 use crate::units::parse_size;
 
@@ -18,7 +18,7 @@ const DIRECTIONS: [&str; 3] = ["read", "write", "trim"];
 const INCIDENTAL: &[&str] =
     &["name", "description", "stonewall", "new_group", "numjobs", "filename", "directory", "offset", "cpus_allowed"];
 
-pub fn is_paced(job: &Job) -> bool {
+pub fn is_paced(job: &FioJob) -> bool {
     let mut options: BTreeMap<String, String> =
         job.options().map(|(name, value)| (name.into(), value.into())).collect();
     if job.get("read_iolog").is_none() {
@@ -29,8 +29,8 @@ pub fn is_paced(job: &Job) -> bool {
 
 /// Whether a group's jobs must be reported one by one. fio's total could hide a job that fell behind, or make a job
 /// that ended early seem to have fallen behind.
-pub fn needs_own_entries(group: &[Job]) -> bool {
-    let essence = |job| BTreeMap::from_iter(Job::options(job).filter(|(name, _)| !INCIDENTAL.contains(name)));
+pub fn needs_own_entries(group: &[FioJob]) -> bool {
+    let essence = |job| BTreeMap::from_iter(FioJob::options(job).filter(|(name, _)| !INCIDENTAL.contains(name)));
     let has_length = group[0].is_on("time_based") || group[0].get("size").is_some_and(|size| !size.ends_with('%'));
     group.iter().any(is_paced) && group[1..].iter().any(|job| !has_length || essence(job) != essence(&group[0]))
 }

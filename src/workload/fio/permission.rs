@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::jobs::Job;
-use super::targets::{Files, Naming, REMOTE, Target};
+use super::jobs::FioJob;
+use super::targets::{JobFiles, Naming, REMOTE, TargetFile};
 use crate::facts::{self, Device};
 use crate::units::rough_size;
 
@@ -35,26 +35,26 @@ impl<'a> GivenUp<'a> {
         path.canonicalize().is_ok_and(|path| self.paths.iter().any(|given| path.starts_with(given)))
     }
 
-    fn has_engine(&self, job: &Job) -> bool {
+    fn has_engine(&self, job: &FioJob) -> bool {
         self.words.iter().any(|word| word == job.engine())
     }
 
     /// The files and directories of a job that exist and must stay as they are.
-    pub fn kept<'f>(&self, files: &'f Files) -> impl Iterator<Item = &'f Path> {
+    pub fn kept<'f>(&self, files: &'f JobFiles) -> impl Iterator<Item = &'f Path> {
         let existing = files.data.iter().filter_map(|target| target.existing.as_deref());
         existing.filter(|path| (path.is_file() || path.is_dir()) && !self.covers(path))
     }
 
     /// Refuses a job whose options show that it would change something that was not given up.
-    pub fn check(&self, job: &Job, files: &Files) -> Result<()> {
+    pub fn check(&self, job: &FioJob, files: &JobFiles) -> Result<()> {
         let engine = job.engine();
         if REMOTE.contains(&engine) && files.writes && !self.has_engine(job) {
             bail!("it would write to whatever {engine} reaches; if that is right, add --destroy {engine}");
         }
         for path in files.data.iter().filter_map(|target| target.existing.as_deref()) {
             // Giving up a directory covers the files that fio names by itself there, and no others.
-            let is_made_up = matches!(files.naming, Naming::MadeUp { .. }) && path.is_file();
-            let is_given_up = if is_made_up { self.covers(path) } else { self.names(path) };
+            let is_generated = matches!(files.naming, Naming::Generated { .. }) && path.is_file();
+            let is_given_up = if is_generated { self.covers(path) } else { self.names(path) };
             if files.writes {
                 check_written(path, is_given_up)?;
             } else if !is_given_up {
@@ -80,7 +80,7 @@ impl<'a> GivenUp<'a> {
 
     /// Refuses a job that is safe only if the kernel confines fio. `is_read_only` says whether fio runs under
     /// `--readonly`.
-    pub fn check_unconfined(&self, job: &Job, files: &Files, is_read_only: bool) -> Result<()> {
+    pub fn check_unconfined(&self, job: &FioJob, files: &JobFiles, is_read_only: bool) -> Result<()> {
         let why = "this kernel offers neither Landlock nor a mount namespace to confine fio";
         let engine = job.engine();
         let runs_other_code = engine == "exec" || engine.contains([':', '/']);
@@ -97,13 +97,13 @@ impl<'a> GivenUp<'a> {
     }
 
     /// The file that sets the scheduler of a whole disk that was given up.
-    fn scheduler(&self, target: &Target) -> Option<PathBuf> {
+    fn scheduler(&self, target: &TargetFile) -> Option<PathBuf> {
         let device = Device::at(target.existing.as_deref().filter(|path| self.names(path))?.to_str()?).ok()?;
         Some(device.sysfs.join("queue/scheduler")).filter(|file| file.exists())
     }
 
     /// All that fio may change for these jobs, apart from scratch directories.
-    pub fn writable(&self, jobs: &[(Job, Files)]) -> Vec<PathBuf> {
+    pub fn writable(&self, jobs: &[(FioJob, JobFiles)]) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = self.paths.iter().cloned().chain(SINKS.map(Into::into)).collect();
         for (job, files) in jobs {
             if job.get("ioscheduler").is_some() {
@@ -148,7 +148,7 @@ fn check_written(path: &Path, is_given_up: bool) -> Result<()> {
     Ok(())
 }
 
-fn check_long_enough(path: &Path, job: &Job, files: &Files) -> Result<()> {
+fn check_long_enough(path: &Path, job: &FioJob, files: &JobFiles) -> Result<()> {
     let (name, file) = (path.display(), path.metadata().with_context(|| format!("cannot use {}", path.display()))?);
     let (start, remedy) = if job.is_on("file_append") { (file.len(), "remove file_append") } else { (0, "lower size") };
     let size = rough_size(file.len() as f64);

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::jobs::{self, Job, main_name, spelled};
+use super::jobs::{self, FioJob, main_name, spelled};
 use super::keys::OPTION;
 use super::pace;
 use crate::import::{self, FioEntry, SYNCHRONOUS_ENGINES};
 use crate::plan::Keys;
 use crate::record::Measured;
 use crate::workload::Findings;
-use crate::workload::command::{Printed, Usage};
+use crate::workload::command::{Printed, RunUsage};
 
 /// The kernel's accounts and fio's rounding differ by less than this.
 const SLACK: f64 = 0.05;
@@ -30,24 +30,24 @@ const REWRITTEN: &[&str] = &[
 
 pub struct Expected {
     pub keys: Keys,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<FioJob>,
     /// Why direct I/O cannot reach a device, where that is plain from the storage.
-    pub undirect: Option<String>,
+    pub why_not_direct: Option<String>,
     /// Whether the kernel counts this I/O, as it does for a local block device.
     pub is_counted: bool,
     /// The options that name logs and their like, which are replaced by scratch paths too.
     pub extras: Vec<&'static str>,
     /// For each group, whether fio adds its jobs up into one entry.
-    pub are_added: Vec<bool>,
+    pub are_summed: Vec<bool>,
 }
 
 impl Expected {
-    pub fn read(&self, printed: &Printed, usage: &Usage, found: &mut Findings) -> Result<()> {
+    pub fn read(&self, printed: &Printed, usage: &RunUsage, found: &mut Findings) -> Result<()> {
         let text = format!("{}\n{}", printed.stderr, printed.stdout);
         let entries = import::fio_entries(&text);
         found.output = Some(text);
         let entries = entries?;
-        for (group, is_added) in jobs::groups(&self.jobs).into_iter().zip(&self.are_added) {
+        for (group, is_summed) in jobs::groups(&self.jobs).into_iter().zip(&self.are_summed) {
             let Some(name) = group.phase else { continue };
             let own: Vec<&FioEntry> =
                 entries.iter().filter(|entry| entry.group == group.number && entry.bytes() > 0.0).collect();
@@ -55,7 +55,7 @@ impl Expected {
             let copies = group.jobs.iter().map(|job| job.count("numjobs")).sum();
             for entry in &own {
                 self.prove(entry, group.jobs, found)
-                    .and_then(|()| pace::prove(entry, if *is_added { copies } else { 1 }))
+                    .and_then(|()| pace::prove(entry, if *is_summed { copies } else { 1 }))
                     .with_context(|| format!("in fio's job {}", entry.name))?;
             }
             let seconds = own.iter().map(|entry| entry.seconds()).fold(0.0, f64::max);
@@ -64,7 +64,7 @@ impl Expected {
         self.prove_direct(&entries, usage, found)?;
 
         found.proofs.extend(self.keys.family(OPTION).map(|(name, value)| format!("fio.{name}={value}")));
-        for (name, value) in self.jobs.iter().flat_map(Job::options) {
+        for (name, value) in self.jobs.iter().flat_map(FioJob::options) {
             let values = found.facts.entry(format!("fio.{name}")).or_insert(value.into());
             if !values.split(", ").any(|known| known == value) {
                 *values += &format!(", {value}");
@@ -77,7 +77,7 @@ impl Expected {
         self.keys.family(OPTION).any(|(name, _)| main_name(name) == option)
     }
 
-    fn prove(&self, entry: &FioEntry, group: &[Job], found: &mut Findings) -> Result<()> {
+    fn prove(&self, entry: &FioEntry, group: &[FioJob], found: &mut Findings) -> Result<()> {
         let is_rewritten = |name: &str| REWRITTEN.contains(&name) || self.extras.contains(&main_name(name));
         for (name, asked) in self.keys.family(OPTION).filter(|(name, _)| !is_rewritten(name)) {
             let (name, asked) = (main_name(name), spelled(name, asked));
@@ -113,7 +113,7 @@ impl Expected {
         Ok(())
     }
 
-    fn prove_direct(&self, entries: &[FioEntry], usage: &Usage, found: &mut Findings) -> Result<()> {
+    fn prove_direct(&self, entries: &[FioEntry], usage: &RunUsage, found: &mut Findings) -> Result<()> {
         let failed = "direct I/O did not reach a device";
         let groups = jobs::groups(&self.jobs);
         let is_direct = |entry: &&FioEntry| {
@@ -122,7 +122,7 @@ impl Expected {
                 .is_some_and(|group| group.jobs.iter().all(|job| job.is_direct() && job.engine() != "null"))
         };
         let direct: Vec<&FioEntry> = entries.iter().filter(is_direct).collect();
-        if let Some(why) = self.undirect.as_ref().filter(|_| !direct.is_empty()) {
+        if let Some(why) = self.why_not_direct.as_ref().filter(|_| !direct.is_empty()) {
             bail!("{failed}: {why}");
         }
         // io_uring's kernel threads have accounts of their own.

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::jobs::Job;
+use super::jobs::FioJob;
 use super::permission::GivenUp;
 use super::replay::Trace;
-use super::targets::{Files, NO_FILES, Naming, Target, is_plain};
+use super::targets::{JobFiles, NO_FILES, Naming, TargetFile, is_plain};
 use crate::workload::TrialContext;
 
 /// A line of an iolog holds a name of at most 256 bytes.
@@ -73,7 +73,7 @@ impl<'a> Redirector<'a> {
         found.with_context(|| format!("there is no scratch directory in {}; its files have changed", parent.display()))
     }
 
-    pub fn redirect(&mut self, job: &mut Job, files: &Files) -> Result<()> {
+    pub fn redirect(&mut self, job: &mut FioJob, files: &JobFiles) -> Result<()> {
         // Even with an engine that opens no file, fio would delete the one that the job names.
         if NO_FILES.contains(&job.engine()) {
             ["unlink", "unlink_each_loop"].iter().for_each(|option| job.remove(option));
@@ -85,7 +85,7 @@ impl<'a> Redirector<'a> {
                 job.remove("directory");
                 job.set("filename", &join(paths));
             }
-            Naming::MadeUp { parents, format } => {
+            Naming::Generated { parents, format } => {
                 job.set("directory", &self.directories(parents, &files.data)?);
                 job.set("filename_format", format);
             }
@@ -104,7 +104,7 @@ impl<'a> Redirector<'a> {
             }
         }
         for extra in &files.extras {
-            let Target { parent, name, existing } = &extra.target;
+            let TargetFile { parent, name, existing } = &extra.target;
             let path = match parent.as_ref().filter(|parent| self.given_up.covers(parent)) {
                 Some(parent) => self.spell_file(parent, name)?,
                 None => {
@@ -124,7 +124,7 @@ impl<'a> Redirector<'a> {
 
     /// The value of `directory` for files that fio names by itself. If they all exist and must be kept, fio uses them
     /// in their own directories. Otherwise it uses scratch directories.
-    fn directories(&mut self, parents: &[Option<PathBuf>], targets: &[Target]) -> Result<String> {
+    fn directories(&mut self, parents: &[Option<PathBuf>], targets: &[TargetFile]) -> Result<String> {
         let is_in_place = targets.iter().all(|target| target.existing.is_some() && !self.may_replace(target));
         if !is_in_place {
             targets.iter().try_for_each(|target| self.stand_in(target))?;
@@ -136,7 +136,7 @@ impl<'a> Redirector<'a> {
         Ok(join(parents.iter().map(directory).collect::<Result<_>>()?))
     }
 
-    fn redirect_replay(&mut self, job: &mut Job, traces: &[Trace], targets: &[Target]) -> Result<()> {
+    fn redirect_replay(&mut self, job: &mut FioJob, traces: &[Trace], targets: &[TargetFile]) -> Result<()> {
         let mut renamed = BTreeMap::new();
         match targets {
             [] => {}
@@ -176,12 +176,12 @@ impl<'a> Redirector<'a> {
         Ok(())
     }
 
-    fn may_replace(&self, target: &Target) -> bool {
+    fn may_replace(&self, target: &TargetFile) -> bool {
         target.file().is_some_and(|file| self.given_up.covers(file))
     }
 
     /// Makes a target's directories in its scratch directory, and a link there if it exists.
-    fn stand_in(&mut self, target: &Target) -> Result<()> {
+    fn stand_in(&mut self, target: &TargetFile) -> Result<()> {
         let link = self.scratch(&target.parent)?.join(&target.name);
         if let Some(folder) = link.parent().filter(|_| target.name.components().count() > 1) {
             fs::create_dir_all(folder)?;
@@ -196,7 +196,7 @@ impl<'a> Redirector<'a> {
     }
 
     /// The directory in which fio is to find a target, and its name there.
-    fn place(&mut self, target: &Target) -> Result<(PathBuf, PathBuf)> {
+    fn place(&mut self, target: &TargetFile) -> Result<(PathBuf, PathBuf)> {
         // If the filesystem has no links, fio gets the file itself, and can still write into it.
         let is_linked = self.may_replace(target) && self.stand_in(target).is_ok();
         Ok(match target.existing.as_ref().filter(|_| !is_linked).and_then(|path| path.parent().zip(path.file_name())) {
@@ -205,7 +205,7 @@ impl<'a> Redirector<'a> {
         })
     }
 
-    fn spell_target(&mut self, target: &Target) -> Result<String> {
+    fn spell_target(&mut self, target: &TargetFile) -> Result<String> {
         let (parent, name) = self.place(target)?;
         self.spell_file(&parent, &name)
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::jobs::Job;
+use super::jobs::FioJob;
 use crate::facts::Storage;
 
 /// From `linux/blktrace_api.h`. The magic number's last byte is a version.
@@ -27,7 +27,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn read(path: &Path, job: &Job) -> Result<Self> {
+    pub fn read(path: &Path, job: &FioJob) -> Result<Self> {
         let read = || {
             let mut trace = Self { path: path.canonicalize()?, names: BTreeSet::new(), writes: false, column: None };
             // A pipe or a socket can be read only once, and may hold anything.

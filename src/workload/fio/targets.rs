@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::extras::{self, Extra};
-use super::jobs::Job;
+use super::extras::{self, ExtraFile};
+use super::jobs::FioJob;
 use super::replay::Trace;
 use crate::units::parse_size;
 
@@ -31,7 +31,7 @@ const DESTRUCTIVE: &[&str] = &[
 const MOST_FILES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Target {
+pub struct TargetFile {
     /// The directory that the file is in, without links. `None` stands for `dir`.
     pub parent: Option<PathBuf>,
     /// The rest of the file's path.
@@ -47,23 +47,23 @@ pub enum Naming {
     /// The files are listed in `filename`, or the job is named after a device.
     Listed,
     /// Each copy of the job takes the next of `parents`, and names its files there by `format`.
-    MadeUp { parents: Vec<Option<PathBuf>>, format: String },
+    Generated { parents: Vec<Option<PathBuf>>, format: String },
     /// The job uses every file in the directory `opendir`.
     Opened,
     /// The files are named in the logs that the job replays, unless `replay_redirect` names one file for all.
     Replayed(Vec<Trace>),
 }
 
-pub struct Files {
+pub struct JobFiles {
     /// The files that the job does its I/O on.
-    pub data: Vec<Target>,
+    pub data: Vec<TargetFile>,
     pub naming: Naming,
     /// Whether the job changes `data`, apart from laying it out.
     pub writes: bool,
-    pub extras: Vec<Extra>,
+    pub extras: Vec<ExtraFile>,
 }
 
-impl Target {
+impl TargetFile {
     /// A bare name is in `dir`, which is `None` for a new filesystem. Other paths start from the current directory.
     pub fn at(path: &Path, dir: Option<&Path>) -> Result<Self> {
         let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
@@ -114,8 +114,8 @@ pub fn split(list: &str) -> Vec<String> {
     list.replace("\\:", "\0").split(':').filter(|item| !item.is_empty()).map(|item| item.replace('\0', ":")).collect()
 }
 
-impl Files {
-    pub fn of(job: &Job, dir: Option<&Path>) -> Result<Self> {
+impl JobFiles {
+    pub fn of(job: &FioJob, dir: Option<&Path>) -> Result<Self> {
         let (data, naming) = data(job, dir)?;
         let is_read = matches!(job.get("rw").and_then(|mode| mode.split(':').next()), None | Some("read" | "randread"));
         let writes = !is_read
@@ -124,16 +124,16 @@ impl Files {
         Ok(Self { data, naming, writes, extras: extras::of(job)? })
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Target> {
-        self.data.iter().chain(self.extras.iter().flat_map(Extra::targets))
+    pub fn all(&self) -> impl Iterator<Item = &TargetFile> {
+        self.data.iter().chain(self.extras.iter().flat_map(ExtraFile::targets))
     }
 
     /// How far into each of its files the job may go, if its options say in bytes.
-    pub fn reach(&self, job: &Job) -> Option<u64> {
+    pub fn reach(&self, job: &FioJob) -> Option<u64> {
         let count = match self.naming {
             // fio lays nothing out for a replay.
             Naming::Replayed(_) => return Some(0),
-            Naming::MadeUp { .. } => job.count("nrfiles"),
+            Naming::Generated { .. } => job.count("nrfiles"),
             // Given the names, fio ignores `nrfiles`.
             _ => self.data.len() as u64,
         };
@@ -147,7 +147,7 @@ impl Files {
     }
 }
 
-fn data(job: &Job, dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
+fn data(job: &FioJob, dir: Option<&Path>) -> Result<(Vec<TargetFile>, Naming)> {
     let has_files = !NO_FILES.contains(&job.engine()) && !REMOTE.contains(&job.engine());
     if let Some(logs) = job.get("read_iolog") {
         let traces = split(logs).iter().map(|log| Trace::read(log.as_ref(), job)).collect::<Result<Vec<_>>>()?;
@@ -156,7 +156,7 @@ fn data(job: &Job, dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
             Some(name) => vec![name],
             None => traces.iter().flat_map(|trace| &trace.names).map(String::as_str).collect(),
         };
-        let targets = names.into_iter().map(|name| Target::at(name.as_ref(), dir)).collect::<Result<_>>()?;
+        let targets = names.into_iter().map(|name| TargetFile::at(name.as_ref(), dir)).collect::<Result<_>>()?;
         return Ok((targets, Naming::Replayed(traces)));
     }
     if !has_files {
@@ -165,7 +165,7 @@ fn data(job: &Job, dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
     if let Some(opened) = job.get("opendir") {
         ensure!(job.get("filename").is_none(), "give it opendir or filename, and not both");
         let path = resolve(opened.as_ref())?;
-        return Ok((vec![Target { parent: None, name: path.clone(), existing: Some(path) }], Naming::Opened));
+        return Ok((vec![TargetFile { parent: None, name: path.clone(), existing: Some(path) }], Naming::Opened));
     }
     for option in ["filename", "directory", "filename_format"] {
         let value = job.get(option).unwrap_or_default();
@@ -179,13 +179,13 @@ fn data(job: &Job, dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
     let is_device = Path::new(&job.name).metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
     let Some(names) = job.get("filename").map(split).or(is_device.then(|| vec![job.name.clone()])) else {
         ensure!(!job.name.contains(".."), "its name leads out of the directory; give it a filename");
-        return made_up(job, &directories, dir);
+        return generated(job, &directories, dir);
     };
     ensure!(directories.len() <= 1, "with a filename, give one directory or whole paths");
     ensure!(!names.is_empty(), "its filename is empty");
     let target = |name: &String| {
         let path = directories.first().map_or(name.clone(), |directory| format!("{directory}/{name}"));
-        let target = Target::at(path.as_ref(), dir)?;
+        let target = TargetFile::at(path.as_ref(), dir)?;
         ensure!(is_plain(&target.name), "fio cannot be given a file named {}", target.name.display());
         Ok(target)
     };
@@ -193,7 +193,7 @@ fn data(job: &Job, dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
 }
 
 /// The job's `filename_format`, with only `$jobnum` and `$filenum` left in it. fio takes those in any letter case.
-fn name_format(job: &Job) -> String {
+fn name_format(job: &FioJob) -> String {
     let mut format =
         job.get("filename_format").filter(|own| !own.is_empty()).unwrap_or("$jobname.$jobnum.$filenum").to_owned();
     let words = [("$jobnum", "$jobnum"), ("$filenum", "$filenum"), ("$clientuid", ""), ("$jobname", &job.name)];
@@ -205,7 +205,7 @@ fn name_format(job: &Job) -> String {
     format
 }
 
-fn made_up(job: &Job, directories: &[String], dir: Option<&Path>) -> Result<(Vec<Target>, Naming)> {
+fn generated(job: &FioJob, directories: &[String], dir: Option<&Path>) -> Result<(Vec<TargetFile>, Naming)> {
     let format = name_format(job);
     let parts: Vec<&str> = format.split('/').filter(|part| !["", "."].contains(part)).collect();
     let (_, folders) = parts.split_last().context("its filename_format names no file")?;
@@ -234,7 +234,7 @@ fn made_up(job: &Job, directories: &[String], dir: Option<&Path>) -> Result<(Vec
     let numbers = (0..copies).flat_map(|copy| (0..job.count("nrfiles").max(1)).map(move |file| (copy, file)));
     let target = |(copy, file): (usize, u64)| {
         let name = format.replace("$jobnum", &copy.to_string()).replace("$filenum", &file.to_string());
-        let mut target = Target::within(parents[copy % parents.len()].clone(), name.into(), dir)?;
+        let mut target = TargetFile::within(parents[copy % parents.len()].clone(), name.into(), dir)?;
         // These engines measure making a file, so a file from an earlier run is of no use to them.
         if ["filecreate", "dircreate"].contains(&job.engine()) {
             target.existing = None;
@@ -242,11 +242,11 @@ fn made_up(job: &Job, directories: &[String], dir: Option<&Path>) -> Result<(Vec
         check_one_disk(&target).map(|()| target)
     };
     let targets = numbers.take(MOST_FILES).map(target).collect::<Result<_>>()?;
-    Ok((targets, Naming::MadeUp { parents, format }))
+    Ok((targets, Naming::Generated { parents, format }))
 }
 
 /// A new file is made on its parent's disk, which would be the wrong one if the rest of its path leads to another.
-fn check_one_disk(target: &Target) -> Result<()> {
+fn check_one_disk(target: &TargetFile) -> Result<()> {
     let Some(parent) = target.parent.as_ref().filter(|_| target.existing.is_none()) else { return Ok(()) };
     let disk = |path: &Path| path.metadata().ok().map(|file| file.dev());
     let folders = target.name.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());

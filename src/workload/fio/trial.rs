@@ -8,16 +8,16 @@ use anyhow::{Context, Result, bail};
 
 use super::confine::{self, Confinement, Means};
 use super::denial::Denials;
-use super::hooks::{self, Hooks};
-use super::jobs::{self, Job};
+use super::hooks::{self, JobHooks};
+use super::jobs::{self, FioJob};
 use super::permission::GivenUp;
 use super::proof::Expected;
 use super::redirect::Redirector;
-use super::targets::Files;
+use super::targets::JobFiles;
 use super::{ROLE, memory_file, pace};
 use crate::facts::Storage;
 use crate::journal::shell::last_lines;
-use crate::workload::command::{Printed, Shell, Usage};
+use crate::workload::command::{Printed, RunUsage, Shell};
 use crate::workload::{Findings, Prepared, TrialContext};
 
 const FIO: &str = "fio --output-format=json --eta=never";
@@ -26,7 +26,7 @@ const FAILED: &str = "abperf: fio exited with status ";
 
 pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     let (jobs, given_up) = (super::read(context.keys)?, GivenUp::new(context.destroy));
-    let (mut redirector, mut hooks) = (Redirector::new(context, &given_up), Hooks::default());
+    let (mut redirector, mut hooks) = (Redirector::new(context, &given_up), JobHooks::default());
     let mut expected = expect(context, &jobs, &redirector)?;
     let mut redirected = arrange(&mut expected, context.inspect);
     for (job, (_, files)) in redirected.iter_mut().zip(&jobs) {
@@ -49,14 +49,14 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     // Under `--readonly` fio lays out no new files. If that flag is all that guards the user's files, another run of
     // fio lays them out first.
     let only_reads = jobs.iter().all(|(_, files)| !files.writes);
-    let may_lay_out = |files: &Files| {
+    let may_lay_out = |files: &JobFiles| {
         let is_given_up = |path: &PathBuf| (path.is_file() || path.is_dir()) && given_up.covers(path);
         files.data.iter().any(|target| target.existing.as_ref().is_none_or(is_given_up))
     };
     let is_read_only = only_reads && (means.are_none() || !jobs.iter().any(|(_, files)| may_lay_out(files)));
-    let is_laid_out = |files: &Files| is_read_only && may_lay_out(files) && given_up.kept(files).next().is_none();
+    let is_laid_out = |files: &JobFiles| is_read_only && may_lay_out(files) && given_up.kept(files).next().is_none();
     let layouts = redirected.iter().zip(&jobs).filter(|(_, (_, files))| is_laid_out(files));
-    let layouts: Vec<Job> = layouts.map(|(job, _)| layout(job)).collect();
+    let layouts: Vec<FioJob> = layouts.map(|(job, _)| layout(job)).collect();
     let (layout_file, layout_path) = memory_file(jobs::write(&layouts).as_bytes())?;
     std::fs::write(context.shared_file, jobs::write(&redirected))?;
 
@@ -67,7 +67,7 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
         confine::START,
         if is_read_only { "--readonly " } else { "" },
         context.shared_file.display(),
-        server.as_ref().map(hooks::Server::redirections).unwrap_or_default(),
+        server.as_ref().map(hooks::HookServer::redirections).unwrap_or_default(),
     );
     let programs = jobs.iter().filter(|(job, _)| job.engine() == "exec");
     let denials = Denials {
@@ -75,7 +75,7 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
         error_files: programs.map(|(job, _)| context.dir.join(format!("{}.stderr", job.title()))).collect(),
         scratch,
     };
-    let read = move |printed: &Printed, usage: &Usage, found: &mut Findings| {
+    let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
         // These must last for as long as fio may be run.
         let _ = (&server, &confinement, &layout_file);
         let passed_on: Vec<Result<()>> = stand_ins.iter().map(|stand_in| stand_in.pass_on()).collect();
@@ -87,8 +87,8 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     Shell::prepare(context, text, Some(Box::new(read)))
 }
 
-fn expect(context: &TrialContext, jobs: &[(Job, Files)], redirector: &Redirector) -> Result<Expected> {
-    let (mut undirect, mut is_counted) = (None, true);
+fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redirector) -> Result<Expected> {
+    let (mut why_not_direct, mut is_counted) = (None, true);
     for (job, files) in jobs {
         is_counted &= !files.data.is_empty();
         let mut places = std::collections::BTreeSet::new();
@@ -102,25 +102,25 @@ fn expect(context: &TrialContext, jobs: &[(Job, Files)], redirector: &Redirector
             }
         }
         for storage in places.into_iter().map(|place| Storage::of(place).ok()) {
-            undirect = undirect.or(storage.as_ref().and_then(Storage::why_not_direct));
+            why_not_direct = why_not_direct.or(storage.as_ref().and_then(Storage::why_not_direct));
             is_counted &= storage.is_some_and(|storage| storage.device.is_some());
         }
     }
     let extras = jobs.iter().flat_map(|(_, files)| &files.extras).map(|extra| extra.option).collect();
     let jobs = jobs.iter().map(|(job, _)| job.clone()).collect();
-    Ok(Expected { keys: context.keys.clone(), jobs, undirect, is_counted, extras, are_added: Vec::new() })
+    Ok(Expected { keys: context.keys.clone(), jobs, why_not_direct, is_counted, extras, are_summed: Vec::new() })
 }
 
 /// Copies the jobs, with the options that make fio report them in abperf's groups.
-fn arrange(expected: &mut Expected, inspect: bool) -> Vec<Job> {
+fn arrange(expected: &mut Expected, inspect: bool) -> Vec<FioJob> {
     let mut arranged = Vec::new();
     for group in jobs::groups(&expected.jobs) {
         // The first run reports each job by itself, to prove its options. Later runs let fio add up each group, since
         // only fio can merge percentiles.
-        let is_added = !inspect && !pace::needs_own_entries(group.jobs);
-        expected.are_added.push(is_added);
+        let is_summed = !inspect && !pace::needs_own_entries(group.jobs);
+        expected.are_summed.push(is_summed);
         for (index, mut job) in group.jobs.iter().cloned().enumerate() {
-            job.set("group_reporting", if is_added { "1" } else { "0" });
+            job.set("group_reporting", if is_summed { "1" } else { "0" });
             if index == 0 && group.number > 0 {
                 job.set("new_group", "");
             }
@@ -131,7 +131,7 @@ fn arrange(expected: &mut Expected, inspect: bool) -> Vec<Job> {
 }
 
 /// A job that lays out the same files, and does no more.
-fn layout(job: &Job) -> Job {
+fn layout(job: &FioJob) -> FioJob {
     let mut job = job.clone();
     let others = ["wait_for", "startdelay", "pre_read", "create_on_open", "write_iolog"];
     hooks::OPTIONS.iter().chain(&others).for_each(|option| job.remove(option));
@@ -139,7 +139,7 @@ fn layout(job: &Job) -> Job {
     job
 }
 
-fn devices(jobs: &[(Job, Files)]) -> Vec<OsString> {
+fn devices(jobs: &[(FioJob, JobFiles)]) -> Vec<OsString> {
     let named = jobs.iter().flat_map(|(_, files)| &files.data).filter_map(|target| target.existing.as_deref());
     let paths = named.chain([Path::new("/dev/urandom")]).filter_map(|path| path.canonicalize().ok());
     let is_device = |kind: std::fs::FileType| kind.is_block_device() || kind.is_char_device();
