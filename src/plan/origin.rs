@@ -76,7 +76,7 @@ fn scrub_file(text: &str, secrets: &Secrets) -> Option<String> {
             .fold(path.as_str(), |name, section| name.strip_prefix(section).unwrap_or(name));
         let written = &text[value.span()];
         let meant = value.get_ref().as_str().unwrap_or(written);
-        let scrubbed = secrets.scrub_value(name, meant);
+        let scrubbed = secrets.scrub_written(name, meant);
         shown += &scrub_comments(&text[end..value.span().start], secrets);
         shown += &if scrubbed == meant { written.to_owned() } else { serde_json::Value::from(scrubbed).to_string() };
         end = value.span().end;

@@ -154,11 +154,12 @@ impl Secrets {
 
     /// Scrubs the value of a key or a fact, all of it if its name says that it is a credential.
     pub fn scrub_value(&self, name: &str, text: &str) -> String {
-        match name {
-            "name" => text.into(),
-            _ if self.is_secret(name, text) => HIDDEN.into(),
-            _ => hide(text, self.spans(name, text)),
-        }
+        if self.is_secret(name, text) { HIDDEN.into() } else { hide(text, self.spans(name, text)) }
+    }
+
+    /// Scrubs a value in a flag or an experiment file. The name that the user gives a variant is shown as it is.
+    pub(super) fn scrub_written(&self, name: &str, text: &str) -> String {
+        if name == "name" { text.into() } else { self.scrub_value(name, text) }
     }
 
     /// Scrubs `key=value`, alone or joined to its flag, and any other argument.
@@ -168,10 +169,10 @@ impl Secrets {
         let Some((key, value)) = setting.split_once('=').filter(|(key, _)| !key.trim().contains([' ', ':'])) else {
             return self.scrub(text);
         };
-        // A flag may put a workload's name before its key.
-        let inner = key.split_once('.').map(|(_, inner)| inner);
-        let name = inner.filter(|inner| inner.starts_with("env.") || LISTS.contains(inner)).unwrap_or(key.trim());
-        format!("{}{}", &text[..text.len() - value.len()], self.scrub_value(name, value))
+        // A flag may put a workload's name before its key, and that name may have dots of its own.
+        let mut ends = key.match_indices('.').map(|(dot, _)| &key[dot + 1..]);
+        let name = ends.find(|end| end.starts_with("env.") || LISTS.contains(end)).unwrap_or(key.trim());
+        format!("{}{}", &text[..text.len() - value.len()], self.scrub_written(name, value))
     }
 
     pub fn scrub_facts(&self, facts: BTreeMap<String, String>) -> BTreeMap<String, String> {

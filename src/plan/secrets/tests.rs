@@ -148,3 +148,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_parameter_called_name_is_scrubbed_like_any_other() {
+    let secrets = Secrets::default();
+    assert_eq!(secrets.scrub_value("name", "mysql --password=hunter22"), "mysql --password=***");
+    assert_eq!(secrets.scrub_setting("name=with --password off"), "name=with --password off");
+}
+
+#[test]
+fn a_key_is_recognised_after_a_workload_whose_name_has_dots() {
+    assert_eq!(
+        Secrets::default().scrub_setting("v1.2.mount=password=a1b2c3,noatime"),
+        "v1.2.mount=password=***,noatime"
+    );
+}
