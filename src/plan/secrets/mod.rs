@@ -5,6 +5,7 @@
 //! coincidence, since `***` in place of the server `postgres` would give that password away.
 
 mod names;
+mod origin;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -158,7 +159,7 @@ impl Secrets {
     }
 
     /// Scrubs a value in a flag or an experiment file. The name that the user gives a variant is shown as it is.
-    pub(super) fn scrub_written(&self, name: &str, text: &str) -> String {
+    fn scrub_written(&self, name: &str, text: &str) -> String {
         if name == "name" { text.into() } else { self.scrub_value(name, text) }
     }
 

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::fcntl::{PosixFadviseAdvice as Advice, posix_fadvise};
 use nix::libc;
 
-use super::content;
-use super::keys::{BLOCK, DIRECT, FDATASYNC, FILES, SIZE};
-use super::pattern::Request;
+use super::keys::{BLOCK, DIRECT, FDATASYNC, FILES, SIZE, is_random, read_share};
+use super::request::Request;
 use crate::facts;
 use crate::plan::Keys;
+use crate::workload::content;
 
 const CHUNK: usize = 1 << 20;
 /// Syncing as it goes keeps the load from one long silence at its end.
@@ -95,8 +95,8 @@ impl Files {
     pub fn open(dir: &Path, keys: &Keys) -> Result<Self> {
         let (layout, direct) = (Layout::of(keys), keys.is_on(DIRECT));
         let mut options = File::options();
-        options.read(true).write(super::read_share(keys) < 1.0).custom_flags(if direct { libc::O_DIRECT } else { 0 });
-        let advice = if super::is_random(keys) { Advice::POSIX_FADV_RANDOM } else { Advice::POSIX_FADV_SEQUENTIAL };
+        options.read(true).write(read_share(keys) < 1.0).custom_flags(if direct { libc::O_DIRECT } else { 0 });
+        let advice = if is_random(keys) { Advice::POSIX_FADV_RANDOM } else { Advice::POSIX_FADV_SEQUENTIAL };
         let open = |index| {
             let file = options.open(path(dir, index)).map_err(|error| match error.raw_os_error() {
                 Some(libc::EINVAL) if direct => {

@@ -1,6 +1,6 @@
 //! The keys of `fileio`.
 
-use crate::plan::{Declaration, Key, Text, declarations};
+use crate::plan::{Declaration, Key, Keys, Text, declarations};
 use crate::workload::{DIR, THREADS};
 
 const MODES: &[&str] = &["read", "write", "readwrite", "randread", "randwrite", "randrw"];
@@ -41,3 +41,21 @@ pub const KEYS: &[Declaration] = declarations![
     SYNC_EVERY,
     FDATASYNC
 ];
+
+/// The share of requests that read.
+pub fn read_share(keys: &Keys) -> f64 {
+    match keys.text(MODE) {
+        "read" | "randread" => 1.0,
+        "write" | "randwrite" => 0.0,
+        _ => keys.percent(READS).unwrap_or(0.5),
+    }
+}
+
+pub fn is_random(keys: &Keys) -> bool {
+    keys.text(MODE).starts_with("rand")
+}
+
+/// Whether the files are to be in the page cache when a trial starts.
+pub fn starts_cached(keys: &Keys) -> bool {
+    !keys.is_on(DIRECT) && !keys.is_on(COLD)
+}

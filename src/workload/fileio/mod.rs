@@ -7,6 +7,7 @@ mod pattern;
 mod proof;
 mod psync;
 mod queued;
+mod request;
 mod uring;
 
 use std::path::Path;
@@ -15,40 +16,20 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use self::files::{Files, Layout};
-use self::keys::{BATCH, BLOCK, COLD, DEPTH, DIRECT, ENGINE, FILES, KEYS, MODE, READS, REGIONS, SIZE, SYNC_EVERY};
+use self::keys::{
+    BATCH, BLOCK, COLD, DEPTH, DIRECT, ENGINE, FILES, KEYS, MODE, READS, REGIONS, SIZE, SYNC_EVERY, is_random,
+    read_share, starts_cached,
+};
 use self::pattern::Pattern;
 use self::proof::Evidence;
-use super::{Lane, Needs, Prepared, TrialContext, Workload, content};
+use super::{Lane, Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Declaration, Entry, Keys, Phase};
 use crate::protocol::Traits;
 use crate::units::{Metric, spell_size};
 use crate::workload::THREADS;
 
-const KINDS: &[&str] = &["read", "write", "fsync"];
-const READ: usize = 0;
-const WRITE: usize = 1;
-const FSYNC: usize = 2;
-
 pub struct FileIo;
-
-/// The share of requests that read.
-fn read_share(keys: &Keys) -> f64 {
-    match keys.text(MODE) {
-        "read" | "randread" => 1.0,
-        "write" | "randwrite" => 0.0,
-        _ => keys.percent(READS).unwrap_or(0.5),
-    }
-}
-
-fn is_random(keys: &Keys) -> bool {
-    keys.text(MODE).starts_with("rand")
-}
-
-/// Whether the files are to be in the page cache when a trial starts.
-fn starts_cached(keys: &Keys) -> bool {
-    !keys.is_on(DIRECT) && !keys.is_on(COLD)
-}
 
 impl Entry for FileIo {
     fn name(&self) -> &'static str {

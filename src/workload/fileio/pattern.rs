@@ -7,19 +7,12 @@ use anyhow::Result;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::FSYNC;
 use super::files::{Files, Layout};
-use super::keys::{COLD, REGIONS, SYNC_EVERY};
+use super::keys::{COLD, REGIONS, SYNC_EVERY, is_random, read_share};
 use super::proof::Asked;
+use super::request::{FSYNC, Request};
 use crate::plan::Keys;
 use crate::workload::{Meter, THREADS};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Request {
-    pub file: usize,
-    pub offset: u64,
-    pub write: bool,
-}
 
 /// Something due after every so many requests.
 #[derive(Clone, Copy)]
@@ -76,9 +69,9 @@ impl Pattern {
             rng,
             block: layout.block,
             blocks_per_file: layout.blocks_per_file(),
-            spread: super::is_random(keys).then_some(spread),
+            spread: is_random(keys).then_some(spread),
             cursors: [start; 2],
-            read_share: super::read_share(keys),
+            read_share: read_share(keys),
             requests: 0,
             writes: 0,
             deepest: 1,

@@ -7,7 +7,8 @@ use memmap2::MmapMut;
 
 use super::files::Files;
 use super::pattern::Pattern;
-use super::{KINDS, READ, WRITE, content};
+use super::request::{KINDS, READ, WRITE};
+use crate::workload::content;
 use crate::workload::{Lane, Meter};
 
 pub struct Psync {

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use memmap2::MmapRaw;
 
 use super::files::Files;
-use super::pattern::{Pattern, Request};
-use super::{KINDS, READ, WRITE, content};
+use super::pattern::Pattern;
+use super::request::{KINDS, READ, Request, WRITE};
+use crate::workload::content;
 use crate::workload::{Lane, Meter};
 
 /// One request as the kernel sees it.

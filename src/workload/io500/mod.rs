@@ -3,6 +3,7 @@
 mod bandwidth;
 mod keys;
 mod metadata;
+mod phases;
 mod quota;
 
 use std::fs::{self, File};
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use self::keys::{KEYS, STONEWALL};
+use self::phases::{Action, Data, PHASES, named};
 use self::quota::{Amounts, Ledger};
 use super::{Findings, Lane, Meter, Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
@@ -20,58 +22,7 @@ use crate::record::Measured;
 use crate::units::Metric;
 use crate::workload::THREADS;
 
-/// The four bodies of data. Each is written by one phase, and used by later ones.
-#[derive(Clone, Copy, PartialEq)]
-enum Data {
-    EasyBytes,
-    HardBytes,
-    EasyFiles,
-    HardFiles,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Action {
-    Write,
-    Find,
-    Read,
-    Stat,
-    Delete,
-}
-
-const PHASES: [(&str, Data, Action); 12] = [
-    ("ior-easy-write", Data::EasyBytes, Action::Write),
-    ("mdtest-easy-write", Data::EasyFiles, Action::Write),
-    ("ior-hard-write", Data::HardBytes, Action::Write),
-    ("mdtest-hard-write", Data::HardFiles, Action::Write),
-    ("find", Data::HardFiles, Action::Find),
-    ("ior-easy-read", Data::EasyBytes, Action::Read),
-    ("mdtest-easy-stat", Data::EasyFiles, Action::Stat),
-    ("ior-hard-read", Data::HardBytes, Action::Read),
-    ("mdtest-hard-stat", Data::HardFiles, Action::Stat),
-    ("mdtest-easy-delete", Data::EasyFiles, Action::Delete),
-    ("mdtest-hard-read", Data::HardFiles, Action::Read),
-    ("mdtest-hard-delete", Data::HardFiles, Action::Delete),
-];
 const OFFICIAL_SECONDS: u64 = 300;
-
-impl Data {
-    fn is_bytes(self) -> bool {
-        matches!(self, Self::EasyBytes | Self::HardBytes)
-    }
-
-    fn primary(self) -> Metric {
-        if self.is_bytes() { Metric::bandwidth() } else { Metric::operations() }
-    }
-
-    /// The bytes in one transfer or one file.
-    fn unit(self) -> u64 {
-        [2 << 20, 47_008, 0, 3901][self as usize]
-    }
-}
-
-fn named(phase: &str) -> Result<(&'static str, Data, Action)> {
-    PHASES.into_iter().find(|(name, ..)| *name == phase).with_context(|| format!("unknown phase `{phase}`"))
-}
 
 pub struct Io500;
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::Data;
 use super::keys::{FILES, SIZE, STONEWALL};
+use super::phases::Data;
 use crate::facts::{self, Storage};
 use crate::plan::Keys;
 use crate::workload::shared_counters::SharedCounters;
