@@ -18,7 +18,7 @@ use crate::worker;
 
 const CASES_OF_EACH: usize = 5;
 const LARGEST_SAMPLE: u64 = 300_000;
-/// A case takes some milliseconds.
+/// A case that takes this long has hung, since cases take milliseconds.
 const HUNG: Duration = Duration::from_secs(60);
 const NUMBERS: &[&str] = &[
     "0",
@@ -87,7 +87,7 @@ fn samples(folder: &Path, found: &mut Vec<PathBuf>) {
     }
 }
 
-/// One change: to a number, a line or a few bytes, or a piece of `other`.
+/// Damages `bytes` in one place: it changes a number, a line or a few bytes, or inserts a piece of `other`.
 fn damage(bytes: &mut Vec<u8>, other: &[u8], rng: &mut Xoshiro256PlusPlus) {
     let at = rng.random_range(0..=bytes.len());
     let next =

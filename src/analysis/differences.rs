@@ -9,7 +9,7 @@ use crate::{facts, worker};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Difference {
     pub fact: String,
-    /// For each variant; absent where it has no such fact.
+    /// The fact's value for each variant, which is absent where the variant has no such fact.
     pub values: Vec<Option<String>>,
     pub intended: bool,
     /// Whether the difference says only that another command runs other things.
@@ -17,13 +17,13 @@ pub struct Difference {
 }
 
 /// One point's keys and facts.
-struct Seen<'a> {
+struct PointFacts<'a> {
     record: &'a Record,
     point: usize,
     catalogue: Catalogue,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> PointFacts<'a> {
     fn new(record: &'a Record, point: usize) -> Self {
         Self { record, point, catalogue: worker::catalogue() }
     }
@@ -64,7 +64,7 @@ impl<'a> Seen<'a> {
         names.filter(|name| variants.iter().all(|variant| !variant.changed.contains_key(*name))).collect()
     }
 
-    /// A key whose value is hidden may differ too.
+    /// The keys in which `variants` differ. A key whose value is a hidden credential is taken to differ.
     fn differing_keys(&self, variants: &[usize]) -> BTreeSet<&'a str> {
         let given = variants.iter().flat_map(|variant| self.record.plan.variants[*variant].keys.iter());
         let differs = |name: &str| {
@@ -175,7 +175,7 @@ impl<'a> Seen<'a> {
 /// The intended differences, and then the others.
 pub fn differences(record: &Record) -> Vec<Difference> {
     let mut seen = HashSet::new();
-    let each = (0..record.points.len()).flat_map(|point| Seen::new(record, point).differences());
+    let each = (0..record.points.len()).flat_map(|point| PointFacts::new(record, point).differences());
     let mut differences: Vec<Difference> = each.filter(|difference| seen.insert(difference.clone())).collect();
     differences.sort_by_key(|difference| !difference.intended);
     differences
@@ -195,7 +195,7 @@ pub fn twins(record: &Record, point: usize) -> Vec<Option<Twin<'_>>> {
     if record.plan.is_imported() {
         return twins;
     }
-    let seen = Seen::new(record, point);
+    let seen = PointFacts::new(record, point);
     let (with_facts, steady) = (seen.with_facts(), seen.steady_facts());
     for (place, &variant) in with_facts.iter().enumerate() {
         let twin = |&earlier: &usize| Some(Twin { variant, earlier, keys: seen.identical(earlier, variant, &steady)? });

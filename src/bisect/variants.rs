@@ -34,7 +34,7 @@ fn in_tree(keys: &Keys, workload: &str, commit: &Commit, tree: &Path) -> Keys {
     moved
 }
 
-/// `base`, which has no variants, with one for each worktree. Each is compared with the one before.
+/// Gives `base`, which has no variants, a variant for each worktree. Each variant is compared with the one before.
 pub fn plan_for(base: &Plan, trees: &[(Commit, PathBuf)]) -> Result<Plan> {
     ensure!(base.variants.len() == 1, "the revisions are the variants, so there can be no others; use --set");
     let is_elsewhere = |point: &Point| point.keys[0].has(HOST) && !point.keys[0].has(REBOOT);
@@ -63,7 +63,8 @@ pub fn plan_for(base: &Plan, trees: &[(Commit, PathBuf)]) -> Result<Plan> {
     })
 }
 
-/// Builds each commit of `A..B`, and `A`. Returns the plan, and a note for each that was left out. Without `builds` it only lists them.
+/// Builds `A` and each commit of `A..B`. Returns the plan, and a note for each commit that was left out. Unless
+/// `builds` is set, the commits are only listed.
 pub fn series(
     base: &Plan,
     repository: &mut Repository,

@@ -18,7 +18,8 @@ pub struct Hashes(HashMap<(u64, u64, i64, i64), String>);
 static FORETOLD: OnceLock<HashMap<PathBuf, String>> = OnceLock::new();
 
 impl Hashes {
-    /// Takes the hashes of a guest's files. Each holds while its file has the archive's time, which is zero.
+    /// Accepts the hashes of a guest's files from the machine that packed them. A hash holds while its file still has
+    /// the archive's time, which is zero.
     pub fn foretell(hashes: HashMap<PathBuf, String>) {
         let _ = FORETOLD.set(hashes);
     }

@@ -51,7 +51,7 @@ impl Device {
             && sysfs_of(path).is_some_and(|other| other.starts_with(&self.sysfs) || self.sysfs.starts_with(other))
     }
 
-    /// Who has the device, if anyone.
+    /// What is using the device, if anything is.
     fn user(&self) -> Option<String> {
         let is_ours = |source: &Path| sysfs_of(source).is_some_and(|other| other.starts_with(&self.sysfs));
         if let Some(mount) =
@@ -77,7 +77,7 @@ impl Device {
         if let Some((pid, _)) = entries("/proc").iter().find(|(pid, dir)| pid.parse::<u32>().is_ok() && has_open(dir)) {
             return Some(format!("it is in use by process {pid}"));
         }
-        // The kernel refuses this for swap, and for a mount in any namespace.
+        // The kernel refuses an exclusive open of a device that holds swap, or that is mounted in any namespace.
         let claimed = File::options().read(true).write(true).custom_flags(nix::libc::O_EXCL).open(&self.name);
         claimed.err().map(|error| format!("it is in use, or mounted elsewhere: {error}"))
     }

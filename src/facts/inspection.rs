@@ -14,15 +14,15 @@ const ALLOCATORS: &[&str] = &["malloc", "hoard", "scudo"];
 pub struct Inspection {
     /// The programs that did the work, busiest first.
     pub principals: Vec<ProcessView>,
-    /// Every program that it ran, and every library that those mapped.
+    /// Every program that the trial ran, and every library that those programs mapped.
     pub programs: BTreeSet<String>,
     pub libraries: BTreeSet<String>,
-    /// The files that it named and did not change, relative to its directory where they are inside it.
+    /// The files that the command named and did not change. A file inside the command's directory has a relative path.
     pub inputs: BTreeSet<String>,
 }
 
 impl Inspection {
-    /// Of work that one program does by itself.
+    /// Describes a trial in which one program does all the work.
     pub fn of_one(view: &ProcessView) -> Self {
         let libraries = view.code.iter().filter(|file| **file != view.program).cloned().collect();
         Self {

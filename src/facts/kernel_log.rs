@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use crate::record::Message;
 
-/// A flood is cut off here each time.
+/// The most messages that are taken at a time, so that a flood cannot fill the results file.
 const MOST: usize = 50;
 
 pub struct KernelLog(Option<File>);

@@ -88,12 +88,12 @@ pub fn is_virtual() -> bool {
     *IS
 }
 
-/// The values that the CPUs have between them, which is nearly always one.
+/// Lists the distinct values that the CPUs report. Nearly always there is only one.
 fn distinct(values: impl Iterator<Item = String>) -> Option<String> {
     Some(Vec::from_iter(values.collect::<BTreeSet<_>>()).join("; ")).filter(|joined| !joined.is_empty())
 }
 
-/// What will widen intervals on a machine with these facts that has just been doing this.
+/// The causes of noise on a machine, given its facts and its recent activity.
 pub fn noise_sources(facts: &Facts, now: &Noise) -> Vec<String> {
     let fact = |name: &str| facts.get(name).map_or("", String::as_str);
     let (neighbours, steal) = (now.neighbours.unwrap_or(0.0), now.steal.unwrap_or(0.0) * 100.0);

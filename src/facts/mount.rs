@@ -9,14 +9,14 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mount {
     id: String,
-    /// Its major and minor numbers.
+    /// The major and minor numbers of the mounted device.
     pub device: (u32, u32),
     /// The directory of the filesystem that is mounted, and where.
     pub root: PathBuf,
     pub point: PathBuf,
     pub filesystem: String,
     pub source: String,
-    /// Those of the mount and those of the filesystem.
+    /// The options of the mount together with those of its filesystem.
     pub options: BTreeSet<String>,
 }
 
@@ -48,7 +48,7 @@ impl Mount {
         String::from_utf8_lossy(&table).lines().filter_map(Self::parse).collect()
     }
 
-    /// Going by the mount's id, and not by path, is right even where mounts are stacked.
+    /// Finds the mount that holds `file`. It uses the mount's id, since a path is ambiguous where mounts are stacked.
     pub(super) fn holding(file: &File) -> Option<Self> {
         let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
         let id = about.lines().find_map(|line| line.strip_prefix("mnt_id:"))?.trim();

@@ -19,7 +19,7 @@ const DISTURBING_STEAL: f64 = 0.05;
 pub struct Activity {
     at: Instant,
     times: Option<Times>,
-    /// This process and the children that it has reaped.
+    /// The CPU time of this process and of the children that it has reaped.
     own: f64,
     kernel_threads: HashMap<String, f64>,
     pressure: [Option<f64>; 3],
@@ -68,7 +68,7 @@ impl Activity {
         // Busy time is only sampled at ticks, but idle time is measured.
         let busy = capacity - (now.idle - then.idle) - steal - (now.interrupts - then.interrupts);
         let others = (busy - (self.own - before.own) - threads.sum::<f64>()).max(0.0);
-        // The counters move in whole ticks, which is much of a short round.
+        // The counters move in whole ticks, and one tick is a large part of a short round.
         let rounding = 2.0 / procfs::ticks_per_second() as f64;
         Noise {
             neighbours: Some(others / seconds),
@@ -89,7 +89,7 @@ fn times() -> Option<Times> {
     Some(Times { cpus, idle: idle + iowait, interrupts: hard + soft, steal })
 }
 
-/// The seconds for which some task has waited for it.
+/// The seconds for which some task has waited for `resource` since boot.
 pub fn pressure(resource: &str) -> Option<f64> {
     let text = fs::read_to_string(format!("/proc/pressure/{resource}")).ok()?;
     Some(text.lines().next()?.rsplit_once("total=")?.1.parse::<f64>().ok()? / 1e6)

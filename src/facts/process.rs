@@ -38,12 +38,12 @@ pub struct ProcessView {
     pub arguments: Vec<String>,
     pub dir: String,
     pub environment: Vec<String>,
-    /// The files that it has mapped to run.
+    /// The files that the process has mapped as executable.
     pub code: BTreeSet<String>,
     pub cpus: String,
-    /// Its memory policy as `numa_maps` spells it, such as `default` or `bind:0`.
+    /// The process's memory policy as `numa_maps` spells it, such as `default` or `bind:0`.
     pub policy: Option<String>,
-    /// The text of its `cgroup` file.
+    /// The text of the process's `cgroup` file.
     pub cgroups: String,
 }
 
@@ -91,7 +91,7 @@ impl ProcessView {
         self.environment.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
-    /// Where it may run, and the limits of its cgroups and of those above them.
+    /// The CPUs and nodes that the process may use, and the limits of its cgroups and of their ancestors.
     pub fn placement(&self) -> Facts {
         let mut facts = Facts::from([("cpus".to_owned(), self.cpus.clone())]);
         facts.extend(self.policy.clone().map(|policy| ("memory policy".to_owned(), policy)));
@@ -102,7 +102,9 @@ impl ProcessView {
                     .filter_map(|dir| super::value(dir.join(file)))
                     .filter(|value| is_limit(file, value))
                     .collect();
-                facts.extend((!values.is_empty()).then(|| (format!("cgroup.{file}"), values.join(" within "))));
+                if !values.is_empty() {
+                    facts.insert(format!("cgroup.{file}"), values.join(" within "));
+                }
             }
         }
         facts
@@ -119,7 +121,7 @@ fn is_limit(file: &str, value: &str) -> bool {
 
 /// One tree of cgroups, and a process's place in it.
 pub struct Hierarchy {
-    /// Empty for version 2, which has one tree for all controllers.
+    /// The hierarchy's controllers. The list is empty for version 2, which has one tree for all of them.
     pub controllers: Vec<String>,
     pub root: PathBuf,
     pub own: PathBuf,

@@ -16,14 +16,14 @@ use crate::record::Facts;
 pub struct Storage {
     /// The directory, with links resolved.
     pub dir: PathBuf,
-    /// Equal for directories that draw on the same free space.
+    /// A number that is equal for directories that draw on the same free space.
     pub id: u64,
     pub filesystem: String,
     /// Every mount option in force.
     pub options: BTreeSet<String>,
     /// The block device's directory in sysfs, where there is one.
     pub device: Option<PathBuf>,
-    /// Absent where the filesystem does not say.
+    /// The free bytes, which some filesystems do not report.
     pub free_bytes: Option<u64>,
     pub free_inodes: Option<u64>,
 }
@@ -100,7 +100,7 @@ impl Storage {
             Facts::from([("filesystem".to_owned(), self.filesystem.clone()), ("mount options".to_owned(), options)]);
         let (Some(device), Some(disk)) = (&self.device, self.disk()) else { return facts };
         let name = device.file_name().unwrap_or_default().display().to_string();
-        // Which loop device was free is chance.
+        // A loop device's number is left out, since it depends only on which device happened to be free.
         let name = match value(disk.join("loop/dio")) {
             Some(_) if self.is_cached_loop() => "loop, through the page cache".into(),
             Some(_) => "loop, with direct I/O".into(),

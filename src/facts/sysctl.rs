@@ -10,7 +10,8 @@ use nix::sys::stat::{Mode, fstat};
 
 use crate::record::Facts;
 
-/// Writable, and yet not settings: they change by themselves, name the machine, or are not the kernel's.
+/// These sysctls are writable, and yet are not settings: they change by themselves, name the machine, or are not the
+/// kernel's.
 const SKIPPED: &[&str] = &[
     "kernel.ns_last_pid",
     "kernel.perf_event_max_sample_rate",
@@ -23,12 +24,12 @@ const SKIPPED: &[&str] = &[
     "kernel.shm_next_id",
     "fs.binfmt_misc",
     "dev.cdrom",
-    // Reading these has the kernel log that they are deprecated.
+    // Reading either of these sysctls makes the kernel log that it is deprecated.
     "net.ipv6.neigh.default.base_reachable_time",
     "net.ipv6.neigh.default.retrans_time",
 ];
 
-/// Sized from the free memory at boot, so their last digits differ from one boot to the next.
+/// The kernel sizes these sysctls from the free memory at boot, so their last digits differ from one boot to the next.
 const SIZED_AT_BOOT: &[&str] = &[
     "user.",
     "kernel.threads-max",
@@ -48,7 +49,7 @@ pub fn all() -> Facts {
         walk(AT_FDCWD, dir, prefix, &mut facts);
         facts
     };
-    // This is most of abperf's start-up, and the network's half of it can be read alongside.
+    // Reading the sysctls is most of abperf's start-up, so the network's half of them is read on another thread.
     std::thread::scope(|scope| {
         let network = scope.spawn(|| read("/proc/sys/net", "net."));
         read("/proc/sys", "").into_iter().chain(network.join().unwrap_or_default()).collect()

@@ -21,7 +21,7 @@ pub enum Place {
 }
 
 impl Place {
-    /// Several, if the variant is to be crossed over machines.
+    /// The places where a variant runs. There are several if it names several hosts.
     pub fn all_of(keys: &Keys) -> Vec<Self> {
         let on = |host: &str| match keys.has(REBOOT) {
             true => Self::Boot(host.into(), boot_keys(keys, Scope::Reboot)),
@@ -46,12 +46,13 @@ impl Place {
         matches!(self, Self::Boot(..) | Self::Guest(_))
     }
 
-    /// Whether the two cannot be up at once. Guests could, and would disturb each other.
+    /// Whether two places cannot be up at once. Two guests could be, but they would disturb each other.
     pub fn excludes(&self, other: &Self) -> bool {
         self.boots() && other.boots() && self.host() == other.host()
     }
 
-    /// The plan's points that run here, with their indices. A variant that runs elsewhere has a stand-in.
+    /// The plan's points that run here, with their indices. A variant that runs elsewhere gets the keys of one that
+    /// runs here, so that the variants keep their numbers.
     pub fn points(&self, plan: &Plan) -> Vec<(usize, Point)> {
         let is_here = |keys: &&Keys| Self::all_of(keys).contains(self);
         let own = |(index, point): (usize, &Point)| {

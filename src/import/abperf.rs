@@ -11,7 +11,7 @@ use crate::plan::{AcrossFiles, Catalogue, scheduling};
 use crate::record::{self, Record, Samples, Store};
 use crate::units::Direction;
 
-/// Whether it is an SQLite database. A pipe is not looked into, since that would take its first bytes.
+/// Whether the file is an SQLite database. A pipe is not looked into, since that would take its first bytes.
 pub fn is_results_file(path: &Path) -> bool {
     let mut header = [0; 16];
     let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
@@ -69,7 +69,7 @@ fn add_runs(record: &Record, catalogue: &Catalogue, point: usize, variant: usize
                 ..shape.clone()
             };
             run.phase = Some(phase.name.clone()).filter(|name| !name.is_empty());
-            // A thousand sysctls are the same in every round.
+            // Only the first run carries the facts, since a thousand sysctls are the same in every round.
             if index == 0 {
                 run.facts.clone_from(&facts);
                 run.fact(scheduling::TRIAL.name(), chosen_length(samples).filter(|_| !has_own_length));

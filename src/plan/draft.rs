@@ -13,7 +13,7 @@ const MOST_ROUNDS: u64 = 1_000_000;
 pub struct Given<T = String> {
     pub name: String,
     pub value: T,
-    /// A flag, or a file with line and column.
+    /// Where the value was written: a flag, or a file with line and column.
     pub place: String,
     /// Whether a file gave the value as an array.
     pub listed: bool,
@@ -35,7 +35,7 @@ impl<T> Given<T> {
         self.scope.as_ref().is_none_or(|scope| workload.is_called(scope))
     }
 
-    /// Its name as it was written.
+    /// The key's name as it was written, with its workload.
     pub fn full_name(&self) -> String {
         self.scope.as_ref().map_or(self.name.clone(), |scope| format!("{scope}.{}", self.name))
     }
@@ -64,7 +64,7 @@ impl DraftWorkload {
         self.kind.value == name || self.name.as_deref() == Some(name)
     }
 
-    /// Forgets its own value, or sweep, of a key.
+    /// Removes the workload's own value or sweep of a key.
     pub(super) fn forget(&mut self, name: &str) {
         self.keys.retain(|given| given.name != name);
         self.sweep.retain(|given| given.name != name);
@@ -73,7 +73,7 @@ impl DraftWorkload {
 
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
-    /// Its file, and the directory of that.
+    /// The text of the experiment file. `home` is the directory of that file.
     pub text: String,
     pub(super) home: std::path::PathBuf,
     pub has_revisions: bool,

@@ -30,7 +30,7 @@ impl Draft {
     }
 
     pub(crate) fn parse(name: &str, text: &str) -> Result<Self> {
-        let source = Source { name, text, newlines: text.match_indices('\n').map(|(at, _)| at).collect() };
+        let source = ExperimentFile { name, text, newlines: text.match_indices('\n').map(|(at, _)| at).collect() };
         let root = DeTable::parse(text).map_err(|error| {
             anyhow!("{}: not valid TOML: {}", source.place(error.span().map_or(0, |span| span.start)), error.message())
         })?;
@@ -39,8 +39,8 @@ impl Draft {
             match entry.name.as_str() {
                 "set" => draft.set.extend(source.keys(&source.table(&entry)?)?),
                 "sweep" => draft.sweep = source.sweep(&entry)?,
-                "variant" => draft.variants = source.each(&entry, Source::variant)?,
-                "workload" => draft.workloads = source.each(&entry, Source::workload)?,
+                "variant" => draft.variants = source.each(&entry, ExperimentFile::variant)?,
+                "workload" => draft.workloads = source.each(&entry, ExperimentFile::workload)?,
                 name if Self::OPTIONS.contains(&name) => draft.set_option(&source.key(&entry)?)?,
                 name if SCHEDULING.iter().any(|key| key.name == name) => draft.set.push(source.key(&entry)?),
                 name => {
@@ -58,13 +58,13 @@ impl Draft {
 
 type Node<'a> = Given<&'a Spanned<DeValue<'a>>>;
 
-struct Source<'a> {
+struct ExperimentFile<'a> {
     name: &'a str,
     text: &'a str,
     newlines: Vec<usize>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> ExperimentFile<'a> {
     fn place(&self, offset: usize) -> String {
         let line = self.newlines.partition_point(|&at| at < offset);
         let start = line.checked_sub(1).map_or(0, |before| self.newlines[before] + 1);

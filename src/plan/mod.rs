@@ -43,7 +43,7 @@ pub const DEFAULT_MARGIN: f64 = 0.02;
 /// A checked experiment, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// The first is the baseline.
+    /// The sides of the comparison, of which the first is the baseline.
     pub variants: Vec<Variant>,
     pub points: Vec<Point>,
     pub margin: f64,
@@ -64,10 +64,10 @@ pub struct Plan {
 /// How the samples came about.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Design {
-    /// In rounds, which pair them.
+    /// The variants ran in rounds, which pair their samples.
     #[default]
     Interleaved,
-    /// One side after another.
+    /// One side ran after another, so the samples are not paired.
     Imported,
 }
 
@@ -85,7 +85,7 @@ pub struct Point {
     pub workload: String,
     /// What tells this point from the others of its workload; empty if there are none.
     pub label: String,
-    /// A workload without phases has one with an empty name.
+    /// The point's phases. A workload without phases has a single one with an empty name.
     pub phases: Vec<Phase>,
     /// Every key in force, for each variant.
     pub keys: Vec<Keys>,
@@ -94,9 +94,9 @@ pub struct Point {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
     pub name: String,
-    /// The metric that decides its verdict.
+    /// The metric that decides the phase's verdict.
     pub primary: Metric,
-    /// What it does, beyond what the point's keys say.
+    /// The parameters of the phase that are not among the point's keys.
     pub params: BTreeMap<String, String>,
 }
 
@@ -149,7 +149,7 @@ impl Point {
     }
 }
 
-/// Reads a margin or a loss: a percentage that is neither nothing nor everything.
+/// Reads a margin or a loss, which must be above 0% and below 100%.
 pub fn parse_margin(text: &str) -> anyhow::Result<f64> {
     let margin = crate::units::parse_percent(text)?;
     anyhow::ensure!(margin > 0.0 && margin < 1.0, "`{text}` must be above 0% and below 100%");

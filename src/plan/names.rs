@@ -66,7 +66,7 @@ pub(super) fn variants(drafts: &[DraftVariant], values: &[Keys], secrets: &Secre
 }
 
 fn reads_as_a_name(text: &str) -> bool {
-    // The stars of a hidden credential, and the number that tells such names apart, do not count against it.
+    // A name's length is counted without the stars of a hidden credential and the number that tells such names apart.
     let text = text.rsplit_once(" #").filter(|_| Secrets::has_hidden(text)).map_or(text, |(name, _)| name);
     let is_hidden = |c: char| c == '*' && Secrets::has_hidden(text);
     let longest = if Secrets::has_hidden(text) { LONGEST_NAME * 2 } else { LONGEST_NAME };

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// These say only where the results went.
+/// These flags say only where the results went, so they are left out.
 const OF_OUTPUT: [&str; 3] = ["-o", "--output", "--format"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ impl Origin {
         joined.or_else(|| self.arguments.iter().skip_while(|word| *word != "--build").nth(1).map(String::as_str))
     }
 
-    /// As a shell takes it.
+    /// The command line, quoted so that a shell can run it again.
     pub fn command(&self) -> String {
         let is_plain = |word: &str| {
             !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,%+-_./:@".contains(c))

@@ -12,7 +12,7 @@ use super::{
 
 pub const MOST_VARIANTS: usize = 100;
 const MOST_CELLS: usize = 2_000;
-/// Of cells times variants. The first rounds of so many take hours.
+/// The most cells times variants in a plan. The first rounds of so many already take hours.
 const MOST_TRIALS: usize = 20_000;
 
 impl Draft {
@@ -56,7 +56,7 @@ impl Draft {
             origin: None,
             design: Design::Interleaved,
         };
-        // Revisions become the variants later.
+        // With `--revisions` the variants are not known yet, so the gate is checked once they are.
         plan.gate = self.gate.filter(|_| self.has_revisions);
         if !self.has_revisions {
             plan.set_gate(self.gate)?;
@@ -105,7 +105,8 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// A key for all workloads goes to those that take it. It is refused if it would do nothing.
+    /// Checks a key that is given for all workloads. The key goes to those that take it, and is refused if it would do
+    /// nothing.
     fn check_shared<T>(&self, given: &Given<T>) -> Result<()> {
         if !self.entries.iter().any(|entry| self.takes(*entry, given)) {
             return Err(self.unknown(self.entries, given));
@@ -193,7 +194,7 @@ impl Resolver<'_> {
         })
     }
 
-    /// A flag that one of several workloads refuses may have been meant for another.
+    /// Adds a hint to an error if another workload of the experiment would accept the refused flag.
     fn advise(&self, error: anyhow::Error, given: &Given) -> anyhow::Error {
         let accepts =
             |entry: &&&dyn Entry| self.catalogue.key(**entry, &given.name).is_some_and(|key| value(key, given).is_ok());

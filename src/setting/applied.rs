@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{ALL, Images, Launch, SETUP, TEARDOWN};
+use super::{ALL, Launch, LoopImages, SETUP, TEARDOWN};
 use crate::facts::{ProcessView, Storage};
 use crate::journal::{Change, Scratch, ScratchDirectory, Undo};
 use crate::plan::Keys;
@@ -10,7 +10,7 @@ use crate::record::Facts;
 
 /// What settings draw on, which lasts from trial to trial.
 pub struct SettingResources {
-    pub images: Images,
+    pub images: LoopImages,
     pub scratch: Scratch,
     /// The devices given up with `--destroy`.
     pub destroy: Vec<String>,
@@ -21,7 +21,7 @@ pub struct AppliedSettings<'a> {
     pub(super) variants: &'a [Keys],
     /// What the workload runs on: the scratch filesystem once there is one.
     pub storage: Storage,
-    /// What is under `dir` itself.
+    /// The storage under `dir` itself, whatever is mounted for the trial.
     pub(super) outer: Storage,
     pub launch: Launch,
     /// The size of a scratch filesystem, the same for every variant.
@@ -70,7 +70,8 @@ impl<'a> AppliedSettings<'a> {
         self.variants.iter().any(|keys| keys.has(SETUP) || keys.has(TEARDOWN))
     }
 
-    /// Proves what is not about a process. All is applied by now, so a setting that another undid is caught.
+    /// Proves the settings that are not properties of a process. Every setting has been applied by now, so one that a
+    /// later one undid is caught.
     pub fn prove(&self) -> Result<Vec<String>> {
         Ok(ALL.iter().map(|setting| setting.prove(self)).collect::<Result<Vec<_>>>()?.concat())
     }
@@ -108,7 +109,7 @@ impl<'a> AppliedSettings<'a> {
 
 impl Drop for AppliedSettings<'_> {
     fn drop(&mut self) {
-        // Failures stay in the journal.
+        // A change that cannot be undone here stays in the journal, for the guardian or `abperf restore`.
         let _ = self.undo();
     }
 }

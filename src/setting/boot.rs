@@ -1,4 +1,5 @@
-//! `kernel`, `cmdline`, `host` and their kin. The runner acts on them, and the worker proves that it is in the boot asked for.
+//! The keys that choose a machine and its boot. The runner acts on them, and the worker proves that it is in the boot
+//! that was asked for.
 
 use anyhow::Result;
 
@@ -79,9 +80,9 @@ const REPEATED: &[(&str, &str)] = &[
     ("pcie_aspm.policy", "/sys/module/pcie_aspm/parameters/policy"),
 ];
 
-pub struct Boot;
+pub struct BootSetting;
 
-/// How a flag is proved, which can be told on any machine.
+/// How a boot flag is proved. The method depends only on the flag, so a dry run can tell which flags have none.
 enum Proof {
     Feature(String, bool),
     Unmitigated(&'static str),
@@ -89,7 +90,7 @@ enum Proof {
     Holds(String, String),
     CpusIn(&'static str, String),
     MostCpus(String),
-    /// The kernel passes over a value that it does not know, and these are the ones that it does.
+    /// The flag has a value that the kernel would silently ignore. The text lists the values that it knows.
     Misspelt(&'static str),
 }
 
@@ -143,11 +144,11 @@ pub fn unproved_flags(keys: &Keys) -> Vec<String> {
 }
 
 impl Proof {
-    /// Whether it holds, and what was found.
+    /// Returns whether the flag is in force, and what was found.
     fn check(&self) -> (bool, String) {
         let has_feature = |name: &str| {
             let text = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-            // Kernels that had page-table isolation before it had this name call it kaiser.
+            // Early kernels with page-table isolation call the feature kaiser.
             text.lines()
                 .filter(|line| line.starts_with("flags"))
                 .flat_map(str::split_whitespace)
@@ -182,7 +183,7 @@ impl Proof {
     }
 }
 
-impl Setting for Boot {
+impl Setting for BootSetting {
     fn keys(&self) -> &'static [Declaration] {
         KEYS
     }

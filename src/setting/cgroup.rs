@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::{AccessFlags, access};
 
-use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, in_force, is_used, values};
+use super::{AppliedSettings, Demands, Setting, SettingResources, VariantSurvey, in_force, is_used, values};
 use crate::facts::{self, Hierarchy, ProcessView};
 use crate::journal::{Change, knob};
 use crate::plan::{Conflict, Declaration, Family, Key, Keys, Scope, declarations};
@@ -67,7 +67,8 @@ fn files(home: &Home, file: &str, asked: &str) -> Vec<(String, String)> {
     }
 }
 
-/// The kernel adds what was left out: `cpu.max=50000` reads back as `50000 100000`.
+/// Whether a limit reads back as it was asked for. The kernel adds what was left out: `cpu.max=50000` reads back as
+/// `50000 100000`.
 fn holds(asked: &str, found: &str) -> bool {
     let mut found = found.split(' ');
     let mut asked = asked.split(' ');
@@ -93,7 +94,7 @@ impl Setting for Cgroup {
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
         keys.family(CGROUP).try_for_each(|(file, _)| {
-            // These move, stop or kill processes, which may be anyone's.
+            // These files move, stop or kill processes, which may be anyone's.
             let acts =
                 ["cgroup.procs", "cgroup.threads", "cgroup.kill", "cgroup.freeze", "freezer.state"].contains(&file);
             let is_limit = file.contains('.') && !file.contains('/') && !acts;
@@ -111,7 +112,7 @@ impl Setting for Cgroup {
         }
     }
 
-    fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {
+    fn survey(&self, asked: &VariantSurvey) -> Vec<anyhow::Error> {
         let check = |file: &str| {
             let parent = home(file)?.parent;
             access(&parent, AccessFlags::W_OK)

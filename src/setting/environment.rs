@@ -34,13 +34,14 @@ fn libraries(list: &str) -> impl Iterator<Item = &str> {
     list.split([':', ' ']).filter(|library| !library.is_empty())
 }
 
-/// A path is taken from where abperf was started, whichever directory the program runs in.
+/// Makes a library's relative path absolute, so that it means the same whichever directory the program runs in.
 fn anchored(library: &str) -> String {
     let path = std::path::absolute(library).ok().filter(|_| library.contains('/'));
     path.map_or(library.into(), |path| path.display().to_string())
 }
 
-/// The loader looks a bare name up, and the kernel shows the file that the links lead to.
+/// Whether a process has loaded `library`. The loader searches for a bare name, and the kernel shows the file that the
+/// links lead to, so the search is repeated here.
 fn is_mapped(library: &str, process: &ProcessView) -> bool {
     let searched = process.variable("LD_LIBRARY_PATH").unwrap_or_default().split(':').map(Path::new);
     let beside = process.code.iter().filter_map(|file| Path::new(file).parent());

@@ -28,7 +28,7 @@ const fn hook(name: &'static str, help: &'static str) -> Key<Text> {
     Key::text(name, help).acts_on(Scope::Hook).holds(Content::Hook)
 }
 
-pub struct Hooks;
+pub struct HookSetting;
 
 fn script(settings: &AppliedSettings, key: Key<Text>) -> Result<Option<ShellScript>> {
     let Some(text) = settings.keys.given_text(key) else { return Ok(None) };
@@ -42,7 +42,7 @@ fn script(settings: &AppliedSettings, key: Key<Text>) -> Result<Option<ShellScri
     }))
 }
 
-impl Setting for Hooks {
+impl Setting for HookSetting {
     fn keys(&self) -> &'static [Declaration] {
         KEYS
     }
@@ -58,7 +58,7 @@ impl Setting for Hooks {
         settings.teardown = teardown.transpose()?;
         if let Some(setup) = script(settings, SETUP)? {
             setup.run()?;
-            // It may have mounted something there.
+            // The setup command may have mounted something on the directory.
             settings.storage = Storage::of(&settings.storage.dir).context("cannot use dir after setup")?;
         }
         Ok(())

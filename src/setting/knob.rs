@@ -7,7 +7,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 
 use super::FS;
-use super::{AppliedSettings, Asked, DEVICE, Demands, Setting, SettingResources, differs, in_force, own, values};
+use super::{
+    AppliedSettings, DEVICE, Demands, Setting, SettingResources, VariantSurvey, differs, in_force, own, values,
+};
 use crate::facts::{self, Device, ProcessView, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
@@ -95,7 +97,8 @@ fn moved_by(path: &Path) -> Vec<PathBuf> {
     moved
 }
 
-/// In the order to write them: a change of scheduler resets the rest of the queue.
+/// A variant's knobs, in the order to write them. The scheduler comes first, since changing it resets the rest of the
+/// queue.
 fn ordered(keys: &Keys) -> Vec<(String, String)> {
     let mut knobs: Vec<_> = own(&Knobs, keys).iter().map(|(key, value)| (key.to_owned(), value.to_string())).collect();
     knobs.sort_by_key(|(key, _)| !key.ends_with("scheduler"));
@@ -106,14 +109,14 @@ fn is_on_own_loop(key: &str, keys: &Keys) -> bool {
     key.starts_with(QUEUE.prefix()) && super::capacity(keys, 0, 0).is_some()
 }
 
-/// The value, unless it is a sysctl that only root may see.
+/// Reads a knob's value, unless the knob is a sysctl that only root may see.
 fn public_value(path: &Path) -> Option<String> {
     let is_private =
         path.starts_with("/proc/sys") && path.metadata().is_ok_and(|file| file.permissions().mode() & 0o004 == 0);
     facts::value(path).filter(|_| !is_private)
 }
 
-fn survey(key: &str, value: &str, asked: &Asked) -> Result<()> {
+fn survey(key: &str, value: &str, asked: &VariantSurvey) -> Result<()> {
     if is_on_own_loop(key, asked.keys) {
         return Ok(());
     }
@@ -174,7 +177,7 @@ impl Setting for Knobs {
         Demands { exclusive, own_data: differs, holds: Holds { machine, ..Holds::default() }, ..Demands::default() }
     }
 
-    fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {
+    fn survey(&self, asked: &VariantSurvey) -> Vec<anyhow::Error> {
         ordered(asked.keys)
             .into_iter()
             .filter_map(|(key, value)| survey(&key, &value, asked).context(key).err())

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
-    /// For the program that does the work, which for a command is not abperf's own process.
+    /// The variables for the program that does the work. For a command, that program is not abperf's own trial process.
     pub environment: Vec<(String, String)>,
     pub(super) cpus: Option<Vec<usize>>,
     pub(super) node: Option<usize>,

@@ -19,7 +19,7 @@ pub use boot::{
     ACCEL, CARRY, CMDLINE, DISK, HOST, KERNEL, MEMORY, MODULES, REBOOT, REVISION, VCPUS, flags, unproved_flags,
 };
 pub use environment::{ENV, PRELOAD};
-pub use filesystem::{CAPACITY, DEVICE, FS, Images, capacity, foresee, programs};
+pub use filesystem::{CAPACITY, DEVICE, FS, LoopImages, capacity, foresee, programs};
 pub use hooks::{SETUP, TEARDOWN};
 pub use launch::Launch;
 pub use placement::cpus_for;
@@ -29,24 +29,24 @@ use crate::journal::guardian::Holds;
 use crate::plan::{Conflict, Declaration, KeyMeaning, Keys, Point, declarations};
 use crate::record::Facts;
 
-/// In the order that they are applied. The user's `setup` comes last, so that it sees the rest.
+/// Every setting, in the order that they are applied. The user's `setup` comes last, so that it sees the rest.
 static ALL: &[&dyn Setting] = &[
-    &boot::Boot,
+    &boot::BootSetting,
     &filesystem::Filesystem,
     &knob::Knobs,
     &cgroup::Cgroup,
     &placement::Placement,
     &environment::Environment,
-    &hooks::Hooks,
+    &hooks::HookSetting,
 ];
 
 /// One variant at one point, before anything runs.
-pub struct Asked<'a> {
+pub struct VariantSurvey<'a> {
     pub keys: &'a Keys,
-    /// What is under `dir` now.
+    /// The storage that is under `dir` now.
     pub storage: &'a Storage,
     pub destroy: &'a [String],
-    /// What the guardian got. A dry run does not hold the machine.
+    /// The locks and namespaces that the guardian holds. A dry run does not hold the machine.
     pub holds: Holds,
 }
 
@@ -55,7 +55,7 @@ pub struct Asked<'a> {
 pub struct Demands {
     /// Why the variants cannot be in force side by side.
     pub exclusive: Option<&'static str>,
-    /// Why they can, and yet slices could mislead.
+    /// Why slices could mislead, although the variants can be in force side by side.
     pub hazard: Option<&'static str>,
     /// Whether each trial must write its own files, under its own settings.
     pub own_data: bool,
@@ -75,7 +75,7 @@ trait Setting: Sync {
     fn demands(&self, variants: &[Keys]) -> Demands;
 
     /// What this machine, or this user, cannot do. Each problem names its key.
-    fn survey(&self, _asked: &Asked) -> Vec<anyhow::Error> {
+    fn survey(&self, _asked: &VariantSurvey) -> Vec<anyhow::Error> {
         Vec::new()
     }
 
@@ -129,7 +129,7 @@ pub fn holds(points: &[Point]) -> Holds {
 }
 
 /// Every problem that can be seen before anything runs.
-pub fn survey(asked: &Asked) -> Vec<String> {
+pub fn survey(asked: &VariantSurvey) -> Vec<String> {
     ALL.iter().flat_map(|setting| setting.survey(asked)).map(|error| format!("{error:#}")).collect()
 }
 
@@ -146,7 +146,7 @@ fn differs(setting: &dyn Setting, variants: &[Keys]) -> bool {
     variants.iter().any(|keys| own(setting, keys) != own(setting, &variants[0]))
 }
 
-/// The one form of every failed proof.
+/// Returns the proof `key=asked` if `holds`, and otherwise the error that every failed proof has.
 fn in_force(holds: bool, key: &str, asked: &str, found: impl std::fmt::Display) -> Result<String> {
     if !holds {
         bail!("{key} is not in force: asked for `{asked}`, found {found}");

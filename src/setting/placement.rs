@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{AppliedSettings, Asked, DEVICE, Demands, Setting, SettingResources, differs, in_force};
+use super::{AppliedSettings, DEVICE, Demands, Setting, SettingResources, VariantSurvey, differs, in_force};
 use crate::facts::{self, ProcessView, Storage};
 use crate::plan::{Conflict, Declaration, Evidence, Key, Keys, Scope, Text, declarations};
 use crate::units::{parse_cpus, spell_cpus};
@@ -65,7 +65,7 @@ impl Setting for Placement {
         }
     }
 
-    fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {
+    fn survey(&self, asked: &VariantSurvey) -> Vec<anyhow::Error> {
         let check = || {
             let online = parse_cpus(&facts::value("/sys/devices/system/cpu/online").unwrap_or("0-1023".into()))?;
             if let Some(cpus) = cpus_for(asked.keys, asked.storage)? {

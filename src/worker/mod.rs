@@ -31,7 +31,7 @@ use crate::journal::guardian::Holds;
 use crate::journal::{Journal, Scratch, ScratchDirectory, processes};
 use crate::observe::stacks::Symbols;
 use crate::protocol::{self, HEARTBEAT, Reply, Request};
-use crate::setting::{Images, SettingResources};
+use crate::setting::{LoopImages, SettingResources};
 use crate::workload::Clock;
 
 /// The hidden commands that start a worker and a process of a trial.
@@ -69,7 +69,7 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
     });
 
     let resources = SettingResources {
-        images: Images::default(),
+        images: LoopImages::default(),
         scratch: Scratch::new(Journal::open(journal)?),
         destroy: Vec::new(),
     };

@@ -67,7 +67,7 @@ impl Workload for Metadata {
 
     fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         let processes = context.keys.number(THREADS) as usize;
-        let process = Process {
+        let process = MetadataProcess {
             root: context.dir.into(),
             size: context.keys.number(SIZE) as usize,
             objects: context.keys.number(OBJECTS),
@@ -75,7 +75,7 @@ impl Workload for Metadata {
             target: (context.process + 1) % processes,
             counters: SharedCounters::open(context.shared_file, processes)?,
         };
-        let mut own = Directory::new(&process, context.process, 0);
+        let mut own = ObjectQueue::new(&process, context.process, 0);
         fs::create_dir(context.dir.join(context.process.to_string())).context("cannot make a directory")?;
         for _ in 0..process.objects {
             own.create_next()?;
@@ -86,7 +86,7 @@ impl Workload for Metadata {
     }
 }
 
-struct Process {
+struct MetadataProcess {
     root: Box<Path>,
     size: usize,
     objects: u64,
@@ -97,28 +97,29 @@ struct Process {
     counters: SharedCounters,
 }
 
-impl Prepared for Process {
+impl Prepared for MetadataProcess {
     /// Every read has checked its own object.
     fn verify(&self, _phase: &str) -> Result<Vec<String>> {
         Ok(vec!["the objects read were the objects written".into()])
     }
 
     fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
-        let (source, target) = (Directory::new(self, self.source, 0), Directory::new(self, self.target, self.objects));
+        let (source, target) =
+            (ObjectQueue::new(self, self.source, 0), ObjectQueue::new(self, self.target, self.objects));
         Ok(Box::new(Cycle { process: self, source, target }))
     }
 }
 
 /// One end of a directory's queue of objects.
-struct Directory {
+struct ObjectQueue {
     path: Vec<u8>,
     prefix: usize,
     next: u64,
     content: Vec<u8>,
 }
 
-impl Directory {
-    fn new(process: &Process, index: usize, next: u64) -> Self {
+impl ObjectQueue {
+    fn new(process: &MetadataProcess, index: usize, next: u64) -> Self {
         let path = process.root.join(format!("{index}/file-")).as_os_str().as_bytes().to_vec();
         let mut content = vec![0; process.size];
         SmallRng::seed_from_u64(index as u64).fill_bytes(&mut content);
@@ -146,9 +147,9 @@ impl Directory {
 }
 
 struct Cycle<'a> {
-    process: &'a Process,
-    source: Directory,
-    target: Directory,
+    process: &'a MetadataProcess,
+    source: ObjectQueue,
+    target: ObjectQueue,
 }
 
 impl Cycle<'_> {

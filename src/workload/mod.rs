@@ -64,7 +64,7 @@ pub trait Workload: Entry {
     /// What one trial takes, given the storage under its `dir`.
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs>;
 
-    /// The installed programs and data that it runs on, for a guest. Their libraries are found from them.
+    /// The installed programs and data that a guest needs for this workload. Their libraries are found from them.
     fn carried(&self, _keys: &Keys) -> Result<Vec<PathBuf>> {
         Ok(Vec::new())
     }
@@ -102,11 +102,11 @@ pub struct Needs {
     pub processes: usize,
     /// The most lanes that run at once, in all its processes.
     pub lanes: usize,
-    /// Whether it works in a scratch directory.
+    /// Whether the trial works in a scratch directory.
     pub scratch: bool,
-    /// Other directories than `dir` in which it needs one.
+    /// The directories other than `dir` in which the trial needs a scratch directory too.
     pub elsewhere: Vec<PathBuf>,
-    /// Describes what its load writes. Trials with equal descriptions can share the files.
+    /// Describes the files that the workload's load writes. Trials with equal descriptions can share the files.
     pub data: Option<String>,
     pub template: Option<Template>,
     pub bytes: u64,
@@ -117,7 +117,7 @@ pub struct Needs {
 /// Data that is loaded once for the experiment, and that each trial copies.
 #[derive(Clone, Debug)]
 pub struct Template {
-    /// Equal for trials that can start from the same data.
+    /// A description that is equal for trials that can start from the same data.
     pub name: String,
     pub bytes: u64,
 }
@@ -125,7 +125,7 @@ pub struct Template {
 /// One process's place in a trial.
 pub struct TrialContext<'a> {
     pub keys: &'a Keys,
-    /// What was given up with `--destroy`.
+    /// The devices and files that were given up with `--destroy`.
     pub destroy: &'a [String],
     /// The scratch directory, or `dir` itself for a workload that has none.
     pub dir: &'a Path,
@@ -138,11 +138,11 @@ pub struct TrialContext<'a> {
     /// An empty file in memory that all of the trial's processes can map.
     pub shared_file: &'a Path,
     pub seed: u64,
-    /// For the programs that it starts.
+    /// The variables for the programs that the trial starts.
     pub environment: &'a [(String, String)],
-    /// Whether to hold those programs at their exit, and look at them.
+    /// Whether to hold the trial's programs at their exit, and inspect them.
     pub inspect: bool,
-    /// Whether to look for a known tool's results in their output.
+    /// Whether to look for a known tool's results in the programs' output.
     pub listen: bool,
     /// Whether an earlier trial of the variant found [`Findings::left_server`].
     pub leaves_server: bool,
@@ -160,17 +160,17 @@ pub trait Prepared: Sync {
         false
     }
 
-    /// Comes before a phase's lanes are made. `pinned` has the CPUs that they will be kept on.
+    /// Is called before a phase's lanes are made. `pinned` has the CPUs that the lanes will be kept on.
     fn begin(&self, _phase: &str, _pinned: Option<&[usize]>) -> Result<()> {
         Ok(())
     }
 
-    /// The processes of its server, the first one first.
+    /// The processes of the trial's server, starting with the one that abperf started.
     fn server(&self) -> Vec<i32> {
         Vec::new()
     }
 
-    /// Comes just before the measured work.
+    /// Is called between the warm-up and the measured work.
     fn mark(&self) {}
 
     /// Makes a lane, on the thread that will run it.
@@ -200,7 +200,7 @@ pub trait Lane {
     /// Does at least one operation, and goes on while the meter runs.
     fn run(&mut self, meter: &mut Meter) -> Result<()>;
 
-    /// What it found beyond what the meter saw.
+    /// What the lane found beyond what the meter saw.
     fn findings(&self) -> Findings {
         Findings::default()
     }
@@ -212,18 +212,18 @@ pub struct Findings {
     /// A tool's own results, which take the place of the meter's, and all that it printed.
     pub reported: Vec<Measured>,
     pub output: Option<String>,
-    /// Present if those results are from a command, and so may not be of this run.
+    /// Evidence of when `reported` was measured. It is present for a command, whose output may not be of this run.
     pub report: Option<Report>,
     pub facts: Facts,
-    /// Those that only the workload can read, over all its work since the mark.
+    /// The counters that only the workload can read, over all its work since the mark.
     pub counters: Counters,
     pub proofs: Vec<String>,
     pub notes: Vec<String>,
-    /// Whether it turned out to write to a device.
+    /// Whether the trial turned out to write to a device.
     pub wrote: bool,
-    /// Whether its command left a process running that was not part of the work.
+    /// Whether the trial's command left a process running that was not part of the work.
     pub left_server: bool,
-    /// What was seen of its programs, or why nothing could be.
+    /// What was seen of the trial's programs, or why nothing could be.
     pub inspection: Option<Result<Inspection, String>>,
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::{Context, Result};
 use memmap2::{MmapOptions, MmapRaw};
 
-/// Apart by more than a cache line, so that the counters do not slow each other.
+/// The counters are more than a cache line apart, so that they do not slow each other.
 const STRIDE: usize = 128;
 
 pub struct SharedCounters(MmapRaw);

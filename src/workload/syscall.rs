@@ -53,21 +53,22 @@ impl Workload for Syscall {
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         let threads = context.keys.number(THREADS);
         crate::facts::allow_open_files(threads * 4)?;
-        Ok(Box::new(Trial { threads: threads as usize, lock: Lock::default() }))
+        Ok(Box::new(SyscallTrial { threads: threads as usize, lock: Lock::default() }))
     }
 }
 
-struct Trial {
+struct SyscallTrial {
     threads: usize,
     lock: Lock,
 }
 
-impl Prepared for Trial {
+impl Prepared for SyscallTrial {
     fn lanes(&self, phase: &str) -> usize {
         lanes(phase, self.threads)
     }
 
-    /// A round trip costs several times more across CPUs, so the scheduler's choice would be the result.
+    /// The pipe phase is pinned, since a round trip costs several times more across CPUs and the scheduler's choice
+    /// would be the result.
     fn is_pinned(&self, phase: &str) -> bool {
         phase == "pipe"
     }
@@ -112,7 +113,7 @@ impl<O: Operation> Lane for Repeat<O> {
     }
 }
 
-/// getppid, which no C library caches. It is so short that it is timed in batches.
+/// Calls getppid, which no C library caches. The call is so short that it is timed in batches.
 struct Null;
 
 impl Lane for Null {
@@ -130,7 +131,7 @@ impl Lane for Null {
     }
 }
 
-/// A byte to a thread on the same CPU and back. The thread ends when the pipe closes.
+/// Sends a byte to a thread on the same CPU, which sends it back. The thread ends when the pipe closes.
 struct RoundTrip {
     there: PipeWriter,
     back: PipeReader,
@@ -196,7 +197,7 @@ impl Operation for Fault {
 #[derive(Default)]
 struct Lock {
     state: AtomicU32,
-    /// Counted without an atomic addition, so it is right only if the lock works.
+    /// The operations, counted without an atomic addition, so that the count is right only if the lock works.
     guarded: AtomicU64,
     taken: AtomicU64,
 }

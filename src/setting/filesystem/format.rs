@@ -13,7 +13,8 @@ use crate::setting::values::same_word;
 
 /// Writing the inode tables of a large disk takes minutes.
 const TIMEOUT: Duration = Duration::from_secs(3600);
-/// ext4 would otherwise go on initialising itself under the trial, and discard the loop's blocks.
+/// Without these options, ext4 would go on initialising itself during the trial, and would discard the loop device's
+/// blocks.
 const EXT4_EXTENDED: &str = "nodiscard,lazy_itable_init=0,lazy_journal_init=0";
 /// Arguments of mkfs.xfs that `xfs_info` shows under the same, unambiguous name.
 const XFS_SHOWN: &[&str] =
@@ -45,7 +46,8 @@ fn split_flag(words: Vec<String>, flag: &str) -> (Vec<String>, Vec<String>) {
 pub fn make(fs: &str, arguments: &str, device: &Path) -> Result<()> {
     let (mut command, words) = (Command::new(tool(fs)?), shlex::split(arguments).unwrap_or_default());
     if fs == "ext4" {
-        // A second -E would replace the first. A small device would get the 1 KiB blocks of a floppy.
+        // The user's -E options are merged with ours, since a second -E would replace the first. The block size is
+        // given because mkfs chooses 1 KiB for a small device.
         let (extended, others) = split_flag(words, "-E");
         let extended = [vec![EXT4_EXTENDED.into()], extended].concat().join(",");
         let has_type = others.iter().any(|word| word.starts_with("-T"));

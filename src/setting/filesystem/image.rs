@@ -41,9 +41,9 @@ struct Config {
 
 /// One image for each directory that holds any.
 #[derive(Default)]
-pub struct Images(HashMap<PathBuf, Image>);
+pub struct LoopImages(HashMap<PathBuf, LoopImage>);
 
-pub struct Image {
+pub struct LoopImage {
     file: File,
     /// Direct I/O needs the loop's blocks to be no smaller than those of the disk under it.
     block_size: u32,
@@ -63,9 +63,9 @@ pub fn check_loops() -> Result<()> {
     control().map(drop)
 }
 
-impl Images {
+impl LoopImages {
     /// The image in `storage`'s directory, grown to at least `bytes`.
-    pub fn in_dir(&mut self, storage: &Storage, bytes: u64, scratch: &mut Scratch) -> Result<&Image> {
+    pub fn in_dir(&mut self, storage: &Storage, bytes: u64, scratch: &mut Scratch) -> Result<&LoopImage> {
         let image = match self.0.entry(storage.dir.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
@@ -81,7 +81,7 @@ impl Images {
                     file.with_context(|| format!("cannot make a file for direct I/O in {}", storage.dir.display()))?;
                 let block_size =
                     storage.disk().and_then(|disk| facts::value(disk.join("queue/logical_block_size"))?.parse().ok());
-                place.insert(Image { file, block_size: block_size.unwrap_or(512) })
+                place.insert(LoopImage { file, block_size: block_size.unwrap_or(512) })
             }
         };
         if image.file.metadata()?.len() < bytes {
@@ -91,7 +91,7 @@ impl Images {
     }
 }
 
-impl Image {
+impl LoopImage {
     /// Writes every hole in the first `bytes`. mkfs and `discard` punch new ones, and a trial that
     /// wrote into one would pay for allocating it.
     pub fn fill(&self, bytes: u64) -> Result<()> {
@@ -104,7 +104,8 @@ impl Image {
             at = seek(at + length, Whence::SeekHole);
         }
         self.file.sync_all()?;
-        // A filesystem that cannot say where the holes are reports none. One that compresses keeps no zeros.
+        // A filesystem that cannot say where the holes are reports none, so the file's blocks are counted too. A
+        // filesystem that compresses would not store zeros.
         let is_allocated = self.file.metadata()?.blocks() * 512 >= bytes;
         ensure!(is_allocated, "the filesystem under dir does not allocate the loop device's file; choose another dir");
         Ok(())
@@ -133,7 +134,7 @@ impl Image {
                 .with_context(|| format!("cannot open {}", path.display()))?;
             // SAFETY: the kernel reads a `loop_config`, whose size and layout `Config` has.
             match Errno::result(unsafe { libc::ioctl(device.as_raw_fd(), LOOP_CONFIGURE as _, &raw const config) }) {
-                // Someone else took it first.
+                // Another process took this loop device first.
                 Err(Errno::EBUSY) => continue,
                 configured => configured.context("cannot set up a loop device, which needs Linux 5.8")?,
             };

@@ -9,10 +9,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-pub use self::image::Images;
+pub use self::image::LoopImages;
 
-use self::options::Options;
-use super::{AppliedSettings, Asked, Demands, Setting, SettingResources, in_force, is_used};
+use self::options::MountOptions;
+use super::{AppliedSettings, Demands, Setting, SettingResources, VariantSurvey, in_force, is_used};
 use crate::facts::{Device, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
@@ -67,7 +67,7 @@ pub fn capacity(keys: &Keys, bytes: u64, files: u64) -> Option<u64> {
     is_loop.then(|| keys.given_number(CAPACITY).unwrap_or(enough) / MIB * MIB)
 }
 
-/// A mount option or an argument of mkfs could name a second device to overwrite.
+/// Refuses a mount option or an argument of mkfs that names a second device, which would be overwritten too.
 fn check_no_other_device(key: &str, text: &str) -> Result<()> {
     let words =
         text.split([' ', ',', '=', '"', '\'']).filter(|word| word.contains('/') || (key == "mkfs" && !word.is_empty()));
@@ -113,7 +113,7 @@ impl Setting for Filesystem {
         }
     }
 
-    fn survey(&self, asked: &Asked) -> Vec<anyhow::Error> {
+    fn survey(&self, asked: &VariantSurvey) -> Vec<anyhow::Error> {
         let (keys, fs) = (asked.keys, asked.keys.text(FS));
         let check = || {
             ensure!(asked.holds.mounts, "fs={fs}: it needs root, to mount a filesystem");
@@ -135,8 +135,8 @@ impl Setting for Filesystem {
         if fs.is_empty() {
             return Ok(());
         }
-        let mut options = Options::parse(keys.text(MOUNT));
-        // The loop device clears itself when nothing holds it: this, and then the mount.
+        let mut options = MountOptions::parse(keys.text(MOUNT));
+        // The loop device detaches itself when nothing holds it. `_attached` holds it until the mount does.
         let (source, _attached) = match (fs, keys.text(DEVICE)) {
             ("tmpfs", _) => {
                 options.data.extend(keys.given_number(CAPACITY).map(|bytes| format!("size={bytes}")));
@@ -150,7 +150,7 @@ impl Setting for Filesystem {
                 (attached.path.clone(), Some(attached))
             }
             (_, device) => {
-                // Someone may have started to use it since the last trial.
+                // Another program may have started to use the device since the last trial.
                 Device::at(device)?.check_given_up(&resources.destroy)?;
                 format::make(fs, keys.text(MKFS), device.as_ref())?;
                 (device.into(), None)

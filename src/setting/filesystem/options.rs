@@ -21,7 +21,7 @@ const FLAGS: &[(&str, &str, MsFlags)] = &[
     ("lazytime", "nolazytime", MsFlags::MS_LAZYTIME),
 ];
 
-/// Other spellings, and the kernel's own.
+/// Other spellings of options, each with the kernel's own spelling.
 const ALIASES: &[(&str, &str)] = &[
     ("barrier=0", "nobarrier"),
     ("barrier=1", "barrier"),
@@ -63,12 +63,12 @@ pub fn provable(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|option| !is_for_fstab(option))
 }
 
-pub struct Options {
+pub struct MountOptions {
     pub flags: MsFlags,
     pub data: Vec<String>,
 }
 
-impl Options {
+impl MountOptions {
     pub fn parse(text: &str) -> Self {
         let mut options = Self { flags: MsFlags::empty(), data: Vec::new() };
         for option in provable(text) {
@@ -101,7 +101,7 @@ fn matches(asked: &str, found: &str) -> bool {
     same_word(asked, found) || aliased || is_completed
 }
 
-/// What is in force in place of `asked`, unless it holds.
+/// The option that is in force in place of `asked`, if `asked` is not in force.
 pub fn contradiction(asked: &str, in_force: &BTreeSet<String>) -> Option<String> {
     let related: Vec<&str> =
         in_force.iter().map(String::as_str).filter(|found| subject(found) == subject(asked)).collect();

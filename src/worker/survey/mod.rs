@@ -15,7 +15,7 @@ use crate::journal::guardian::Holds;
 use crate::plan::Content;
 use crate::plan::{Keys, Point};
 use crate::protocol::{Data, Traits};
-use crate::setting::{self, Asked, CAPACITY, Demands, FS};
+use crate::setting::{self, CAPACITY, Demands, FS, VariantSurvey};
 use crate::workload::{self, DIR, Needs, Workload};
 
 /// Where a file's pages happen to lie can suit one variant by a few percent, for as long as the file
@@ -75,7 +75,7 @@ pub fn survey(points: Vec<Point>, destroy: &[String], holds: Holds) -> Result<Ve
             storages
                 .insert(dir.to_owned(), Storage::of(Path::new(dir)).with_context(|| format!("cannot use dir={dir}"))?);
         }
-        for problem in setting::survey(&Asked { keys, storage: &storages[dir], destroy, holds }) {
+        for problem in setting::survey(&VariantSurvey { keys, storage: &storages[dir], destroy, holds }) {
             if !problems.contains(&problem) {
                 problems.push(problem);
             }

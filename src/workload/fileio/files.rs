@@ -11,13 +11,13 @@ use nix::fcntl::{PosixFadviseAdvice as Advice, posix_fadvise};
 use nix::libc;
 
 use super::keys::{BLOCK, DIRECT, FDATASYNC, FILES, SIZE, is_random, read_share};
-use super::request::Request;
+use super::request::BlockRequest;
 use crate::facts;
 use crate::plan::Keys;
 use crate::workload::content;
 
 const CHUNK: usize = 1 << 20;
-/// Syncing as it goes keeps the load from one long silence at its end.
+/// The load syncs as it goes, since one long sync at its end would look like a hang.
 const CHUNKS_BETWEEN_SYNCS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
@@ -84,14 +84,14 @@ pub fn load(dir: &Path, layout: Layout, cached: bool, progress: &mut dyn FnMut()
 }
 
 /// One thread's descriptors. Threads that shared them would contend on their reference counts.
-pub struct Files {
+pub struct DataFiles {
     pub layout: Layout,
     pub handles: Vec<File>,
     direct: bool,
     data_only: bool,
 }
 
-impl Files {
+impl DataFiles {
     pub fn open(dir: &Path, keys: &Keys) -> Result<Self> {
         let (layout, direct) = (Layout::of(keys), keys.is_on(DIRECT));
         let mut options = File::options();
@@ -131,7 +131,7 @@ impl Files {
 
     /// Checks that a request moved its whole block, and that a read gave back what was written.
     #[inline]
-    pub fn check(&self, request: Request, result: io::Result<usize>, block: &[u8]) -> Result<()> {
+    pub fn check(&self, request: BlockRequest, result: io::Result<usize>, block: &[u8]) -> Result<()> {
         match result {
             Ok(moved)
                 if moved == block.len()
@@ -144,7 +144,7 @@ impl Files {
     }
 
     #[cold]
-    fn explain(&self, request: Request, result: io::Result<usize>) -> Result<()> {
+    fn explain(&self, request: BlockRequest, result: io::Result<usize>) -> Result<()> {
         let (verb, block) = (if request.write { "write" } else { "read" }, self.layout.block);
         let moved = result.map_err(|error| match error.raw_os_error() {
             Some(libc::EINVAL) if self.direct => {

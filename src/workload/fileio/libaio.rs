@@ -28,7 +28,7 @@ struct Iocb {
 /// `struct io_event`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-struct Event {
+struct IoEvent {
     data: u64,
     iocb: u64,
     result: i64,
@@ -37,10 +37,10 @@ struct Event {
 
 pub struct Aio {
     context: c_ulong,
-    /// One for each slot. It never grows, so pointers into it stay good.
+    /// A control block for each slot. The vector never grows, so pointers into it stay good.
     iocbs: Vec<Iocb>,
     pending: Vec<*mut Iocb>,
-    events: Vec<Event>,
+    events: Vec<IoEvent>,
 }
 
 impl Aio {
@@ -52,7 +52,7 @@ impl Aio {
             Errno::EAGAIN => anyhow!("the system refuses a libaio queue of {depth}; raise the sysctl fs.aio-max-nr"),
             _ => anyhow!("the system refuses libaio: {}; use another engine", errno.desc()),
         })?;
-        let (iocbs, events) = (vec![Iocb::default(); depth], vec![Event::default(); depth]);
+        let (iocbs, events) = (vec![Iocb::default(); depth], vec![IoEvent::default(); depth]);
         Ok(Self { context, iocbs, pending: Vec::with_capacity(depth), events })
     }
 }

@@ -15,13 +15,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use self::files::{Files, Layout};
+use self::files::{DataFiles, Layout};
 use self::keys::{
     BATCH, BLOCK, COLD, DEPTH, DIRECT, ENGINE, FILES, KEYS, MODE, READS, REGIONS, SIZE, SYNC_EVERY, is_random,
     read_share, starts_cached,
 };
 use self::pattern::Pattern;
-use self::proof::Evidence;
+use self::proof::IoEvidence;
 use super::{Lane, Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Declaration, Entry, Keys, Phase};
@@ -140,36 +140,36 @@ impl Workload for FileIo {
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         let keys = context.keys;
         facts::allow_open_files((keys.number(THREADS) + 1) * (keys.number(FILES) + 1))?;
-        let files = Files::open(context.dir, keys)?;
+        let files = DataFiles::open(context.dir, keys)?;
         if keys.is_on(COLD) {
             files.drop_cache(0..files.layout.blocks())?;
         }
-        Ok(Box::new(Trial {
+        Ok(Box::new(FileIoTrial {
             keys: keys.clone(),
             dir: context.dir.to_owned(),
             seed: context.seed,
-            evidence: Evidence::start(context.dir)?,
+            evidence: IoEvidence::start(context.dir)?,
             files,
         }))
     }
 }
 
-struct Trial {
+struct FileIoTrial {
     keys: Keys,
     dir: std::path::PathBuf,
     seed: u64,
-    evidence: Evidence,
-    files: Files,
+    evidence: IoEvidence,
+    files: DataFiles,
 }
 
-impl Prepared for Trial {
+impl Prepared for FileIoTrial {
     fn lanes(&self, _phase: &str) -> usize {
         self.keys.number(THREADS) as usize
     }
 
     fn lane(&self, _phase: &str, index: usize) -> Result<Box<dyn Lane + '_>> {
-        let files = Files::open(&self.dir, &self.keys)?;
-        let pattern = Pattern::new(&self.keys, index as u64, self.seed, Arc::clone(&self.evidence.asked));
+        let files = DataFiles::open(&self.dir, &self.keys)?;
+        let pattern = Pattern::new(&self.keys, index as u64, self.seed, Arc::clone(&self.evidence.requested));
         let (depth, batch) = (self.keys.number(DEPTH) as usize, self.keys.number(BATCH) as usize);
         Ok(match self.keys.text(ENGINE) {
             "libaio" => Box::new(queued::Queued::new(libaio::Aio::new(depth)?, files, pattern, depth, batch)?),
@@ -179,7 +179,7 @@ impl Prepared for Trial {
     }
 
     fn verify(&self, _phase: &str) -> Result<Vec<String>> {
-        self.evidence.weigh(&self.keys, &self.files)
+        self.evidence.prove(&self.keys, &self.files)
     }
 
     fn flush(&self, _phase: &str) -> Result<bool> {

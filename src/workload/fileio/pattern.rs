@@ -7,10 +7,10 @@ use anyhow::Result;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::files::{Files, Layout};
+use super::files::{DataFiles, Layout};
 use super::keys::{COLD, REGIONS, SYNC_EVERY, is_random, read_share};
-use super::proof::Asked;
-use super::request::{FSYNC, Request};
+use super::proof::RequestCounts;
+use super::request::{BlockRequest, FSYNC};
 use crate::plan::Keys;
 use crate::workload::{Meter, THREADS};
 
@@ -50,14 +50,14 @@ pub struct Pattern {
     writes: u64,
     /// The most requests that were in flight at once.
     pub deepest: u64,
-    /// Where those counts go at the end.
-    asked: Arc<Asked>,
+    /// The trial's totals, to which this thread's counts are added when it ends.
+    requested: Arc<RequestCounts>,
     sync: Every,
     drop_cache: Every,
 }
 
 impl Pattern {
-    pub fn new(keys: &Keys, thread: u64, seed: u64, asked: Arc<Asked>) -> Self {
+    pub fn new(keys: &Keys, thread: u64, seed: u64, requested: Arc<RequestCounts>) -> Self {
         let layout = Layout::of(keys);
         let edge = |thread: u64| layout.blocks() * thread / keys.number(THREADS);
         let region = edge(thread)..edge(thread + 1);
@@ -75,7 +75,7 @@ impl Pattern {
             requests: 0,
             writes: 0,
             deepest: 1,
-            asked,
+            requested,
             sync: Every::new(keys.number(SYNC_EVERY)),
             drop_cache: Every::new(if keys.is_on(COLD) { region.end - region.start } else { 0 }),
             region,
@@ -83,7 +83,7 @@ impl Pattern {
     }
 
     #[inline]
-    pub fn next(&mut self) -> Request {
+    pub fn next(&mut self) -> BlockRequest {
         self.requests += 1;
         let write = self.read_share < 1.0 && f64::from(self.rng.next_u32()) >= self.read_share * 2f64.powi(32);
         self.writes += u64::from(write);
@@ -96,7 +96,7 @@ impl Pattern {
             }
         };
         let file = if block < self.blocks_per_file { 0 } else { block / self.blocks_per_file };
-        Request { file: file as usize, offset: (block - file * self.blocks_per_file) * self.block, write }
+        BlockRequest { file: file as usize, offset: (block - file * self.blocks_per_file) * self.block, write }
     }
 
     /// Whether [`Self::do_chores`] must run, with nothing in flight, before the next request.
@@ -105,7 +105,7 @@ impl Pattern {
         self.requests >= self.sync.next.min(self.drop_cache.next)
     }
 
-    pub fn do_chores(&mut self, files: &Files, meter: &mut Meter) -> Result<()> {
+    pub fn do_chores(&mut self, files: &DataFiles, meter: &mut Meter) -> Result<()> {
         if self.sync.take(self.requests) {
             for file in &files.handles {
                 files.sync_one(file)?;
@@ -122,11 +122,12 @@ impl Pattern {
 
 impl Drop for Pattern {
     fn drop(&mut self) {
-        self.asked.add(self.requests - self.writes, self.writes, self.deepest);
+        self.requested.add(self.requests - self.writes, self.writes, self.deepest);
     }
 }
 
-/// Uniform to within one part in 2^14 even for the largest range, and without a division.
+/// Picks a number from `range` without a division. The choice is uniform to within one part in 2^14 even for the
+/// largest range.
 #[inline]
 fn pick(rng: &mut SmallRng, range: &Range<u64>) -> u64 {
     range.start + ((u128::from(rng.next_u64()) * u128::from(range.end - range.start)) >> 64) as u64
@@ -139,19 +140,19 @@ mod tests {
     use super::*;
     use crate::plan::tests::keys;
 
-    fn requests(keys: &Keys, thread: u64, count: usize) -> Vec<Request> {
+    fn requests(keys: &Keys, thread: u64, count: usize) -> Vec<BlockRequest> {
         let mut pattern = Pattern::new(keys, thread, 7, Arc::default());
         (0..count).map(|_| pattern.next()).collect()
     }
 
-    fn blocks(requests: &[Request]) -> BTreeSet<(usize, u64)> {
+    fn blocks(requests: &[BlockRequest]) -> BTreeSet<(usize, u64)> {
         requests.iter().map(|request| (request.file, request.offset)).collect()
     }
 
     #[test]
     fn sequential_threads_cover_the_files_once_between_them() {
         let keys = keys("fileio", &["mode=read", "size=96k", "files=3", "threads=4"]);
-        let all: Vec<Request> = (0..4).flat_map(|thread| requests(&keys, thread, 6)).collect();
+        let all: Vec<BlockRequest> = (0..4).flat_map(|thread| requests(&keys, thread, 6)).collect();
         let expected = (0..3).flat_map(|file| (0..8).map(move |block| (file, block * 4096))).collect();
         assert_eq!(blocks(&all), expected);
     }

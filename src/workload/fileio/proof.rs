@@ -1,4 +1,4 @@
-//! Proof that the requests were what they were asked to be. Each of these fails silently in Linux.
+//! Proves that requests were as deep and as direct as the keys asked. Linux falls back from either without an error.
 
 use std::fs::File;
 use std::path::Path;
@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use memmap2::MmapOptions;
 use nix::errno::Errno;
 
-use super::files::Files;
+use super::files::DataFiles;
 use super::keys::{DEPTH, DIRECT, ENGINE};
 use crate::facts::{Storage, device_bytes};
 use crate::plan::Keys;
@@ -19,13 +19,13 @@ const SLACK: f64 = 0.05;
 
 /// What all the lanes asked for, warm-up included.
 #[derive(Default)]
-pub struct Asked {
+pub struct RequestCounts {
     reads: AtomicU64,
     writes: AtomicU64,
     deepest: AtomicU64,
 }
 
-impl Asked {
+impl RequestCounts {
     pub fn add(&self, reads: u64, writes: u64, deepest: u64) {
         self.reads.fetch_add(reads, Relaxed);
         self.writes.fetch_add(writes, Relaxed);
@@ -33,8 +33,8 @@ impl Asked {
     }
 }
 
-pub struct Evidence {
-    pub asked: Arc<Asked>,
+pub struct IoEvidence {
+    pub requested: Arc<RequestCounts>,
     storage: Storage,
     before: Option<[u64; 2]>,
 }
@@ -44,14 +44,14 @@ pub fn is_serial(keys: &Keys) -> bool {
     keys.text(ENGINE) == "libaio" && keys.number(DEPTH) > 1 && !keys.is_on(DIRECT)
 }
 
-impl Evidence {
+impl IoEvidence {
     pub fn start(dir: &Path) -> Result<Self> {
-        Ok(Self { asked: Arc::default(), storage: Storage::of(dir)?, before: device_bytes() })
+        Ok(Self { requested: Arc::default(), storage: Storage::of(dir)?, before: device_bytes() })
     }
 
-    pub fn weigh(&self, keys: &Keys, files: &Files) -> Result<Vec<String>> {
+    pub fn prove(&self, keys: &Keys, files: &DataFiles) -> Result<Vec<String>> {
         let mut proved = Vec::new();
-        let (engine, depth, deepest) = (keys.text(ENGINE), keys.number(DEPTH), self.asked.deepest.load(Relaxed));
+        let (engine, depth, deepest) = (keys.text(ENGINE), keys.number(DEPTH), self.requested.deepest.load(Relaxed));
         ensure!(
             !is_serial(keys) || self.storage.in_memory(),
             "depth={depth} was not used: without direct=true, libaio finishes each request before it takes the next"
@@ -61,23 +61,26 @@ impl Evidence {
             proved.push(format!("{engine} reached depth {depth}"));
         }
         if keys.is_on(DIRECT) {
-            proved.push(self.weigh_direct(files)?);
+            proved.push(self.prove_direct(files)?);
         }
         // Every read has checked its own block.
-        proved.extend((self.asked.reads.load(Relaxed) > 0).then(|| "the blocks read were the blocks written".into()));
+        if self.requested.reads.load(Relaxed) > 0 {
+            proved.push("the blocks read were the blocks written".into());
+        }
         Ok(proved)
     }
 
-    fn weigh_direct(&self, files: &Files) -> Result<String> {
+    fn prove_direct(&self, files: &DataFiles) -> Result<String> {
         let (storage, layout) = (&self.storage, files.layout);
         let failed = "direct I/O did not reach a device";
         if let Some(why) = storage.why_not_direct() {
             anyhow::bail!("{failed}: {why}");
         }
 
-        let asked = [&self.asked.reads, &self.asked.writes].map(|count| (count.load(Relaxed) * layout.block) as f64);
+        let requested =
+            [&self.requested.reads, &self.requested.writes].map(|count| (count.load(Relaxed) * layout.block) as f64);
         let cached: u64 = files.handles.iter().map(cached_bytes).sum::<Result<_>>()?;
-        let touched = (asked[0] + asked[1]).min((layout.files * layout.file_size) as f64);
+        let touched = (requested[0] + requested[1]).min((layout.files * layout.file_size) as f64);
         ensure!(
             cached as f64 <= touched * SLACK,
             "{failed}: it went through the page cache, as it does under ext4's data=journal"
@@ -87,8 +90,8 @@ impl Evidence {
             return Ok("direct I/O bypassed the page cache".into());
         };
         let mut least = 1f64;
-        for (kind, verb) in ["reads", "writes"].into_iter().enumerate().filter(|(kind, _)| asked[*kind] > 0.0) {
-            let share = (after[kind] - before[kind]) as f64 / asked[kind];
+        for (kind, verb) in ["reads", "writes"].into_iter().enumerate().filter(|(kind, _)| requested[*kind] > 0.0) {
+            let share = (after[kind] - before[kind]) as f64 / requested[kind];
             ensure!(share >= 1.0 - SLACK, "{failed}: only {:.0}% of the direct {verb} did", share * 100.0);
             least = least.min(share);
         }

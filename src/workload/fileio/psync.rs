@@ -5,21 +5,21 @@ use std::os::unix::fs::FileExt;
 use anyhow::Result;
 use memmap2::MmapMut;
 
-use super::files::Files;
+use super::files::DataFiles;
 use super::pattern::Pattern;
 use super::request::{KINDS, READ, WRITE};
 use crate::workload::content;
 use crate::workload::{Lane, Meter};
 
 pub struct Psync {
-    files: Files,
+    files: DataFiles,
     pattern: Pattern,
     incoming: MmapMut,
     outgoing: MmapMut,
 }
 
 impl Psync {
-    pub fn new(files: Files, pattern: Pattern) -> Result<Self> {
+    pub fn new(files: DataFiles, pattern: Pattern) -> Result<Self> {
         let (incoming, outgoing) = content::buffers(files.layout.block as usize, pattern.read_share)?;
         Ok(Self { files, pattern, incoming, outgoing })
     }

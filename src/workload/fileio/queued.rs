@@ -7,9 +7,9 @@ use std::os::fd::{AsRawFd, RawFd};
 use anyhow::{Context, Result};
 use memmap2::MmapRaw;
 
-use super::files::Files;
+use super::files::DataFiles;
 use super::pattern::Pattern;
-use super::request::{KINDS, READ, Request, WRITE};
+use super::request::{BlockRequest, KINDS, READ, WRITE};
 use crate::workload::content;
 use crate::workload::{Lane, Meter};
 
@@ -38,19 +38,19 @@ pub trait Queue {
 
 pub struct Queued<Q> {
     queue: Q,
-    files: Files,
+    files: DataFiles,
     pattern: Pattern,
     batch: usize,
     /// Each slot's request, and when it was handed over.
-    slots: Vec<(Request, u64)>,
+    slots: Vec<(BlockRequest, u64)>,
     free: Vec<usize>,
     finished: Vec<(usize, i64)>,
-    /// For reads and for writes: a block for each slot.
+    /// One buffer for reads and one for writes, each with a block for every slot.
     buffers: Vec<MmapRaw>,
 }
 
 impl<Q: Queue> Queued<Q> {
-    pub fn new(queue: Q, files: Files, pattern: Pattern, depth: usize, batch: usize) -> Result<Self> {
+    pub fn new(queue: Q, files: DataFiles, pattern: Pattern, depth: usize, batch: usize) -> Result<Self> {
         let (incoming, outgoing) = content::buffers(depth * files.layout.block as usize, pattern.read_share)?;
         let (slots, free) = (vec![Default::default(); depth], (0..depth).collect());
         let buffers = vec![incoming.into(), outgoing.into()];
@@ -73,7 +73,7 @@ impl<Q: Queue> Queued<Q> {
                 self.queue.submit().context("cannot submit requests")?;
                 (now, pending) = (meter.skip(), 0);
             }
-            let request @ Request { file, offset, write } = self.pattern.next();
+            let request @ BlockRequest { file, offset, write } = self.pattern.next();
             let block = self.block(slot, write);
             if write {
                 // SAFETY: the slot was free, so nothing else refers to its block.
@@ -128,7 +128,8 @@ impl<Q: Queue> Lane for Queued<Q> {
 
 impl<Q> Drop for Queued<Q> {
     fn drop(&mut self) {
-        // After an error the kernel may still be writing to them. The process is about to end anyway.
+        // After an error the kernel may still be writing to the buffers, so they are not freed. The process is about to
+        // end anyway.
         if self.free.len() < self.slots.len() {
             std::mem::forget(std::mem::take(&mut self.buffers));
         }

@@ -6,7 +6,7 @@ pub const WRITE: usize = 1;
 pub const FSYNC: usize = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Request {
+pub struct BlockRequest {
     pub file: usize,
     pub offset: u64,
     pub write: bool,

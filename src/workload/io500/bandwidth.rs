@@ -6,14 +6,14 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result, ensure};
 
 use super::quota::Quota;
-use super::{Action, Data, Work};
+use super::{Assignment, Dataset, PhaseAction};
 use crate::workload::{Meter, content};
 
-/// Opening, syncing and closing count in the time, as they do in IOR.
-pub fn run(work: &Work, quota: &mut Quota, buffer: &mut [u8], meter: &mut Meter) -> Result<()> {
-    let (Work { process, owner, .. }, is_writing) = (*work, work.action == Action::Write);
+/// Runs one process's part of an ior phase. Opening, syncing and closing count in the time, as they do in IOR.
+pub fn run(work: &Assignment, quota: &mut Quota, buffer: &mut [u8], meter: &mut Meter) -> Result<()> {
+    let (Assignment { process, owner, .. }, is_writing) = (*work, work.action == PhaseAction::Write);
     let (name, first, stride) = match work.data {
-        Data::EasyBytes => (format!("ior-easy.{owner}"), 0, 1),
+        Dataset::EasyBytes => (format!("ior-easy.{owner}"), 0, 1),
         _ => ("ior-hard".into(), owner as u64, process.processes as u64),
     };
     let file = File::options().read(!is_writing).write(is_writing).create(is_writing).open(process.root.join(name));

@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use self::keys::{KEYS, STONEWALL};
-use self::phases::{Action, Data, PHASES, named};
-use self::quota::{Amounts, Ledger};
+use self::phases::{Dataset, PHASES, PhaseAction, named};
+use self::quota::{Amounts, WriteProgress};
 use super::{Findings, Lane, Meter, Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Declaration, Entry, Keys, Phase};
@@ -58,15 +58,15 @@ impl Workload for Io500 {
             notes: notes.into_iter().collect(),
             ..Traits::default()
         };
-        let (memory, processes) = (processes * Data::EasyBytes.unit(), processes as usize);
+        let (memory, processes) = (processes * Dataset::EasyBytes.unit(), processes as usize);
         Ok(Needs { traits, processes, lanes: processes, scratch: true, bytes, files, memory, ..Needs::default() })
     }
 
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         let (processes, storage) = (context.keys.number(THREADS) as usize, Storage::of(context.dir)?);
-        let ledger = Ledger::open(context, &storage)?;
-        let process = Process { root: context.dir.into(), rank: context.process, processes, ledger, storage };
-        for data in [Data::EasyFiles, Data::HardFiles] {
+        let progress = WriteProgress::open(context, &storage)?;
+        let process = Io500Process { root: context.dir.into(), rank: context.process, processes, progress, storage };
+        for data in [Dataset::EasyFiles, Dataset::HardFiles] {
             fs::create_dir_all(metadata::directory(&process, data, context.process))
                 .context("cannot make a directory")?;
         }
@@ -96,28 +96,29 @@ impl Workload for Io500 {
     }
 }
 
-struct Process {
+struct Io500Process {
     root: PathBuf,
     rank: usize,
     processes: usize,
-    ledger: Ledger,
+    progress: WriteProgress,
     storage: Storage,
 }
 
-impl Prepared for Process {
+impl Prepared for Io500Process {
     fn lane(&self, phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
         let (name, data, action) = named(phase)?;
         if name == "ior-hard-write" && self.rank == 0 {
             metadata::make_timestamp(self)?;
         }
         let buffer = super::content::buffer(data.unit() as usize)?;
-        Ok(Box::new(Step { process: self, name, data, action, buffer, found: Findings::default() }))
+        Ok(Box::new(PhaseLane { process: self, name, data, action, buffer, found: Findings::default() }))
     }
 
     /// IO-500 syncs after mdtest has changed anything. IOR syncs its own files.
     fn flush(&self, phase: &str) -> Result<bool> {
         let (_, data, action) = named(phase)?;
-        let is_due = !data.is_bytes() && matches!(action, Action::Write | Action::Delete) && !self.storage.in_memory();
+        let is_due =
+            !data.is_bytes() && matches!(action, PhaseAction::Write | PhaseAction::Delete) && !self.storage.in_memory();
         if is_due {
             nix::unistd::syncfs(File::open(&self.root)?).context("a sync failed")?;
         }
@@ -126,57 +127,57 @@ impl Prepared for Process {
 
     fn verify(&self, phase: &str) -> Result<Vec<String>> {
         Ok(match named(phase)?.2 {
-            Action::Read => vec!["the bytes read were the bytes written".into()],
-            Action::Find => vec!["find matched the files that it should".into()],
+            PhaseAction::Read => vec!["the bytes read were the bytes written".into()],
+            PhaseAction::Find => vec!["find matched the files that it should".into()],
             _ => Vec::new(),
         })
     }
 }
 
 /// One process's part in one phase.
-struct Step<'a> {
-    process: &'a Process,
+struct PhaseLane<'a> {
+    process: &'a Io500Process,
     name: &'static str,
-    data: Data,
-    action: Action,
+    data: Dataset,
+    action: PhaseAction,
     buffer: memmap2::MmapMut,
     found: Findings,
 }
 
-impl Step<'_> {
+impl PhaseLane<'_> {
     /// The process whose data this one takes. Each kind of use shifts further, as mdtest's do.
     fn owner(&self) -> usize {
         let shift = match self.action {
-            Action::Write | Action::Find => 0,
-            Action::Stat => 1,
-            Action::Read => 1 + usize::from(!self.data.is_bytes()),
-            Action::Delete => 3,
+            PhaseAction::Write | PhaseAction::Find => 0,
+            PhaseAction::Stat => 1,
+            PhaseAction::Read => 1 + usize::from(!self.data.is_bytes()),
+            PhaseAction::Delete => 3,
         };
-        let Process { rank, processes, .. } = *self.process;
+        let Io500Process { rank, processes, .. } = *self.process;
         // A shift never comes round to the process's own data.
         (rank + if shift == 0 { 0 } else { 1 + (shift - 1) % (processes - 1).max(1) }) % processes
     }
 }
 
-impl Lane for Step<'_> {
+impl Lane for PhaseLane<'_> {
     fn kinds(&self) -> &'static [&'static str] {
         match self.action {
-            Action::Write if self.data.is_bytes() => &["write", "fsync"],
-            Action::Write => &["create"],
-            Action::Find => &["scan"],
-            Action::Read => &["read"],
-            Action::Stat => &["stat"],
-            Action::Delete => &["delete"],
+            PhaseAction::Write if self.data.is_bytes() => &["write", "fsync"],
+            PhaseAction::Write => &["create"],
+            PhaseAction::Find => &["scan"],
+            PhaseAction::Read => &["read"],
+            PhaseAction::Stat => &["stat"],
+            PhaseAction::Delete => &["delete"],
         }
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
         let (process, owner, before) = (self.process, self.owner(), facts::device_bytes());
-        let mut quota = process.ledger.quota(self.data, owner, self.action == Action::Write);
-        let work = Work { process, data: self.data, action: self.action, owner };
+        let mut quota = process.progress.quota(self.data, owner, self.action == PhaseAction::Write);
+        let work = Assignment { process, data: self.data, action: self.action, owner };
         meter.skip();
         match self.action {
-            Action::Find => metadata::find(process, meter),
+            PhaseAction::Find => metadata::find(process, meter),
             _ if self.data.is_bytes() => bandwidth::run(&work, &mut quota, &mut self.buffer, meter),
             _ => metadata::run(&work, &mut quota, &mut self.buffer, meter),
         }
@@ -187,11 +188,11 @@ impl Lane for Step<'_> {
             self.found.notes.push(format!("writes stopped before the stonewall, {why}, so the score is unofficial"));
         }
         let read = before.zip(facts::device_bytes()).map(|(before, after)| (after[0] - before[0]) as f64);
-        if self.action == Action::Read && process.storage.in_memory() {
+        if self.action == PhaseAction::Read && process.storage.in_memory() {
             self.found
                 .notes
                 .push(format!("all reads came from the cache: {} has no device", process.storage.filesystem));
-        } else if self.action == Action::Read && read < Some((quota.done() * self.data.unit()) as f64 * 0.95) {
+        } else if self.action == PhaseAction::Read && read < Some((quota.done() * self.data.unit()) as f64 * 0.95) {
             self.found.notes.push(format!("{} came from the page cache, wholly or in part", self.name));
         }
         Ok(())
@@ -204,9 +205,9 @@ impl Lane for Step<'_> {
 
 /// What one process does, and to whose data.
 #[derive(Clone, Copy)]
-struct Work<'a> {
-    process: &'a Process,
-    data: Data,
-    action: Action,
+struct Assignment<'a> {
+    process: &'a Io500Process,
+    data: Dataset,
+    action: PhaseAction,
     owner: usize,
 }

@@ -6,7 +6,7 @@ use crate::units::Metric;
 
 /// The four bodies of data. Each is written by one phase, and used by later ones.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Data {
+pub enum Dataset {
     EasyBytes,
     HardBytes,
     EasyFiles,
@@ -14,7 +14,7 @@ pub enum Data {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Action {
+pub enum PhaseAction {
     Write,
     Find,
     Read,
@@ -22,21 +22,21 @@ pub enum Action {
     Delete,
 }
 
-pub const PHASES: [(&str, Data, Action); 12] = [
-    ("ior-easy-write", Data::EasyBytes, Action::Write),
-    ("mdtest-easy-write", Data::EasyFiles, Action::Write),
-    ("ior-hard-write", Data::HardBytes, Action::Write),
-    ("mdtest-hard-write", Data::HardFiles, Action::Write),
-    ("find", Data::HardFiles, Action::Find),
-    ("ior-easy-read", Data::EasyBytes, Action::Read),
-    ("mdtest-easy-stat", Data::EasyFiles, Action::Stat),
-    ("ior-hard-read", Data::HardBytes, Action::Read),
-    ("mdtest-hard-stat", Data::HardFiles, Action::Stat),
-    ("mdtest-easy-delete", Data::EasyFiles, Action::Delete),
-    ("mdtest-hard-read", Data::HardFiles, Action::Read),
-    ("mdtest-hard-delete", Data::HardFiles, Action::Delete),
+pub const PHASES: [(&str, Dataset, PhaseAction); 12] = [
+    ("ior-easy-write", Dataset::EasyBytes, PhaseAction::Write),
+    ("mdtest-easy-write", Dataset::EasyFiles, PhaseAction::Write),
+    ("ior-hard-write", Dataset::HardBytes, PhaseAction::Write),
+    ("mdtest-hard-write", Dataset::HardFiles, PhaseAction::Write),
+    ("find", Dataset::HardFiles, PhaseAction::Find),
+    ("ior-easy-read", Dataset::EasyBytes, PhaseAction::Read),
+    ("mdtest-easy-stat", Dataset::EasyFiles, PhaseAction::Stat),
+    ("ior-hard-read", Dataset::HardBytes, PhaseAction::Read),
+    ("mdtest-hard-stat", Dataset::HardFiles, PhaseAction::Stat),
+    ("mdtest-easy-delete", Dataset::EasyFiles, PhaseAction::Delete),
+    ("mdtest-hard-read", Dataset::HardFiles, PhaseAction::Read),
+    ("mdtest-hard-delete", Dataset::HardFiles, PhaseAction::Delete),
 ];
-impl Data {
+impl Dataset {
     pub fn is_bytes(self) -> bool {
         matches!(self, Self::EasyBytes | Self::HardBytes)
     }
@@ -51,6 +51,6 @@ impl Data {
     }
 }
 
-pub fn named(phase: &str) -> Result<(&'static str, Data, Action)> {
+pub fn named(phase: &str) -> Result<(&'static str, Dataset, PhaseAction)> {
     PHASES.into_iter().find(|(name, ..)| *name == phase).with_context(|| format!("unknown phase `{phase}`"))
 }

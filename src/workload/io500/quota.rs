@@ -7,19 +7,19 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::keys::{FILES, SIZE, STONEWALL};
-use super::phases::Data;
+use super::phases::Dataset;
 use crate::facts::{self, Storage};
 use crate::plan::Keys;
 use crate::workload::shared_counters::SharedCounters;
 use crate::workload::{Meter, THREADS, TrialContext};
 
-const ALL: [Data; 4] = [Data::EasyBytes, Data::HardBytes, Data::EasyFiles, Data::HardFiles];
+const ALL: [Dataset; 4] = [Dataset::EasyBytes, Dataset::HardBytes, Dataset::EasyFiles, Dataset::HardFiles];
 /// What an inode and its directory entry take, in the kernel's memory or on a disk.
 const FILE_OVERHEAD: u64 = 1536;
-/// Of the room that a stonewalled trial may use, the percentage for each kind of data.
+/// The percentage of a stonewalled trial's space that each dataset may use.
 const SHARES: [u64; 4] = [35, 35, 10, 20];
 
-fn cost(data: Data) -> u64 {
+fn cost(data: Dataset) -> u64 {
     if data.is_bytes() { data.unit() } else { data.unit().next_multiple_of(4096) + FILE_OVERHEAD }
 }
 
@@ -34,7 +34,7 @@ impl Amounts {
         Self(ALL.map(|data| if data.is_bytes() { size.div_ceil(data.unit()) } else { files }))
     }
 
-    /// The bytes and the inodes that they take.
+    /// The bytes and the inodes that these amounts take on the filesystem.
     pub fn footprint(&self, processes: u64) -> (u64, u64) {
         let bytes = ALL.map(|data| self.0[data as usize].saturating_mul(cost(data)).saturating_mul(processes));
         (bytes.into_iter().fold(0, u64::saturating_add), (self.0[2] + self.0[3] + 2) * processes + 4)
@@ -43,7 +43,7 @@ impl Amounts {
     fn within_half_of(self, storage: &Storage, processes: u64) -> Result<Self> {
         let memory = storage.in_memory().then(facts::available_memory).transpose()?;
         let room = [storage.free_bytes, memory].into_iter().flatten().min().unwrap_or(u64::MAX) / 2;
-        let most = |data: Data| {
+        let most = |data: Dataset| {
             let inodes = storage.free_inodes.filter(|_| !data.is_bytes()).map_or(u64::MAX, |free| free / 4);
             (room / 100 * SHARES[data as usize] / cost(data)).min(inodes) / processes
         };
@@ -53,16 +53,16 @@ impl Amounts {
 }
 
 /// For each kind of data: the limit, the stonewall's time on the clock, and how far each process has got.
-pub struct Ledger {
+pub struct WriteProgress {
     counters: SharedCounters,
     processes: usize,
     stonewall: Option<Duration>,
 }
 
-impl Ledger {
+impl WriteProgress {
     pub fn open(context: &TrialContext, storage: &Storage) -> Result<Self> {
         let (processes, stonewall) = (context.keys.number(THREADS) as usize, context.keys.time(STONEWALL));
-        let ledger = Self {
+        let progress = Self {
             counters: SharedCounters::open(context.shared_file, ALL.len() * (processes + 2))?,
             processes,
             stonewall,
@@ -70,28 +70,28 @@ impl Ledger {
         if context.process == 0 {
             let asked = Amounts::asked(context.keys);
             let amounts = if stonewall.is_some() { asked.within_half_of(storage, processes as u64)? } else { asked };
-            ALL.into_iter().for_each(|data| ledger.limit(data).store(amounts.0[data as usize], Relaxed));
+            ALL.into_iter().for_each(|data| progress.limit(data).store(amounts.0[data as usize], Relaxed));
         }
-        Ok(ledger)
+        Ok(progress)
     }
 
-    pub fn written(&self, data: Data, rank: usize) -> &AtomicU64 {
+    pub fn written(&self, data: Dataset, rank: usize) -> &AtomicU64 {
         self.counters.counter(data as usize * (self.processes + 2) + rank)
     }
 
-    fn limit(&self, data: Data) -> &AtomicU64 {
+    fn limit(&self, data: Dataset) -> &AtomicU64 {
         self.written(data, self.processes)
     }
 
-    fn wall(&self, data: Data) -> &AtomicU64 {
+    fn wall(&self, data: Dataset) -> &AtomicU64 {
         self.written(data, self.processes + 1)
     }
 
-    pub fn quota(&self, data: Data, owner: usize, is_writing: bool) -> Quota<'_> {
+    pub fn quota(&self, data: Dataset, owner: usize, is_writing: bool) -> Quota<'_> {
         let end = if is_writing { self.limit(data) } else { self.written(data, owner) }.load(Relaxed);
         let stonewall = self.stonewall.filter(|_| is_writing);
         Quota {
-            ledger: self,
+            progress: self,
             data,
             own: is_writing.then(|| self.written(data, owner)),
             next: 0,
@@ -104,28 +104,30 @@ impl Ledger {
 
 /// Hands out the numbers of the transfers or files that one process is to do.
 pub struct Quota<'a> {
-    ledger: &'a Ledger,
-    data: Data,
+    progress: &'a WriteProgress,
+    data: Dataset,
     own: Option<&'a AtomicU64>,
     next: u64,
     end: u64,
-    /// Until it is reached.
+    /// How long the writes may go on. It is cleared once that time has passed.
     stonewall: Option<Duration>,
     wall: u64,
 }
 
 impl Quota<'_> {
-    /// Each process posts a write before it starts it. At the wall the fastest one's total is then
-    /// known without a barrier, at which a process that died would hold up the rest.
+    /// Returns the number of the next transfer or file. Each process publishes a write before it starts it, so at the
+    /// stonewall the fastest one's total is known without a barrier. At a barrier, a process that died would hold up
+    /// the rest.
     #[inline]
     pub fn take(&mut self, meter: &Meter) -> Option<u64> {
         if let Some(stonewall) = self.stonewall {
             if self.wall == 0 {
-                let (wall, own) = (self.ledger.wall(self.data), meter.after(stonewall));
+                let (wall, own) = (self.progress.wall(self.data), meter.after(stonewall));
                 self.wall = wall.compare_exchange(0, own, Relaxed, Relaxed).err().unwrap_or(own);
             }
             if meter.has_passed(self.wall) {
-                let each = (0..self.ledger.processes).map(|rank| self.ledger.written(self.data, rank).load(Relaxed));
+                let each =
+                    (0..self.progress.processes).map(|rank| self.progress.written(self.data, rank).load(Relaxed));
                 (self.end, self.stonewall) = (each.fold(1, u64::max), None);
             }
         }
@@ -139,7 +141,7 @@ impl Quota<'_> {
         self.next
     }
 
-    /// Whether it met its limit before the stonewall.
+    /// Whether the process met its limit of space before the stonewall.
     pub fn was_cut_short(&self) -> bool {
         self.stonewall.is_some()
     }
