@@ -16,13 +16,13 @@ const MOST_ENDED: usize = 1000;
 
 /// Seconds. The total is exact; its parts are counted in the kernel's ticks.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Used {
+pub struct CpuUse {
     pub cpu: f64,
     ticks: [u64; 2],
     pub waited: Option<f64>,
 }
 
-impl std::ops::AddAssign for Used {
+impl std::ops::AddAssign for CpuUse {
     fn add_assign(&mut self, other: Self) {
         self.cpu += other.cpu;
         self.ticks = [self.ticks[0] + other.ticks[0], self.ticks[1] + other.ticks[1]];
@@ -31,7 +31,7 @@ impl std::ops::AddAssign for Used {
 }
 
 #[derive(Clone, Debug, Default)]
-struct Process {
+struct SampledProcess {
     pid: Option<i32>,
     started: u64,
     command: String,
@@ -42,15 +42,15 @@ struct Process {
     ticks: [u64; 2],
     /// For each thread, in nanoseconds. The process's own sum would fall when one ends.
     waits: HashMap<String, u64>,
-    recent: Used,
-    total: Used,
+    recent: CpuUse,
+    total: CpuUse,
 }
 
 pub struct Cpu {
     scope: Scope,
     pub(super) cpus: f64,
-    living: BTreeMap<i32, Process>,
-    ended: Vec<Process>,
+    living: BTreeMap<i32, SampledProcess>,
+    ended: Vec<SampledProcess>,
     /// In ticks since boot.
     sampled_at: u64,
 }
@@ -64,7 +64,7 @@ fn wait_of(path: impl AsRef<std::path::Path>) -> Option<u64> {
     std::fs::read_to_string(path).ok()?.split(' ').nth(1)?.parse().ok()
 }
 
-impl Process {
+impl SampledProcess {
     /// Reads it again. A process whose id was given to another comes back as that other.
     fn read(pid: i32, clock: Duration) -> Option<Self> {
         let process = procfs::process::Process::new(pid).ok()?;
@@ -86,10 +86,10 @@ impl Process {
         })
     }
 
-    fn since(&self, before: &Self) -> Used {
+    fn since(&self, before: &Self) -> CpuUse {
         let waits =
             self.waits.iter().map(|(thread, wait)| wait.saturating_sub(before.waits.get(thread).copied().unwrap_or(0)));
-        Used {
+        CpuUse {
             cpu: self.clock.saturating_sub(before.clock).as_secs_f64(),
             ticks: [0, 1].map(|part| self.ticks[part].saturating_sub(before.ticks[part])),
             waited: waits.reduce(|sum, own| sum + own).map(|nanoseconds| nanoseconds as f64 / 1e9),
@@ -114,17 +114,17 @@ impl Cpu {
             if let Some(mut idle) =
                 earlier.get(&pid).is_some_and(|known| known.clock == clock).then(|| earlier.remove(&pid)).flatten()
             {
-                idle.recent = Used { waited: idle.total.waited.map(|_| 0.0), ..Used::default() };
+                idle.recent = CpuUse { waited: idle.total.waited.map(|_| 0.0), ..CpuUse::default() };
                 self.living.insert(pid, idle);
-            } else if let Some(mut now) = Process::read(pid, clock) {
+            } else if let Some(mut now) = SampledProcess::read(pid, clock) {
                 let before = earlier
                     .get(&pid)
                     .is_some_and(|known| known.started == now.started)
                     .then(|| earlier.remove(&pid))
                     .flatten();
                 // Of a process that was running before it came into view, nothing is known yet.
-                let before =
-                    before.unwrap_or_else(|| if now.started >= since { Process::default() } else { now.clone() });
+                let before = before
+                    .unwrap_or_else(|| if now.started >= since { SampledProcess::default() } else { now.clone() });
                 (now.recent, now.total) = (now.since(&before), before.total);
                 now.total += now.recent;
                 self.living.insert(pid, now);
@@ -133,7 +133,7 @@ impl Cpu {
         self.ended.extend(earlier.into_values().filter(|process| process.total.cpu > 0.0));
         if self.ended.len() > MOST_ENDED {
             self.ended.sort_by(|a, b| b.total.cpu.total_cmp(&a.total.cpu));
-            let mut others = Process { command: "others".into(), ..Process::default() };
+            let mut others = SampledProcess { command: "others".into(), ..SampledProcess::default() };
             self.ended
                 .extract_if(.., |process| process.pid.is_none())
                 .for_each(|process| others.total += process.total);
@@ -144,16 +144,16 @@ impl Cpu {
     }
 
     /// What a process used in the last interval, or in all.
-    pub(super) fn used(&self, pid: u32, in_all: bool) -> Option<Used> {
+    pub(super) fn used(&self, pid: u32, in_all: bool) -> Option<CpuUse> {
         let ended = self.ended.iter().rfind(|process| in_all && process.pid == Some(pid as i32));
         self.living.get(&(pid as i32)).or(ended).map(|process| if in_all { process.total } else { process.recent })
     }
 
-    fn rows<'a>(&self, processes: impl Iterator<Item = (&'a Process, Used)>, seconds: f64) -> Vec<Row> {
+    fn rows<'a>(&self, processes: impl Iterator<Item = (&'a SampledProcess, CpuUse)>, seconds: f64) -> Vec<Row> {
         let is_listed = matches!(self.scope, Scope::Processes(_));
         let mut shown: Vec<_> = processes.filter(|(_, used)| is_listed || used.cpu > 0.0).collect();
         shown.sort_by(|a, b| b.1.cpu.total_cmp(&a.1.cpu));
-        let row = |(process, used): (&Process, Used)| {
+        let row = |(process, used): (&SampledProcess, CpuUse)| {
             // Without a tick in the span, there is no telling which part the time belongs to.
             let ticks = used.ticks[0] + used.ticks[1];
             let [user, system] = used

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::counters::{Counts, Ledger, Source, numbers, per};
+use super::kernel_counters::{CounterSets, ProcFile, Readings, numbers, per};
 use super::{Observer, Row};
 
 const SECTOR: u64 = 512;
@@ -11,13 +11,13 @@ const SECTOR: u64 = 512;
 const GAUGE: usize = 8;
 
 pub struct Disk {
-    source: Source,
-    ledger: Ledger<17>,
+    source: ProcFile,
+    sets: CounterSets<17>,
     /// Empty for every whole disk that has done anything.
     names: Vec<String>,
 }
 
-fn parse(text: &str) -> impl Iterator<Item = (&str, Counts<17>)> {
+fn parse(text: &str) -> impl Iterator<Item = (&str, Readings<17>)> {
     text.lines().filter_map(|line| {
         let mut words = line.split_ascii_whitespace().skip(2);
         let (name, mut counts) = (words.next()?, numbers(words));
@@ -45,11 +45,11 @@ pub(super) fn known(devices: &[String]) -> Result<Vec<String>> {
 impl Disk {
     pub fn start(devices: &[String]) -> Result<Self> {
         let mut disk =
-            Self { source: Source::open("/proc/diskstats")?, ledger: Ledger::default(), names: known(devices)? };
+            Self { source: ProcFile::open("/proc/diskstats")?, sets: CounterSets::default(), names: known(devices)? };
         disk.sample(1.0).map(|_| disk)
     }
 
-    fn row(&self, name: &str, counts: Counts<17>, seconds: f64) -> Option<Row> {
+    fn row(&self, name: &str, counts: Readings<17>, seconds: f64) -> Option<Row> {
         let is_partition =
             || std::path::Path::new("/sys/class/block").join(name.replace('/', "!")).join("partition").exists();
         let is_shown = match self.names.is_empty() {
@@ -79,7 +79,7 @@ impl Observer for Disk {
     fn sample(&mut self, seconds: f64) -> Result<Vec<Row>> {
         let text = self.source.read()?.into_owned();
         Ok(self
-            .ledger
+            .sets
             .update(parse(&text))
             .into_iter()
             .filter_map(|(name, counts)| self.row(name, counts, seconds))
@@ -87,7 +87,7 @@ impl Observer for Disk {
     }
 
     fn totals(&self, seconds: f64) -> Vec<Row> {
-        self.ledger.totals().into_iter().filter_map(|(name, counts)| self.row(name, counts, seconds)).collect()
+        self.sets.totals().into_iter().filter_map(|(name, counts)| self.row(name, counts, seconds)).collect()
     }
 }
 
@@ -98,8 +98,8 @@ mod tests {
     #[test]
     fn a_time_wraps_and_an_old_kernel_has_no_flushes() {
         let mut disk = Disk::start(&[]).unwrap();
-        disk.ledger.update(parse("8 0 old 10 0 80 4294967290 0 0 0 0 9 100 100"));
-        let (name, counts) = disk.ledger.update(parse("8 0 old 14 0 112 2 0 0 0 0 1 600 1100"))[0];
+        disk.sets.update(parse("8 0 old 10 0 80 4294967290 0 0 0 0 9 100 100"));
+        let (name, counts) = disk.sets.update(parse("8 0 old 14 0 112 2 0 0 0 0 1 600 1100"))[0];
         let row = disk.row(name, counts, 2.0).unwrap();
         assert!(
             row["read_wait"] == 0.002

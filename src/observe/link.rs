@@ -10,7 +10,7 @@ use nix::libc;
 const GET_SETTINGS: u32 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Link {
+pub struct InterfaceLink {
     pub is_up: bool,
     pub is_loopback: bool,
     /// Bits a second.
@@ -18,7 +18,7 @@ pub struct Link {
     pub is_full_duplex: Option<bool>,
 }
 
-impl Link {
+impl InterfaceLink {
     pub(super) fn of(socket: &UnixDatagram, name: &str) -> Self {
         // SAFETY: `ifreq` is integers and a union of them with pointers, for which zero is a value.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
@@ -88,16 +88,16 @@ mod tests {
 
     #[test]
     fn utilisation_goes_by_duplex() {
-        let all = |given: &str, rates| Link::parse(given).unwrap().1.utilisation(rates).unwrap()[2];
+        let all = |given: &str, rates| InterfaceLink::parse(given).unwrap().1.utilisation(rates).unwrap()[2];
         assert_eq!(
             [all("a:1000", [25e6, 50e6]), all("a:1000hd", [25e6, 25e6]), all("a:b:100fd", [25e6, 0.0])],
             [0.4, 0.4, 1.0]
         );
         assert_eq!(all("a:100000", [6.25e9, 0.0]), 0.5);
         assert!(
-            Link::default().utilisation([1.0, 1.0]).is_none()
-                && Link::parse("a:0").is_err()
-                && Link::parse("a:1x").is_err()
+            InterfaceLink::default().utilisation([1.0, 1.0]).is_none()
+                && InterfaceLink::parse("a:0").is_err()
+                && InterfaceLink::parse("a:1x").is_err()
         );
     }
 }

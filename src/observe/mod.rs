@@ -1,11 +1,11 @@
 //! Observers: counters and probes that say what a machine is doing. Each has a file or a folder.
 
 pub mod block;
-mod counters;
 pub mod cpu;
 pub mod disk;
 pub mod io;
 pub mod irq;
+mod kernel_counters;
 mod link;
 pub mod net;
 mod probe;
@@ -17,7 +17,7 @@ pub mod vm;
 
 use anyhow::Result;
 
-pub use link::{Link, bring_loopback_up};
+pub use link::{InterfaceLink, bring_loopback_up};
 pub use scope::Scope;
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;

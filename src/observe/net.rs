@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::counters::{Counts, Ledger, Source, numbers, per};
-use super::{Link, Observer, Row};
+use super::kernel_counters::{CounterSets, ProcFile, Readings, numbers, per};
+use super::{InterfaceLink, Observer, Row};
 
 /// Asking a driver for its speed can be slow, so the answer is kept this long.
 const LINKS_LAST: Duration = Duration::from_secs(30);
@@ -26,7 +26,7 @@ const TCP: [&str; 9] = [
 const UDP: [&str; 9] = ["InDatagrams", "OutDatagrams", "InErrors", "SndbufErrors", "", "", "", "", ""];
 
 #[derive(Clone, Debug, Default)]
-pub struct Choice {
+pub struct NetSelection {
     pub interfaces: bool,
     pub tcp: bool,
     pub udp: bool,
@@ -34,29 +34,29 @@ pub struct Choice {
     pub names: Vec<String>,
     pub skips_loopback: bool,
     pub skips_idle: bool,
-    pub speeds: Vec<(String, Link)>,
+    pub speeds: Vec<(String, InterfaceLink)>,
 }
 
 pub struct Net {
-    choice: Choice,
-    devices: Source,
-    protocol_files: Vec<Source>,
-    interfaces: Ledger<16>,
-    protocols: Ledger<9>,
+    selection: NetSelection,
+    devices: ProcFile,
+    protocol_files: Vec<ProcFile>,
+    interfaces: CounterSets<16>,
+    protocols: CounterSets<9>,
     socket: UnixDatagram,
-    links: HashMap<String, Link>,
+    links: HashMap<String, InterfaceLink>,
     links_since: Instant,
 }
 
 /// A name may be long enough to touch its first number, and may hold a colon.
-pub(super) fn parse_interfaces(text: &str) -> impl Iterator<Item = (&str, Counts<16>)> {
+pub(super) fn parse_interfaces(text: &str) -> impl Iterator<Item = (&str, Readings<16>)> {
     text.lines()
         .filter_map(|line| line.rsplit_once(':'))
         .map(|(name, rest)| (name.trim(), numbers(rest.split_ascii_whitespace())))
 }
 
 /// Each line of names is followed by one of values.
-fn parse_protocol(text: &str, protocol: &str, names: [&str; 9]) -> Counts<9> {
+fn parse_protocol(text: &str, protocol: &str, names: [&str; 9]) -> Readings<9> {
     let lines: Vec<&str> = text
         .lines()
         .filter(|line| {
@@ -69,25 +69,25 @@ fn parse_protocol(text: &str, protocol: &str, names: [&str; 9]) -> Counts<9> {
 
 impl Net {
     /// Also returns the seconds since boot, and what has happened in them.
-    pub fn start(choice: Choice) -> Result<(Self, f64, Vec<Row>)> {
-        let files = [("/proc/net/snmp", choice.tcp || choice.udp), ("/proc/net/netstat", choice.tcp)];
+    pub fn start(selection: NetSelection) -> Result<(Self, f64, Vec<Row>)> {
+        let files = [("/proc/net/snmp", selection.tcp || selection.udp), ("/proc/net/netstat", selection.tcp)];
         let mut net = Self {
-            devices: Source::open("/proc/net/dev")?,
+            devices: ProcFile::open("/proc/net/dev")?,
             protocol_files: files
                 .into_iter()
                 .filter(|(_, is_wanted)| *is_wanted)
-                .map(|(path, _)| Source::open(path))
+                .map(|(path, _)| ProcFile::open(path))
                 .collect::<Result<_>>()?,
-            interfaces: Ledger::default(),
-            protocols: Ledger::default(),
+            interfaces: CounterSets::default(),
+            protocols: CounterSets::default(),
             socket: UnixDatagram::unbound()?,
             links: HashMap::new(),
             links_since: Instant::now(),
-            choice,
+            selection,
         };
         let uptime = <procfs::Uptime as procfs::Current>::current()?.uptime;
         let since_boot = net.read(uptime, true)?;
-        for name in net.choice.names.iter().chain(net.choice.speeds.iter().map(|(name, _)| name)) {
+        for name in net.selection.names.iter().chain(net.selection.speeds.iter().map(|(name, _)| name)) {
             ensure!(net.links.contains_key(name), "there is no interface `{name}`");
         }
         Ok((net, uptime, since_boot))
@@ -105,8 +105,8 @@ impl Net {
         self.interfaces.totals().into_iter().filter_map(|(name, _)| row(name)).collect()
     }
 
-    fn is_chosen(&self, name: &str, link: &Link) -> bool {
-        let Choice { names, skips_loopback, .. } = &self.choice;
+    fn is_chosen(&self, name: &str, link: &InterfaceLink) -> bool {
+        let NetSelection { names, skips_loopback, .. } = &self.selection;
         (names.is_empty() || names.iter().any(|own| own == name)) && !(*skips_loopback && link.is_loopback)
     }
 
@@ -115,7 +115,7 @@ impl Net {
         for file in &mut self.protocol_files {
             text += &file.read()?;
         }
-        let wanted = [("Tcp", TCP, self.choice.tcp), ("Udp", UDP, self.choice.udp)]
+        let wanted = [("Tcp", TCP, self.selection.tcp), ("Udp", UDP, self.selection.udp)]
             .into_iter()
             .filter(|(.., is_wanted)| *is_wanted);
         let reading = wanted.map(|(protocol, names, _)| (protocol, parse_protocol(&text, protocol, names)));
@@ -134,8 +134,8 @@ impl Net {
         for (name, counts) in &moved {
             // One that was down has come up if it has traffic.
             if self.links.get(*name).is_none_or(|link| !link.is_up && has_traffic(counts)) {
-                let mut link = Link::of(&self.socket, name);
-                if let Some((_, given)) = self.choice.speeds.iter().find(|(own, _)| own == name) {
+                let mut link = InterfaceLink::of(&self.socket, name);
+                if let Some((_, given)) = self.selection.speeds.iter().find(|(own, _)| own == name) {
                     (link.speed, link.is_full_duplex) = (given.speed, given.is_full_duplex);
                 }
                 self.links.insert((*name).into(), link);
@@ -146,10 +146,11 @@ impl Net {
         Ok(rows)
     }
 
-    fn interface_row(&self, name: &str, counts: Counts<16>, seconds: f64) -> Option<Row> {
+    fn interface_row(&self, name: &str, counts: Readings<16>, seconds: f64) -> Option<Row> {
         let link = self.links.get(name).copied().unwrap_or_default();
-        let is_shown = has_traffic(&counts) || !self.choice.skips_idle && (link.is_up || !self.choice.names.is_empty());
-        if !(self.choice.interfaces && is_shown && self.is_chosen(name, &link)) {
+        let is_shown =
+            has_traffic(&counts) || !self.selection.skips_idle && (link.is_up || !self.selection.names.is_empty());
+        if !(self.selection.interfaces && is_shown && self.is_chosen(name, &link)) {
             return None;
         }
         let [read, read_packets, read_errors, read_drops, read_overruns, _, _, _, written, written_packets, rest @ ..] =
@@ -172,11 +173,11 @@ impl Net {
     }
 }
 
-fn has_traffic(counts: &Counts<16>) -> bool {
+fn has_traffic(counts: &Readings<16>) -> bool {
     counts[1] > Some(0) || counts[9] > Some(0)
 }
 
-fn protocol_row((protocol, counts): (&str, Counts<9>)) -> Row {
+fn protocol_row((protocol, counts): (&str, Readings<9>)) -> Row {
     let [received, sent, third, fourth, failures, resent, accepted, opened, drops] = counts;
     match protocol {
         "Tcp" => json!({

@@ -9,7 +9,7 @@ use nix::sys::time::TimeValLike;
 use perf_event::events::Hardware as Event;
 use procfs::process::Process;
 
-use super::counters::{Counts, field, numbers};
+use super::kernel_counters::{Readings, field, numbers};
 use crate::facts;
 use crate::record::Counters;
 
@@ -45,7 +45,7 @@ fn of_tasks(pid: i32, with_switches: bool) -> Counters {
         let read = |file: &str| read_to_string(dir.join(file)).unwrap_or_default();
         let scheduler = read("sched");
         let count = |name: &str| field(&scheduler, name).map(|count| count as f64);
-        let waited: Counts<2> = numbers(read("schedstat").split(' '));
+        let waited: Readings<2> = numbers(read("schedstat").split(' '));
         known([
             ("run-queue wait", waited[1].map(|nanoseconds| nanoseconds as f64 / 1e9)),
             ("migrations", count("se.nr_migrations")),
@@ -126,7 +126,7 @@ pub fn of_machine(disk: Option<&Path>, cgroups: &[PathBuf]) -> Counters {
         let microseconds = field(&stat, "throttled_usec").or(field(&stat, "throttled_time").map(|time| time / 1000));
         microseconds.map(|time| time as f64 / 1e6)
     });
-    let device: Counts<17> =
+    let device: Readings<17> =
         numbers(disk.map(|disk| read(&disk.join("stat"))).unwrap_or_default().split_ascii_whitespace());
     let of_device = |place: usize, unit: f64| device[place].map(|count| count as f64 * unit);
     known([

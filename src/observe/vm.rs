@@ -3,16 +3,16 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::counters::{Counts, Source, advance, field, numbers, per};
+use super::kernel_counters::{ProcFile, Readings, advance, field, numbers, per};
 use super::{Observer, Row};
 
 const EVENTS: [&str; 6] = ["pswpin", "pswpout", "pgpgin", "pgpgout", "intr", "ctxt"];
 const RESOURCES: [&str; 3] = ["cpu", "io", "memory"];
 
 pub struct Vm {
-    sources: [Source; 3],
+    sources: [ProcFile; 3],
     /// Absent where the kernel does not track it.
-    pressures: [Option<Source>; 3],
+    pressures: [Option<ProcFile>; 3],
     /// The events, the CPUs' times and the pressures, at the start and at the last sample.
     first: Vec<Option<u64>>,
     last: Vec<Option<u64>>,
@@ -22,8 +22,8 @@ pub struct Vm {
 impl Vm {
     pub fn start() -> Result<Self> {
         let mut vm = Self {
-            sources: [Source::open("/proc/stat")?, Source::open("/proc/vmstat")?, Source::open("/proc/meminfo")?],
-            pressures: RESOURCES.map(|resource| Source::open(&format!("/proc/pressure/{resource}")).ok()),
+            sources: [ProcFile::open("/proc/stat")?, ProcFile::open("/proc/vmstat")?, ProcFile::open("/proc/meminfo")?],
+            pressures: RESOURCES.map(|resource| ProcFile::open(&format!("/proc/pressure/{resource}")).ok()),
             first: Vec::new(),
             last: Vec::new(),
             latest: Row::Null,
@@ -79,8 +79,8 @@ impl Observer for Vm {
             "swapped": bytes(&["SwapTotal"]).zip(bytes(&["SwapFree"])).map(|(total, free)| total.saturating_sub(free)),
             "free": bytes(&["MemFree"]), "buffers": bytes(&["Buffers"]), "cache": bytes(&["Cached", "SReclaimable"]),
         });
-        let times: Counts<8> = numbers(text.split_ascii_whitespace().skip(1));
-        let stalled = |source: &mut Option<Source>| {
+        let times: Readings<8> = numbers(text.split_ascii_whitespace().skip(1));
+        let stalled = |source: &mut Option<ProcFile>| {
             source.as_mut()?.read().ok()?.split("total=").nth(1)?.lines().next()?.parse().ok()
         };
         let now = EVENTS

@@ -37,12 +37,12 @@ pub fn print(printer: &mut Printer, rows: &[Row], seconds: f64, is_total: bool) 
 }
 
 /// The command, which is ended with all that it started if the watch ends first.
-struct Running {
+struct WatchedCommand {
     child: Child,
     has_finished: bool,
 }
 
-impl Running {
+impl WatchedCommand {
     fn start(words: &[std::ffi::OsString]) -> Result<Self> {
         // Its orphans stay in the family.
         nix::sys::prctl::set_child_subreaper(true)?;
@@ -65,7 +65,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for WatchedCommand {
     fn drop(&mut self) {
         if !self.has_finished {
             guardian::end_family();
@@ -77,7 +77,7 @@ impl Watch {
     pub(super) fn follow(mut self, timing: &Timing) -> Result<Status> {
         let (asked_to_end, mut child_changed) = (signal_pipe(&[SIGINT, SIGTERM])?, signal_pipe(&[SIGCHLD])?);
         let (interval, began) = (timing.interval.unwrap_or(USUAL_INTERVAL), Instant::now());
-        let mut command = (!timing.command.is_empty()).then(|| Running::start(&timing.command)).transpose()?;
+        let mut command = (!timing.command.is_empty()).then(|| WatchedCommand::start(&timing.command)).transpose()?;
         let is_quiet = command.is_some() && timing.interval.is_none();
         let (mut last, mut due, mut samples, mut status) = (began, began + interval, 0, Status::Done);
         loop {
@@ -89,7 +89,7 @@ impl Watch {
             let [is_interrupted, has_news] = watched.map(|fd| fd.any() == Some(true));
             let has_ended = has_news
                 && child_changed.read(&mut [0; 256]).is_ok()
-                && command.as_ref().is_some_and(Running::has_ended);
+                && command.as_ref().is_some_and(WatchedCommand::has_ended);
             let now = Instant::now();
             if now < due && !is_interrupted && !has_ended {
                 continue;

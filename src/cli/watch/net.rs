@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use super::follow::{Watch, print};
 use super::{Format, Timing};
 use crate::cli::output::Status;
-use crate::observe::net::{Choice, Net};
-use crate::observe::{Link, Scope};
+use crate::observe::net::{Net, NetSelection};
+use crate::observe::{InterfaceLink, Scope};
 use crate::report::{Nicstat, Printer, Style};
 
 #[derive(clap::Args)]
@@ -49,15 +49,15 @@ pub struct Args {
     #[arg(short = 'U')]
     apart: bool,
     /// An interface's speed and duplex, as in eth0:1000fd
-    #[arg(short = 'S', value_name = "NAME:MBPS[fd|hd]", value_delimiter = ',', value_parser = Link::parse)]
-    speeds: Vec<(String, Link)>,
+    #[arg(short = 'S', value_name = "NAME:MBPS[fd|hd]", value_delimiter = ',', value_parser = InterfaceLink::parse)]
+    speeds: Vec<(String, InterfaceLink)>,
     #[command(flatten)]
     pub(super) timing: Timing,
 }
 
 pub fn run(args: &Args, format: Format) -> Result<Status> {
     let (extended, timing) = (args.extended || args.all, &args.timing);
-    let choice = Choice {
+    let selection = NetSelection {
         interfaces: extended || args.summary || args.apart || !(args.tcp || args.udp),
         tcp: args.tcp || args.all,
         udp: args.udp || args.all,
@@ -66,7 +66,7 @@ pub fn run(args: &Args, format: Format) -> Result<Status> {
         skips_idle: args.zero,
         speeds: args.speeds.clone(),
     };
-    let (net, uptime, mut opening) = Net::start(choice)?;
+    let (net, uptime, mut opening) = Net::start(selection)?;
     ensure!(!net.list().is_empty() || args.tcp || args.udp || args.all, "no interface matches");
     let nicstat = Nicstat {
         summary: args.summary,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::probe::{Histogram, Probe, Tallies};
+use super::probe::{Probe, ProbeHistogram, Tallies};
 use super::{Observer, Row, Scope};
 
 const OPERATIONS: [&str; 5] = ["read", "write", "flush", "discard", "other"];
@@ -29,9 +29,9 @@ impl Block {
     fn rows(&self, tallies: &Tallies) -> Vec<Row> {
         let groups = tallies.by(
             |key| Some((key.name(), key.a)).filter(|(name, _)| self.devices.is_empty() || self.devices.contains(name)),
-            |histograms: &mut [Histogram; 3], key, tally| histograms[usize::from(key.kind)].add(key, tally),
+            |histograms: &mut [ProbeHistogram; 3], key, tally| histograms[usize::from(key.kind)].add(key, tally),
         );
-        let row = |((device, operation), [latency, size, depth]): ((String, u32), [Histogram; 3])| {
+        let row = |((device, operation), [latency, size, depth]): ((String, u32), [ProbeHistogram; 3])| {
             json!({
                 "kind": "requests", "device": device, "operation": OPERATIONS[operation as usize],
                 "requests": latency.all.count, "bytes": size.all.sum,

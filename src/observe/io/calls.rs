@@ -19,9 +19,9 @@ const OPENS: u8 = 20;
 const SUBMITS: u8 = 21;
 
 /// What they do, and which of their arguments are the descriptor and the path.
-type Kind = (u8, i8, i8, &'static [c_long]);
+type CallGroup = (u8, i8, i8, &'static [c_long]);
 
-const EVERYWHERE: &[Kind] = &[
+const EVERYWHERE: &[CallGroup] = &[
     (READS, 0, NONE, &[SYS_read, SYS_readv]),
     (WRITES, 0, NONE, &[SYS_write, SYS_writev]),
     (READS_AT, 0, NONE, &[SYS_pread64, SYS_preadv, SYS_preadv2]),
@@ -41,7 +41,7 @@ const EVERYWHERE: &[Kind] = &[
 ];
 
 #[cfg(target_arch = "x86_64")]
-const OLDER: &[Kind] = &[
+const OLDER: &[CallGroup] = &[
     (OPENS, NONE, 0, &[SYS_open, SYS_creat]),
     (LOOKUP, NONE, 0, &[SYS_access, SYS_readlink]),
     (LISTING, 0, NONE, &[SYS_getdents]),
@@ -53,7 +53,7 @@ const OLDER: &[Kind] = &[
     (RENAME, 0, 1, &[SYS_renameat]),
 ];
 #[cfg(not(target_arch = "x86_64"))]
-const OLDER: &[Kind] = &[];
+const OLDER: &[CallGroup] = &[];
 
 /// The probe's `calls`.
 pub fn table() -> Vec<u8> {

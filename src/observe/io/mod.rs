@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use self::mounts::Mounts;
-use super::probe::{Key, Probe, Tallies, Tally};
+use super::probe::{EventTally, Probe, Tallies, TallyKey};
 use super::{Observer, Row, Scope};
 
 /// In the order of the probe's kinds.
@@ -53,7 +53,7 @@ impl Io {
         Ok(Self { probe, mounts, split, sees_pages, sees_rings })
     }
 
-    fn row(&self, key: &Key, counts: [Tally; 12]) -> Row {
+    fn row(&self, key: &TallyKey, counts: [EventTally; 12]) -> Row {
         let (mount, filesystem) = self.mounts.name(key.a);
         let device = format!("{}:{}", key.a >> 20, key.a & 0xF_FFFF);
         let mut row = json!({ "kind": "filesystem", "mount": mount, "filesystem": filesystem, "device": device });
@@ -76,7 +76,7 @@ impl Io {
     fn rows(&self, tallies: &Tallies) -> Vec<Row> {
         let groups = tallies.by(
             |key| Some(key.without_kind()),
-            |counts: &mut [Tally; 12], key, tally| counts[usize::from(key.kind)] += tally,
+            |counts: &mut [EventTally; 12], key, tally| counts[usize::from(key.kind)] += tally,
         );
         let mut groups = Vec::from_iter(groups);
         groups.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.iter().map(|tally| tally.count).sum::<u64>()));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::cpu::Cpu;
-use super::probe::{Key, Probe, Tallies, Tally};
+use super::probe::{EventTally, Probe, Tallies, TallyKey};
 use super::{Observer, Row, Scope};
 use crate::units::spell_cpus;
 
@@ -24,9 +24,9 @@ pub struct Irq {
 }
 
 /// Whether it is soft, and its name.
-type Source = (bool, String);
+type IrqSource = (bool, String);
 
-fn source(key: &Key) -> Source {
+fn source(key: &TallyKey) -> IrqSource {
     let name = match key.kind {
         0 => format!("{} (irq {})", key.name(), key.a),
         SOFT => SOFT_NAMES.get(key.a as usize).map_or(key.a.to_string(), |name| (*name).into()),
@@ -36,11 +36,11 @@ fn source(key: &Key) -> Source {
     (key.kind == SOFT, name)
 }
 
-fn seconds(tally: &Tally) -> f64 {
+fn seconds(tally: &EventTally) -> f64 {
     tally.sum as f64 / 1e9
 }
 
-fn is_idle(key: &Key) -> bool {
+fn is_idle(key: &TallyKey) -> bool {
     key.process() == (None, "idle".into())
 }
 
@@ -51,7 +51,7 @@ fn ranked<K, T>(groups: BTreeMap<K, T>, size: impl Fn(&T) -> u64) -> Vec<(K, T)>
     groups
 }
 
-fn sum<K>(parts: &BTreeMap<K, Tally>) -> u64 {
+fn sum<K>(parts: &BTreeMap<K, EventTally>) -> u64 {
     parts.values().map(|tally| tally.sum).sum()
 }
 
@@ -66,13 +66,15 @@ impl Irq {
     }
 
     fn rows(&self, tallies: &Tallies, in_all: bool) -> Vec<Row> {
-        let by_cpu = tallies.by(|key| Some((source(key), key.b)), |sum: &mut Tally, _, tally| *sum += tally);
-        let of_source = |(((is_soft, name), cpu), tally): ((Source, u32), Tally)| json!({ "kind": "source", "source": name, "soft": is_soft, "cpu": cpu, "interrupts": tally.count, "taken": seconds(&tally) });
+        let by_cpu = tallies.by(|key| Some((source(key), key.b)), |sum: &mut EventTally, _, tally| *sum += tally);
+        let of_source = |(((is_soft, name), cpu), tally): ((IrqSource, u32), EventTally)| json!({ "kind": "source", "source": name, "soft": is_soft, "cpu": cpu, "interrupts": tally.count, "taken": seconds(&tally) });
         let by_process = tallies.by(
             |key| (!is_idle(key)).then(|| key.process()),
-            |sources: &mut BTreeMap<Source, Tally>, key, tally| *sources.entry(source(key)).or_default() += tally,
+            |sources: &mut BTreeMap<IrqSource, EventTally>, key, tally| {
+                *sources.entry(source(key)).or_default() += tally
+            },
         );
-        let of_process = |((pid, command), sources): ((Option<u32>, String), BTreeMap<Source, Tally>)| {
+        let of_process = |((pid, command), sources): ((Option<u32>, String), BTreeMap<IrqSource, EventTally>)| {
             let part = |soft: bool| {
                 sources.iter().filter(|((own, _), _)| *own == soft).fold(0.0, |sum, (_, tally)| sum + seconds(tally))
             };
@@ -92,12 +94,12 @@ impl Irq {
     fn fence(&self, span: f64) -> Option<Row> {
         let sources = self.probe.totals.by(
             |key| (!is_idle(key)).then(|| source(key)),
-            |cpus: &mut BTreeMap<usize, Tally>, key, tally| *cpus.entry(key.b as usize).or_default() += tally,
+            |cpus: &mut BTreeMap<usize, EventTally>, key, tally| *cpus.entry(key.b as usize).or_default() += tally,
         );
         let all: u64 = sources.values().map(sum).sum();
         let ((_, name), cpus) = ranked(sources, sum).into_iter().next()?;
         let (own, mut covered) = (sum(&cpus) as f64, 0.0);
-        let is_needed = |(_, tally): &(usize, Tally)| {
+        let is_needed = |(_, tally): &(usize, EventTally)| {
             let is_short = covered < own * FENCED_SHARE;
             covered += tally.sum as f64;
             is_short

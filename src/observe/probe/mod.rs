@@ -12,7 +12,7 @@ use aya::maps::{Array, HashMap, PerCpuHashMap};
 use aya::programs::BtfTracePoint;
 use aya::{Btf, Ebpf, EbpfLoader, Pod};
 
-pub use self::tallies::{Histogram, Key, Tallies, Tally};
+pub use self::tallies::{EventTally, ProbeHistogram, Tallies, TallyKey};
 use super::Scope;
 
 const EPOCH: u32 = 0;
@@ -38,9 +38,9 @@ struct Filter {
 // SAFETY: these are integers and arrays of them, with no padding.
 unsafe impl Pod for Filter {}
 // SAFETY: likewise.
-unsafe impl Pod for Key {}
+unsafe impl Pod for TallyKey {}
 // SAFETY: likewise.
-unsafe impl Pod for Tally {}
+unsafe impl Pod for EventTally {}
 
 pub struct Probe {
     pub bpf: Ebpf,
@@ -132,11 +132,11 @@ impl Probe {
         let lost = control.get(&LOST, 0)? + self.skipped();
         std::thread::sleep(GRACE);
 
-        let mut table: PerCpuHashMap<_, Key, Tally> =
+        let mut table: PerCpuHashMap<_, TallyKey, EventTally> =
             self.bpf.map_mut("tallies").context("the probe lacks a map")?.try_into()?;
         let mut tallies = Tallies::losing(lost - std::mem::replace(&mut self.lost, lost));
         for key in
-            table.keys().collect::<Result<Vec<Key>, _>>()?.iter().filter(|key| u64::from(key.epoch) != self.epoch)
+            table.keys().collect::<Result<Vec<TallyKey>, _>>()?.iter().filter(|key| u64::from(key.epoch) != self.epoch)
         {
             table.get(key, 0)?.iter().for_each(|tally| tallies.add(*key, *tally));
             table.remove(key)?;

@@ -12,7 +12,7 @@ const MOST_KEYS: usize = 50_000;
 /// What `a`, `b` and `c` mean is up to each probe.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
+pub struct TallyKey {
     pub(super) epoch: u16,
     pub kind: u16,
     pub pid: u32,
@@ -25,12 +25,12 @@ pub struct Key {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct EventTally {
     pub count: u64,
     pub sum: u64,
 }
 
-impl std::ops::AddAssign for Tally {
+impl std::ops::AddAssign for EventTally {
     fn add_assign(&mut self, other: Self) {
         (self.count, self.sum) = (self.count + other.count, self.sum.saturating_add(other.sum));
     }
@@ -40,7 +40,7 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into()
 }
 
-impl Key {
+impl TallyKey {
     /// Stands for all the processes past the limit.
     pub const OTHERS: u32 = u32::MAX;
 
@@ -64,7 +64,7 @@ impl Key {
 
 #[derive(Clone, Debug, Default)]
 pub struct Tallies {
-    all: BTreeMap<Key, Tally>,
+    all: BTreeMap<TallyKey, EventTally>,
     lost: u64,
     /// Whether names are of files, and so may be dropped past the limit too.
     pub has_files: bool,
@@ -75,10 +75,10 @@ impl Tallies {
         Self { lost, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, key: Key, tally: Tally) {
-        let mut key = Key { epoch: 0, ..key };
+    pub(super) fn add(&mut self, key: TallyKey, tally: EventTally) {
+        let mut key = TallyKey { epoch: 0, ..key };
         if self.all.len() >= MOST_KEYS && !self.all.contains_key(&key) {
-            key = Key { pid: if key.pid == 0 { 0 } else { Key::OTHERS }, command: [0; 16], ..key };
+            key = TallyKey { pid: if key.pid == 0 { 0 } else { TallyKey::OTHERS }, command: [0; 16], ..key };
             if self.has_files {
                 (key.c, key.name) = Default::default();
             }
@@ -94,8 +94,8 @@ impl Tallies {
     /// Adds the tallies up under whatever `group` makes of their keys, leaving out those that it makes nothing of.
     pub fn by<G: Ord, T: Default>(
         &self,
-        group: impl Fn(&Key) -> Option<G>,
-        add: impl Fn(&mut T, &Key, Tally),
+        group: impl Fn(&TallyKey) -> Option<G>,
+        add: impl Fn(&mut T, &TallyKey, EventTally),
     ) -> BTreeMap<G, T> {
         let mut groups = BTreeMap::new();
         for (key, tally) in &self.all {
@@ -111,13 +111,13 @@ impl Tallies {
 
 /// Counts by the least value of each bucket.
 #[derive(Clone, Debug, Default)]
-pub struct Histogram {
-    buckets: BTreeMap<u64, Tally>,
-    pub all: Tally,
+pub struct ProbeHistogram {
+    buckets: BTreeMap<u64, EventTally>,
+    pub all: EventTally,
 }
 
-impl Histogram {
-    pub fn add(&mut self, key: &Key, tally: Tally) {
+impl ProbeHistogram {
+    pub fn add(&mut self, key: &TallyKey, tally: EventTally) {
         *self.buckets.entry(key.c).or_default() += tally;
         self.all += tally;
     }
@@ -153,9 +153,9 @@ mod tests {
     fn totals_stay_bounded_and_lose_no_count() {
         let mut totals = Tallies::default();
         (1..=MOST_KEYS as u32 * 2)
-            .for_each(|pid| totals.add(Key { pid, ..Key::default() }, Tally { count: 1, sum: 3 }));
+            .for_each(|pid| totals.add(TallyKey { pid, ..TallyKey::default() }, EventTally { count: 1, sum: 3 }));
         assert_eq!(totals.all.len(), MOST_KEYS + 1);
-        let sum = totals.by(|_| Some(()), |sum: &mut Tally, _, tally| *sum += tally)[&()];
-        assert_eq!(sum, Tally { count: MOST_KEYS as u64 * 2, sum: MOST_KEYS as u64 * 6 });
+        let sum = totals.by(|_| Some(()), |sum: &mut EventTally, _, tally| *sum += tally)[&()];
+        assert_eq!(sum, EventTally { count: MOST_KEYS as u64 * 2, sum: MOST_KEYS as u64 * 6 });
     }
 }

@@ -18,7 +18,7 @@ const REGISTERS: [usize; 3] =
 const DISPATCHERS: [&str; 2] = ["_Z16dispatch_command19enum_server_command", "_Z16dispatch_commandP3THD"];
 const CACHE: &str = "_ZN11Query_cache21send_result_to_client";
 
-pub struct Hooks {
+pub struct UprobeSites {
     /// The probe's programs, each with an offset in the file. An end comes before its beginning.
     pub places: Vec<(&'static str, u64)>,
     pub command_at: u32,
@@ -39,7 +39,7 @@ fn static_probes(mut notes: &[u8]) -> Vec<(String, u64)> {
     probes
 }
 
-pub fn find(program: &Path) -> Result<Hooks> {
+pub fn find(program: &Path) -> Result<UprobeSites> {
     let bytes = std::fs::read(program).context("cannot read its program")?;
     let file = object::File::parse(&*bytes)?;
     let offset = |address: u64| {
@@ -55,7 +55,7 @@ pub fn find(program: &Path) -> Result<Hooks> {
         };
         offset(file.dynamic_symbols().chain(file.symbols()).find(is_it)?.address())
     };
-    let mut hooks = Hooks { places: Vec::new(), command_at: 0, result_at: REGISTERS[2] as u32 };
+    let mut hooks = UprobeSites { places: Vec::new(), command_at: 0, result_at: REGISTERS[2] as u32 };
     if let Some((which, at)) = DISPATCHERS.iter().enumerate().find_map(|(which, name)| Some((which, function(name)?))) {
         hooks.places.extend(
             function(CACHE)
@@ -63,7 +63,7 @@ pub fn find(program: &Path) -> Result<Hooks> {
                 .into_iter()
                 .chain([("end_command", at), ("begin_command", at)]),
         );
-        return Ok(Hooks { command_at: REGISTERS[which] as u32, ..hooks });
+        return Ok(UprobeSites { command_at: REGISTERS[which] as u32, ..hooks });
     }
     let probes = static_probes(
         file.section_by_name(".note.stapsdt").and_then(|section| section.data().ok()).unwrap_or_default(),

@@ -10,7 +10,7 @@ use aya::programs::uprobe::UProbeScope;
 use procfs::process::{Process, Stat};
 use serde_json::json;
 
-use super::probe::{Histogram, Probe, Tallies, Tally};
+use super::probe::{EventTally, Probe, ProbeHistogram, Tallies};
 use super::{Observer, Row, Scope};
 
 const LATENCY: u16 = 0;
@@ -68,8 +68,8 @@ impl Query {
 
     /// The queries whose flags under `mask` are `flags`.
     fn group(tallies: &Tallies, name: &str, mask: u32, flags: u32) -> Row {
-        let is_in = |key: &super::probe::Key| (key.kind == LATENCY && key.a & mask == flags).then_some(());
-        let latency = tallies.by(is_in, Histogram::add).remove(&()).unwrap_or_default();
+        let is_in = |key: &super::probe::TallyKey| (key.kind == LATENCY && key.a & mask == flags).then_some(());
+        let latency = tallies.by(is_in, ProbeHistogram::add).remove(&()).unwrap_or_default();
         json!({ "kind": "queries", "group": name, "queries": latency.all.count, "latency": latency.describe(1e9) })
     }
 }
@@ -91,7 +91,8 @@ impl Observer for Query {
         ];
         let groups = groups.into_iter().filter(|(_, mask, _)| self.has_cache || *mask != WAS_CACHED);
         let mut takers = Vec::from_iter(
-            tallies.by(|key| (key.kind != LATENCY).then(|| key.process()), |sum: &mut Tally, _, tally| *sum += tally),
+            tallies
+                .by(|key| (key.kind != LATENCY).then(|| key.process()), |sum: &mut EventTally, _, tally| *sum += tally),
         );
         takers.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.sum));
         let takers = takers.into_iter().map(|((pid, command), tally)| {

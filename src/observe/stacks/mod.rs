@@ -71,7 +71,8 @@ impl Sampler {
     pub fn profile(&mut self, heads: &[i32], queued: f64, symbols: &mut Symbols) -> Profile {
         let batch = std::mem::take(&mut self.taken);
         let (changes, stacks) = self.processes.resolve(&batch, heads, symbols);
-        let samples = changes.iter().filter(|change| matches!(change.what, timeline::What::Sampled(_))).count() as u64;
+        let samples =
+            changes.iter().filter(|change| matches!(change.what, timeline::ThreadEvent::Sampled(_))).count() as u64;
         let mut profile = Profile { samples, lost: batch.lost, ..Profile::default() };
         let period = (!Self::sees_kernel()).then_some(rings::PERIOD.as_secs_f64());
         profile.set_stacks(timeline::apportion(&changes, &stacks, queued, period));

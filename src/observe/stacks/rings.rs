@@ -61,7 +61,7 @@ pub struct Batch {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum RingKind {
     Clock,
     Switches,
     /// It is always on, since a program is mapped long before it is measured.
@@ -69,7 +69,7 @@ enum Kind {
 }
 
 pub struct Rings {
-    rings: Vec<(Kind, Sampler)>,
+    rings: Vec<(RingKind, Sampler)>,
     batch: Batch,
 }
 
@@ -86,12 +86,12 @@ impl Rings {
         let (cpus, with_kernel) = (facts::online_cpus()?, is_allowed(true));
         facts::allow_open_files(cpus.len() as u64 * 3 + 256)?;
         let large = (ALL_LARGE_RINGS / cpus.len()).clamp(SMALL_RING, 4 << 20).next_power_of_two();
-        let open = |kind: Kind, cpu: usize, size: usize| {
+        let open = |kind: RingKind, cpu: usize, size: usize| {
             let mut builder = Builder::new(Software::DUMMY);
             match kind {
-                Kind::Clock => builder.event(Software::CPU_CLOCK).sample_period(PERIOD.as_nanos() as u64),
-                Kind::Switches => builder.event(Software::CONTEXT_SWITCHES).sample_period(1).context_switch(true),
-                Kind::Tasks => builder.mmap(true).comm(true).comm_exec(true).task(true).enabled(true),
+                RingKind::Clock => builder.event(Software::CPU_CLOCK).sample_period(PERIOD.as_nanos() as u64),
+                RingKind::Switches => builder.event(Software::CONTEXT_SWITCHES).sample_period(1).context_switch(true),
+                RingKind::Tasks => builder.mmap(true).comm(true).comm_exec(true).task(true).enabled(true),
             };
             builder
                 .observe_pid(thread)
@@ -104,7 +104,8 @@ impl Rings {
         };
         let open_all = |size: usize| {
             let each = cpus.iter().flat_map(|cpu| {
-                [(Kind::Clock, size / 4), (Kind::Switches, size), (Kind::Tasks, size / 4)].map(|own| (own, *cpu))
+                [(RingKind::Clock, size / 4), (RingKind::Switches, size), (RingKind::Tasks, size / 4)]
+                    .map(|own| (own, *cpu))
             });
             each.map(|((kind, size), cpu)| open(kind, cpu, size.max(SMALL_RING))).collect::<std::io::Result<Vec<_>>>()
         };
@@ -117,7 +118,7 @@ impl Rings {
         if is_on {
             self.drain();
         }
-        for (_, ring) in self.rings.iter_mut().filter(|(kind, _)| *kind != Kind::Tasks) {
+        for (_, ring) in self.rings.iter_mut().filter(|(kind, _)| *kind != RingKind::Tasks) {
             if is_on { ring.enable() } else { ring.disable() }?;
         }
         if !is_on {
@@ -141,7 +142,7 @@ impl Rings {
 }
 
 impl Batch {
-    fn add(&mut self, kind: Kind, record: &perf_event::Record) -> Option<()> {
+    fn add(&mut self, kind: RingKind, record: &perf_event::Record) -> Option<()> {
         // Every record but a sample ends with its process, its thread and its time.
         let bytes = record.to_contiguous();
         let (ids, time) = bytes.last_chunk::<16>()?.split_at(8);
@@ -160,7 +161,7 @@ impl Batch {
                 let (chain, next) = (sample.callchain()?, self.chains.len() as u32);
                 let index =
                     self.chains.get(chain).copied().unwrap_or_else(|| *self.chains.entry(chain.into()).or_insert(next));
-                if kind == Kind::Clock { Happened::Sampled(index) } else { Happened::Leaving(index) }
+                if kind == RingKind::Clock { Happened::Sampled(index) } else { Happened::Leaving(index) }
             }
             Record::Fork(fork) => {
                 (process, thread) = (fork.pid, fork.tid);

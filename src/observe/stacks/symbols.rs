@@ -8,7 +8,7 @@ use blazesym::symbolize::{Input, Symbolizer};
 use object::{Object, ObjectSegment};
 
 use super::rings::{Batch, Happened, Mapping, Moment};
-use super::timeline::{Change, What};
+use super::timeline::{ThreadChange, ThreadEvent};
 use crate::record::{Stack, State};
 
 /// Among a chain's addresses, these mark where the kernel's frames begin, and any other context.
@@ -45,13 +45,13 @@ const WAITING: &[&str] =
     &["schedule", "perf_", "wait_for_comp", "wait_for_common", "bit_wait", "wait_on_bit", "_raw_spin", "finish_task"];
 
 /// The symbols of a stripped file, from its package of debugging information.
-struct Apart {
+struct DebugFile {
     path: String,
     /// Each segment's place in the stripped file, and its address.
     segments: Vec<(std::ops::Range<u64>, u64)>,
 }
 
-impl Apart {
+impl DebugFile {
     fn of(file: &str) -> Option<Self> {
         let cache = object::ReadCache::new(std::fs::File::open(file).ok()?);
         let file = object::File::parse(&cache).ok()?;
@@ -74,7 +74,7 @@ impl Apart {
 pub struct Symbols {
     symbolizer: Symbolizer,
     known: HashMap<(Arc<str>, u64), String>,
-    apart: HashMap<Arc<str>, Option<Apart>>,
+    debug_files: HashMap<Arc<str>, Option<DebugFile>>,
     kernel: Arc<str>,
 }
 
@@ -82,7 +82,7 @@ impl Default for Symbols {
     fn default() -> Self {
         let symbolizer =
             Symbolizer::builder().enable_code_info(false).enable_inlined_fns(false).enable_auto_reload(false).build();
-        Self { symbolizer, known: HashMap::new(), apart: HashMap::new(), kernel: Stack::KERNEL.into() }
+        Self { symbolizer, known: HashMap::new(), debug_files: HashMap::new(), kernel: Stack::KERNEL.into() }
     }
 }
 
@@ -91,9 +91,9 @@ impl Symbols {
         let look_up = || {
             let (source, input) = match file {
                 Some(file) => {
-                    let apart = self.apart.entry(Arc::clone(file)).or_insert_with(|| Apart::of(file));
+                    let debug_file = self.debug_files.entry(Arc::clone(file)).or_insert_with(|| DebugFile::of(file));
                     let (path, input) =
-                        match apart.as_ref().and_then(|apart| Some((&apart.path, apart.address(place)?))) {
+                        match debug_file.as_ref().and_then(|debug| Some((&debug.path, debug.address(place)?))) {
                             Some((path, address)) => (path.as_str(), Input::VirtOffset(address)),
                             None => (&**file, Input::FileOffset(place)),
                         };
@@ -120,7 +120,7 @@ impl Symbols {
 }
 
 #[derive(Clone, Default)]
-struct Process {
+struct MappedProcess {
     name: String,
     mappings: Vec<Mapping>,
     /// The first of its line that was seen.
@@ -129,7 +129,7 @@ struct Process {
     resolved: HashMap<(u32, bool), usize>,
 }
 
-impl Process {
+impl MappedProcess {
     fn stack(&self, chain: &[u64], is_wait: bool, symbols: &mut Symbols) -> Stack {
         let (mut frames, mut is_kernel, mut is_innermost) = (Vec::new(), false, true);
         for &address in chain {
@@ -167,7 +167,7 @@ impl Process {
 }
 
 #[derive(Default)]
-pub struct Processes(HashMap<u32, Process>);
+pub struct Processes(HashMap<u32, MappedProcess>);
 
 impl Processes {
     pub fn follow(&mut self, moment: &Moment) {
@@ -175,13 +175,13 @@ impl Processes {
         if let Happened::Forked { parent } = moment.what
             && parent != id
         {
-            let child = self.0.get(&parent).cloned().unwrap_or(Process { head: id, ..Process::default() });
+            let child = self.0.get(&parent).cloned().unwrap_or(MappedProcess { head: id, ..MappedProcess::default() });
             self.0.insert(id, child);
         }
         let Some(process) = self.0.get_mut(&id) else { return };
         match &moment.what {
             Happened::Executed(name) => {
-                *process = Process { name: name.to_string(), head: process.head, ..Process::default() }
+                *process = MappedProcess { name: name.to_string(), head: process.head, ..MappedProcess::default() }
             }
             Happened::Mapped(mapping) => process.mappings.push(Mapping::clone(mapping)),
             Happened::Exited if moment.thread == id && process.head != id => process.resolved = HashMap::new(),
@@ -190,7 +190,7 @@ impl Processes {
     }
 
     /// What the threads of `heads` and their descendants did, and the stacks that this refers to.
-    pub fn resolve(&mut self, batch: &Batch, heads: &[i32], symbols: &mut Symbols) -> (Vec<Change>, Vec<Stack>) {
+    pub fn resolve(&mut self, batch: &Batch, heads: &[i32], symbols: &mut Symbols) -> (Vec<ThreadChange>, Vec<Stack>) {
         let chains: HashMap<u32, &[u64]> =
             batch.chains.iter().map(|(chain, index)| (*index, chain.as_slice())).collect();
         let (mut changes, mut stacks, mut leaving) = (Vec::new(), Vec::new(), HashMap::new());
@@ -214,20 +214,20 @@ impl Processes {
                 process.resolved[&(chain, is_wait)]
             };
             let what = match moment.what {
-                Happened::Sampled(chain) => What::Sampled(stack(chain, false)),
+                Happened::Sampled(chain) => ThreadEvent::Sampled(stack(chain, false)),
                 Happened::Leaving(chain) => {
                     leaving.insert(moment.thread, chain);
                     continue;
                 }
                 Happened::Left { was_preempted: false } => {
-                    What::Slept(stack(leaving.remove(&moment.thread).unwrap_or(u32::MAX), true))
+                    ThreadEvent::Slept(stack(leaving.remove(&moment.thread).unwrap_or(u32::MAX), true))
                 }
-                Happened::Left { .. } | Happened::Forked { .. } => What::Queued,
-                Happened::Arrived => What::Arrived,
-                Happened::Exited => What::Exited,
+                Happened::Left { .. } | Happened::Forked { .. } => ThreadEvent::Queued,
+                Happened::Arrived => ThreadEvent::Arrived,
+                Happened::Exited => ThreadEvent::Exited,
                 Happened::Executed(_) | Happened::Mapped(_) => continue,
             };
-            changes.push(Change { seconds: moment.nanoseconds as f64 / 1e9, thread: moment.thread, what });
+            changes.push(ThreadChange { seconds: moment.nanoseconds as f64 / 1e9, thread: moment.thread, what });
         }
         (changes, stacks)
     }

@@ -12,7 +12,7 @@ use crate::record::{Stack, State};
 const BUSY: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum What {
+pub enum ThreadEvent {
     Arrived,
     /// Each with the index of its stack.
     Sampled(usize),
@@ -21,22 +21,22 @@ pub enum What {
     Exited,
 }
 
-pub struct Change {
+pub struct ThreadChange {
     pub seconds: f64,
     pub thread: u32,
-    pub what: What,
+    pub what: ThreadEvent,
 }
 
 /// The seconds that each thread ran, and that all of them were seen to be queued and asleep.
-fn totals(changes: &[Change]) -> (HashMap<u32, f64>, f64, HashMap<u32, f64>) {
+fn totals(changes: &[ThreadChange]) -> (HashMap<u32, f64>, f64, HashMap<u32, f64>) {
     let (mut ran, mut queued, mut slept, mut last) = (HashMap::new(), 0.0, HashMap::new(), HashMap::new());
     for change in changes {
         match last.insert(change.thread, (change.seconds, change.what)) {
-            Some((since, What::Arrived | What::Sampled(_))) => {
+            Some((since, ThreadEvent::Arrived | ThreadEvent::Sampled(_))) => {
                 *ran.entry(change.thread).or_default() += change.seconds - since
             }
-            Some((since, What::Queued)) => queued += change.seconds - since,
-            Some((since, What::Slept(_))) => *slept.entry(change.thread).or_default() += change.seconds - since,
+            Some((since, ThreadEvent::Queued)) => queued += change.seconds - since,
+            Some((since, ThreadEvent::Slept(_))) => *slept.entry(change.thread).or_default() += change.seconds - since,
             _ => {}
         }
     }
@@ -44,7 +44,7 @@ fn totals(changes: &[Change]) -> (HashMap<u32, f64>, f64, HashMap<u32, f64>) {
 }
 
 struct Thread {
-    what: What,
+    what: ThreadEvent,
     /// Where the sum of shares stood when it began, if it is one of those that share.
     from: Option<f64>,
     since: usize,
@@ -52,7 +52,7 @@ struct Thread {
 
 /// `queued` is the scheduler's count, which has the waits after waking that look like sleep here. `period` is
 /// given if only user code was sampled, and then the rest of the running time is the kernel's.
-pub fn apportion(changes: &[Change], stacks: &[Stack], queued: f64, period: Option<f64>) -> Vec<(Stack, f64)> {
+pub fn apportion(changes: &[ThreadChange], stacks: &[Stack], queued: f64, period: Option<f64>) -> Vec<(Stack, f64)> {
     let (ran, seen_queued, slept) = totals(changes);
     let busiest = ran.values().copied().fold(0.0, f64::max);
     let is_busy = |thread: &u32| ran.get(thread).is_some_and(|own| *own >= busiest * BUSY);
@@ -61,8 +61,8 @@ pub fn apportion(changes: &[Change], stacks: &[Stack], queued: f64, period: Opti
     let (mut sharing, mut share, mut now) = (0u32, 0.0, changes.first().map_or(0.0, |first| first.seconds));
     let end = changes.last().map_or(0.0, |last| last.seconds);
     let seen: std::collections::BTreeSet<u32> = changes.iter().map(|change| change.thread).collect();
-    let closing: Vec<Change> =
-        seen.into_iter().map(|thread| Change { seconds: end, thread, what: What::Exited }).collect();
+    let closing: Vec<ThreadChange> =
+        seen.into_iter().map(|thread| ThreadChange { seconds: end, thread, what: ThreadEvent::Exited }).collect();
 
     for (index, change) in changes.iter().chain(&closing).enumerate() {
         let passed = change.seconds - std::mem::replace(&mut now, change.seconds);
@@ -74,14 +74,14 @@ pub fn apportion(changes: &[Change], stacks: &[Stack], queued: f64, period: Opti
             sleepers.remove(&before.since);
             sharing -= u32::from(before.from.is_some());
             *match before.what {
-                What::Slept(stack) => &mut weights[stack],
-                What::Queued => &mut waiting,
+                ThreadEvent::Slept(stack) => &mut weights[stack],
+                ThreadEvent::Queued => &mut waiting,
                 _ => &mut running,
             } += before.from.map_or(0.0, |from| share - from);
         }
         let shares = match change.what {
-            What::Exited => continue,
-            What::Slept(stack) => {
+            ThreadEvent::Exited => continue,
+            ThreadEvent::Slept(stack) => {
                 sleepers.insert(index, stack);
                 stacks[stack].state != State::Other && is_busy(&change.thread)
             }
@@ -89,7 +89,7 @@ pub fn apportion(changes: &[Change], stacks: &[Stack], queued: f64, period: Opti
         };
         sharing += u32::from(shares);
         threads.insert(change.thread, Thread { what: change.what, from: shares.then_some(share), since: index });
-        if let What::Sampled(stack) = change.what {
+        if let ThreadEvent::Sampled(stack) = change.what {
             weights[stack] += 1.0 / f64::from(sharing);
         }
     }
@@ -116,13 +116,14 @@ pub fn apportion(changes: &[Change], stacks: &[Stack], queued: f64, period: Opti
 
 #[cfg(test)]
 mod tests {
-    use super::What::*;
+    use super::ThreadEvent::*;
     use super::*;
 
-    fn shared(changes: &[(f64, u32, What)], queued: f64) -> Vec<(State, f64)> {
+    fn shared(changes: &[(f64, u32, ThreadEvent)], queued: f64) -> Vec<(State, f64)> {
         let stacks =
             [State::Running, State::Io, State::Lock, State::Other].map(|state| Stack { state, frames: Vec::new() });
-        let changes: Vec<_> = changes.iter().map(|&(seconds, thread, what)| Change { seconds, thread, what }).collect();
+        let changes: Vec<_> =
+            changes.iter().map(|&(seconds, thread, what)| ThreadChange { seconds, thread, what }).collect();
         apportion(&changes, &stacks, queued, None).into_iter().map(|(stack, seconds)| (stack.state, seconds)).collect()
     }
 

@@ -10,12 +10,12 @@ use anyhow::{Context, Result};
 const MOST_GONE: usize = 10_000;
 
 /// A file in /proc that is kept open and read again and again.
-pub struct Source {
+pub struct ProcFile {
     file: File,
     bytes: Vec<u8>,
 }
 
-impl Source {
+impl ProcFile {
     pub fn open(path: &str) -> Result<Self> {
         Ok(Self { file: File::open(path).with_context(|| format!("cannot read {path}"))?, bytes: vec![0; 8192] })
     }
@@ -37,11 +37,11 @@ pub fn advance(before: u64, now: u64) -> Option<u64> {
 }
 
 /// Absent where the kernel has no such counter.
-pub type Counts<const N: usize> = [Option<u64>; N];
+pub type Readings<const N: usize> = [Option<u64>; N];
 
-struct Entry<const N: usize> {
-    last: Counts<N>,
-    total: Counts<N>,
+struct CounterSet<const N: usize> {
+    last: Readings<N>,
+    total: Readings<N>,
     /// When it was first seen, for the order, and the last update that had it.
     number: usize,
     seen: u64,
@@ -49,25 +49,25 @@ struct Entry<const N: usize> {
 
 /// Sets of counters by name, which come and go.
 #[derive(Default)]
-pub struct Ledger<const N: usize> {
-    entries: HashMap<String, Entry<N>>,
+pub struct CounterSets<const N: usize> {
+    entries: HashMap<String, CounterSet<N>>,
     updates: u64,
     added: usize,
 }
 
-impl<const N: usize> Ledger<N> {
+impl<const N: usize> CounterSets<N> {
     /// Takes a reading of all the sets, and returns how far each has gone. The first only starts the count.
-    pub fn update<'a>(&mut self, reading: impl Iterator<Item = (&'a str, Counts<N>)>) -> Vec<(&'a str, Counts<N>)> {
+    pub fn update<'a>(&mut self, reading: impl Iterator<Item = (&'a str, Readings<N>)>) -> Vec<(&'a str, Readings<N>)> {
         self.updates += 1;
         let mut moved = Vec::new();
         for (name, now) in reading {
             let zeros = now.map(|count| count.map(|_| 0));
             if !self.entries.contains_key(name) {
                 self.added += 1;
-                self.entries.insert(name.into(), Entry { last: now, total: zeros, number: self.added, seen: 0 });
+                self.entries.insert(name.into(), CounterSet { last: now, total: zeros, number: self.added, seen: 0 });
             }
             let Some(entry) = self.entries.get_mut(name) else { continue };
-            let steps: Counts<N> = std::array::from_fn(|index| advance(entry.last[index]?, now[index]?));
+            let steps: Readings<N> = std::array::from_fn(|index| advance(entry.last[index]?, now[index]?));
             // A set that is new, or has been reset, has counted from zero.
             let is_new = entry.seen + 1 != self.updates
                 || steps.iter().zip(now).any(|(step, now)| step.is_none() && now.is_some());
@@ -82,7 +82,7 @@ impl<const N: usize> Ledger<N> {
         moved
     }
 
-    pub fn totals(&self) -> Vec<(&str, Counts<N>)> {
+    pub fn totals(&self) -> Vec<(&str, Readings<N>)> {
         let mut entries: Vec<_> = self.entries.iter().collect();
         entries.sort_by_key(|(_, entry)| entry.number);
         entries.into_iter().map(|(name, entry)| (name.as_str(), entry.total)).collect()
@@ -90,7 +90,7 @@ impl<const N: usize> Ledger<N> {
 }
 
 /// The numbers among `words`, in order.
-pub fn numbers<'a, const N: usize>(mut words: impl Iterator<Item = &'a str>) -> Counts<N> {
+pub fn numbers<'a, const N: usize>(mut words: impl Iterator<Item = &'a str>) -> Readings<N> {
     std::array::from_fn(|_| words.next()?.parse().ok())
 }
 
@@ -111,9 +111,9 @@ mod tests {
 
     #[test]
     fn counters_wrap_reset_come_and_go() {
-        let mut ledger = Ledger::<2>::default();
+        let mut sets = CounterSets::<2>::default();
         let mut update = |reading: &[(&'static str, u64)]| {
-            let moved = ledger.update(reading.iter().map(|(name, count)| (*name, [Some(*count), None])));
+            let moved = sets.update(reading.iter().map(|(name, count)| (*name, [Some(*count), None])));
             moved
                 .into_iter()
                 .map(|(_, [count, missing])| count.filter(|_| missing.is_none()).unwrap())
@@ -122,6 +122,6 @@ mod tests {
         update(&[("wraps", (1 << 32) - 10), ("resets", 500), ("returns", 7)]);
         assert_eq!(update(&[("wraps", 5), ("resets", 20), ("new", 3)]), [15, 20, 3]);
         assert_eq!(update(&[("wraps", 6), ("returns", 9)]), [1, 9]);
-        assert_eq!(ledger.totals().iter().map(|(_, total)| total[0].unwrap()).collect::<Vec<_>>(), [16, 20, 9, 3]);
+        assert_eq!(sets.totals().iter().map(|(_, total)| total[0].unwrap()).collect::<Vec<_>>(), [16, 20, 9, 3]);
     }
 }
