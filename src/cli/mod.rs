@@ -62,7 +62,7 @@ enum Command {
     /// Undo what a killed run left behind
     Restore,
     Facts(facts::Args),
-    Watch(watch::Args),
+    Watch(watch::WatchArgs),
     Amp(amp::Args),
     Keys(manual::KeysArgs),
     Completions(manual::CompletionsArgs),

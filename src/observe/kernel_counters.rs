@@ -5,7 +5,10 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
+use procfs::{FromBufReadSI, KernelStats};
 
+/// The kernel counts a device's sectors in this size, whatever their real one.
+pub const SECTOR: u64 = 512;
 /// Devices that have gone keep their totals, up to this many.
 const MOST_GONE: usize = 10_000;
 
@@ -30,20 +33,21 @@ impl ProcFile {
     }
 }
 
-/// How far a counter has gone. One that has gone back either wrapped at 32 bits, or was reset.
+/// How far a counter has gone. A counter that has gone back either wrapped at 32 bits, or was reset.
 pub fn advance(before: u64, now: u64) -> Option<u64> {
     const WRAP: u64 = 1 << 32;
     now.checked_sub(before).or((before < WRAP && before - now.min(before) > WRAP / 2).then(|| now + WRAP - before))
 }
 
-/// Absent where the kernel has no such counter.
+/// The values of a set of counters. A value is absent where the kernel has no such counter.
 pub type Readings<const N: usize> = [Option<u64>; N];
 
 struct CounterSet<const N: usize> {
     last: Readings<N>,
     total: Readings<N>,
-    /// When it was first seen, for the order, and the last update that had it.
+    /// The place of the set among all, in the order in which they were first seen.
     number: usize,
+    /// The last update that had the set.
     seen: u64,
 }
 
@@ -56,7 +60,7 @@ pub struct CounterSets<const N: usize> {
 }
 
 impl<const N: usize> CounterSets<N> {
-    /// Takes a reading of all the sets, and returns how far each has gone. The first only starts the count.
+    /// Takes a reading of all the sets, and returns how far each has gone. The first reading only starts the count.
     pub fn update<'a>(&mut self, reading: impl Iterator<Item = (&'a str, Readings<N>)>) -> Vec<(&'a str, Readings<N>)> {
         self.updates += 1;
         let mut moved = Vec::new();
@@ -98,6 +102,11 @@ pub fn numbers<'a, const N: usize>(mut words: impl Iterator<Item = &'a str>) -> 
 pub fn field(text: &str, name: &str) -> Option<u64> {
     let rest = text.lines().find_map(|line| line.strip_prefix(name).filter(|rest| rest.starts_with([' ', ':'])))?;
     rest.trim_start_matches([' ', ':']).split_ascii_whitespace().next()?.parse().ok()
+}
+
+/// Reads /proc/stat, and beside it the number of interrupts, which procfs leaves out.
+pub fn parse_stat(text: &str) -> Result<(KernelStats, Option<u64>)> {
+    Ok((KernelStats::from_buf_read(text.as_bytes(), procfs::current_system_info())?, field(text, "intr")))
 }
 
 /// `part` over `whole`, where both are known and there is a whole.

@@ -1,14 +1,19 @@
 //! Network interfaces, TCP and UDP.
+//!
+//! /proc/net/dev is parsed here because procfs returns the interfaces in a hash map, and nicstat shows them in the
+//! kernel's order.
 
 use std::collections::HashMap;
 use std::os::unix::net::UnixDatagram;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde::Serialize;
 
 use super::kernel_counters::{CounterSets, ProcFile, Readings, numbers, per};
-use super::{InterfaceLink, Observer, Row};
+use super::link::InterfaceLink;
+use super::observer::Observer;
+use super::sample::{Row, each_row};
 
 /// Asking a driver for its speed can be slow, so the answer is kept this long.
 const LINKS_LAST: Duration = Duration::from_secs(30);
@@ -23,14 +28,104 @@ const TCP: [&str; 9] = [
     "ActiveOpens",
     "ListenDrops",
 ];
-const UDP: [&str; 9] = ["InDatagrams", "OutDatagrams", "InErrors", "SndbufErrors", "", "", "", "", ""];
+const UDP: [&str; 4] = ["InDatagrams", "OutDatagrams", "InErrors", "SndbufErrors"];
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "interface")]
+pub struct InterfaceRow {
+    pub interface: String,
+    pub read_bytes: Option<u64>,
+    pub write_bytes: Option<u64>,
+    pub read_packets: Option<u64>,
+    pub write_packets: Option<u64>,
+    pub read_size: Option<f64>,
+    pub write_size: Option<f64>,
+    pub read_utilisation: Option<f64>,
+    pub write_utilisation: Option<f64>,
+    pub utilisation: Option<f64>,
+    /// The sum of the errors, drops, overruns, collisions and carrier losses.
+    pub saturation: Option<u64>,
+    pub read_errors: Option<u64>,
+    pub write_errors: Option<u64>,
+    pub collisions: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "tcp")]
+pub struct TcpRow {
+    pub read_segments: Option<u64>,
+    pub write_segments: Option<u64>,
+    pub resets: Option<u64>,
+    pub failed_attempts: Option<u64>,
+    pub retransmitted: Option<u64>,
+    pub retransmitted_share: Option<f64>,
+    pub accepted: Option<u64>,
+    pub opened: Option<u64>,
+    pub drops: Option<u64>,
+}
+
+impl TcpRow {
+    fn new(counts: Readings<9>) -> Self {
+        let [read_segments, write_segments, established_resets, sent_resets, rest @ ..] = counts;
+        let [failed_attempts, retransmitted, accepted, opened, drops] = rest;
+        Self {
+            read_segments,
+            write_segments,
+            resets: [established_resets, sent_resets].into_iter().sum(),
+            failed_attempts,
+            retransmitted,
+            retransmitted_share: per(retransmitted, write_segments),
+            accepted,
+            opened,
+            drops,
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "udp")]
+pub struct UdpRow {
+    pub read_datagrams: Option<u64>,
+    pub write_datagrams: Option<u64>,
+    pub read_errors: Option<u64>,
+    pub write_errors: Option<u64>,
+}
+
+impl UdpRow {
+    fn new([read_datagrams, write_datagrams, read_errors, write_errors]: Readings<4>) -> Self {
+        Self { read_datagrams, write_datagrams, read_errors, write_errors }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "link")]
+pub struct LinkRow {
+    pub interface: String,
+    pub loopback: bool,
+    /// The speed in bits a second.
+    pub speed: Option<f64>,
+    pub duplex: Option<&'static str>,
+    pub up: bool,
+}
+
+pub struct NetSample {
+    pub tcp: Option<TcpRow>,
+    pub udp: Option<UdpRow>,
+    pub interfaces: Vec<InterfaceRow>,
+}
+
+impl NetSample {
+    pub fn rows(&self) -> Vec<&dyn Row> {
+        each_row(&self.tcp).chain(each_row(&self.udp)).chain(each_row(&self.interfaces)).collect()
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct NetSelection {
     pub interfaces: bool,
     pub tcp: bool,
     pub udp: bool,
-    /// Empty for all that are up.
+    /// The interfaces to show. With none named, all that are up are shown.
     pub names: Vec<String>,
     pub skips_loopback: bool,
     pub skips_idle: bool,
@@ -42,7 +137,8 @@ pub struct Net {
     devices: ProcFile,
     protocol_files: Vec<ProcFile>,
     interfaces: CounterSets<16>,
-    protocols: CounterSets<9>,
+    tcp: CounterSets<9>,
+    udp: CounterSets<4>,
     socket: UnixDatagram,
     links: HashMap<String, InterfaceLink>,
     links_since: Instant,
@@ -56,7 +152,7 @@ pub(super) fn parse_interfaces(text: &str) -> impl Iterator<Item = (&str, Readin
 }
 
 /// Each line of names is followed by one of values.
-fn parse_protocol(text: &str, protocol: &str, names: [&str; 9]) -> Readings<9> {
+fn parse_protocol<const N: usize>(text: &str, protocol: &str, names: [&str; N]) -> Readings<N> {
     let lines: Vec<&str> = text
         .lines()
         .filter(|line| {
@@ -67,9 +163,15 @@ fn parse_protocol(text: &str, protocol: &str, names: [&str; 9]) -> Readings<9> {
     names.map(|wanted| pairs().find(|(name, _)| *name == wanted)?.1.parse().ok())
 }
 
+/// How far a protocol's counters have gone, since boot or else since the last reading.
+fn protocol_steps<const N: usize>(sets: &mut CounterSets<N>, now: Readings<N>, is_since_boot: bool) -> Readings<N> {
+    let (_, steps) = sets.update(std::iter::once(("", now)))[0];
+    if is_since_boot { now } else { steps }
+}
+
 impl Net {
-    /// Also returns the seconds since boot, and what has happened in them.
-    pub fn start(selection: NetSelection) -> Result<(Self, f64, Vec<Row>)> {
+    /// Returns the observer, the seconds since boot, and what has happened in those seconds.
+    pub fn start(selection: NetSelection) -> Result<(Self, f64, NetSample)> {
         let files = [("/proc/net/snmp", selection.tcp || selection.udp), ("/proc/net/netstat", selection.tcp)];
         let mut net = Self {
             devices: ProcFile::open("/proc/net/dev")?,
@@ -79,7 +181,8 @@ impl Net {
                 .map(|(path, _)| ProcFile::open(path))
                 .collect::<Result<_>>()?,
             interfaces: CounterSets::default(),
-            protocols: CounterSets::default(),
+            tcp: CounterSets::default(),
+            udp: CounterSets::default(),
             socket: UnixDatagram::unbound()?,
             links: HashMap::new(),
             links_since: Instant::now(),
@@ -94,13 +197,17 @@ impl Net {
     }
 
     /// Every chosen interface's link.
-    pub fn list(&self) -> Vec<Row> {
+    pub fn list(&self) -> Vec<LinkRow> {
         let row = |name: &str| {
             let link = self.links.get(name).filter(|link| self.is_chosen(name, link))?;
             let duplex = link.is_full_duplex.map(|is_full| if is_full { "full" } else { "half" });
-            Some(
-                json!({ "kind": "link", "interface": name, "loopback": link.is_loopback, "speed": link.speed, "duplex": duplex, "up": link.is_up }),
-            )
+            Some(LinkRow {
+                interface: name.into(),
+                loopback: link.is_loopback,
+                speed: link.speed,
+                duplex,
+                up: link.is_up,
+            })
         };
         self.interfaces.totals().into_iter().filter_map(|(name, _)| row(name)).collect()
     }
@@ -110,21 +217,15 @@ impl Net {
         (names.is_empty() || names.iter().any(|own| own == name)) && !(*skips_loopback && link.is_loopback)
     }
 
-    fn read(&mut self, seconds: f64, is_since_boot: bool) -> Result<Vec<Row>> {
+    fn read(&mut self, seconds: f64, is_since_boot: bool) -> Result<NetSample> {
         let mut text = String::new();
         for file in &mut self.protocol_files {
             text += &file.read()?;
         }
-        let wanted = [("Tcp", TCP, self.selection.tcp), ("Udp", UDP, self.selection.udp)]
-            .into_iter()
-            .filter(|(.., is_wanted)| *is_wanted);
-        let reading = wanted.map(|(protocol, names, _)| (protocol, parse_protocol(&text, protocol, names)));
-        let moved = self.protocols.update(reading.clone());
-        let mut rows: Vec<Row> = if is_since_boot {
-            reading.map(protocol_row).collect()
-        } else {
-            moved.into_iter().map(protocol_row).collect()
-        };
+        let tcp = self.selection.tcp.then(|| parse_protocol(&text, "Tcp", TCP));
+        let tcp = tcp.map(|now| TcpRow::new(protocol_steps(&mut self.tcp, now, is_since_boot)));
+        let udp = self.selection.udp.then(|| parse_protocol(&text, "Udp", UDP));
+        let udp = udp.map(|now| UdpRow::new(protocol_steps(&mut self.udp, now, is_since_boot)));
 
         let text = self.devices.read()?.into_owned();
         let moved = self.interfaces.update(parse_interfaces(&text));
@@ -132,7 +233,7 @@ impl Net {
             (self.links, self.links_since) = (HashMap::new(), Instant::now());
         }
         for (name, counts) in &moved {
-            // One that was down has come up if it has traffic.
+            // An interface that was down has come up if it has traffic.
             if self.links.get(*name).is_none_or(|link| !link.is_up && has_traffic(counts)) {
                 let mut link = InterfaceLink::of(&self.socket, name);
                 if let Some((_, given)) = self.selection.speeds.iter().find(|(own, _)| own == name) {
@@ -142,11 +243,14 @@ impl Net {
             }
         }
         let counts = if is_since_boot { parse_interfaces(&text).collect() } else { moved };
-        rows.extend(counts.into_iter().filter_map(|(name, counts)| self.interface_row(name, counts, seconds)));
-        Ok(rows)
+        Ok(NetSample { tcp, udp, interfaces: self.interface_rows(counts, seconds) })
     }
 
-    fn interface_row(&self, name: &str, counts: Readings<16>, seconds: f64) -> Option<Row> {
+    fn interface_rows(&self, interfaces: Vec<(&str, Readings<16>)>, seconds: f64) -> Vec<InterfaceRow> {
+        interfaces.into_iter().filter_map(|(name, counts)| self.interface_row(name, counts, seconds)).collect()
+    }
+
+    fn interface_row(&self, name: &str, counts: Readings<16>, seconds: f64) -> Option<InterfaceRow> {
         let link = self.links.get(name).copied().unwrap_or_default();
         let is_shown =
             has_traffic(&counts) || !self.selection.skips_idle && (link.is_up || !self.selection.names.is_empty());
@@ -162,14 +266,22 @@ impl Net {
             .zip(written)
             .and_then(|(read, written)| link.utilisation([read as f64 / seconds, written as f64 / seconds]));
         let share = |which: usize| shares.map(|shares| shares[which]);
-        Some(json!({
-            "kind": "interface", "interface": name,
-            "read_bytes": read, "write_bytes": written, "read_packets": read_packets, "write_packets": written_packets,
-            "read_size": per(read, read_packets), "write_size": per(written, written_packets),
-            "read_utilisation": share(0), "write_utilisation": share(1), "utilisation": share(2),
-            "saturation": troubles.into_iter().sum::<Option<u64>>(),
-            "read_errors": read_errors, "write_errors": write_errors, "collisions": collisions,
-        }))
+        Some(InterfaceRow {
+            interface: name.into(),
+            read_bytes: read,
+            write_bytes: written,
+            read_packets,
+            write_packets: written_packets,
+            read_size: per(read, read_packets),
+            write_size: per(written, written_packets),
+            read_utilisation: share(0),
+            write_utilisation: share(1),
+            utilisation: share(2),
+            saturation: troubles.into_iter().sum(),
+            read_errors,
+            write_errors,
+            collisions,
+        })
     }
 }
 
@@ -177,30 +289,19 @@ fn has_traffic(counts: &Readings<16>) -> bool {
     counts[1] > Some(0) || counts[9] > Some(0)
 }
 
-fn protocol_row((protocol, counts): (&str, Readings<9>)) -> Row {
-    let [received, sent, third, fourth, failures, resent, accepted, opened, drops] = counts;
-    match protocol {
-        "Tcp" => json!({
-            "kind": "tcp", "read_segments": received, "write_segments": sent,
-            "resets": third.zip(fourth).map(|(established, sent)| established + sent), "failed_attempts": failures,
-            "retransmitted": resent, "retransmitted_share": per(resent, sent),
-            "accepted": accepted, "opened": opened, "drops": drops,
-        }),
-        _ => {
-            json!({ "kind": "udp", "read_datagrams": received, "write_datagrams": sent, "read_errors": third, "write_errors": fourth })
-        }
-    }
-}
-
 impl Observer for Net {
-    fn sample(&mut self, seconds: f64) -> Result<Vec<Row>> {
+    type Sample = NetSample;
+
+    fn sample(&mut self, seconds: f64) -> Result<NetSample> {
         self.read(seconds, false)
     }
 
-    fn totals(&self, seconds: f64) -> Vec<Row> {
-        let interfaces =
-            self.interfaces.totals().into_iter().filter_map(|(name, counts)| self.interface_row(name, counts, seconds));
-        self.protocols.totals().into_iter().map(protocol_row).chain(interfaces).collect()
+    fn totals(&self, seconds: f64) -> NetSample {
+        NetSample {
+            tcp: self.tcp.totals().pop().map(|(_, counts)| TcpRow::new(counts)),
+            udp: self.udp.totals().pop().map(|(_, counts)| UdpRow::new(counts)),
+            interfaces: self.interface_rows(self.interfaces.totals(), seconds),
+        }
     }
 }
 

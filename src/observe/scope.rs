@@ -9,10 +9,32 @@ use procfs::process::Process;
 
 use crate::facts::{self, Mount};
 
+#[derive(clap::Args)]
+pub struct ScopeFlags {
+    /// Only these processes
+    #[arg(short, long, value_delimiter = ',', conflicts_with = "cgroup")]
+    pid: Vec<i32>,
+    /// Only this cgroup, and those inside it
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+}
+
+impl ScopeFlags {
+    /// With `--pid` or `--cgroup`, a command only says how long the watch lasts.
+    pub fn scope(&self, has_command: bool) -> Result<Scope> {
+        match &self.cgroup {
+            Some(cgroup) => Scope::of_cgroup(cgroup),
+            None if !self.pid.is_empty() => Scope::of_processes(&self.pid),
+            None if has_command => Ok(Scope::Family(std::process::id() as i32)),
+            None => Ok(Scope::All),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Scope {
     All,
-    /// Each with the time that it started, since its id may be reused.
+    /// Each process's id comes with the time that it started, since an id may be reused.
     Processes(Vec<(i32, u64)>),
     /// A process and all its descendants. abperf itself is never counted.
     Family(i32),
@@ -73,7 +95,7 @@ impl Scope {
         is_whole.then_some((dir.metadata().ok()?.ino(), dir.strip_prefix(&tree.point).ok()?.iter().count() as u32))
     }
 
-    /// The processes in it now.
+    /// The processes that are in the scope now.
     pub fn members(&self) -> Vec<i32> {
         let mut members = match self {
             Self::All => all(),

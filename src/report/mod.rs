@@ -32,7 +32,7 @@ pub use plan::render_plan;
 pub use reading::render_reading;
 pub use snapshot::{render_snapshot, render_snapshots, snapshot_json};
 pub use text::{printable, wrap};
-pub use watch::{Nicstat, Printer, Span, Style};
+pub use watch::{NicstatForm, NicstatPrinter, SampleSpan, SpanKind, TablePrinter, json_lines};
 
 use self::document::Document;
 use crate::record::Record;

@@ -10,26 +10,26 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 
-use super::{Timing, guardian};
+use super::guardian;
+use super::options::Timing;
 use crate::cli::output::{self, Status};
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes::describe_exit;
-use crate::observe::{Observer, Row, Scope};
-use crate::report::{Printer, Span};
+use crate::observe::{Observer, Scope};
+use crate::report::{SampleSpan, SpanKind};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Watch {
-    pub observer: Box<dyn Observer>,
+pub struct Follower<'a> {
+    pub timing: &'a Timing,
     pub scope: Scope,
-    pub printer: Printer,
+    /// How many samples are still to be taken.
     pub count: Option<u64>,
     pub has_totals: bool,
 }
 
-/// Says whether anyone is still reading.
-pub fn print(printer: &mut Printer, rows: &[Row], seconds: f64, is_total: bool) -> Result<bool> {
-    let text = printer.render(&Span { rows, end: jiff::Timestamp::now(), seconds, is_total });
+/// Prints `text`, and says whether anyone is still reading.
+pub fn print(text: &str) -> Result<bool> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).context("cannot write to standard output"),
@@ -44,7 +44,7 @@ struct WatchedCommand {
 
 impl WatchedCommand {
     fn start(words: &[std::ffi::OsString]) -> Result<Self> {
-        // Its orphans stay in the family.
+        // The command's orphans become this process's children, so that they are still watched and can be ended.
         nix::sys::prctl::set_child_subreaper(true)?;
         // Standard output is for the samples.
         let child = Command::new(&words[0]).args(&words[1..]).stdout(io::stderr()).spawn();
@@ -73,13 +73,24 @@ impl Drop for WatchedCommand {
     }
 }
 
-impl Watch {
-    pub(super) fn follow(mut self, timing: &Timing) -> Result<Status> {
-        let (asked_to_end, mut child_changed) = (signal_pipe(&[SIGINT, SIGTERM])?, signal_pipe(&[SIGCHLD])?);
-        let (interval, began) = (timing.interval.unwrap_or(USUAL_INTERVAL), Instant::now());
-        let mut command = (!timing.command.is_empty()).then(|| WatchedCommand::start(&timing.command)).transpose()?;
+impl Follower<'_> {
+    pub fn follow<S>(
+        self,
+        observer: &mut dyn Observer<Sample = S>,
+        mut render: impl FnMut(&S, &SampleSpan) -> Result<String>,
+    ) -> Result<Status> {
+        let timing = self.timing;
+        let asked_to_end = signal_pipe(&[SIGINT, SIGTERM])?;
+        let mut child_changed = signal_pipe(&[SIGCHLD])?;
+        let interval = timing.interval.unwrap_or(USUAL_INTERVAL);
+        let began = Instant::now();
+        let mut command = timing.has_command().then(|| WatchedCommand::start(&timing.command)).transpose()?;
         let is_quiet = command.is_some() && timing.interval.is_none();
-        let (mut last, mut due, mut samples, mut status) = (began, began + interval, 0, Status::Done);
+        let mut show = |sample: &S, kind, seconds| print(&render(sample, &SampleSpan::ending_now(kind, seconds))?);
+        let mut last = began;
+        let mut due = began + interval;
+        let mut samples = 0;
+        let mut status = Status::Done;
         loop {
             let mut watched =
                 [asked_to_end.as_fd(), child_changed.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -95,13 +106,13 @@ impl Watch {
                 continue;
             }
             let seconds = (now - std::mem::replace(&mut last, now)).as_secs_f64();
-            let rows = self.observer.sample(seconds)?;
+            let sample = observer.sample(seconds)?;
             // A last part of an interval is only in the totals.
-            if now >= due && !is_quiet && !print(&mut self.printer, &rows, seconds, false)? {
+            if now >= due && !is_quiet && !show(&sample, SpanKind::Interval, seconds)? {
                 return Ok(Status::Done);
             }
             samples += 1;
-            // After a stop or a slow reader, it does not hurry to catch up.
+            // After a stop or a slow reader, the watch does not hurry to catch up.
             due = if due + interval > now { due + interval } else { now + interval };
             if is_interrupted {
                 status = Status::Interrupted;
@@ -119,7 +130,7 @@ impl Watch {
         }
         let seconds = (last - began).as_secs_f64();
         if self.has_totals {
-            print(&mut self.printer, &self.observer.totals(seconds), seconds, true)?;
+            show(&observer.totals(seconds), SpanKind::Total, seconds)?;
         }
         Ok(status)
     }

@@ -2,16 +2,17 @@
 
 use anyhow::{Result, ensure};
 
-use super::follow::{Watch, print};
-use super::{Format, Timing};
+use super::follow::{Follower, print};
+use super::options::{Timing, WatchFormat};
 use crate::cli::output::Status;
-use crate::observe::net::{Net, NetSelection};
+use crate::observe::net::{Net, NetSample, NetSelection};
+use crate::observe::sample::each_row;
 use crate::observe::{InterfaceLink, Scope};
-use crate::report::{Nicstat, Printer, Style};
+use crate::report::{NicstatForm, NicstatPrinter, SampleSpan, SpanKind, json_lines};
 
 #[derive(clap::Args)]
 #[command(after_help = "The first sample is the average since boot, and without an interval it is the only one.")]
-pub struct Args {
+pub struct NetArgs {
     /// Only these interfaces
     #[arg(short, value_name = "NAME", value_delimiter = ',')]
     interfaces: Vec<String>,
@@ -55,8 +56,9 @@ pub struct Args {
     pub(super) timing: Timing,
 }
 
-pub fn run(args: &Args, format: Format) -> Result<Status> {
-    let (extended, timing) = (args.extended || args.all, &args.timing);
+pub fn run(args: &NetArgs, format: WatchFormat) -> Result<Status> {
+    let extended = args.extended || args.all;
+    let timing = &args.timing;
     let selection = NetSelection {
         interfaces: extended || args.summary || args.apart || !(args.tcp || args.udp),
         tcp: args.tcp || args.all,
@@ -66,27 +68,33 @@ pub fn run(args: &Args, format: Format) -> Result<Status> {
         skips_idle: args.zero,
         speeds: args.speeds.clone(),
     };
-    let (net, uptime, mut opening) = Net::start(selection)?;
-    ensure!(!net.list().is_empty() || args.tcp || args.udp || args.all, "no interface matches");
-    let nicstat = Nicstat {
-        summary: args.summary,
-        extended,
-        parseable: args.parseable,
-        megabits: args.megabits,
-        apart: args.apart,
-        lines: None,
+    let (mut net, uptime, since_boot) = Net::start(selection)?;
+    let links = net.list();
+    ensure!(!links.is_empty() || args.tcp || args.udp || args.all, "no interface matches");
+    if args.list && !timing.has_command() {
+        let span = SampleSpan::ending_now(SpanKind::Interval, uptime);
+        print(&match format {
+            WatchFormat::Text => NicstatPrinter::render_links(&links),
+            WatchFormat::Json => json_lines(&Vec::from_iter(each_row(&links)), &span)?,
+        })?;
+        return Ok(Status::Done);
+    }
+
+    let NetArgs { summary, parseable, megabits, apart, .. } = *args;
+    let mut nicstat = NicstatPrinter::new(NicstatForm { summary, extended, parseable, megabits, apart });
+    let mut render = |sample: &NetSample, span: &SampleSpan| match format {
+        WatchFormat::Text => Ok(nicstat.render(sample, span)),
+        WatchFormat::Json => json_lines(&sample.rows(), span),
     };
-    let mut printer = Printer::new(if format == Format::Json { Style::Json } else { Style::Nicstat(nicstat) });
     let mut count = timing.count;
-    if timing.command.is_empty() {
-        opening.iter_mut().for_each(|row| row["since_boot"] = true.into());
-        let is_read = print(&mut printer, &if args.list { net.list() } else { opening }, uptime, false)?;
-        if !is_read || args.list || timing.interval.is_none() || count == Some(1) {
+    if !timing.has_command() {
+        let is_read = print(&render(&since_boot, &SampleSpan::ending_now(SpanKind::SinceBoot, uptime))?)?;
+        if !is_read || timing.interval.is_none() || count == Some(1) {
             return Ok(Status::Done);
         }
         count = count.map(|count| count - 1);
     }
     // A script that reads nicstat's tables would take the totals for another sample.
-    let has_totals = format == Format::Json || timing.interval.is_none();
-    Watch { observer: Box::new(net), scope: Scope::All, printer, count, has_totals }.follow(timing)
+    let has_totals = format == WatchFormat::Json || timing.interval.is_none();
+    Follower { timing, scope: Scope::All, count, has_totals }.follow(&mut net, render)
 }

@@ -12,8 +12,9 @@ use aya::maps::{Array, HashMap, PerCpuHashMap};
 use aya::programs::BtfTracePoint;
 use aya::{Btf, Ebpf, EbpfLoader, Pod};
 
-pub use self::tallies::{EventTally, ProbeHistogram, Tallies, TallyKey};
-use super::Scope;
+pub use self::tallies::{EventTally, LostRow, ProbeHistogram, Tallies, TallyKey};
+use super::capabilities::{CAP_BPF, CAP_PERFMON, is_capable};
+use super::scope::Scope;
 
 const EPOCH: u32 = 0;
 const LOST: u32 = 1;
@@ -55,7 +56,7 @@ pub struct Probe {
 
 impl Probe {
     pub fn check_allowed() -> Result<()> {
-        ensure!(super::is_capable(super::CAP_BPF | super::CAP_PERFMON), "it needs root, or CAP_BPF and CAP_PERFMON");
+        ensure!(is_capable(CAP_BPF | CAP_PERFMON), "it needs root, or CAP_BPF and CAP_PERFMON");
         ensure!(
             std::fs::exists(TYPES)?,
             "it needs a kernel with BTF (CONFIG_DEBUG_INFO_BTF), and this one has no {TYPES}"

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value as Json, json};
+use serde::Serialize;
 
-use crate::observe::Row;
+use crate::observe::sample::{Bucket, Distribution, Part};
 
 /// The totals keep no more processes and files apart than this, so that their memory is bounded.
 const MOST_KEYS: usize = 50_000;
@@ -104,12 +104,25 @@ impl Tallies {
         groups
     }
 
-    pub fn lost(&self) -> Row {
-        json!({ "kind": "lost", "events": self.lost })
+    pub fn lost(&self) -> Option<LostRow> {
+        (self.lost > 0).then_some(LostRow { events: self.lost })
     }
 }
 
-/// Counts by the least value of each bucket.
+/// The events that a probe could not count.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "kind", rename = "lost")]
+pub struct LostRow {
+    pub events: u64,
+}
+
+impl LostRow {
+    pub fn remark<'a>(self) -> Part<'a> {
+        Part::Remark(format!("{} events were lost.", self.events))
+    }
+}
+
+/// A histogram whose buckets are known by their least values.
 #[derive(Clone, Debug, Default)]
 pub struct ProbeHistogram {
     buckets: BTreeMap<u64, EventTally>,
@@ -132,16 +145,20 @@ impl ProbeHistogram {
         found.map(|tally| tally.sum as f64 / tally.count as f64)
     }
 
-    /// Its values are divided by `per_unit`, and its buckets joined into powers of two.
-    pub fn describe(&self, per_unit: f64) -> Json {
+    /// Divides the values by `per_unit`, and joins the buckets into powers of two.
+    pub fn distribution(&self, per_unit: f64) -> Distribution {
         let mut powers: BTreeMap<u64, u64> = BTreeMap::new();
         for (least, tally) in &self.buckets {
             *powers.entry(least.checked_ilog2().map_or(0, |power| 1 << power)).or_default() += tally.count;
         }
-        let bucket = |(from, count): (u64, u64)| json!({ "from": from as f64 / per_unit, "to": (from as f64 * 2.0).max(1.0) / per_unit, "count": count });
+        let bucket = |(from, count): (u64, u64)| Bucket {
+            from: from as f64 / per_unit,
+            to: (from as f64 * 2.0).max(1.0) / per_unit,
+            count,
+        };
         let [p50, p99, max] = [0.5, 0.99, 1.0].map(|share| self.quantile(share).map(|value| value / per_unit));
-        let mean = self.all.sum as f64 / self.all.count as f64 / per_unit;
-        json!({ "mean": mean, "p50": p50, "p99": p99, "max": max, "buckets": powers.into_iter().map(bucket).collect::<Vec<_>>() })
+        let mean = (self.all.count > 0).then(|| self.all.sum as f64 / self.all.count as f64 / per_unit);
+        Distribution { mean, p50, p99, max, buckets: powers.into_iter().map(bucket).collect() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A running database server's queries: how many, how long, and who pre-empted them.
 
 mod hooks;
+mod rows;
 
 use std::path::PathBuf;
 
@@ -8,15 +9,27 @@ use anyhow::{Context, Result, bail};
 use aya::programs::UProbe;
 use aya::programs::uprobe::UProbeScope;
 use procfs::process::{Process, Stat};
-use serde_json::json;
 
-use super::probe::{EventTally, Probe, ProbeHistogram, Tallies};
-use super::{Observer, Row, Scope};
+use self::rows::{PreemptorRow, QueriesRow};
+pub use self::rows::{QueryGroup, QuerySample};
+use super::observer::{Observer, Watchable};
+use super::probe::{EventTally, Probe, ProbeHistogram, Tallies, TallyKey};
+use super::scope::Scope;
 
 const LATENCY: u16 = 0;
 const WAS_PREEMPTED: u32 = 1;
 const WAS_CACHED: u32 = 2;
 const SERVERS: &[&str] = &["mariadbd", "mysqld", "postgres", "postmaster"];
+
+#[derive(clap::Args)]
+pub struct QueryFlags {
+    /// The server's process [default: the only one running]
+    #[arg(short, long)]
+    pid: Option<i32>,
+    /// Look for the server in this cgroup
+    #[arg(long, value_name = "PATH", conflicts_with = "pid")]
+    cgroup: Option<PathBuf>,
+}
 
 pub struct Query {
     probe: Probe,
@@ -24,7 +37,7 @@ pub struct Query {
 }
 
 /// The one server that is running, among `scope`.
-pub fn find_server(scope: &Scope) -> Result<i32> {
+fn find_server(scope: &Scope) -> Result<i32> {
     let stat = |pid| Process::new(pid).and_then(|process| process.stat()).ok();
     let is_server = |own: &Stat| {
         SERVERS.contains(&own.comm.as_str())
@@ -65,43 +78,72 @@ impl Query {
         }
         Ok(Self { probe, has_cache: hooks.places.iter().any(|(name, _)| *name == "cache_answered") })
     }
+}
 
-    /// The queries whose flags under `mask` are `flags`.
-    fn group(tallies: &Tallies, name: &str, mask: u32, flags: u32) -> Row {
-        let is_in = |key: &super::probe::TallyKey| (key.kind == LATENCY && key.a & mask == flags).then_some(());
-        let latency = tallies.by(is_in, ProbeHistogram::add).remove(&()).unwrap_or_default();
-        json!({ "kind": "queries", "group": name, "queries": latency.all.count, "latency": latency.describe(1e9) })
+fn queries_row(tallies: &Tallies, group: QueryGroup) -> QueriesRow {
+    let has_flags = |flags: u32| match group {
+        QueryGroup::All => true,
+        QueryGroup::NotPreempted => flags & WAS_PREEMPTED == 0,
+        QueryGroup::Preempted => flags & WAS_PREEMPTED != 0,
+        QueryGroup::CacheHit => flags & WAS_CACHED != 0,
+        QueryGroup::CacheMiss => flags & WAS_CACHED == 0,
+    };
+    let is_in = |key: &TallyKey| (key.kind == LATENCY && has_flags(key.a)).then_some(());
+    let latency = tallies.by(is_in, ProbeHistogram::add).remove(&()).unwrap_or_default();
+    QueriesRow { group, queries: latency.all.count, latency: latency.distribution(1e9) }
+}
+
+fn preemptor_rows(tallies: &Tallies) -> Vec<PreemptorRow> {
+    let process = |key: &TallyKey| (key.kind != LATENCY).then(|| key.process());
+    let mut preemptors = Vec::from_iter(tallies.by(process, |sum: &mut EventTally, _, tally| *sum += tally));
+    preemptors.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.sum));
+    let row = |((pid, command), EventTally { count, sum })| PreemptorRow {
+        pid,
+        command,
+        preemptions: count,
+        taken: sum as f64 / 1e9,
+    };
+    preemptors.into_iter().map(row).collect()
+}
+
+impl Watchable for Query {
+    const NAME: &str = "query";
+    const ABOUT: &str = "A database server's throughput and latency, and who pre-empts its queries";
+    type Flags = QueryFlags;
+
+    fn scope(flags: &QueryFlags, _has_command: bool) -> Result<Scope> {
+        let server = match (flags.pid, &flags.cgroup) {
+            (Some(pid), _) => pid,
+            (None, Some(cgroup)) => find_server(&Scope::of_cgroup(cgroup)?)?,
+            (None, None) => find_server(&Scope::All)?,
+        };
+        Scope::of_processes(&[server])
+    }
+
+    fn from_flags(_flags: &QueryFlags, scope: &Scope) -> Result<Self> {
+        Self::start(scope.members().pop().context("the server has ended")?)
     }
 }
 
 impl Observer for Query {
-    fn sample(&mut self, _seconds: f64) -> Result<Vec<Row>> {
+    type Sample = QuerySample;
+
+    fn sample(&mut self, _seconds: f64) -> Result<QuerySample> {
         let tallies = self.probe.drain()?;
-        Ok(vec![Self::group(&tallies, "all", 0, 0), tallies.lost()])
+        let groups = vec![queries_row(&tallies, QueryGroup::All)];
+        Ok(QuerySample { groups, preemptors: Vec::new(), lost: tallies.lost() })
     }
 
-    fn totals(&self, _seconds: f64) -> Vec<Row> {
+    fn totals(&self, _seconds: f64) -> QuerySample {
         let tallies = &self.probe.totals;
-        let groups = [
-            ("all", 0, 0),
-            ("not pre-empted", WAS_PREEMPTED, 0),
-            ("pre-empted", WAS_PREEMPTED, WAS_PREEMPTED),
-            ("cache hit", WAS_CACHED, WAS_CACHED),
-            ("cache miss", WAS_CACHED, 0),
-        ];
-        let groups = groups.into_iter().filter(|(_, mask, _)| self.has_cache || *mask != WAS_CACHED);
-        let mut takers = Vec::from_iter(
-            tallies
-                .by(|key| (key.kind != LATENCY).then(|| key.process()), |sum: &mut EventTally, _, tally| *sum += tally),
-        );
-        takers.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.sum));
-        let takers = takers.into_iter().map(|((pid, command), tally)| {
-            json!({ "kind": "preemptor", "pid": pid, "command": command, "preemptions": tally.count, "taken": tally.sum as f64 / 1e9 })
-        });
-        groups
-            .map(|(name, mask, flags)| Self::group(tallies, name, mask, flags))
-            .chain(takers)
-            .chain([tallies.lost()])
-            .collect()
+        let mut groups = vec![QueryGroup::All, QueryGroup::NotPreempted, QueryGroup::Preempted];
+        if self.has_cache {
+            groups.extend([QueryGroup::CacheHit, QueryGroup::CacheMiss]);
+        }
+        QuerySample {
+            groups: groups.into_iter().map(|group| queries_row(tallies, group)).collect(),
+            preemptors: preemptor_rows(tallies),
+            lost: tallies.lost(),
+        }
     }
 }

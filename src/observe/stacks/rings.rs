@@ -9,6 +9,7 @@ use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
 
 use crate::facts;
+use crate::observe::capabilities::{CAP_PERFMON, is_capable};
 
 /// Not a round number, so that it keeps step with no timer.
 pub const PERIOD: Duration = Duration::from_micros(331);
@@ -76,9 +77,7 @@ pub struct Rings {
 /// Trying would switch perf's hooks on in the scheduler, for the trials that come next too.
 pub fn is_allowed(with_kernel: bool) -> bool {
     let paranoia = facts::value("/proc/sys/kernel/perf_event_paranoid").and_then(|level| level.parse::<i32>().ok());
-    paranoia.is_some_and(|level| {
-        level <= 2 - i32::from(with_kernel) || crate::observe::is_capable(crate::observe::CAP_PERFMON)
-    })
+    paranoia.is_some_and(|level| level <= 2 - i32::from(with_kernel) || is_capable(CAP_PERFMON))
 }
 
 impl Rings {
