@@ -7,7 +7,7 @@ const OF_OUTPUT: [&str; 3] = ["-o", "--output", "--format"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    pub(super) arguments: Vec<String>,
+    pub arguments: Vec<String>,
     /// The experiment file, without its lines of comment.
     pub file: Option<String>,
 }

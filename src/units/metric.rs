@@ -147,6 +147,8 @@ impl fmt::Display for Statistic {
 ///
 /// Two metrics are equal if they have the same name, unit and direction. The other fields only describe a metric, so
 /// values still form one series when two tools, or two versions of abperf, describe them differently.
+///
+/// The describing fields have defaults because `resume` reads private records that were written without them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Metric {
     pub name: String,

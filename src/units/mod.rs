@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use metric::{Basis, Direction, Metric, Role, Statistic, Unit};
+pub use metric::{Basis, Direction, Metric, Role, Statistic, Unit, UnitOfWork};
 
 const PREFIXES: [&str; 6] = ["", "k", "m", "g", "t", "p"];
 

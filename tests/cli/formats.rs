@@ -47,3 +47,22 @@ fn files_of_format_1_open_whole() {
         assert!(std::fs::read(place.path(name)).unwrap() == saved, "reading {name} changed it");
     }
 }
+
+#[test]
+fn resume_upgrades_a_file_of_format_1() {
+    let place = Place::new();
+    place.run(0, "command --set cmd=true --vary name=a,b --rounds 2 -o results");
+    let db = rusqlite::Connection::open(place.path("results")).unwrap();
+    let to_format_1 = "ALTER TABLE metric DROP COLUMN meaning; DROP TABLE meaning; PRAGMA user_version = 1;
+        UPDATE experiment SET plan = json_remove(plan, '$.points[0].phases[0].primary.meaning')";
+    db.execute_batch(to_format_1).unwrap();
+    let format = || db.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0)).unwrap();
+
+    place.sh("abperf resume results --rounds 1").expect(2).says("already has that many rounds");
+    assert_eq!(format(), 1);
+    place.sh("abperf resume results --rounds 4").expect(0);
+    assert_eq!(format(), 2);
+    let report = place.sh("abperf report results --format json").expect(0).json();
+    assert_eq!(report["comparisons"][0]["candidate"]["n"], 4);
+    assert_eq!(report["comparisons"][0]["counters"][0]["per"], "run");
+}

@@ -1,24 +1,25 @@
-//! Writes the results file: one SQLite database, committed after every event.
+//! The results file: one SQLite database, committed after every event.
 
 mod companions;
+mod format;
 mod load;
 mod migrate;
+#[cfg(test)]
+mod tests;
+mod write;
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use percent_encoding::NON_ALPHANUMERIC;
-use rusqlite::{Connection, OpenFlags, Transaction, params};
-use serde::Serialize;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use super::{Event, Measured, Noise, Purpose, Round, Trial};
+use self::format::APPLICATION_ID;
+use self::migrate::CURRENT_FORMAT;
+use super::{Event, Record};
 use crate::plan::Plan;
-
-/// "abpf", which tells a results file from other SQLite databases.
-const APPLICATION_ID: i32 = 0x6162_7066;
-const FORMAT_VERSION: i32 = 1;
 
 pub struct Store {
     connection: Connection,
@@ -71,10 +72,30 @@ impl Store {
         anyhow!("{} exists, and abperf never overwrites a results file; choose another name", taken.display())
     }
 
+    /// Reads a results file of any format up to the current one, and leaves it in the format that it has.
+    pub fn load(path: &Path) -> Result<Record> {
+        let name = path.display();
+        let unreadable = || format!("cannot read {name}");
+        ensure!(path.metadata().with_context(unreadable)?.is_file(), "{name} is not a file");
+        let mut header = Vec::new();
+        File::open(path).and_then(|file| file.take(72).read_to_end(&mut header)).with_context(unreadable)?;
+        let ours = header.starts_with(b"SQLite format 3\0") && header.get(68..) == Some(&APPLICATION_ID.to_be_bytes());
+        ensure!(ours, "{name} is not an abperf results file");
+
+        let db = open_to_read(path).with_context(unreadable)?;
+        let damaged = |error: anyhow::Error| anyhow!("{name} is damaged: {error}");
+        let format = load::begin(&db).map_err(damaged)?;
+        ensure!(
+            (1..=CURRENT_FORMAT).contains(&format),
+            "{name} has format {format}, and this abperf reads format {CURRENT_FORMAT}; use a newer abperf"
+        );
+        load::record(&db).map_err(damaged)
+    }
+
     /// Opens a file that [`Self::load`] has accepted, to add to it. Returns its experiment's id too.
     pub fn reopen(path: &Path) -> Result<(Self, String)> {
         let connection = open(path)?;
-        anyhow::ensure!(!connection.is_readonly(rusqlite::MAIN_DB)?, "cannot write to {}", path.display());
+        ensure!(!connection.is_readonly(rusqlite::MAIN_DB)?, "cannot write to {}", path.display());
         let id = connection.query_row("SELECT id FROM experiment", [], |row| row.get(0))?;
         Ok((Self { connection, path: path.to_owned(), whole_path: std::path::absolute(path)? }, id))
     }
@@ -85,17 +106,20 @@ impl Store {
 
     /// Saves `event` whole or not at all. The commit waits for the disk, so the event survives a
     /// kernel crash and none of its writeback lands in the next trial.
+    ///
+    /// A file of an earlier format is upgraded in the same commit as its first new event.
     pub fn append(&mut self, event: &Event) -> Result<()> {
         let mut commit = || {
             check_companions(&self.whole_path)?;
             if matches!(event, Event::Round(_) | Event::End(_)) {
                 self.connection.pragma_update(None, "synchronous", "FULL")?;
             }
-            let transaction = self.connection.transaction()?;
-            write(&transaction, event)?;
+            let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            migrate::upgrade(&transaction)?;
+            write::event(&transaction, event)?;
             anyhow::Ok(transaction.commit()?)
         };
-        commit().map_err(|error| anyhow::anyhow!("cannot save to {}: {error}", self.path.display()))
+        commit().map_err(|error| anyhow!("cannot save to {}: {error}", self.path.display()))
     }
 }
 
@@ -137,84 +161,7 @@ fn initialise(path: &Path, plan: &Plan, id: &str) -> Result<Connection> {
     // Until there is a round, there is nothing that a crash could lose.
     connection.pragma_update(None, "synchronous", "OFF")?;
     let transaction = connection.transaction()?;
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-    transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
-    transaction.execute_batch(include_str!("schema.sql"))?;
-    let row = params![id, serde_json::to_string(plan)?, env!("CARGO_PKG_VERSION")];
-    transaction.execute("INSERT INTO experiment (id, plan, abperf) VALUES (?, ?, ?)", row)?;
+    write::experiment(&transaction, plan, id)?;
     transaction.commit()?;
     Ok(connection)
-}
-
-/// The word that an enum without fields is saved as.
-fn word(value: impl Serialize) -> Result<String> {
-    Ok(serde_json::from_value(serde_json::to_value(value)?)?)
-}
-
-fn write(db: &Transaction, event: &Event) -> Result<()> {
-    match event {
-        Event::Facts(facts) => db.execute("UPDATE experiment SET facts = ?", [serde_json::to_string(facts)?]),
-        Event::Schedule { point, schedule } => {
-            db.execute("REPLACE INTO style VALUES (?, ?)", params![*point as u32, schedule])
-        }
-        Event::Proof { point, variant, text } => {
-            db.execute("INSERT INTO proof VALUES (?, ?, ?)", params![*point as u32, *variant as u32, text])
-        }
-        Event::Phases { point, phases } => {
-            let row = [format!("$.points[{point}].phases"), serde_json::to_string(phases)?];
-            db.execute("UPDATE experiment SET plan = json_set(plan, ?, json(?))", row)
-        }
-        Event::Resume(plan) => {
-            db.execute("UPDATE experiment SET plan = ?, ending = NULL", [serde_json::to_string(plan)?])
-        }
-        Event::Round(round) => return write_round(db, round),
-        Event::Restart { point } => {
-            let row = params![word(Purpose::Pilot)?, *point as u32, word(Purpose::Verdict)?];
-            db.execute("UPDATE round SET purpose = ? WHERE point = ? AND purpose = ?", row)
-        }
-        Event::Note { point, text } => db.execute("INSERT INTO note VALUES (?, ?)", params![*point as u32, text]),
-        Event::End(ending) => db.execute("UPDATE experiment SET ending = ?", [serde_json::to_string(ending)?]),
-    }?;
-    Ok(())
-}
-
-fn write_round(db: &Transaction, round: &Round) -> Result<()> {
-    let Round { number, sliced, seconds, noise, .. } = round;
-    let Noise { neighbours, steal, pressure: [cpu, io, memory], disturbed } = noise;
-    let (point, purpose) = (round.point as u32, word(round.purpose)?);
-    let row = params![number, point, purpose, sliced, seconds, neighbours, steal, cpu, io, memory, disturbed];
-    db.prepare_cached("INSERT INTO round VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
-    for (place, trial) in (0u32..).zip(&round.trials) {
-        let Trial { host, boot, started, invalid, .. } = trial;
-        let facts = trial.facts.as_ref().map(serde_json::to_string).transpose()?;
-        let messages = serde_json::to_string(&trial.messages)?;
-        let row = params![number, place, trial.variant as u32, host, boot, started, invalid, facts, messages];
-        db.prepare_cached("INSERT INTO trial VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
-        if let Some(output) = &trial.output {
-            db.prepare_cached("INSERT INTO output VALUES (?, ?, ?)")?.execute(params![number, place, output])?;
-        }
-        for (phase, measured) in (0u32..).zip(&trial.phases) {
-            let (counters, profile) = (
-                serde_json::to_string(&measured.counters)?,
-                measured.profile.as_ref().map(serde_json::to_string).transpose()?,
-            );
-            let row = params![round.number, place, phase, measured.seconds, measured.wrote, counters, profile];
-            let id = db.prepare_cached("INSERT INTO phase VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?;
-            write_measured(db, id, measured)?;
-        }
-    }
-    Ok(())
-}
-
-fn write_measured(db: &Transaction, phase: i64, measured: &Measured) -> Result<()> {
-    for (position, (metric, value)) in (0u32..).zip(&measured.values) {
-        let row = params![phase, position, metric.name, word(metric.unit)?, word(metric.better)?, value];
-        db.prepare_cached("INSERT INTO metric VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
-    }
-    for (position, (operation, latency)) in (0u32..).zip(&measured.latencies) {
-        let (nanoseconds, bytes) = latency.encode()?;
-        let row = params![phase, position, operation, i64::try_from(nanoseconds)?, bytes];
-        db.prepare_cached("INSERT INTO histogram VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
-    }
-    Ok(())
 }

@@ -1,0 +1,5 @@
+CREATE TABLE meaning (
+    id INTEGER PRIMARY KEY,
+    json TEXT NOT NULL
+);
+ALTER TABLE metric ADD COLUMN meaning INTEGER REFERENCES meaning;
