@@ -1,8 +1,6 @@
 //! A model of what each index structure reads, writes, stores and must cache. docs/amplification.md
 //! derives it.
 
-use serde::Serialize;
-
 /// The address of a page or a record.
 const POINTER: f64 = 8.0;
 /// What a hash table in memory keeps of a key, to skip most of the wrong records.
@@ -13,7 +11,7 @@ const SECTOR: f64 = 4096.0;
 const TIERED_SPACE: f64 = 2.0;
 
 /// Sizes are in bytes.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Model {
     pub rows: f64,
     pub key: f64,
@@ -28,7 +26,7 @@ pub struct Model {
     pub live: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     pub structure: &'static str,
     /// `tree` or `hash`. Only a tree can scan a range.

@@ -8,7 +8,7 @@ mod profile;
 mod stopping;
 mod verdict;
 
-pub use amplification::Model;
+pub use amplification::{Estimate, Model};
 pub use clues::Movement;
 pub use differences::{Difference, Twin, differences, twins};
 pub use profile::{Breakdown, Function, change};

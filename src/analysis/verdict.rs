@@ -1,7 +1,5 @@
 //! Judges one candidate against the baseline in one cell.
 
-use serde::Serialize;
-
 use super::Cell;
 use crate::stats::{self, Interval, Summary};
 use crate::units::{Direction, Metric, spell_percent};
@@ -15,8 +13,7 @@ const SECONDS_FOR_SAME_WRITING: f64 = 60.0;
 const BRIEF_SECONDS: f64 = 1.0;
 const UNSEEN_DRIFT: f64 = 0.05;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Invalid,
     Worse,

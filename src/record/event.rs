@@ -54,8 +54,7 @@ pub enum Event {
     End(Ending),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     Finished,
     OutOfTime,
@@ -65,7 +64,6 @@ pub enum Ending {
 
 /// Why a round ran. Only verdict rounds are samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
 pub enum Purpose {
     Pilot,
     Verdict,

@@ -37,8 +37,7 @@ pub struct Record {
     pub remarks: Vec<(Remark, String)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remark {
     /// A run that is invalid, and is in no ratio.
     Excluded,

@@ -10,7 +10,6 @@ use crate::units::Metric;
 const MOST_STACKS: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
 pub enum State {
     Running,
     /// Ready to run, and waiting for a CPU.

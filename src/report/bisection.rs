@@ -1,15 +1,53 @@
 //! What a bisection found, above the report of its last experiment.
 
 use anyhow::Result;
-use serde_json::{Value as Json, json};
+use serde::Serialize;
 
 use super::document::Align::{Left, Right};
 use super::document::{Document, Table};
+use super::json::ReportJson;
 use super::{Format, csv, html, json, markdown, text};
 use crate::bisect::{Answer, Commit, Finding, Judgement, LEAST_ROUNDS, Position};
 use crate::record::Ending;
 
-/// Noise can take an estimate past nothing or everything.
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    first_bad: Option<&'a str>,
+    answer: String,
+    good: &'a str,
+    bad: &'a str,
+    suspects: Vec<&'a str>,
+    spread: bool,
+    loss: Option<LossJson>,
+    steps: Vec<StepJson<'a>>,
+    #[serde(flatten)]
+    last_experiment: ReportJson<'a>,
+}
+
+#[derive(Serialize)]
+struct StepJson<'a> {
+    commit: &'a str,
+    subject: &'a str,
+    judged: &'static str,
+    loss: Option<LossJson>,
+    rounds: u32,
+    remark: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct LossJson {
+    share: f64,
+    low: f64,
+    high: f64,
+}
+
+impl From<Position> for LossJson {
+    fn from(position: Position) -> Self {
+        Self { share: position.share, low: position.low, high: position.high }
+    }
+}
+
+/// Spells a share of the loss. Noise can take an estimate below 0% or above 100%, so it is clamped.
 fn percent(position: &Position) -> String {
     let [share, low, high] =
         [position.share, position.low, position.high].map(|share| (share.clamp(0.0, 1.0) * 100.0).round() + 0.0);
@@ -136,8 +174,13 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
         shown.ending = Some(Ending::Finished);
     }
     let document = || document(finding, super::document_of(&shown, format, saved_in, false));
-    let steps = finding.steps.iter().map(|step| {
-        json!({ "commit": step.commit.id, "subject": step.commit.subject, "judged": step.judgement.word(), "loss": step.position, "rounds": step.rounds, "remark": step.remark })
+    let steps = finding.steps.iter().map(|step| StepJson {
+        commit: &step.commit.id,
+        subject: &step.commit.subject,
+        judged: step.judgement.word(),
+        loss: step.position.map(Into::into),
+        rounds: step.rounds,
+        remark: step.remark.as_deref(),
     });
     Ok(match format {
         Format::Text => text::render(&document()),
@@ -147,15 +190,16 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
             &["commit", "subject", "judged", "loss/share", "loss/low", "loss/high", "rounds", "remark"],
             steps,
         )?,
-        Format::Json => {
-            let found = json!({
-                "first_bad": finding.first_bad().map(|commit| &commit.id),
-                "answer": answer(finding).join(" "),
-                "good": finding.ends[0].id, "bad": finding.ends[1].id,
-                "suspects": Vec::from_iter(finding.suspects.iter().map(|commit| &commit.id)),
-                "spread": finding.is_spread(), "loss": finding.share, "steps": steps.collect::<Json>(),
-            });
-            serde_json::to_string_pretty(&json::merge(found, json::describe(&finding.last.record, saved_in)))? + "\n"
-        }
+        Format::Json => json::render(&FindingJson {
+            first_bad: finding.first_bad().map(|commit| commit.id.as_str()),
+            answer: answer(finding).join(" "),
+            good: &finding.ends[0].id,
+            bad: &finding.ends[1].id,
+            suspects: finding.suspects.iter().map(|commit| commit.id.as_str()).collect(),
+            spread: finding.is_spread(),
+            loss: finding.share.map(Into::into),
+            steps: steps.collect(),
+            last_experiment: ReportJson::new(&finding.last.record, saved_in),
+        })?,
     })
 }

@@ -1,6 +1,7 @@
 //! The JSON report's comparisons as CSV, a row each.
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::{json, printable};
@@ -39,11 +40,12 @@ pub fn render(record: &Record) -> Result<String> {
     }
 }
 
-/// Writes the fields at the paths `columns` of each row.
-pub fn table(columns: &[&str], rows: impl IntoIterator<Item = Json>) -> Result<String> {
+/// Writes one line for each row. Each of `columns` is the path of a field in the row's JSON, such as `baseline/mean`.
+pub fn table(columns: &[&str], rows: impl IntoIterator<Item = impl Serialize>) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(columns.iter().map(|path| path.trim_end_matches("/name").replace('/', "_")))?;
     for row in rows {
+        let row = serde_json::to_value(row)?;
         writer
             .write_record(columns.iter().map(|path| row.pointer(&format!("/{path}")).map(field).unwrap_or_default()))?;
     }

@@ -1,13 +1,13 @@
 //! What `abperf amp` shows.
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::document::Align::{Left, Right};
 use super::document::{Document, Table};
 use super::number::{counted, quantity};
-use super::{Format, csv, markdown, text};
-use crate::analysis::Model;
+use super::{Format, csv, json, markdown, text};
+use crate::analysis::{Estimate, Model};
 use crate::units::{Unit, rough_size};
 
 const MEANINGS: [(&str, &str); 4] = [
@@ -16,6 +16,51 @@ const MEANINGS: [(&str, &str); 4] = [
     ("Space", "bytes stored for a byte of data, without compression"),
     ("Cache", "the memory for a point query to cost at most one storage read"),
 ];
+
+#[derive(Serialize)]
+struct EstimatesJson {
+    model: ModelJson,
+    estimates: Vec<EstimateJson>,
+}
+
+#[derive(Serialize)]
+struct ModelJson {
+    rows: f64,
+    key: f64,
+    value: f64,
+    page: f64,
+    fill: f64,
+    memtable: f64,
+    fanout: f64,
+    bloom_bits: f64,
+    live: f64,
+}
+
+#[derive(Serialize)]
+struct EstimateJson {
+    structure: &'static str,
+    index: &'static str,
+    read: f64,
+    read_bytes: f64,
+    write: f64,
+    space: f64,
+    cache: f64,
+    cache_bytes: f64,
+}
+
+impl From<Model> for ModelJson {
+    fn from(model: Model) -> Self {
+        let Model { rows, key, value, page, fill, memtable, fanout, bloom_bits, live } = model;
+        Self { rows, key, value, page, fill, memtable, fanout, bloom_bits, live }
+    }
+}
+
+impl From<Estimate> for EstimateJson {
+    fn from(estimate: Estimate) -> Self {
+        let Estimate { structure, index, read, read_bytes, write, space, cache, cache_bytes } = estimate;
+        Self { structure, index, read, read_bytes, write, space, cache, cache_bytes }
+    }
+}
 
 pub fn render_estimates(model: &Model, format: Format) -> Result<String> {
     let estimates = model.estimates();
@@ -45,11 +90,12 @@ pub fn render_estimates(model: &Model, format: Format) -> Result<String> {
         ..Document::default()
     };
     let columns = ["structure", "index", "read", "read_bytes", "write", "space", "cache", "cache_bytes"];
+    let rows = estimates.iter().copied().map(EstimateJson::from);
     Ok(match format {
         Format::Text => text::render(&document),
         Format::Markdown => markdown::render(&document),
         Format::Html => super::html::render(&document),
-        Format::Json => serde_json::to_string_pretty(&json!({ "model": model, "estimates": estimates }))? + "\n",
-        Format::Csv => csv::table(&columns, estimates.iter().map(|own| json!(own)))?,
+        Format::Json => json::render(&EstimatesJson { model: (*model).into(), estimates: rows.collect() })?,
+        Format::Csv => csv::table(&columns, rows)?,
     })
 }

@@ -58,7 +58,7 @@ pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all:
     Ok(match format {
         Format::Text => text::render(&document()),
         Format::Markdown => markdown::render(&document()),
-        Format::Json => serde_json::to_string_pretty(&json::describe(record, saved_in))? + "\n",
+        Format::Json => json::render(&json::ReportJson::new(record, saved_in))?,
         Format::Csv => csv::render(record)?,
         Format::Html => html::render_report(record, &document()),
     })

@@ -1,26 +1,44 @@
 //! What `--dry-run` shows: the cells, and the time to expect.
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::document::Align::Left;
 use super::document::{Document, Table};
+use super::json::Params;
 use super::number::{counted, rough_time};
 use super::{Format, csv, json, markdown, text};
 use crate::plan::{Phase, Plan};
 use crate::runner::Forecast;
 
+#[derive(Serialize)]
+struct PlanJson<'a> {
+    variants: Vec<&'a str>,
+    cells: Vec<PlannedCellJson<'a>>,
+    least_seconds: f64,
+    most_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct PlannedCellJson<'a> {
+    workload: &'a str,
+    phase: Option<&'a str>,
+    params: Params,
+    metric: &'a str,
+    sliced: bool,
+}
+
 pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<String> {
     let cells = || {
         cells(plan).map(|(index, phase)| {
             let point = &plan.points[index];
-            json!({
-                "workload": point.workload,
-                "phase": Some(&phase.name).filter(|name| !name.is_empty()),
-                "params": json::params(point, phase),
-                "metric": phase.primary.name,
-                "sliced": forecast.sliced[index],
-            })
+            PlannedCellJson {
+                workload: &point.workload,
+                phase: Some(phase.name.as_str()).filter(|name| !name.is_empty()),
+                params: Params::of_cell(point, phase),
+                metric: &phase.primary.name,
+                sliced: forecast.sliced[index],
+            }
         })
     };
     Ok(match format {
@@ -28,15 +46,12 @@ pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<S
         Format::Markdown => markdown::render(&document(plan, forecast)),
         Format::Html => super::html::render(&document(plan, forecast)),
         Format::Csv => csv::table(&["workload", "phase", "params", "metric", "sliced"], cells())?,
-        Format::Json => {
-            let planned = json!({
-                "variants": plan.variants.iter().map(|variant| &variant.name).collect::<Vec<_>>(),
-                "cells": cells().collect::<Vec<_>>(),
-                "least_seconds": forecast.least.as_secs_f64(),
-                "most_seconds": forecast.allowance.map(|allowance| allowance.as_secs_f64()),
-            });
-            serde_json::to_string_pretty(&planned)? + "\n"
-        }
+        Format::Json => json::render(&PlanJson {
+            variants: plan.variants.iter().map(|variant| variant.name.as_str()).collect(),
+            cells: cells().collect(),
+            least_seconds: forecast.least.as_secs_f64(),
+            most_seconds: forecast.allowance.map(|allowance| allowance.as_secs_f64()),
+        })?,
     })
 }
 

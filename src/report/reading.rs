@@ -1,17 +1,40 @@
 //! What `abperf read` shows: every value found in another tool's output.
 
 use anyhow::Result;
-use serde_json::{Value as Json, json};
+use serde::Serialize;
 
 use super::document::Align::{Left, Right};
 use super::document::{Document, Table};
+use super::json::{MetricJson, Params};
 use super::number::{counted, quantity};
 use super::{Format, csv, json, markdown, text};
 use crate::import::{Reading, Run};
-use crate::units::Direction;
 
 const COLUMNS: [&str; 10] =
     ["workload", "phase", "variant", "params", "run", "metric", "unit", "value", "valid", "sample"];
+
+#[derive(Serialize)]
+struct ReadingJson<'a> {
+    tool: &'a str,
+    measurements: Vec<MeasurementJson<'a>>,
+    failures: &'a [String],
+    notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct MeasurementJson<'a> {
+    workload: &'a str,
+    phase: Option<&'a str>,
+    variant: Option<&'a str>,
+    params: Params,
+    run: u32,
+    #[serde(flatten)]
+    metric: MetricJson<'a>,
+    value: f64,
+    valid: bool,
+    reason: Option<&'a str>,
+    sample: bool,
+}
 
 pub fn render_reading(reading: &Reading, format: Format) -> Result<String> {
     let measurements = || reading.runs.iter().flat_map(measurements);
@@ -20,35 +43,28 @@ pub fn render_reading(reading: &Reading, format: Format) -> Result<String> {
         Format::Markdown => markdown::render(&document(reading)),
         Format::Html => super::html::render(&document(reading)),
         Format::Csv => csv::table(&COLUMNS, measurements())?,
-        Format::Json => {
-            let all = json!({
-                "tool": reading.tool,
-                "measurements": measurements().collect::<Vec<_>>(),
-                "failures": reading.failures,
-                "notes": reading.notes,
-            });
-            serde_json::to_string_pretty(&all)? + "\n"
-        }
+        Format::Json => json::render(&ReadingJson {
+            tool: &reading.tool,
+            measurements: measurements().collect(),
+            failures: &reading.failures,
+            notes: &reading.notes,
+        })?,
     })
 }
 
-fn measurements(run: &Run) -> impl Iterator<Item = Json> {
+fn measurements(run: &Run) -> impl Iterator<Item = MeasurementJson<'_>> {
     let values = run.values.iter().map(|value| (value, true)).chain(run.extras.iter().map(|value| (value, false)));
-    values.map(|((metric, value), is_sample)| {
-        json!({
-            "workload": run.workload,
-            "phase": run.phase,
-            "variant": run.variant,
-            "params": json::keys(run.keys().iter()),
-            "run": run.number,
-            "metric": metric.name,
-            "unit": json::unit(metric),
-            "higher_is_better": metric.better == Direction::Higher,
-            "value": value,
-            "valid": run.invalid.is_none(),
-            "reason": run.invalid,
-            "sample": is_sample,
-        })
+    values.map(|((metric, value), sample)| MeasurementJson {
+        workload: &run.workload,
+        phase: run.phase.as_deref(),
+        variant: run.variant.as_deref(),
+        params: Params::new(run.keys().iter()),
+        run: run.number,
+        metric: MetricJson::new(metric),
+        value: *value,
+        valid: run.invalid.is_none(),
+        reason: run.invalid.as_deref(),
+        sample,
     })
 }
 

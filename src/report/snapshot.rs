@@ -1,18 +1,43 @@
 //! What `abperf facts` shows: one snapshot, or two side by side.
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use super::document::Align::Left;
 use super::document::{Document, Table};
+use super::json::DifferenceJson;
 use super::number::counted;
 use super::{Format, csv, json, markdown, surroundings, text};
 use crate::analysis::Difference;
 use crate::record::Facts;
 
+#[derive(Serialize)]
+struct SnapshotJson<'a> {
+    facts: &'a Facts,
+    noise: &'a [String],
+}
+
+#[derive(Serialize)]
+struct DifferencesJson {
+    differences: Vec<DifferenceJson>,
+}
+
+#[derive(Serialize)]
+struct FactRow<'a> {
+    fact: &'a str,
+    value: &'a str,
+}
+
+#[derive(Serialize)]
+struct ChangeRow<'a> {
+    fact: &'a str,
+    before: Option<&'a str>,
+    after: Option<&'a str>,
+}
+
 /// The form that is saved, and that `--format json` prints.
 pub fn snapshot_json(facts: &Facts, noise: &[String]) -> Result<String> {
-    Ok(serde_json::to_string_pretty(&json!({ "facts": facts, "noise": noise }))? + "\n")
+    json::render(&SnapshotJson { facts, noise })
 }
 
 pub fn render_snapshot(facts: &Facts, noise: &[String], all: bool, format: Format) -> Result<String> {
@@ -50,9 +75,7 @@ pub fn render_snapshot(facts: &Facts, noise: &[String], all: bool, format: Forma
         Format::Markdown => markdown::render(&document),
         Format::Html => super::html::render(&document),
         Format::Json => snapshot_json(facts, noise)?,
-        Format::Csv => {
-            csv::table(&["fact", "value"], facts.iter().map(|(name, value)| json!({ "fact": name, "value": value })))?
-        }
+        Format::Csv => csv::table(&["fact", "value"], facts.iter().map(|(fact, value)| FactRow { fact, value }))?,
     })
 }
 
@@ -71,14 +94,16 @@ pub fn render_snapshots(names: [&str; 2], facts: [&Facts; 2], format: Format) ->
         notes: differences.iter().map(|difference| ("Differs", surroundings::describe(difference, &names))).collect(),
         ..Document::default()
     };
-    let row = |own: &Difference| json!({ "fact": own.fact, "before": own.values[0], "after": own.values[1] });
+    let rows = differences.iter().map(|difference| ChangeRow {
+        fact: &difference.fact,
+        before: difference.values[0].as_deref(),
+        after: difference.values[1].as_deref(),
+    });
     Ok(match format {
         Format::Text => text::render(&document),
         Format::Markdown => markdown::render(&document),
         Format::Html => super::html::render(&document),
-        Format::Json => {
-            serde_json::to_string_pretty(&json!({ "differences": json::differences(&differences, &names) }))? + "\n"
-        }
-        Format::Csv => csv::table(&["fact", "before", "after"], differences.iter().map(row))?,
+        Format::Json => json::render(&DifferencesJson { differences: DifferenceJson::all(&differences, &names) })?,
+        Format::Csv => csv::table(&["fact", "before", "after"], rows)?,
     })
 }

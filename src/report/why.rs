@@ -1,7 +1,5 @@
 //! What lies behind a `better` or a `worse`: the clues, the split of the time, and the functions.
 
-use serde_json::{Value as Json, json};
-
 use super::answer;
 use super::number::quantity;
 use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, change};
@@ -112,39 +110,4 @@ pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
         Some(heading.into_iter().chain(lines).collect())
     };
     (differing.iter().filter_map(group).collect(), is_cut)
-}
-
-/// The fields that a comparison has in JSON.
-pub fn fields(cell: &Cell, comparison: &Comparison) -> Json {
-    let movement = |own: &Movement| {
-        let [low, high] = [own.interval.map(|own| own.low().exp()), own.interval.map(|own| own.high().exp())];
-        json!({
-            "counter": own.counter, "unit": Some(own.unit).filter(|unit| *unit != Unit::Plain), "per": cell.unit_of_work().filter(|_| !own.is_level),
-            "baseline": own.means[0], "candidate": own.means[1], "ratio": own.means[1] / own.means[0], "low": low, "high": high,
-            "share": comparison.differs().then_some(own.share),
-        })
-    };
-    let function = |own: &Function| {
-        let (file, symbol) = Stack::split(own.frame);
-        json!({ "symbol": symbol, "file": file, "state": own.state, "baseline": own.times[0], "candidate": own.times[1], "change": change(own.times) })
-    };
-    let time = |own: &Breakdown| {
-        let [running, cpu, io, locks] = Breakdown::STATES.map(|state| change(own.of(state)));
-        json!({
-            "per": cell.unit_of_work(), "baseline": own.times[0], "candidate": own.times[1], "running": running, "waiting_for_cpu": cpu,
-            "waiting_for_io": io, "waiting_for_locks": locks, "unexplained": own.unexplained(), "lost_events": own.lost,
-        })
-    };
-    let observed = cell.observed(comparison).into_iter().map(|(metric, [baseline, candidate])| {
-        json!({ "name": metric.name, "unit": super::json::unit(metric), "baseline": baseline, "candidate": candidate })
-    });
-    let (breakdown, counters) =
-        (cell.breakdown(comparison), if comparison.primary { cell.movements(comparison) } else { Vec::new() });
-    json!({
-        "clues": cell.clues(comparison).iter().map(movement).collect::<Vec<_>>(),
-        "profile": breakdown.iter().flat_map(Breakdown::functions).map(|own| function(&own)).collect::<Vec<_>>(),
-        "time": breakdown.as_ref().map(time),
-        "observed": observed.collect::<Vec<_>>(),
-        "counters": counters.iter().map(movement).collect::<Vec<_>>(),
-    })
 }

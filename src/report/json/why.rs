@@ -1,0 +1,129 @@
+//! The fields of a comparison that explain it: the counters, the split of the time, and the functions.
+
+use serde::Serialize;
+
+use super::parts::unit;
+use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, change};
+use crate::record::{Stack, State};
+
+#[derive(Serialize)]
+pub struct WhyJson<'a> {
+    clues: Vec<CounterJson<'a>>,
+    profile: Vec<FunctionJson<'a>>,
+    time: Option<TimeJson<'a>>,
+    observed: Vec<ObservedJson<'a>>,
+    counters: Vec<CounterJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct CounterJson<'a> {
+    counter: String,
+    unit: Option<&'static str>,
+    per: Option<&'a str>,
+    baseline: f64,
+    candidate: f64,
+    ratio: f64,
+    low: Option<f64>,
+    high: Option<f64>,
+    share: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct FunctionJson<'a> {
+    symbol: &'a str,
+    file: &'a str,
+    state: &'static str,
+    baseline: f64,
+    candidate: f64,
+    change: f64,
+}
+
+#[derive(Serialize)]
+struct TimeJson<'a> {
+    per: Option<&'a str>,
+    baseline: f64,
+    candidate: f64,
+    running: f64,
+    waiting_for_cpu: f64,
+    waiting_for_io: f64,
+    waiting_for_locks: f64,
+    unexplained: f64,
+    lost_events: u64,
+}
+
+#[derive(Serialize)]
+struct ObservedJson<'a> {
+    name: &'a str,
+    unit: Option<&'static str>,
+    baseline: Option<f64>,
+    candidate: Option<f64>,
+}
+
+impl<'a> WhyJson<'a> {
+    pub fn new(cell: &Cell<'a>, comparison: &Comparison) -> Self {
+        let counter = |movement| CounterJson::new(cell, comparison, movement);
+        let movements = if comparison.primary { cell.movements(comparison) } else { Vec::new() };
+        let breakdown = cell.breakdown(comparison);
+        let observed = cell.observed(comparison).into_iter().map(|(metric, [baseline, candidate])| ObservedJson {
+            name: &metric.name,
+            unit: unit(metric.unit),
+            baseline,
+            candidate,
+        });
+        Self {
+            clues: cell.clues(comparison).into_iter().map(counter).collect(),
+            profile: breakdown.iter().flat_map(Breakdown::functions).map(FunctionJson::new).collect(),
+            time: breakdown.as_ref().map(|breakdown| TimeJson::new(cell, breakdown)),
+            observed: observed.collect(),
+            counters: movements.into_iter().map(counter).collect(),
+        }
+    }
+}
+
+impl<'a> CounterJson<'a> {
+    fn new(cell: &Cell<'a>, comparison: &Comparison, movement: Movement) -> Self {
+        let [baseline, candidate] = movement.means;
+        Self {
+            counter: movement.counter,
+            unit: unit(movement.unit),
+            per: cell.unit_of_work().filter(|_| !movement.is_level),
+            baseline,
+            candidate,
+            ratio: candidate / baseline,
+            low: movement.interval.map(|interval| interval.low().exp()),
+            high: movement.interval.map(|interval| interval.high().exp()),
+            share: comparison.differs().then_some(movement.share),
+        }
+    }
+}
+
+impl<'a> FunctionJson<'a> {
+    fn new(function: Function<'a>) -> Self {
+        let (file, symbol) = Stack::split(function.frame);
+        let state = match function.state {
+            State::Running => "running",
+            State::Queued => "queued",
+            State::Io => "io",
+            State::Lock => "lock",
+            State::Other => "other",
+        };
+        let [baseline, candidate] = function.times;
+        Self { symbol, file, state, baseline, candidate, change: change(function.times) }
+    }
+}
+
+impl<'a> TimeJson<'a> {
+    fn new(cell: &Cell<'a>, breakdown: &Breakdown) -> Self {
+        Self {
+            per: cell.unit_of_work(),
+            baseline: breakdown.times[0],
+            candidate: breakdown.times[1],
+            running: change(breakdown.of(State::Running)),
+            waiting_for_cpu: change(breakdown.of(State::Queued)),
+            waiting_for_io: change(breakdown.of(State::Io)),
+            waiting_for_locks: change(breakdown.of(State::Lock)),
+            unexplained: breakdown.unexplained(),
+            lost_events: breakdown.lost,
+        }
+    }
+}
