@@ -3,7 +3,7 @@
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
 //! down this list: `cli`, `report`, `bisect`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`,
 //! `database`, `server`, `observe`, `facts` and `import`, `remote`, `protocol` and `journal`, `record` and `plan`,
-//! `stats`, `text` and `units`.
+//! `memory_file`, `stats`, `text` and `units`.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("abperf measures Linux and builds only there");
@@ -18,6 +18,7 @@ mod fuzz;
 mod host;
 mod import;
 mod journal;
+mod memory_file;
 mod observe;
 mod plan;
 mod protocol;

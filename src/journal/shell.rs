@@ -1,16 +1,15 @@
 //! Runs a program that prepares or undoes something, and is not measured.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use super::processes::{describe_exit, reap_orphans};
+use crate::memory_file;
 
 const KEPT_BYTES: u64 = 64 << 10;
 const QUOTED_LINES: usize = 3;
@@ -56,7 +55,7 @@ pub fn run_unless(
 /// Calls `must_end` with the program's process id again and again while it runs.
 fn supervise(name: &str, command: &mut Command, timeout: Duration, must_end: impl Fn(u32) -> bool) -> Result<String> {
     // The output goes to a file and not a pipe, since a server that the command starts may keep it open.
-    let output = File::from(memfd_create("abperf-output", MFdFlags::MFD_CLOEXEC)?);
+    let output = memory_file::create("abperf-output", &[])?;
     let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).spawn();
     let mut child = child.with_context(|| format!("cannot start {name}"))?;
     let started = Instant::now();

@@ -7,14 +7,12 @@ mod init;
 mod modules;
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 pub use self::init::{NAME as INIT, run as init};
 
@@ -22,6 +20,7 @@ use super::Halt;
 use super::connection::{Carrier, Connection};
 use crate::facts::{self, Hashes};
 use crate::journal::shell;
+use crate::memory_file::{self, path_of};
 use crate::plan::scheduling::TIMEOUT;
 use crate::plan::{Keys, Point};
 use crate::record::Facts;
@@ -57,14 +56,6 @@ pub struct Guest {
     pub patience: Duration,
 }
 
-fn path_of(file: &File) -> String {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
-}
-
-fn in_memory(name: &str) -> Result<File> {
-    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC)?.into())
-}
-
 /// The device may be there in a guest whose own CPUs cannot run another.
 fn kvm_works() -> bool {
     let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -82,7 +73,7 @@ impl Image {
         let qemu = facts::find_program(QEMU).with_context(|| format!("kernel: {QEMU} is not installed"))?;
         let mkfs =
             facts::find_program("mkfs.ext4").context("kernel: a guest's disk needs mkfs.ext4, from e2fsprogs")?;
-        let mut archive = in_memory("abperf-initramfs")?;
+        let mut archive = memory_file::create("abperf-initramfs", &[])?;
         contents::gather(keys, points)?.write(&mut archive, keys.given_number(MEMORY).unwrap_or(DEFAULT_MEMORY) / 3)?;
         let has_kvm = keys.text(ACCEL) == "kvm" || !keys.has(ACCEL) && kvm_works();
         let kernel_hash = kernel_hash.with_context(|| format!("kernel={kernel} is not a file"))?;
@@ -126,8 +117,11 @@ impl Image {
 
     fn start(&self) -> Result<Connection> {
         let (keys, disk) = (&self.keys, self.disk()?);
-        let (console, errors, mut qemu) =
-            (in_memory("abperf-console")?, in_memory("abperf-qemu")?, Command::new(&self.programs[0]));
+        let (console, errors, mut qemu) = (
+            memory_file::create("abperf-console", &[])?,
+            memory_file::create("abperf-qemu", &[])?,
+            Command::new(&self.programs[0]),
+        );
         let cpus = keys.given_number(VCPUS).unwrap_or(facts::allowed_cpus(0)?.len().min(MOST_CPUS) as u64);
         let (accel, cpu) = if self.has_kvm { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
         let machine = format!(

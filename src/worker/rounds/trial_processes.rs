@@ -1,7 +1,8 @@
 //! Starts a trial's processes, gives them orders, and notices when one dies or hangs.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
 use std::sync::OnceLock;
@@ -9,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;
+use crate::memory_file;
 use crate::protocol;
 use crate::setting::Launch;
 use crate::worker::TRIAL_ROLE;
@@ -40,14 +41,14 @@ fn child_ended() -> Result<&'static UnixStream> {
 pub struct TrialProcesses {
     children: Vec<TrialProcess>,
     timeout: Duration,
-    _shared_file: OwnedFd,
+    _shared_file: File,
 }
 
 impl TrialProcesses {
     /// Starts `count` processes. Each gets `spec`, with its own number and the shared file filled in.
     pub fn start(count: usize, spec: &TrialSpec, launch: &Launch, timeout: Duration) -> Result<Self> {
-        let shared_file = memfd_create("abperf-shared", MFdFlags::MFD_CLOEXEC)?;
-        let shared_path = format!("/proc/{}/fd/{}", std::process::id(), shared_file.as_raw_fd());
+        let shared_file = memory_file::create("abperf-shared", &[])?;
+        let shared_path = memory_file::path_of(&shared_file);
         let mut trial_processes = Self { children: Vec::new(), timeout, _shared_file: shared_file };
         let child_ended = spec.runs_commands.then(child_ended).transpose()?;
         for index in 0..count {

@@ -19,11 +19,12 @@ use nix::sched::{sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
+use super::ROLE;
 use super::jobs::{self, FioJob};
 use super::redirect::StandIn;
-use super::{ROLE, memory_file};
 use crate::journal::processes;
 use crate::journal::shell::last_lines;
+use crate::memory_file;
 use crate::workload::TrialContext;
 
 pub const SERVE: &str = "hooks";
@@ -75,9 +76,12 @@ impl JobHooks {
         if self.hooks.is_empty() {
             return Ok(None);
         }
-        let (hooks, path) = memory_file(&postcard::to_stdvec(self)?)?;
+        let hooks = memory_file::create("abperf-fio", &postcard::to_stdvec(self)?)?;
         let mut command = processes::helper(ROLE);
-        command.args([SERVE, &path]).current_dir(context.dir).envs(context.environment.iter().cloned());
+        command
+            .args([SERVE, &memory_file::path_of(&hooks)])
+            .current_dir(context.dir)
+            .envs(context.environment.iter().cloned());
         command.env("ABPERF_HOME", std::env::current_dir()?);
         let process = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn();
         Ok(Some(HookServer { process: process.context("cannot start a helper for the hooks")?, _hooks: hooks }))

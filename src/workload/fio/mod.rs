@@ -16,13 +16,9 @@ mod trial;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{AccessFlags, access};
 
 use self::confine::{Confinement, Means};
@@ -55,14 +51,6 @@ pub fn serve(arguments: &[OsString]) -> Result<()> {
         [task, hook] if task == hooks::CALL => hooks::call(hook),
         _ => bail!("{ROLE} is for abperf's own use"),
     }
-}
-
-/// A file in memory, and the path by which a helper can read it for as long as it is open.
-fn memory_file(content: &[u8]) -> Result<(File, String)> {
-    let mut file = File::from(memfd_create("abperf-fio", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all(content)?;
-    let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-    Ok((file, path))
 }
 
 fn dir(keys: &Keys) -> &Path {

@@ -14,9 +14,10 @@ use super::permission::GivenUp;
 use super::proof::Expected;
 use super::redirect::Redirector;
 use super::targets::JobFiles;
-use super::{ROLE, memory_file, pace};
+use super::{ROLE, pace};
 use crate::facts::Storage;
 use crate::journal::shell::last_lines;
+use crate::memory_file;
 use crate::workload::command::{Printed, RunUsage, Shell};
 use crate::workload::{Findings, Prepared, TrialContext};
 
@@ -44,7 +45,8 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
         [context.dir.into()].into_iter().chain(context.elsewhere.iter().map(|(_, own)| own.clone())).collect();
     let writable = scratch.iter().cloned().chain(given_up.writable(&jobs)).map(Into::into).collect();
     let confinement = Confinement { means, writable, devices: devices(&jobs) };
-    let (confinement, confinement_path) = memory_file(&postcard::to_stdvec(&confinement)?)?;
+    let confinement = memory_file::create("abperf-fio", &postcard::to_stdvec(&confinement)?)?;
+    let confinement_path = memory_file::path_of(&confinement);
 
     // Under `--readonly` fio lays out no new files. If that flag is all that guards the user's files, another run of
     // fio lays them out first.
@@ -57,7 +59,8 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     let is_laid_out = |files: &JobFiles| is_read_only && may_lay_out(files) && given_up.kept(files).next().is_none();
     let layouts = redirected.iter().zip(&jobs).filter(|(_, (_, files))| is_laid_out(files));
     let layouts: Vec<FioJob> = layouts.map(|(job, _)| layout(job)).collect();
-    let (layout_file, layout_path) = memory_file(jobs::write(&layouts).as_bytes())?;
+    let layout_file = memory_file::create("abperf-fio", jobs::write(&layouts).as_bytes())?;
+    let layout_path = memory_file::path_of(&layout_file);
     std::fs::write(context.shared_file, jobs::write(&redirected))?;
 
     let text = format!(
