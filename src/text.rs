@@ -1,4 +1,4 @@
-//! Shortens text that an error quotes.
+//! Small jobs on text: shortening what an error quotes, and numbering repeated names.
 
 /// As many of the first words of `text` as fit in `length` characters. No word is cut, because part of a secret would
 /// not be recognised, and so would not be hidden.
@@ -8,4 +8,14 @@ pub fn abridge(text: &str, length: usize) -> String {
         Some((end, _)) => format!("{} ...", &words[..words[..end].rfind(' ').unwrap_or(0)]),
         None => words,
     }
+}
+
+/// The name of the `copy`th thing with this name, counted from 1: `name`, and then `name #2`, `name #3` and so on.
+pub fn numbered(name: &str, copy: usize) -> String {
+    if copy > 1 { format!("{name} #{copy}") } else { name.to_owned() }
+}
+
+/// The name for the next item of a list. If an earlier item has it, the new item's place in the list is added.
+pub fn distinct(name: String, earlier: &[String]) -> String {
+    if earlier.contains(&name) { numbered(&name, earlier.len() + 1) } else { name }
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::draft::{DraftVariant, DraftWorkload};
 use super::{Keys, Point, Secrets, Value, Variant};
+use crate::text::{distinct, numbered};
 
 /// A longer name would crowd the report's columns.
 const LONGEST_NAME: usize = 24;
@@ -40,9 +41,9 @@ pub(super) fn variants(drafts: &[DraftVariant], values: &[Keys], secrets: &Secre
     let differing: Vec<&str> = given.into_iter().filter(differs).collect();
     let plain: BTreeSet<String> = values.iter().map(|keys| describe(keys, &differing)).collect();
     let mut described: Vec<String> = Vec::new();
-    for (index, keys) in values.iter().enumerate() {
+    for keys in values {
         let name = describe(&secrets.scrub_keys(keys), &differing);
-        described.push(if described.contains(&name) { format!("{name} #{}", index + 1) } else { name });
+        described.push(distinct(name, &described));
     }
     let usable = plain.len() == described.len() && described.iter().all(|name| reads_as_a_name(name));
 
@@ -122,7 +123,7 @@ pub(super) fn label(points: &mut [Point], swept: &[Vec<String>], secrets: &Secre
         let copies = seen.entry(point.title()).or_default();
         *copies += 1;
         if *copies > 1 {
-            point.label = format!("{} #{copies}", point.label).trim().to_owned();
+            point.label = numbered(&point.label, *copies).trim().to_owned();
         }
     }
 }

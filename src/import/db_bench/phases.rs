@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use crate::import::Run;
+use crate::text::numbered;
 
 /// In lines without a header, the search for a repeating list of benchmarks stops at this length.
 const LONGEST_LIST: usize = 64;
@@ -20,7 +21,7 @@ pub struct ListedRun {
 pub fn arrange(listed: Vec<ListedRun>, has_header: bool, before: u32) -> Vec<Run> {
     let names: Vec<Option<String>> = listed.iter().map(|one| one.run.phase.clone()).collect();
     let length = if has_header { names.len() } else { period(&names) };
-    let mut places: HashMap<&Option<String>, u32> = HashMap::new();
+    let mut places: HashMap<&Option<String>, usize> = HashMap::new();
     let mut samples: HashMap<Option<String>, u32> = HashMap::new();
     let mut runs = Vec::new();
     for (index, ListedRun { mut run, follows_change }) in listed.into_iter().enumerate() {
@@ -32,9 +33,7 @@ pub fn arrange(listed: Vec<ListedRun>, has_header: bool, before: u32) -> Vec<Run
         if is_first || follows_change || names[index - 1] != names[index] {
             *place += 1;
         }
-        if *place > 1 {
-            run.phase = run.phase.map(|name| format!("{name} #{place}"));
-        }
+        run.phase = run.phase.map(|name| numbered(&name, *place));
         let taken = samples.entry(run.phase.clone()).or_default();
         run.number = before + *taken + 1;
         *taken += u32::from(!run.values.is_empty());

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::Benchmark;
 use crate::import::Run;
 use crate::import::table::names_an_amount;
+use crate::text::numbered;
 
 /// The search for a command gives up after this much work.
 const STEPS_FOR_A_BYTE: usize = 8;
@@ -36,7 +37,7 @@ pub fn describe(benchmarks: &[Benchmark]) -> Vec<Run> {
         let name = if sides.is_empty() { command } else { side_name(benchmark, &sides) };
         // One command may be measured against itself.
         let copy = copies.entry((name.clone(), &benchmark.parameters)).and_modify(|copy| *copy += 1).or_insert(1);
-        template.variant = Some(if *copy > 1 { format!("{name} #{copy}") } else { name });
+        template.variant = Some(numbered(&name, *copy));
         templates.push(template);
     }
     templates

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::text::distinct;
+
 /// A side is named after the last component of its path, or after the whole path if another side ends the same way.
 pub fn side_name(path: &Path, all: &[PathBuf], taken: &[String]) -> String {
     let last = |path: &Path| {
@@ -9,7 +11,7 @@ pub fn side_name(path: &Path, all: &[PathBuf], taken: &[String]) -> String {
     };
     let is_unique = all.iter().filter(|other| last(other) == last(path)).count() == 1;
     let name = last(path).filter(|_| is_unique).unwrap_or_else(|| path.display().to_string());
-    if taken.contains(&name) { format!("{name} #{}", taken.len() + 1) } else { name }
+    distinct(name, taken)
 }
 
 /// Lists the files under `path` by name, with `run2` before `run10`. This is taken for the order of the runs.

@@ -14,6 +14,7 @@ use self::pools::{Pool, Pools};
 use super::{Columns, TABLE, abperf, typed};
 use crate::plan::{Catalogue, Keys, Phase, Plan, Point, Secrets, Value, Variant};
 use crate::record::{Ending, Record, Remark, Store, VariantRecord};
+use crate::text::distinct;
 
 /// A single path is a file that names its own variants. Several paths are the sides, each a file or a folder. The sides
 /// may differ in the `ignored` parameters, even those that change the work.
@@ -105,16 +106,12 @@ fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {
 
     let secrets = Secrets::default();
     let differing_params = DifferingParams::of(&shared);
-    let mut variants: Vec<Variant> = Vec::new();
-    for (index, name) in pools.sides.iter().enumerate() {
+    let mut names = Vec::new();
+    for side in &pools.sides {
         // Two commands may differ only in a credential.
-        let name = secrets.scrub(name);
-        let is_taken = variants.iter().any(|variant| variant.name == name);
-        variants.push(Variant {
-            name: if is_taken { format!("{name} #{}", index + 1) } else { name },
-            keys: Keys::default(),
-        });
+        names.push(distinct(secrets.scrub(side), &names));
     }
+    let mut variants: Vec<Variant> = names.into_iter().map(|name| Variant { name, keys: Keys::default() }).collect();
     let mut points = Vec::new();
     for cell in &shared {
         let label = differing_params.label(cell, &secrets);

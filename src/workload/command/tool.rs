@@ -9,6 +9,7 @@ use super::Printed;
 use crate::import::{self, Run, ToolOutput};
 use crate::protocol::{Report, TOOL_FACT};
 use crate::record::Measured;
+use crate::text::numbered;
 use crate::workload::Findings;
 
 const MOST_PHASES: usize = 200;
@@ -38,8 +39,7 @@ pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<(
         let namesakes = phases.iter().filter(|(_, runs)| name(runs[0]) == name(run)).count();
         match phases.iter_mut().find(|(_, runs)| name(runs[0]) == name(run) && runs[0].params == run.params) {
             Some((_, runs)) => runs.push(run),
-            None if namesakes > 0 => phases.push((format!("{} #{}", name(run), namesakes + 1), vec![run])),
-            None => phases.push((name(run), vec![run])),
+            None => phases.push((numbered(&name(run), namesakes + 1), vec![run])),
         }
         ensure!(phases.len() <= MOST_PHASES, "{} printed more than the limit of {MOST_PHASES} cells", reading.tool);
     }
