@@ -10,47 +10,34 @@ mod sent_files;
 mod survey;
 mod trial_process;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use anyhow::{Context, Result};
 
+pub use orders::TRIAL_ROLE;
 pub use sent_files::{carried, files};
 pub use trial_process::serve as serve_as_trial_process;
 
 pub use self::catalogue::catalogue;
-use self::rounds::{FactCollector, Templates};
+use self::rounds::WorkerState;
 use self::survey::Surveyed;
 use crate::journal::guardian::Holds;
-use crate::journal::{Journal, Scratch, ScratchDirectory, processes};
-use crate::observe::stacks::Symbols;
+use crate::journal::{Journal, processes};
 use crate::protocol::{self, HEARTBEAT, Reply, Request};
-use crate::setting::{LoopImages, SettingResources};
-use crate::workload::Clock;
 
-/// The hidden commands that start a worker and a process of a trial.
+/// The hidden command that starts a worker.
 pub const ROLE: &str = "__worker";
-pub const TRIAL_ROLE: &str = "__trial";
 
-/// What lasts from round to round.
 struct Worker {
-    clock: Clock,
     holds: Holds,
-    points: Rc<[Surveyed]>,
-    /// Data that has been loaded, for the trials that share it.
-    shared: HashMap<String, Rc<ScratchDirectory>>,
-    templates: Templates,
-    resources: SettingResources,
-    fact_collector: FactCollector,
-    symbols: Rc<RefCell<Symbols>>,
+    points: Vec<Surveyed>,
     /// The copies of the files that were sent with the survey, which last while they are open.
     files: Vec<File>,
+    state: WorkerState,
 }
 
 /// Answers requests on standard input until it closes.
@@ -68,23 +55,8 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
         }
     });
 
-    let resources = SettingResources {
-        images: LoopImages::default(),
-        scratch: Scratch::new(Journal::open(journal)?),
-        destroy: Vec::new(),
-    };
-    let (clock, fact_collector) = (Clock::calibrate(), FactCollector::new());
-    let mut worker = Worker {
-        clock,
-        holds,
-        points: Rc::new([]),
-        shared: HashMap::new(),
-        templates: Templates::default(),
-        resources,
-        fact_collector,
-        symbols: Rc::default(),
-        files: Vec::new(),
-    };
+    let state = WorkerState::new(Journal::open(journal)?);
+    let mut worker = Worker { holds, points: Vec::new(), files: Vec::new(), state };
     let leased = holds.lease.then(listen).transpose()?;
     loop {
         let request = match &leased {
@@ -116,14 +88,14 @@ impl Worker {
         Ok(match request {
             Request::Survey { mut points, destroy, files } => {
                 self.files = sent_files::unpack(&mut points, files)?;
-                self.points = survey::survey(points, &destroy, self.holds)?.into();
-                self.resources.destroy = destroy;
+                self.points = survey::survey(points, &destroy, self.holds)?;
+                self.state.resources.destroy = destroy;
                 Reply::Surveyed(self.points.iter().map(|point| point.traits.clone()).collect())
             }
-            Request::Facts => Reply::Facts(self.fact_collector.take_machine()),
+            Request::Facts => Reply::Facts(self.state.fact_collector.take_machine()),
             Request::Round(plan) => {
-                let points = Rc::clone(&self.points);
-                Reply::Round(rounds::run(points.get(plan.point).context("the point was not surveyed")?, &plan, self)?)
+                let point = self.points.get(plan.point).context("the point was not surveyed")?;
+                Reply::Round(rounds::run(point, &plan, &mut self.state)?)
             }
         })
     }

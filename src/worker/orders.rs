@@ -11,6 +11,9 @@ use crate::protocol::{Limit, Load};
 use crate::record::{Counters, Latency};
 use crate::workload::{Clock, Findings, Stretch};
 
+/// The hidden command that starts a process of a trial.
+pub const TRIAL_ROLE: &str = "__trial";
+
 /// The first message to a process of a trial, with all that it needs to know.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TrialSpec {

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::RoundContext;
 use super::running::{EndedPhase, RunningTrial};
 use super::settle::settle;
+use super::state::{RoundContext, WorkerState};
 use super::templates::TemplateDirectory;
 use crate::facts::ProcessView;
 use crate::journal::{self, ScratchDirectory};
@@ -18,7 +18,6 @@ use crate::observe::Scope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
 use crate::setting::AppliedSettings;
-use crate::worker::Worker;
 
 pub struct Attempt<'a> {
     running: Option<RunningTrial<'a>>,
@@ -38,7 +37,7 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     /// Applies and proves the variant's settings, and starts and prepares its processes.
-    pub fn start(context: &'a RoundContext<'a>, variant: usize, worker: &mut Worker) -> Self {
+    pub fn start(context: &'a RoundContext<'a>, variant: usize, worker: &mut WorkerState) -> Self {
         let trial = Trial {
             variant,
             host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
@@ -79,7 +78,7 @@ impl<'a> Attempt<'a> {
         attempt
     }
 
-    fn launch(&mut self, worker: &mut Worker) -> Result<()> {
+    fn launch(&mut self, worker: &mut WorkerState) -> Result<()> {
         let (surveyed, variant) = (self.context.surveyed, self.trial.variant);
         let (needs, dir) = (&surveyed.sites[variant].needs, &self.settings.storage.dir);
         surveyed.workload.permit(self.settings.keys, &worker.resources.destroy)?;
@@ -156,7 +155,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    pub fn end_phase(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
+    pub fn end_phase(&mut self, outcome: &mut Outcome, worker: &mut WorkerState) {
         let Some(EndedPhase { measured, fault, found }) = self.step(|running| running.end()) else { return };
         self.trial.phases.extend(measured);
         self.trial.output = found.output;
@@ -200,7 +199,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Proves the settings again, takes the facts, and ends the trial's processes.
-    pub fn close(&mut self, outcome: &mut Outcome, worker: &mut Worker) {
+    pub fn close(&mut self, outcome: &mut Outcome, worker: &mut WorkerState) {
         let point_and_variant = (self.context.plan.point, self.trial.variant);
         if let Some(trial_process) = self.running.iter().flat_map(RunningTrial::children).next() {
             let mut close = || {
@@ -265,7 +264,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Undoes the settings, once nothing of the trial is running.
-    pub fn undo(mut self, worker: &mut Worker) -> Result<Trial> {
+    pub fn undo(mut self, worker: &mut WorkerState) -> Result<Trial> {
         self.settings.undo()?;
         self.trial.messages.extend(worker.fact_collector.log.take(false));
         Ok(self.trial)

@@ -6,6 +6,7 @@ mod fact_collector;
 mod profiler;
 mod running;
 mod settle;
+mod state;
 mod templates;
 mod trial_processes;
 
@@ -15,29 +16,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-pub use self::fact_collector::FactCollector;
-pub use self::profiler::Profiler;
-pub use self::templates::Templates;
+pub use self::state::WorkerState;
 
 use self::attempt::Attempt;
+use self::profiler::Profiler;
 use self::settle::settle;
-use super::Worker;
+use self::state::RoundContext;
 use super::survey::Surveyed;
 use super::trial_process::Pinned;
 use crate::facts::Activity;
 use crate::journal::processes;
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Turn};
-use crate::workload::Clock;
 
-pub struct RoundContext<'a> {
-    pub surveyed: &'a Surveyed,
-    pub plan: &'a RoundPlan,
-    pub destroy: Vec<String>,
-    pub clock: Clock,
-    pub profiler: Option<RefCell<Profiler>>,
-}
-
-pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut Worker) -> Result<Outcome> {
+pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> Result<Outcome> {
     let with_io =
         surveyed.traits.writes || surveyed.sites.iter().any(|site| site.needs.scratch && !site.storage.in_memory());
     let profiler = plan
@@ -119,7 +110,12 @@ fn take_turns(attempts: &mut [Attempt], turns: &[Turn], timeout: Duration) -> Ve
 }
 
 /// Ends the trials and whatever they started, and leaves the machine quiet and as it was.
-fn finish(surveyed: &Surveyed, mut attempts: Vec<Attempt>, outcome: &mut Outcome, worker: &mut Worker) -> Result<()> {
+fn finish(
+    surveyed: &Surveyed,
+    mut attempts: Vec<Attempt>,
+    outcome: &mut Outcome,
+    worker: &mut WorkerState,
+) -> Result<()> {
     attempts.iter_mut().for_each(|attempt| attempt.close(outcome, worker));
     let torn_down: Vec<Result<()>> = attempts.iter_mut().map(|attempt| attempt.tear_down(&mut outcome.notes)).collect();
     if surveyed.traits.kind.runs_command() || attempts.iter().any(Attempt::has_hooks) {

@@ -12,7 +12,7 @@ use crate::observe::io::{Io, Split};
 use crate::observe::irq::Irq;
 use crate::observe::query::Query;
 use crate::observe::stacks::{Sampler, Symbols};
-use crate::observe::{self, Observer, ProbeSummary, Scope};
+use crate::observe::{Observer, ProbeSummary, Scope};
 use crate::protocol::ProfileKind;
 use crate::record::{Counters, Profile};
 
@@ -33,20 +33,16 @@ pub struct Profiler {
 }
 
 impl Profiler {
-    /// What this user may do on this machine.
-    pub fn profile_kinds() -> Vec<ProfileKind> {
-        let all = [(ProfileKind::Stacks, Sampler::is_allowed()), (ProfileKind::Observers, observe::has_probes())];
-        all.into_iter().filter_map(|(profile_kind, is_allowed)| is_allowed.then_some(profile_kind)).collect()
-    }
-
     /// Opens a profiler, which follows the processes that are started from now on.
     pub fn open(profile_kind: ProfileKind, with_device: bool, symbols: Rc<RefCell<Symbols>>) -> Self {
         let mut profiler = Self { sampler: None, probes: Probes::default(), began: Instant::now(), notes: Vec::new() };
         if profile_kind == ProfileKind::Stacks {
             profiler.sampler = profiler.unless_failed("stacks", Sampler::open()).map(|sampler| (sampler, symbols));
-            profiler.notes.extend((!Sampler::sees_kernel()).then(|| {
-                "the profile has no kernel stacks, and cannot tell waits apart: that needs root, or kernel.perf_event_paranoid=1".into()
-            }));
+            if !Sampler::sees_kernel() {
+                let note = "the profile has no kernel stacks, and cannot tell waits apart: that needs root, or \
+                    kernel.perf_event_paranoid=1";
+                profiler.notes.push(note.into());
+            }
             return profiler;
         }
         let children = Scope::Family(std::process::id() as i32);

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::RoundContext;
 use super::counters::{self, CounterReader, Work};
 use super::profiler::Profiler;
+use super::state::RoundContext;
 use super::trial_processes::TrialProcesses;
 use crate::plan::scheduling::COUNTERS;
 use crate::protocol::{Limit, Tally};

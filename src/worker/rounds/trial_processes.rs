@@ -16,8 +16,7 @@ use crate::journal::processes;
 use crate::memory_file;
 use crate::protocol;
 use crate::setting::Launch;
-use crate::worker::TRIAL_ROLE;
-use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec};
+use crate::worker::orders::{TRIAL_ROLE, TrialAnswer, TrialOrder, TrialSpec};
 
 struct TrialProcess {
     process: Child,

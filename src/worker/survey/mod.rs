@@ -12,9 +12,11 @@ use nix::unistd::{AccessFlags, access};
 use super::catalogue;
 use crate::facts::{self, Storage};
 use crate::journal::guardian::Holds;
+use crate::observe;
+use crate::observe::stacks::Sampler;
 use crate::plan::Content;
 use crate::plan::{Keys, Point};
-use crate::protocol::{Data, Traits};
+use crate::protocol::{Data, ProfileKind, Traits};
 use crate::setting::{self, CAPACITY, Demands, FS, VariantSurvey};
 use crate::workload::{self, DIR, Needs, Workload};
 
@@ -148,7 +150,13 @@ fn traits(sites: &[Site], demands: Demands, shared: bool) -> Traits {
         },
         parallel: sites.iter().any(|site| site.needs.lanes > 1),
         needs_inspection: demands.inspection || all.needs_inspection,
-        profile_kinds: super::rounds::Profiler::profile_kinds(),
+        profile_kinds: profile_kinds(),
         ..all
     }
+}
+
+/// The kinds of profile that this user may take on this machine.
+fn profile_kinds() -> Vec<ProfileKind> {
+    let all = [(ProfileKind::Stacks, Sampler::is_allowed()), (ProfileKind::Observers, observe::has_probes())];
+    all.into_iter().filter_map(|(profile_kind, is_allowed)| is_allowed.then_some(profile_kind)).collect()
 }

@@ -7,15 +7,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Printed;
 use super::keys::{CMD, LAUNCHER};
+use super::printed::{Printed, RANK_MARK};
 use crate::facts::ProcessView;
 use crate::plan::{Keys, Scope};
 use crate::setting::{self, ENV, PRELOAD};
 use crate::units::parse_cpus;
 use crate::workload::{Findings, TrialContext};
-
-pub const MARK: &str = "abperf-rank\t";
 
 const PROBE: &str = r#"(
 read -r node </proc/sys/kernel/hostname; read -r boot </proc/sys/kernel/random/boot_id
@@ -42,7 +40,7 @@ struct Rank<'a> {
 
 impl<'a> Rank<'a> {
     fn parse(line: &'a str) -> Option<Self> {
-        let fields: Vec<&str> = line.split_once(MARK)?.1.split('\t').collect();
+        let fields: Vec<&str> = line.split_once(RANK_MARK)?.1.split('\t').collect();
         let [node, boot, kernel, command_line, cpus, cgroups, code, mounted, ref variables @ ..] = fields[..] else {
             return None;
         };
@@ -89,7 +87,7 @@ impl Launcher {
     pub fn check(&self, printed: &mut Printed, found: &mut Findings) -> Result<()> {
         let said = format!("{}\n{}", printed.stderr, printed.stdout);
         for text in [&mut printed.stdout, &mut printed.stderr] {
-            *text = text.split_inclusive('\n').filter(|line| !line.contains(MARK)).collect();
+            *text = text.split_inclusive('\n').filter(|line| !line.contains(RANK_MARK)).collect();
         }
         let ranks: Vec<Rank> = said.lines().filter_map(Rank::parse).collect();
         ensure!(!ranks.is_empty(), "the launcher started no rank, or does not pass on what the ranks print");

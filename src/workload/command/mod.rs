@@ -5,6 +5,7 @@ mod exec;
 mod inspector;
 mod keys;
 mod launcher;
+mod printed;
 mod runs;
 mod shell;
 mod syntax;
@@ -12,8 +13,9 @@ mod tool;
 
 use anyhow::Result;
 
+pub(super) use self::printed::Printed;
 pub(super) use self::runs::Shell;
-pub(super) use self::shell::{Printed, RunUsage};
+pub(super) use self::shell::RunUsage;
 pub use self::syntax::check as check_syntax;
 
 use self::keys::{CMD, KEYS, LAUNCHER, TOOL};

@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 
 use super::background::{self, Leftovers};
 use super::inspector::Inspector;
-use super::shell::{Printed, RunUsage, ShellRun};
+use super::printed::Printed;
+use super::shell::{RunUsage, ShellRun};
 use crate::facts::Inspection;
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;

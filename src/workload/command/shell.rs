@@ -19,6 +19,7 @@ use nix::unistd::Pid;
 
 use super::exec::Exec;
 use super::inspector::Inspector;
+use super::printed::{Printed, RANK_MARK};
 
 const KEPT_BYTES: usize = 4096;
 /// At most this much of each output stream is kept for reading a tool's results.
@@ -34,13 +35,6 @@ pub struct RunUsage {
     /// The bytes that the command read from a device, and wrote to one.
     pub bytes_read: f64,
     pub bytes_written: f64,
-}
-
-#[derive(Clone)]
-pub struct Printed {
-    pub stdout: String,
-    pub stderr: String,
-    pub is_whole: bool,
 }
 
 /// One of the command's output streams. It is a pipe because programs such as grep skip their
@@ -79,7 +73,7 @@ impl OutputPipe {
 
     fn last_lines(&self) -> Option<String> {
         let text = String::from_utf8_lossy(&self.tail);
-        let own: String = text.split_inclusive('\n').filter(|line| !line.contains(super::launcher::MARK)).collect();
+        let own: String = text.split_inclusive('\n').filter(|line| !line.contains(RANK_MARK)).collect();
         crate::journal::shell::last_lines(own.as_bytes(), self.cut)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::Printed;
+use super::printed::Printed;
 use crate::import::{self, Run, ToolOutput};
 use crate::protocol::{Report, TOOL_FACT};
 use crate::record::Measured;

@@ -18,11 +18,10 @@ use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
+use super::role::{PROBE, ROLE};
 use crate::facts::Mount;
 use crate::journal::processes;
 
-pub const PROBE: &str = "probe";
-pub const START: &str = "confine";
 const LANDLOCK: &str = "landlock";
 const NOTHING: Option<&str> = None;
 
@@ -43,7 +42,7 @@ impl Means {
         // Each means is tried in a helper of its own, since a sandbox may kill a process for a system call that it does
         // not allow.
         let works = |means: &str| {
-            let mut helper = processes::helper(super::ROLE);
+            let mut helper = processes::helper(ROLE);
             let tried = helper.args([PROBE, means]).stdin(Stdio::null()).output();
             tried.map(|tried| tried.status.success()).context("cannot start a helper")
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::jobs::FioJob;
-use super::targets::TargetFile;
+use super::target::TargetFile;
 use crate::facts;
 
 /// Options whose value is a file that fio writes.

@@ -19,16 +19,14 @@ use nix::sched::{sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::ROLE;
 use super::jobs::{self, FioJob};
 use super::redirect::StandIn;
+use super::role::{CALL_HOOK, ROLE, SERVE_HOOKS};
 use crate::journal::processes;
 use crate::journal::shell::last_lines;
 use crate::memory_file;
 use crate::workload::TrialContext;
 
-pub const SERVE: &str = "hooks";
-pub const CALL: &str = "hook";
 pub const OPTIONS: [&str; 2] = ["exec_prerun", "exec_postrun"];
 /// Confined processes cannot open another's files in /proc, so fio inherits abperf's program and the server's pipe.
 const PROGRAM: u8 = 8;
@@ -67,7 +65,7 @@ impl JobHooks {
             let (command, output) = (anchored(&jobs::fill_keywords(text)), format!("{}.{moment}.txt", job.title()));
             self.hooks.push(Hook { command, output, is_before: option == OPTIONS[0] });
             // fio appends the redirection to that file. Here it applies to the `:`, which is never reached.
-            job.set(option, &format!("exec /proc/self/fd/{PROGRAM} {ROLE} {CALL} {} || :", self.hooks.len() - 1));
+            job.set(option, &format!("exec /proc/self/fd/{PROGRAM} {ROLE} {CALL_HOOK} {} || :", self.hooks.len() - 1));
         }
     }
 
@@ -79,7 +77,7 @@ impl JobHooks {
         let hooks = memory_file::create("abperf-fio", &postcard::to_stdvec(self)?)?;
         let mut command = processes::helper(ROLE);
         command
-            .args([SERVE, &memory_file::path_of(&hooks)])
+            .args([SERVE_HOOKS, &memory_file::path_of(&hooks)])
             .current_dir(context.dir)
             .envs(context.environment.iter().cloned());
         command.env("ABPERF_HOME", std::env::current_dir()?);

@@ -3,6 +3,7 @@
 mod confine;
 mod denial;
 mod extras;
+mod files;
 mod hooks;
 mod jobs;
 mod keys;
@@ -11,7 +12,8 @@ mod permission;
 mod proof;
 mod redirect;
 mod replay;
-mod targets;
+mod role;
+mod target;
 mod trial;
 
 use std::collections::{BTreeSet, HashMap};
@@ -21,12 +23,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 
+pub use self::role::ROLE;
+
 use self::confine::{Confinement, Means};
+use self::files::{JobFiles, read_jobs};
 use self::hooks::JobHooks;
 use self::jobs::{FioJob, ReportingGroup};
 use self::keys::{JOB, KEYS, OPTION};
 use self::permission::GivenUp;
-use self::targets::{JobFiles, TargetFile};
+use self::role::{CALL_HOOK, CONFINE, PROBE, SERVE_HOOKS};
+use self::target::TargetFile;
 use super::{Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
 use crate::plan::{Conflict, Declaration, Entry, Keys, Phase, Value};
@@ -35,36 +41,19 @@ use crate::setting::FS;
 use crate::units::Metric;
 use crate::workload::DIR;
 
-/// The hidden command that starts the helpers of a run of fio.
-pub const ROLE: &str = "__fio";
-
 pub struct Fio;
 
 /// Acts as the helper that `arguments` name.
 pub fn serve(arguments: &[OsString]) -> Result<()> {
     match arguments {
-        [task, means] if task == confine::PROBE => confine::probe(means),
-        [task, file, program @ ..] if task == confine::START => {
+        [task, means] if task == PROBE => confine::probe(means),
+        [task, file, program @ ..] if task == CONFINE => {
             postcard::from_bytes::<Confinement>(&std::fs::read(file)?)?.start(program)
         }
-        [task, file] if task == hooks::SERVE => postcard::from_bytes::<JobHooks>(&std::fs::read(file)?)?.serve(),
-        [task, hook] if task == hooks::CALL => hooks::call(hook),
+        [task, file] if task == SERVE_HOOKS => postcard::from_bytes::<JobHooks>(&std::fs::read(file)?)?.serve(),
+        [task, hook] if task == CALL_HOOK => hooks::call(hook),
         _ => bail!("{ROLE} is for abperf's own use"),
     }
-}
-
-fn dir(keys: &Keys) -> &Path {
-    Path::new(keys.text(DIR))
-}
-
-fn read(keys: &Keys) -> Result<Vec<(FioJob, JobFiles)>> {
-    // A new filesystem has no files yet.
-    let dir = Some(dir(keys)).filter(|_| !keys.has(FS));
-    let with_files = |job: FioJob| {
-        let files = JobFiles::of(&job, dir).with_context(|| format!("fio's job {}", job.name))?;
-        Ok((job, files))
-    };
-    jobs::read(keys)?.into_iter().map(with_files).collect()
 }
 
 /// The directory that a target is in. It is absent if that is `dir`, or if the target is a device.
@@ -108,7 +97,7 @@ impl Entry for Fio {
         if keys.has(DIR) {
             return;
         }
-        let jobs = read(keys).unwrap_or_default();
+        let jobs = read_jobs(keys).unwrap_or_default();
         let places: Option<Vec<&Path>> = jobs.iter().flat_map(|(_, files)| &files.data).map(place).collect();
         let is_named = |place: &&&Path| std::env::current_dir().is_ok_and(|here| here != **place);
         let first = places.iter().flatten().next().filter(is_named);
@@ -116,7 +105,7 @@ impl Entry for Fio {
             keys.set(DIR, Value::Path(place.display().to_string()));
             // A bare name may be a link into that place. The new `dir` is kept only if the job still finds the same
             // files.
-            if read(keys).is_ok_and(|moved| existing(&moved) == existing(&jobs)) {
+            if read_jobs(keys).is_ok_and(|moved| existing(&moved) == existing(&jobs)) {
                 return;
             }
         }
@@ -154,7 +143,7 @@ impl Entry for Fio {
 
 impl Workload for Fio {
     fn permit(&self, keys: &Keys, destroy: &[String]) -> Result<()> {
-        let (jobs, given_up) = (read(keys)?, GivenUp::new(destroy));
+        let (jobs, given_up) = (read_jobs(keys)?, GivenUp::new(destroy));
         let only_reads = jobs.iter().all(|(_, files)| !files.writes);
         for (job, files) in &jobs {
             let name = || format!("fio's job {}", job.name);
@@ -167,7 +156,7 @@ impl Workload for Fio {
     }
 
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
-        let jobs = read(keys)?;
+        let jobs = read_jobs(keys)?;
         let setting = keys.iter().map(|(key, _)| key).find(|key| *key == "fs" || key.starts_with("queue."));
         let (mut parents, mut sizes) = (BTreeSet::new(), HashMap::new());
         for (job, files) in &jobs {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::files::{JobFiles, Naming, REMOTE, split};
 use super::jobs::FioJob;
-use super::targets::{JobFiles, Naming, REMOTE, TargetFile};
+use super::target::TargetFile;
 use crate::facts::{self, Device};
 use crate::units::rough_size;
 
@@ -111,8 +112,7 @@ impl<'a> GivenUp<'a> {
             }
             if REMOTE.contains(&job.engine()) && self.has_engine(job) {
                 let named = ["filename", "libblkio_path"].into_iter().filter_map(|option| job.get(option));
-                paths
-                    .extend(named.flat_map(super::targets::split).map(PathBuf::from).filter(|path| path.is_absolute()));
+                paths.extend(named.flat_map(split).map(PathBuf::from).filter(|path| path.is_absolute()));
             }
             // These engines control their drivers by writing to devices that store nothing.
             let drivers: &[&str] = match job.engine() {

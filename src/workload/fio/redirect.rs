@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::files::{JobFiles, NO_FILES, Naming};
 use super::jobs::FioJob;
 use super::permission::GivenUp;
 use super::replay::Trace;
-use super::targets::{JobFiles, NO_FILES, Naming, TargetFile, is_plain};
-use crate::workload::TrialContext;
+use super::target::{TargetFile, is_plain};
+use crate::workload::{DIR, TrialContext};
 
 /// A line of an iolog holds a name of at most 256 bytes.
 const LONGEST_IN_LOG: usize = 250;
@@ -61,7 +62,7 @@ pub struct Redirector<'a> {
 
 impl<'a> Redirector<'a> {
     pub fn new(context: &'a TrialContext<'a>, given_up: &'a GivenUp<'a>) -> Self {
-        let dir = super::dir(context.keys).canonicalize().ok();
+        let dir = Path::new(context.keys.text(DIR)).canonicalize().ok();
         let (aliases, stand_ins, notes) = Default::default();
         Self { context, dir, given_up, aliases, copied_logs: 0, stand_ins, notes }
     }

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::confine::{self, Confinement, Means};
+use super::confine::{Confinement, Means};
 use super::denial::Denials;
+use super::files::{JobFiles, read_jobs};
 use super::hooks::{self, JobHooks};
 use super::jobs::{self, FioJob};
+use super::pace;
 use super::permission::GivenUp;
 use super::proof::Expected;
 use super::redirect::Redirector;
-use super::targets::JobFiles;
-use super::{ROLE, pace};
+use super::role::{CONFINE, ROLE};
 use crate::facts::Storage;
 use crate::journal::shell::last_lines;
 use crate::memory_file;
@@ -26,7 +27,7 @@ const FIO: &str = "fio --output-format=json --eta=never";
 const FAILED: &str = "abperf: fio exited with status ";
 
 pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
-    let (jobs, given_up) = (super::read(context.keys)?, GivenUp::new(context.destroy));
+    let (jobs, given_up) = (read_jobs(context.keys)?, GivenUp::new(context.destroy));
     let (mut redirector, mut hooks) = (Redirector::new(context, &given_up), JobHooks::default());
     let mut expected = expect(context, &jobs, &redirector)?;
     let mut redirected = arrange(&mut expected, context.inspect);
@@ -64,10 +65,9 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     std::fs::write(context.shared_file, jobs::write(&redirected))?;
 
     let text = format!(
-        "{}/proc/{}/exe {ROLE} {} {confinement_path} {FIO} {}/proc/self/fd/7 7<{} {} || printf '\\n{FAILED}%s\\n' $? >&2",
+        "{}/proc/{}/exe {ROLE} {CONFINE} {confinement_path} {FIO} {}/proc/self/fd/7 7<{} {} || printf '\\n{FAILED}%s\\n' $? >&2",
         if layouts.is_empty() { String::new() } else { format!("{FIO} {layout_path} >/dev/null && ") },
         std::process::id(),
-        confine::START,
         if is_read_only { "--readonly " } else { "" },
         context.shared_file.display(),
         server.as_ref().map(hooks::HookServer::redirections).unwrap_or_default(),
