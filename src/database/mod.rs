@@ -40,10 +40,10 @@ pub enum Argument {
 
 /// A statement that was prepared on one connection.
 #[derive(Clone, Copy, Debug)]
-pub struct Prepared(u32);
+pub struct StatementId(u32);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reply {
+pub struct QueryReply {
     pub rows: u64,
     pub changed: u64,
     /// Whether a transaction is open after it.
@@ -70,17 +70,17 @@ impl std::error::Error for Refusal {}
 
 pub trait Connection: Send {
     /// `example` has the types that the arguments will have, and the numbers that are farthest from zero.
-    fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<Prepared>;
+    fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<StatementId>;
 
     /// Drops every prepared statement.
     fn forget(&mut self) -> Result<()>;
 
-    fn send(&mut self, statement: Prepared, arguments: &[Argument]) -> Result<()>;
+    fn send(&mut self, statement: StatementId, arguments: &[Argument]) -> Result<()>;
 
     fn send_text(&mut self, sql: &str) -> Result<()>;
 
     /// Reads once, waiting if nothing has come, and returns the reply if that completes it.
-    fn receive(&mut self) -> Result<Option<Reply>>;
+    fn receive(&mut self) -> Result<Option<QueryReply>>;
 
     /// What becomes readable when there is something to receive. An embedded database has none.
     fn socket(&self) -> Option<BorrowedFd<'_>>;
@@ -90,7 +90,7 @@ pub trait Connection: Send {
         Ok(false)
     }
 
-    fn wait(&mut self) -> Result<Reply> {
+    fn wait(&mut self) -> Result<QueryReply> {
         loop {
             if let Some(reply) = self.receive()? {
                 return Ok(reply);

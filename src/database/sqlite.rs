@@ -7,24 +7,24 @@ use anyhow::{Context, Result, bail};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, Statement};
 
-use super::{Address, Argument, Connection, Endpoint, Prepared, Refusal, Reply};
+use super::{Address, Argument, Connection, Endpoint, QueryReply, Refusal, StatementId};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Sqlite {
     connection: rusqlite::Connection,
     statements: Vec<String>,
-    answer: Option<rusqlite::Result<Reply>>,
+    answer: Option<rusqlite::Result<QueryReply>>,
 }
 
-fn execute(statement: &mut Statement, arguments: &[Argument], is_text: bool) -> rusqlite::Result<Reply> {
+fn execute(statement: &mut Statement, arguments: &[Argument], is_text: bool) -> rusqlite::Result<QueryReply> {
     for (index, argument) in (1..).zip(arguments) {
         match argument {
             Argument::Number(number) => statement.raw_bind_parameter(index, number)?,
             Argument::Text(text) => statement.raw_bind_parameter(index, text)?,
         }
     }
-    let (columns, mut rows, mut reply) = (statement.column_count(), statement.raw_query(), Reply::default());
+    let (columns, mut rows, mut reply) = (statement.column_count(), statement.raw_query(), QueryReply::default());
     while let Some(row) = rows.next()? {
         reply.rows += 1;
         let cell = |column| match row.get_ref_unwrap(column) {
@@ -47,19 +47,19 @@ impl Sqlite {
         Ok(Self { connection, statements: Vec::new(), answer: None })
     }
 
-    fn counting(&self, run: impl FnOnce() -> rusqlite::Result<Reply>) -> rusqlite::Result<Reply> {
+    fn counting(&self, run: impl FnOnce() -> rusqlite::Result<QueryReply>) -> rusqlite::Result<QueryReply> {
         let before = self.connection.total_changes();
         let reply = run()?;
         let changed = self.connection.total_changes() - before;
-        Ok(Reply { changed, in_transaction: !self.connection.is_autocommit(), ..reply })
+        Ok(QueryReply { changed, in_transaction: !self.connection.is_autocommit(), ..reply })
     }
 }
 
 impl Connection for Sqlite {
-    fn prepare(&mut self, sql: &str, _example: &[Argument]) -> Result<Prepared> {
+    fn prepare(&mut self, sql: &str, _example: &[Argument]) -> Result<StatementId> {
         self.connection.prepare_cached(sql)?;
         self.statements.push(sql.into());
-        Ok(Prepared(self.statements.len() as u32 - 1))
+        Ok(StatementId(self.statements.len() as u32 - 1))
     }
 
     fn forget(&mut self) -> Result<()> {
@@ -68,7 +68,7 @@ impl Connection for Sqlite {
         Ok(())
     }
 
-    fn send(&mut self, statement: Prepared, arguments: &[Argument]) -> Result<()> {
+    fn send(&mut self, statement: StatementId, arguments: &[Argument]) -> Result<()> {
         let sql = &self.statements[statement.0 as usize];
         self.answer = Some(self.counting(|| execute(&mut *self.connection.prepare_cached(sql)?, arguments, false)));
         Ok(())
@@ -81,7 +81,7 @@ impl Connection for Sqlite {
         Ok(())
     }
 
-    fn receive(&mut self) -> Result<Option<Reply>> {
+    fn receive(&mut self) -> Result<Option<QueryReply>> {
         self.answer.take().context("nothing was sent")?.map(Some).map_err(|error| {
             let is_conflict =
                 matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked));

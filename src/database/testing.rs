@@ -9,21 +9,21 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::buffer::Buffer;
-use super::{Address, Connection, Dialect, Refusal, Reply};
+use super::{Address, Connection, Dialect, QueryReply, Refusal};
 
 /// What a parser made of some bytes.
 #[derive(Debug, PartialEq)]
 pub enum Parsed {
-    Complete(Reply),
+    Complete(QueryReply),
     Refused { message: String, is_conflict: bool },
     Failed(String),
     Incomplete,
 }
 
 /// A complete reply that changed nothing, outside a transaction.
-pub fn with_cells(cells: &[&[&str]]) -> Reply {
+pub fn with_cells(cells: &[&[&str]]) -> QueryReply {
     let cells: Vec<Vec<String>> = cells.iter().map(|row| row.iter().map(|cell| (*cell).into()).collect()).collect();
-    Reply { rows: cells.len() as u64, cells, ..Reply::default() }
+    QueryReply { rows: cells.len() as u64, cells, ..QueryReply::default() }
 }
 
 pub fn refused(message: &str, is_conflict: bool) -> Parsed {
@@ -35,7 +35,7 @@ pub fn refused(message: &str, is_conflict: bool) -> Parsed {
 pub fn deliver(
     mut bytes: &[u8],
     pieces: &[usize],
-    mut parse: impl FnMut(&mut Buffer) -> Result<Option<Reply>>,
+    mut parse: impl FnMut(&mut Buffer) -> Result<Option<QueryReply>>,
 ) -> Parsed {
     let most_space = 4 * bytes.len().max(2048);
     let mut input = Buffer::new();

@@ -19,7 +19,7 @@ use super::certificate::Certificate;
 
 /// The authorities that the user named.
 #[derive(Debug)]
-struct Named {
+struct NamedAuthorities {
     certificates: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
     checks_name: bool,
@@ -41,7 +41,7 @@ fn is_named(pattern: &str, host: &ServerName) -> bool {
     }
 }
 
-impl Named {
+impl NamedAuthorities {
     fn check_issuer(&self, der: &CertificateDer, between: &[CertificateDer], now: UnixTime) -> Result<(), Error> {
         let shown = parse(der)?;
         let is_itself_named = self.certificates.iter().any(|own| own == der);
@@ -71,7 +71,7 @@ impl Named {
     }
 }
 
-impl ServerCertVerifier for Named {
+impl ServerCertVerifier for NamedAuthorities {
     fn verify_server_cert(
         &self,
         der: &CertificateDer,
@@ -136,7 +136,7 @@ pub fn config(address: &Address) -> anyhow::Result<Arc<ClientConfig>> {
             .with_context(|| format!("cannot read the certificates in {}", file.display()))?;
         ensure!(!certificates.is_empty(), "there is no certificate in PEM form in {}", file.display());
         roots.add_parsable_certificates(certificates.iter().cloned());
-        let named = Named { certificates, roots, checks_name: address.checks_name, algorithms };
+        let named = NamedAuthorities { certificates, roots, checks_name: address.checks_name, algorithms };
         builder.dangerous().with_custom_certificate_verifier(Arc::new(named))
     } else {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);

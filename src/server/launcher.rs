@@ -15,7 +15,7 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 use nix::unistd::{self, User};
 
-pub struct Launcher {
+pub struct ServerLauncher {
     /// The working directory of every program.
     dir: PathBuf,
     /// Variables that the server gets, and its tools do not.
@@ -62,7 +62,7 @@ fn preload_dirs(environment: &[(String, String)]) -> impl Iterator<Item = PathBu
     libraries.filter_map(|library| Path::new(library).parent()).filter(|dir| dir.is_absolute()).map(Into::into)
 }
 
-impl Launcher {
+impl ServerLauncher {
     pub fn new(dir: &Path, environment: &[(String, String)], cleared_prefixes: &'static [&'static str]) -> Self {
         Self { dir: dir.into(), environment: environment.into(), cleared_prefixes, user: None, needed: Vec::new() }
     }

@@ -1,7 +1,7 @@
 //! The life of a server that abperf starts: its launch, readiness, processes, log and end.
 //!
 //! A server is any program that runs in the foreground until it is signalled. What is particular to one is in its
-//! [`Program`], and in the test of readiness that it is started with.
+//! [`ServerProgram`], and in the test of readiness that it is started with.
 
 mod launcher;
 mod log;
@@ -19,7 +19,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-pub use launcher::Launcher;
+pub use launcher::ServerLauncher;
 pub use processes::{CpuTime, ProcessTree};
 
 use crate::facts::{Inspection, ProcessView};
@@ -30,7 +30,7 @@ const READINESS_INTERVAL: Duration = Duration::from_millis(5);
 const TIME_TO_DIE: Duration = Duration::from_millis(200);
 
 /// What to run as a server, and how to treat it.
-pub struct Program {
+pub struct ServerProgram {
     pub path: PathBuf,
     pub arguments: Vec<String>,
     /// The signal that makes the server shut down cleanly.
@@ -41,7 +41,7 @@ pub struct Program {
 
 /// A running server. Unless it is stopped, the kernel kills it when the thread that started it ends.
 pub struct Server {
-    program: Program,
+    program: ServerProgram,
     child: Mutex<Child>,
     pid: i32,
     log: PathBuf,
@@ -53,8 +53,8 @@ impl Server {
     /// The wait has no limit of its own, since a recovery may be long. `progress` is called only while the server uses
     /// CPU, so the caller's watchdog ends one that has hung.
     pub fn start(
-        program: Program,
-        launcher: &Launcher,
+        program: ServerProgram,
+        launcher: &ServerLauncher,
         log: &Path,
         is_ready: &mut dyn FnMut() -> bool,
         progress: &mut dyn FnMut(),

@@ -15,13 +15,13 @@ const DEADLINE: Duration = Duration::from_secs(60);
 /// Ends a script. The server then waits for its signal without using CPU.
 const SERVE: &str = "trap 'kill $!; exit 0' USR1; sleep 60 & : >ready; wait";
 
-fn shell(script: &str) -> Program {
+fn shell(script: &str) -> ServerProgram {
     let arguments = vec!["-c".into(), script.into()];
-    Program { path: "/bin/sh".into(), arguments, stop_signal: Signal::SIGUSR1, grave_marks: &["[emerg]"] }
+    ServerProgram { path: "/bin/sh".into(), arguments, stop_signal: Signal::SIGUSR1, grave_marks: &["[emerg]"] }
 }
 
 /// Starts a script, which is ready once it has made the file `ready` in `dir`.
-fn start_with(launcher: &Launcher, dir: &Path, script: &str) -> Result<Server> {
+fn start_with(launcher: &ServerLauncher, dir: &Path, script: &str) -> Result<Server> {
     let began = Instant::now();
     let mut is_ready = || {
         assert!(began.elapsed() < DEADLINE);
@@ -31,7 +31,7 @@ fn start_with(launcher: &Launcher, dir: &Path, script: &str) -> Result<Server> {
 }
 
 fn start(dir: &TempDir, script: &str) -> Result<Server> {
-    start_with(&Launcher::new(dir.path(), &[], &[]), dir.path(), script)
+    start_with(&ServerLauncher::new(dir.path(), &[], &[]), dir.path(), script)
 }
 
 fn fetch(address: SocketAddr) -> std::io::Result<String> {
@@ -52,7 +52,7 @@ fn a_web_server_is_started_measured_pinned_and_stopped() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     // The web server is a child of the shell, and each request is served by a grandchild.
     let program = shell(&format!("trap 'kill $!; wait; exit 0' USR1; busybox httpd -f -p {address} & wait"));
-    let launcher = Launcher::new(dir.path(), &[], &[]);
+    let launcher = ServerLauncher::new(dir.path(), &[], &[]);
     let mut is_ready = || fetch(address).is_ok();
     let server = Server::start(program, &launcher, &dir.path().join("log"), &mut is_ready, &mut || {}).unwrap();
     let processes = server.processes();
@@ -99,7 +99,7 @@ fn the_time_of_a_grandchild_counts_while_it_runs_and_after_it_has_ended() {
 fn a_server_that_is_not_ready_makes_progress_only_while_it_works() {
     let dir = TempDir::new().unwrap();
     let script = format!("until test -e enough; do :; done; {SERVE}");
-    let launcher = Launcher::new(dir.path(), &[], &[]);
+    let launcher = ServerLauncher::new(dir.path(), &[], &[]);
     let began = Instant::now();
     let reports = std::cell::Cell::new(0);
     let last_report = std::cell::Cell::new(began);
@@ -133,8 +133,8 @@ fn a_server_that_dies_as_it_starts_is_explained_by_its_log() {
 #[test]
 fn a_program_that_is_missing_is_named() {
     let dir = TempDir::new().unwrap();
-    let program = Program { path: dir.path().join("absent"), ..shell("") };
-    let launcher = Launcher::new(dir.path(), &[], &[]);
+    let program = ServerProgram { path: dir.path().join("absent"), ..shell("") };
+    let launcher = ServerLauncher::new(dir.path(), &[], &[]);
     let error = Server::start(program, &launcher, &dir.path().join("log"), &mut || true, &mut || {}).err().unwrap();
     assert_eq!(error.to_string(), format!("cannot start {}/absent", dir.path().display()));
 }
@@ -153,7 +153,7 @@ fn a_server_that_does_not_end_cleanly_fails_to_stop() {
 #[test]
 fn only_the_server_gets_its_environment_and_no_program_gets_what_is_cleared() {
     let dir = TempDir::new().unwrap();
-    let launcher = Launcher::new(dir.path(), &[("WORKERS".into(), "4".into())], &["PAT"]);
+    let launcher = ServerLauncher::new(dir.path(), &[("WORKERS".into(), "4".into())], &["PAT"]);
     let server = start_with(&launcher, dir.path(), SERVE).unwrap();
     let view = server.inspect().unwrap().principals.remove(0);
     assert_eq!((view.variable("WORKERS"), view.variable("PATH")), (Some("4"), None));
@@ -172,7 +172,7 @@ fn nobody_reaches_what_the_server_needs_in_a_closed_home_and_nothing_else() {
     let dir = home.path().join("site");
     std::fs::create_dir(&dir).unwrap();
     File::create(home.path().join("diary")).unwrap();
-    let mut launcher = Launcher::new(&dir, &[], &[]);
+    let mut launcher = ServerLauncher::new(&dir, &[], &[]);
     launcher.drop_root(vec![dir.clone()]).unwrap();
     let server = start_with(&launcher, &dir, &format!("ls {} >seen; {SERVE}", home.path().display())).unwrap();
     assert_ne!(dir.join("seen").metadata().unwrap().uid(), 0);

@@ -17,7 +17,7 @@ use mysql_common::io::WriteMysqlExt;
 use self::channel::PacketChannel;
 use self::reply::MysqlParser;
 use super::stream::Stream;
-use super::{Address, Argument, Connection, Prepared, Reply};
+use super::{Address, Argument, Connection, QueryReply, StatementId};
 
 /// The error for a statement that cannot be prepared, such as BEGIN in MySQL.
 const UNPREPARABLE: &str = "error 1295";
@@ -49,7 +49,7 @@ impl Mysql {
 }
 
 impl Connection for Mysql {
-    fn prepare(&mut self, sql: &str, _example: &[Argument]) -> Result<Prepared> {
+    fn prepare(&mut self, sql: &str, _example: &[Argument]) -> Result<StatementId> {
         self.command(Command::COM_STMT_PREPARE, |output| output.extend(sql.as_bytes()))?;
         let statement = match self.channel.read() {
             Ok(packet) => {
@@ -63,7 +63,7 @@ impl Connection for Mysql {
             Err(error) => bail!("{error:#}"),
         };
         self.statements.push(statement);
-        Ok(Prepared(self.statements.len() as u32 - 1))
+        Ok(StatementId(self.statements.len() as u32 - 1))
     }
 
     fn forget(&mut self) -> Result<()> {
@@ -75,7 +75,7 @@ impl Connection for Mysql {
         Ok(())
     }
 
-    fn send(&mut self, statement: Prepared, arguments: &[Argument]) -> Result<()> {
+    fn send(&mut self, statement: StatementId, arguments: &[Argument]) -> Result<()> {
         let (id, has_types) = match &mut self.statements[statement.0 as usize] {
             Statement::Prepared(id, has_types) => (*id, std::mem::replace(has_types, true)),
             Statement::Text(sql) => {
@@ -113,7 +113,7 @@ impl Connection for Mysql {
         self.command(Command::COM_QUERY, |output| output.extend(sql.as_bytes()))
     }
 
-    fn receive(&mut self) -> Result<Option<Reply>> {
+    fn receive(&mut self) -> Result<Option<QueryReply>> {
         self.channel.stream.fill()?;
         self.parser.parse(&mut self.channel.stream.input)
     }

@@ -5,7 +5,7 @@ use mysql_common::constants::StatusFlags;
 use mysql_common::io::ReadMysqlExt;
 
 use crate::database::buffer::Buffer;
-use crate::database::{Refusal, Reply};
+use crate::database::{QueryReply, Refusal};
 
 pub const LARGEST_PACKET: usize = 0xFF_FFFF;
 pub const OK: u8 = 0;
@@ -83,23 +83,23 @@ pub struct MysqlParser {
     is_text: bool,
     next: NextPacket,
     columns: u64,
-    reply: Reply,
+    reply: QueryReply,
 }
 
 impl MysqlParser {
     pub fn new(caches_columns: bool) -> Self {
-        Self { caches_columns, is_text: false, next: NextPacket::Start, columns: 0, reply: Reply::default() }
+        Self { caches_columns, is_text: false, next: NextPacket::Start, columns: 0, reply: QueryReply::default() }
     }
 
     /// Gets ready for the reply to a new request.
     pub fn begin(&mut self, is_text: bool) {
         self.is_text = is_text;
         self.next = NextPacket::Start;
-        self.reply = Reply::default();
+        self.reply = QueryReply::default();
     }
 
     /// Takes whole packets from `input`, and returns the reply once its last packet is taken.
-    pub fn parse(&mut self, input: &mut Buffer) -> Result<Option<Reply>> {
+    pub fn parse(&mut self, input: &mut Buffer) -> Result<Option<QueryReply>> {
         while let Some((_, mut packet)) = take_packet(input) {
             ensure!(packet.len() < LARGEST_PACKET, "a row is longer than the limit of 16 MiB");
             let status = match (self.next, packet) {

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::recorded::*;
 use super::reply::{self, LARGEST_PACKET, MysqlParser};
 use crate::database::testing::{Parsed, damaged, deliver, noise, pieces, refused, replay, with_cells};
-use crate::database::{Argument, Dialect, Reply};
+use crate::database::{Argument, Dialect, QueryReply};
 
 const TEXT_REPLIES: &[&[&[u8]]] = &[INSERT, ROWS, NO_ROWS, CALL, BEGIN, NO_TABLE, LATE_ERROR, LOCK_TIMEOUT];
 const LOGINS: &[&[&[u8]]] = &[LOGIN, SWITCH_TO_ED25519, DENIED];
@@ -51,26 +51,26 @@ fn log_in(bytes: &[u8]) -> Result<(), String> {
 
 #[test]
 fn an_ok_packet_tells_the_rows_changed_and_whether_a_transaction_is_open() {
-    assert_eq!(text(INSERT), Parsed::Complete(Reply { changed: 3, ..Reply::default() }));
-    assert_eq!(text(BEGIN), Parsed::Complete(Reply { in_transaction: true, ..Reply::default() }));
+    assert_eq!(text(INSERT), Parsed::Complete(QueryReply { changed: 3, ..QueryReply::default() }));
+    assert_eq!(text(BEGIN), Parsed::Complete(QueryReply { in_transaction: true, ..QueryReply::default() }));
 }
 
 #[test]
 fn text_rows_are_kept_with_null_as_an_empty_text() {
     assert_eq!(text(ROWS), Parsed::Complete(with_cells(&[&["1", "one"], &["2", ""], &["3", ""]])));
-    assert_eq!(text(NO_ROWS), Parsed::Complete(Reply::default()));
+    assert_eq!(text(NO_ROWS), Parsed::Complete(QueryReply::default()));
 }
 
 #[test]
 fn the_results_of_a_procedure_are_one_reply() {
-    assert_eq!(text(CALL), Parsed::Complete(Reply { changed: 3, ..with_cells(&[&["1"], &["2"]]) }));
+    assert_eq!(text(CALL), Parsed::Complete(QueryReply { changed: 3, ..with_cells(&[&["1"], &["2"]]) }));
 }
 
 #[test]
 fn prepared_rows_are_counted_whether_or_not_their_columns_are_described() {
     for (packets, caches_columns) in [(EXECUTE_CACHED, true), (EXECUTE, false)] {
         let parsed = parse_in(&[usize::MAX], &packets.concat(), false, caches_columns);
-        assert_eq!(parsed, Parsed::Complete(Reply { rows: 2, ..Reply::default() }));
+        assert_eq!(parsed, Parsed::Complete(QueryReply { rows: 2, ..QueryReply::default() }));
     }
     assert_eq!(reply::prepared(&PREPARE[0][4..]).unwrap(), (1, PREPARE.len() as u32 - 1));
     assert!(reply::prepared(&PREPARE[0][4..12]).is_err());
@@ -106,7 +106,7 @@ fn a_packet_that_contradicts_itself_or_its_columns_is_an_error() {
 #[test]
 fn counts_of_changed_rows_cannot_overflow() {
     let most = packet(b"\0\xFE\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF\0\x08\0");
-    assert_eq!(text(&[&most, INSERT[0]]), Parsed::Complete(Reply { changed: u64::MAX, ..Reply::default() }));
+    assert_eq!(text(&[&most, INSERT[0]]), Parsed::Complete(QueryReply { changed: u64::MAX, ..QueryReply::default() }));
 }
 
 #[test]

@@ -17,7 +17,7 @@ use postgres_protocol::message::{backend, frontend};
 
 use self::reply::{PostgresParser, ReplyState};
 use super::stream::Stream;
-use super::{Address, Argument, Connection, Prepared, Reply};
+use super::{Address, Argument, Connection, QueryReply, StatementId};
 
 const INT8: u32 = 20;
 const INT4: u32 = 23;
@@ -113,14 +113,14 @@ impl Postgres {
         }
     }
 
-    fn parse(&mut self, sql: &str, types: Vec<u32>) -> Result<Prepared> {
+    fn parse(&mut self, sql: &str, types: Vec<u32>) -> Result<StatementId> {
         let name = format!("s{}", self.statements.len());
         frontend::parse(&name, sql, types.iter().copied(), &mut self.output)?;
         frontend::sync(&mut self.output);
         self.flush()?;
         self.wait()?;
         self.statements.push((name, types));
-        Ok(Prepared(self.statements.len() as u32 - 1))
+        Ok(StatementId(self.statements.len() as u32 - 1))
     }
 
     fn refuse_copy(&mut self) -> Result<()> {
@@ -140,7 +140,7 @@ impl Postgres {
 }
 
 impl Connection for Postgres {
-    fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<Prepared> {
+    fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<StatementId> {
         // A number has the type that it would have if it were written out, so the same function is called.
         let kind = |argument: &Argument| match argument {
             Argument::Number(number) if i32::try_from(*number).is_ok() => INT4,
@@ -163,7 +163,7 @@ impl Connection for Postgres {
         Ok(())
     }
 
-    fn send(&mut self, statement: Prepared, arguments: &[Argument]) -> Result<()> {
+    fn send(&mut self, statement: StatementId, arguments: &[Argument]) -> Result<()> {
         let (name, types) = &self.statements[statement.0 as usize];
         let formats = types.iter().map(|kind| (*kind != UNSPECIFIED).into());
         let write = |(argument, kind): (&Argument, &u32), output: &mut BytesMut| {
@@ -189,7 +189,7 @@ impl Connection for Postgres {
         self.flush()
     }
 
-    fn receive(&mut self) -> Result<Option<Reply>> {
+    fn receive(&mut self) -> Result<Option<QueryReply>> {
         self.stream.fill().map_err(|error| self.parser.explain_loss(error))?;
         loop {
             match self.parser.parse(&mut self.stream.input)? {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::database::buffer::Buffer;
-use crate::database::{Refusal, Reply};
+use crate::database::{QueryReply, Refusal};
 
 /// The errors for a failure to serialise, a deadlock, a lock wait that timed out, and a key that another transaction
 /// has just put back.
@@ -54,14 +54,14 @@ pub enum ReplyState {
     Incomplete,
     /// The server waits for the rows of a `COPY`, and the reply goes on once it is answered.
     WantsRows,
-    Complete(Reply),
+    Complete(QueryReply),
 }
 
 #[derive(Default)]
 pub struct PostgresParser {
     /// Whether the request was sent as text, and so its rows are kept.
     pub is_text: bool,
-    reply: Reply,
+    reply: QueryReply,
     /// An error is held back until the server is ready for the next request.
     refusal: Option<Refusal>,
 }
@@ -86,7 +86,7 @@ impl PostgresParser {
                         b"T" | b"E" => true,
                         _ => bail!(MALFORMED),
                     };
-                    let reply = Reply { in_transaction, ..std::mem::take(&mut self.reply) };
+                    let reply = QueryReply { in_transaction, ..std::mem::take(&mut self.reply) };
                     return self.refusal.take().map_or(Ok(ReplyState::Complete(reply)), |refusal| Err(refusal.into()));
                 }
                 _ => {}

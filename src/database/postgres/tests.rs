@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::recorded::*;
 use super::reply::{PostgresParser, ReplyState};
 use crate::database::testing::{Parsed, damaged, deliver, noise, pieces, refused, replay, with_cells};
-use crate::database::{Dialect, Refusal, Reply};
+use crate::database::{Dialect, QueryReply, Refusal};
 
 const REPLIES: &[&[&[u8]]] =
     &[INSERT, ROWS, SEVERAL, NOTICE, EMPTY, PARSE, EXECUTE, NO_TABLE, LATE_ERROR, LOCKED, COPY];
@@ -37,7 +37,7 @@ fn log_in(bytes: &[u8]) -> Result<(), String> {
 
 #[test]
 fn a_commands_tag_tells_the_rows_changed() {
-    assert_eq!(text(INSERT), Parsed::Complete(Reply { changed: 3, ..Reply::default() }));
+    assert_eq!(text(INSERT), Parsed::Complete(QueryReply { changed: 3, ..QueryReply::default() }));
 }
 
 #[test]
@@ -47,20 +47,23 @@ fn text_rows_are_kept_with_null_as_an_empty_text() {
 
 #[test]
 fn the_results_of_several_statements_are_one_reply() {
-    assert_eq!(text(SEVERAL), Parsed::Complete(Reply { changed: 4, in_transaction: true, ..with_cells(&[&["1"]]) }));
+    assert_eq!(
+        text(SEVERAL),
+        Parsed::Complete(QueryReply { changed: 4, in_transaction: true, ..with_cells(&[&["1"]]) })
+    );
 }
 
 #[test]
 fn notices_and_acknowledgements_are_passed_over() {
     for messages in [NOTICE, EMPTY, PARSE] {
-        assert_eq!(text(messages), Parsed::Complete(Reply::default()));
+        assert_eq!(text(messages), Parsed::Complete(QueryReply::default()));
     }
 }
 
 #[test]
 fn prepared_rows_are_counted_and_not_kept() {
     let parsed = parse_in(&[usize::MAX], &EXECUTE.concat(), false);
-    assert_eq!(parsed, Parsed::Complete(Reply { rows: 2, ..Reply::default() }));
+    assert_eq!(parsed, Parsed::Complete(QueryReply { rows: 2, ..QueryReply::default() }));
 }
 
 #[test]
@@ -111,7 +114,10 @@ fn a_message_that_contradicts_itself_is_an_error() {
 #[test]
 fn counts_of_changed_rows_cannot_overflow() {
     let most = message(b'C', format!("UPDATE {}\0", u64::MAX).as_bytes());
-    assert_eq!(text(&[&most, &INSERT.concat()]), Parsed::Complete(Reply { changed: u64::MAX, ..Reply::default() }));
+    assert_eq!(
+        text(&[&most, &INSERT.concat()]),
+        Parsed::Complete(QueryReply { changed: u64::MAX, ..QueryReply::default() })
+    );
 }
 
 #[test]

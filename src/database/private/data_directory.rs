@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::journal::shell;
-use crate::server::Launcher;
+use crate::server::ServerLauncher;
 
 const NAME: &str = "data";
 const COPY_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -17,7 +17,7 @@ const CLEARED_VARIABLES: &[&str] = &["PG", "MYSQL_", "MARIADB_", "TMPDIR"];
 
 pub struct DataDirectory {
     pub(super) path: PathBuf,
-    pub(super) launcher: Launcher,
+    pub(super) launcher: ServerLauncher,
 }
 
 fn is_scratch(dir: &Path) -> bool {
@@ -30,7 +30,7 @@ impl DataDirectory {
     pub fn create(parent: &Path, also_needed: Vec<PathBuf>, environment: &[(String, String)]) -> Result<Self> {
         let path = parent.join(NAME);
         DirBuilder::new().mode(0o700).create(&path)?;
-        let mut launcher = Launcher::new(&path, environment, CLEARED_VARIABLES);
+        let mut launcher = ServerLauncher::new(&path, environment, CLEARED_VARIABLES);
         // The database servers refuse to run as root.
         if nix::unistd::geteuid().is_root() {
             launcher.drop_root([vec![parent.to_owned()], also_needed].concat())?;

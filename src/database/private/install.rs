@@ -10,7 +10,7 @@ use super::DataDirectory;
 use crate::database::Dialect;
 use crate::facts;
 use crate::journal::shell;
-use crate::server::Program;
+use crate::server::ServerProgram;
 use crate::units::parse_size;
 
 const INITIALISE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -194,8 +194,8 @@ impl Install {
         shell::run(&self.initialiser.display().to_string(), &mut command, INITIALISE_TIMEOUT).map(drop)
     }
 
-    pub(super) fn program(&self, data: &Path, options: &[(String, String)]) -> Program {
-        Program {
+    pub(super) fn program(&self, data: &Path, options: &[(String, String)]) -> ServerProgram {
+        ServerProgram {
             path: self.server.clone(),
             arguments: self.arguments(data, options),
             // After SIGTERM, PostgreSQL would wait for its clients to leave.

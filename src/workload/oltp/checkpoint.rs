@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::keys::SCHEMA;
-use super::table::Table;
+use super::table::SysbenchTable;
 use crate::database::{Connection, Dialect, Refusal};
 
 const LONGEST_COMPACTION: Duration = Duration::from_secs(240);
@@ -66,7 +66,7 @@ fn flush_rocksdb(connection: &mut dyn Connection) -> Result<()> {
     Ok(())
 }
 
-pub fn run(table: &Table, connection: &mut dyn Connection) -> Result<()> {
+pub fn run(table: &SysbenchTable, connection: &mut dyn Connection) -> Result<()> {
     match table.dialect {
         Dialect::Postgres => return run_all(connection, &["CHECKPOINT"]),
         Dialect::Sqlite => return run_all(connection, &["PRAGMA wal_checkpoint(TRUNCATE)"]),

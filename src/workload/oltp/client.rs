@@ -5,15 +5,15 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::keys::CLIENTS;
-use super::script::{Action, Script};
-use crate::database::{Argument, Connection, Dialect, Prepared, Refusal};
+use super::script::{Script, StepEffect};
+use crate::database::{Argument, Connection, Dialect, Refusal, StatementId};
 
 /// An event that loses this often is not meeting conflicts: its rows are not there.
 const MOST_TRIES: u32 = 200;
 
 /// What a lane's events have come to, warm-up included.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Counts {
+pub struct EventCounts {
     pub events: u64,
     pub retries: u64,
     pub bytes_changed: u64,
@@ -21,7 +21,7 @@ pub struct Counts {
     pub rows: Vec<u64>,
 }
 
-impl Counts {
+impl EventCounts {
     /// Returns them, and starts again from nothing.
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self { rows: vec![0; self.rows.len()], ..Self::default() })
@@ -37,24 +37,24 @@ impl Counts {
 }
 
 /// What all the clients of a lane share.
-pub struct Work<'a> {
+pub struct LaneWork<'a> {
     pub script: &'a Script,
     /// Whether other clients may take a row away for a moment.
     pub has_rivals: bool,
-    pub counts: Counts,
+    pub counts: EventCounts,
     pub arguments: Vec<Argument>,
 }
 
-impl<'a> Work<'a> {
+impl<'a> LaneWork<'a> {
     pub fn new(script: &'a Script, keys: &crate::plan::Keys) -> Self {
-        let counts = Counts { rows: vec![0; script.steps.len()], ..Counts::default() };
+        let counts = EventCounts { rows: vec![0; script.steps.len()], ..EventCounts::default() };
         Self { script, has_rivals: keys.number(CLIENTS) > 1, counts, arguments: Vec::new() }
     }
 }
 
 pub struct Client {
     pub connection: Box<dyn Connection>,
-    statements: Vec<Prepared>,
+    statements: Vec<StatementId>,
     /// When the event in hand began, or should have, on the machine's clock.
     pub began: u64,
     seed: u64,
@@ -100,30 +100,30 @@ impl Client {
         })
     }
 
-    pub fn start(&mut self, work: &mut Work, seed: u64, began: u64) -> Result<()> {
+    pub fn start(&mut self, work: &mut LaneWork, seed: u64, began: u64) -> Result<()> {
         (self.seed, self.began, self.tries) = (seed, began, 0);
         self.try_again(work)
     }
 
     /// A retry draws the same arguments, so that the events that conflict are not the ones left out.
-    fn try_again(&mut self, work: &mut Work) -> Result<()> {
+    fn try_again(&mut self, work: &mut LaneWork) -> Result<()> {
         (self.rng, self.bytes_changed) = (SmallRng::seed_from_u64(self.seed), 0);
         self.send(work, 0)
     }
 
-    fn send(&mut self, work: &mut Work, index: usize) -> Result<()> {
+    fn send(&mut self, work: &mut LaneWork, index: usize) -> Result<()> {
         let step = &work.script.steps[index];
         work.script.draw(step, &mut self.rng, &mut self.id, &mut work.arguments);
         self.connection.send(self.statements[index], &work.arguments)?;
         (self.step, self.expected) = (Some(index), work.script.expected(step, &work.arguments));
-        if self.reads_dirty && work.has_rivals && step.action == Action::Read {
+        if self.reads_dirty && work.has_rivals && step.effect == StepEffect::Read {
             self.expected.0 = 0;
         }
         Ok(())
     }
 
     /// Takes in what the server has sent, and says whether that finished the event.
-    pub fn advance(&mut self, work: &mut Work) -> Result<bool> {
+    pub fn advance(&mut self, work: &mut LaneWork) -> Result<bool> {
         let received = self.connection.receive();
         let Some(index) = self.step else {
             return received?.map_or(Ok(()), |_| self.try_again(work)).map(|()| false);
@@ -144,7 +144,7 @@ impl Client {
                     return self.go_on(work, index, rows);
                 }
                 // Under READ COMMITTED, a row that was deleted and put back is missed by a writer that waited for it.
-                let is_change = matches!(step.action, Action::Change { .. });
+                let is_change = matches!(step.effect, StepEffect::Change { .. });
                 let is_conflict = work.has_rivals && is_change && rows < least && work.script.steps.len() > 1;
                 let message =
                     format!("it {} {rows} rows, and not {most}", if is_change { "changed" } else { "returned" });
@@ -161,9 +161,9 @@ impl Client {
         self.connection.send_text("ROLLBACK").map(|()| false)
     }
 
-    fn go_on(&mut self, work: &mut Work, index: usize, rows: u64) -> Result<bool> {
+    fn go_on(&mut self, work: &mut LaneWork, index: usize, rows: u64) -> Result<bool> {
         work.counts.rows[index] += rows;
-        if let Action::Change { bytes } = work.script.steps[index].action {
+        if let StepEffect::Change { bytes } = work.script.steps[index].effect {
             self.bytes_changed += bytes * rows;
         }
         if index + 1 < work.script.steps.len() {

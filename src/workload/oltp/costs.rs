@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::checkpoint;
-use super::client::Counts;
+use super::client::EventCounts;
 use super::instance::Instance;
 use super::keys::{DRIVERS, ROWS, SCHEMA, SQL};
 use super::table::ROW_BYTES;
@@ -17,7 +17,7 @@ use crate::units::Metric;
 
 /// The counters at one moment.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct CostReading {
     at: Instant,
     server: CpuTime,
     client: CpuTime,
@@ -40,8 +40,8 @@ impl Costs<'_> {
         self.instance.server().map(Server::processes).or(own)
     }
 
-    pub fn read(&self, counts: &Counts) -> Reading {
-        Reading {
+    pub fn read(&self, counts: &EventCounts) -> CostReading {
+        CostReading {
             server: self.server().map(ProcessTree::cpu_time).unwrap_or_default(),
             client: CpuTime::of(std::process::id() as i32),
             own: self.server().filter(|_| self.storage.device.is_some()).and_then(ProcessTree::device_bytes),
@@ -54,8 +54,8 @@ impl Costs<'_> {
     /// Over the measured part of a test. `per_event` queries make an event; `is_alone` unless it took turns.
     pub fn while_running(
         &self,
-        start: Reading,
-        end: Reading,
+        start: CostReading,
+        end: CostReading,
         per_event: u64,
         what: &str,
         is_alone: bool,
@@ -96,8 +96,8 @@ impl Costs<'_> {
     /// of its writing off.
     pub fn after_writing(
         &self,
-        start: Reading,
-        counts: &Counts,
+        start: CostReading,
+        counts: &EventCounts,
         connection: &mut dyn Connection,
     ) -> Result<Vec<(Metric, f64)>> {
         if self.instance.is_shared() {

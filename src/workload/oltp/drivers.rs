@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use super::client::{Client, Counts, Work};
-use super::driver::{Driver, Pace};
+use super::client::{Client, EventCounts, LaneWork};
+use super::generator::{LoadGenerator, Pace};
 use super::keys::{CLIENTS, DRIVERS};
 use super::script::Script;
 use super::suite;
@@ -23,7 +23,7 @@ use crate::{facts, remote};
 pub const ROLE: &str = "__driver";
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum DriverOrder {
     /// Asks for the address that this side's connection comes from.
     Peer,
     Connect {
@@ -45,15 +45,15 @@ pub enum Order {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Answer {
+pub struct DriverAnswer {
     peer: Option<IpAddr>,
     pub operations: u64,
     pub latencies: Vec<(String, Latency)>,
-    pub counts: Counts,
+    pub counts: EventCounts,
     pub paces: Vec<Pace>,
 }
 
-pub struct Remote {
+pub struct DriverHost {
     host: String,
     ssh: Child,
     input: remote::Input,
@@ -62,7 +62,7 @@ pub struct Remote {
     peer: Option<IpAddr>,
 }
 
-impl Remote {
+impl DriverHost {
     /// Shares the clients out among the machines.
     pub fn start_all(keys: &Keys) -> Result<Vec<Self>> {
         let (hosts, clients) = (Vec::from_iter(remote::hosts(keys.text(DRIVERS))), keys.number(CLIENTS) as usize);
@@ -74,15 +74,15 @@ impl Remote {
             }
             let clients = (index..clients).step_by(hosts.len()).count();
             let mut remote = Self { host: (*host).into(), ssh, input, output, clients, peer: None };
-            remote.peer = remote.ask(&Order::Peer)?.peer;
+            remote.peer = remote.ask(&DriverOrder::Peer)?.peer;
             Ok(remote)
         };
         hosts.iter().enumerate().take(clients).map(start).collect()
     }
 
-    pub fn ask(&mut self, order: &Order) -> Result<Answer> {
+    pub fn ask(&mut self, order: &DriverOrder) -> Result<DriverAnswer> {
         let answer = protocol::send(&mut self.input, order)
-            .and_then(|()| protocol::receive::<Result<Answer, String>>(&mut self.output));
+            .and_then(|()| protocol::receive::<Result<DriverAnswer, String>>(&mut self.output));
         answer
             .with_context(|| format!("the connection to {} was lost", self.host))?
             .map_err(|why| anyhow!("on {}: {why}", self.host))
@@ -93,39 +93,41 @@ impl Remote {
     }
 }
 
-impl Drop for Remote {
+impl Drop for DriverHost {
     fn drop(&mut self) {
         let _ = self.ssh.kill().and_then(|()| self.ssh.wait());
     }
 }
 
-impl Lane for Driver<'_> {
+impl Lane for LoadGenerator<'_> {
     fn kinds(&self) -> &'static [&'static str] {
         &["event"]
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        Driver::run(self, meter)
+        LoadGenerator::run(self, meter)
     }
 }
 
 /// Runs every thread's turn, and merges what they measured.
-fn turn(drivers: &mut [Driver], clock: Clock, time: Duration, is_measured: bool) -> Result<Answer> {
+fn turn(generators: &mut [LoadGenerator], clock: Clock, time: Duration, is_measured: bool) -> Result<DriverAnswer> {
     let (start, (head, limit)) =
         (clock.now(), if is_measured { (Duration::ZERO, time) } else { (time, Duration::ZERO) });
-    let work = |driver: &mut Driver| {
-        let mut meter = Meter::new(clock, driver.kinds());
-        let stretch = meter.turn(driver, start, head, Limit::Time(limit))?;
+    let work = |generator: &mut LoadGenerator| {
+        let mut meter = Meter::new(clock, generator.kinds());
+        let stretch = meter.turn(generator, start, head, Limit::Time(limit))?;
         anyhow::Ok((
             stretch.operations + stretch.dropped,
             meter.into_latencies(),
-            driver.work.counts.take(),
-            driver.pace,
+            generator.work.counts.take(),
+            generator.pace,
         ))
     };
     std::thread::scope(|scope| {
-        let (threads, mut answer) =
-            (Vec::from_iter(drivers.iter_mut().map(|driver| scope.spawn(|| work(driver)))), Answer::default());
+        let (threads, mut answer) = (
+            Vec::from_iter(generators.iter_mut().map(|generator| scope.spawn(|| work(generator)))),
+            DriverAnswer::default(),
+        );
         for thread in threads {
             let (operations, latencies, counts, pace) = thread.join().map_err(|_| anyhow!("a thread crashed"))??;
             answer.operations += operations;
@@ -137,7 +139,7 @@ fn turn(drivers: &mut [Driver], clock: Clock, time: Duration, is_measured: bool)
     })
 }
 
-fn reply(answer: Result<Answer>) -> Result<()> {
+fn reply(answer: Result<DriverAnswer>) -> Result<()> {
     let mut output = io::stdout();
     Ok(protocol::send(&mut output, &answer.map_err(|error| format!("{error:#}"))).and_then(|()| output.flush())?)
 }
@@ -152,19 +154,21 @@ fn serve_test(
 ) -> Result<()> {
     let (clients, dialect, clock) = (spare.len(), super::instance::dialect(keys)?, Clock::calibrate());
     let threads = clients.min(facts::allowed_cpus(0)?.len());
-    let driver = |index: usize| {
+    let generator = |index: usize| {
         let share = (index..clients).step_by(threads).count();
         let own =
             spare.drain(..share).map(|connection| Client::new(connection, script, dialect)).collect::<Result<_>>()?;
         let rate = rate.map(|rate| rate * share as f64 / clients as f64);
-        Driver::new(own, Work::new(script, keys), rate, seed.wrapping_add((index as u64) << 8))
+        LoadGenerator::new(own, LaneWork::new(script, keys), rate, seed.wrapping_add((index as u64) << 8))
     };
-    let mut drivers = (0..threads).map(driver).collect::<Result<Vec<_>>>()?;
-    reply(Ok(Answer::default()))?;
-    while let Order::Turn { time, is_measured } = protocol::receive(input)? {
-        reply(turn(&mut drivers, clock, time, is_measured))?;
+    let mut generators = (0..threads).map(generator).collect::<Result<Vec<_>>>()?;
+    reply(Ok(DriverAnswer::default()))?;
+    while let DriverOrder::Turn { time, is_measured } = protocol::receive(input)? {
+        reply(turn(&mut generators, clock, time, is_measured))?;
     }
-    spare.extend(drivers.iter_mut().flat_map(|driver| driver.clients.drain(..)).map(|client| client.connection));
+    spare.extend(
+        generators.iter_mut().flat_map(|generator| generator.clients.drain(..)).map(|client| client.connection),
+    );
     Ok(())
 }
 
@@ -174,14 +178,14 @@ pub fn serve() -> Result<()> {
     while let Ok(order) = protocol::receive(&mut input) {
         let obey = || {
             match order {
-                Order::Connect { keys, url, greeting, clients } => {
+                DriverOrder::Connect { keys, url, greeting, clients } => {
                     facts::allow_open_files(clients as u64 + 1024)?;
                     let address = Address::parse(&url)?;
                     spare =
                         (0..clients).map(|_| super::session::connect(&address, &greeting)).collect::<Result<_>>()?;
                     own = keys;
                 }
-                Order::Begin { phase, rate, seed } => {
+                DriverOrder::Begin { phase, rate, seed } => {
                     let test = suite::tests(&own)
                         .into_iter()
                         .find(|test| test.phase() == phase)
@@ -191,7 +195,7 @@ pub fn serve() -> Result<()> {
                 _ => {}
             }
             let peer = std::env::var("SSH_CONNECTION").ok().and_then(|text| text.split(' ').next()?.parse().ok());
-            Ok(Answer { peer, ..Answer::default() })
+            Ok(DriverAnswer { peer, ..DriverAnswer::default() })
         };
         reply(obey())?;
     }

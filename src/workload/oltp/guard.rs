@@ -62,13 +62,17 @@ impl Guard {
     }
 
     /// Puts a watch on the connection `user`, from `admin`. No table is hidden at first.
-    pub fn watch<'a>(&'a self, admin: &'a mut dyn Connection, user: &'a mut dyn Connection) -> Result<Watch<'a>> {
+    pub fn watch<'a>(
+        &'a self,
+        admin: &'a mut dyn Connection,
+        user: &'a mut dyn Connection,
+    ) -> Result<GuardedConnection<'a>> {
         let hiding = session::hiding(&self.schema);
         admin.query(&format!(
             "DROP SCHEMA IF EXISTS {hiding} CASCADE; CREATE SCHEMA {hiding}; CREATE TABLE {hiding}.{hiding} (id int)"
         ))?;
         let backend = user.value("SELECT pg_backend_pid()")?.context("the server names no process")?;
-        Ok(Watch { guard: self, admin, user, backend })
+        Ok(GuardedConnection { guard: self, admin, user, backend })
     }
 
     /// Says what to do, if the server found no table because its name was hidden or off the path.
@@ -86,7 +90,7 @@ impl Guard {
     }
 }
 
-pub struct Watch<'a> {
+pub struct GuardedConnection<'a> {
     guard: &'a Guard,
     admin: &'a mut dyn Connection,
     user: &'a mut dyn Connection,
@@ -94,7 +98,7 @@ pub struct Watch<'a> {
     backend: String,
 }
 
-impl Watch<'_> {
+impl GuardedConnection<'_> {
     /// The bodies of the routines in abperf's schema.
     fn own_routines(&mut self) -> Result<String> {
         let query = format!("SELECT {BODY} FROM pg_proc WHERE pronamespace = '{}'::regnamespace", self.guard.schema);

@@ -12,7 +12,7 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use super::guard::Guard;
 use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL};
 use super::session::{self, Greeting};
-use super::table::Table;
+use super::table::SysbenchTable;
 use super::{checkpoint, existing, sql, suite, variables};
 use crate::database::{Address, Connection, DataDirectory, Dialect, Install, Network, PrivateServer};
 use crate::facts;
@@ -89,7 +89,7 @@ impl Instance {
         listen: Option<IpAddr>,
         progress: &mut dyn FnMut(),
     ) -> Result<Self> {
-        let (table, is_new) = (Table { keys, dialect: dialect(keys)? }, dir == template);
+        let (table, is_new) = (SysbenchTable { keys, dialect: dialect(keys)? }, dir == template);
         let (mut options, mut url) = (variables::options(&table, is_new), keys.text(URL).to_owned());
         let (mut private, mut schema, mut common, mut guard) = Default::default();
         let address = if let Some(install) = install(keys)? {
@@ -138,8 +138,8 @@ impl Instance {
         Ok(Self { keys: keys.clone(), dir: dir.into(), private, address, schema, common, guard, url })
     }
 
-    pub fn table(&self) -> Table<'_> {
-        Table { keys: &self.keys, dialect: self.address.dialect }
+    pub fn table(&self) -> SysbenchTable<'_> {
+        SysbenchTable { keys: &self.keys, dialect: self.address.dialect }
     }
 
     /// The server, if abperf started one.

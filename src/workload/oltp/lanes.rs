@@ -5,52 +5,54 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::driver::Driver;
-use super::drivers::{Order, Remote};
+use super::drivers::{DriverHost, DriverOrder};
+use super::generator::LoadGenerator;
 use super::keys::ROWS;
 use super::table::ROW_BYTES;
-use super::trial::Trial;
+use super::trial::OltpTrial;
 use crate::workload::{Lane, Meter};
 
-pub struct Tester<'a> {
-    pub trial: &'a Trial,
-    pub driver: Driver<'a>,
+pub struct LocalLane<'a> {
+    pub trial: &'a OltpTrial,
+    pub generator: LoadGenerator<'a>,
 }
 
-impl Lane for Tester<'_> {
+impl Lane for LocalLane<'_> {
     fn kinds(&self) -> &'static [&'static str] {
         &["event"]
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        self.driver.run(meter).map_err(|error| self.trial.instance.explain(error))?;
+        self.generator.run(meter).map_err(|error| self.trial.instance.explain(error))?;
         let mut state = self.trial.state();
-        state.counts.add(&self.driver.work.counts.take());
-        state.paces.extend(meter.limit().map(|_| self.driver.pace));
+        state.counts.add(&self.generator.work.counts.take());
+        state.paces.extend(meter.limit().map(|_| self.generator.pace));
         Ok(())
     }
 }
 
-impl Drop for Tester<'_> {
+impl Drop for LocalLane<'_> {
     fn drop(&mut self) {
-        self.trial.state().spare.extend(self.driver.clients.drain(..).map(|client| client.connection));
+        self.trial.state().spare.extend(self.generator.clients.drain(..).map(|client| client.connection));
     }
 }
 
 /// The clients on one other machine.
-pub struct Relay<'a> {
-    pub trial: &'a Trial,
-    pub remote: MutexGuard<'a, Remote>,
+pub struct RemoteLane<'a> {
+    pub trial: &'a OltpTrial,
+    pub remote: MutexGuard<'a, DriverHost>,
 }
 
-impl Lane for Relay<'_> {
+impl Lane for RemoteLane<'_> {
     fn kinds(&self) -> &'static [&'static str] {
         &["event"]
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        let turn =
-            Order::Turn { time: meter.time_left().max(Duration::from_micros(1)), is_measured: meter.limit().is_some() };
+        let turn = DriverOrder::Turn {
+            time: meter.time_left().max(Duration::from_micros(1)),
+            is_measured: meter.limit().is_some(),
+        };
         let answer = self.remote.ask(&turn).map_err(|error| self.trial.instance.explain(error))?;
         meter.skip();
         meter.absorb(answer.operations, &answer.latencies);
@@ -61,16 +63,16 @@ impl Lane for Relay<'_> {
     }
 }
 
-impl Drop for Relay<'_> {
+impl Drop for RemoteLane<'_> {
     fn drop(&mut self) {
-        let _ = self.remote.ask(&Order::End);
+        let _ = self.remote.ask(&DriverOrder::End);
     }
 }
 
 /// The `load` test, which takes as long as it takes.
-pub struct Loader<'a>(pub &'a Trial);
+pub struct LoadLane<'a>(pub &'a OltpTrial);
 
-impl Lane for Loader<'_> {
+impl Lane for LoadLane<'_> {
     fn kinds(&self) -> &'static [&'static str] {
         &["batch", "index"]
     }

@@ -3,9 +3,9 @@
 mod checkpoint;
 mod client;
 mod costs;
-mod driver;
 mod drivers;
 mod existing;
+mod generator;
 mod guard;
 mod instance;
 mod keys;
@@ -28,13 +28,13 @@ use anyhow::{Context, Result, ensure};
 pub use self::drivers::{ROLE as DRIVER_ROLE, serve as serve_as_driver};
 pub use self::removal::{DROP_ROLE, drop_schema};
 
-use self::drivers::Remote;
+use self::drivers::DriverHost;
 use self::instance::Instance;
 use self::keys::{
     BASEDIR, CACHE, CLIENTS, COLD, DRIVERS, ENGINE, KEYS, LISTEN, RANGE, RATE, REPLICATE, ROWS, SCHEMA, SERVER, SQL,
     TEST_NAMES, TESTS, URL,
 };
-use self::trial::Trial;
+use self::trial::OltpTrial;
 use super::{Needs, Prepared, Template, TrialContext, Workload};
 use crate::database::Dialect;
 use crate::facts::{self, Storage};
@@ -272,7 +272,7 @@ impl Workload for Oltp {
         } else {
             format!("{rows} rows {}", keys.text(SCHEMA))
         };
-        let engine = table::Table { keys, dialect: instance::dialect(keys)? }.engine();
+        let engine = table::SysbenchTable { keys, dialect: instance::dialect(keys)? }.engine();
         let build = install.as_ref().map(|install| &install.server);
         let replicates = keys.is_on(REPLICATE);
         let name =
@@ -312,7 +312,7 @@ impl Workload for Oltp {
     fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
         // The server inherits the limit, and has descriptors of its own to add.
         facts::allow_open_files(context.keys.number(CLIENTS) * 3 + 512)?;
-        let remotes = Remote::start_all(context.keys)?;
+        let remotes = DriverHost::start_all(context.keys)?;
         let listen = remotes.first().filter(|_| !context.keys.has(URL));
         let listen = listen.map(|remote| context.keys.text(LISTEN).parse().or_else(|_| remote.peer())).transpose()?;
         let instance = Instance::start(
@@ -329,7 +329,7 @@ impl Workload for Oltp {
                 instance.load(progress).map_err(|error| instance.explain(error))?;
             }
         }
-        Ok(Box::new(Trial::prepare(context, instance, remotes, lanes(context.keys)?, progress)?))
+        Ok(Box::new(OltpTrial::prepare(context, instance, remotes, lanes(context.keys)?, progress)?))
     }
 
     fn throughput(&self, phase: &str) -> Metric {

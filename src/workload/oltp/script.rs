@@ -24,7 +24,7 @@ pub enum Param {
 
 /// How many rows a statement must return, or change.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Expect {
+pub enum ExpectedRows {
     One,
     /// One for each different id among its arguments.
     Ids,
@@ -35,7 +35,7 @@ pub enum Expect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Action {
+pub enum StepEffect {
     Read,
     /// Changes so many bytes in each row.
     Change {
@@ -46,16 +46,16 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct ScriptStep {
     /// With `?`, or a name in braces, for each parameter.
     pub sql: String,
     pub params: Vec<Param>,
-    pub expect: Expect,
-    pub action: Action,
+    pub expect: ExpectedRows,
+    pub effect: StepEffect,
 }
 
 pub struct Script {
-    pub steps: Vec<Step>,
+    pub steps: Vec<ScriptStep>,
     pub rows: u64,
     /// Whether a statement that seems only to read calls a function that writes.
     pub calls_a_writer: bool,
@@ -63,7 +63,7 @@ pub struct Script {
 
 impl Script {
     pub fn writes(&self) -> bool {
-        self.calls_a_writer || self.steps.iter().any(|step| matches!(step.action, Action::Change { .. }))
+        self.calls_a_writer || self.steps.iter().any(|step| matches!(step.effect, StepEffect::Change { .. }))
     }
 
     /// How many statements a client prepares.
@@ -71,7 +71,7 @@ impl Script {
         self.steps.iter().enumerate().filter(|(index, step)| !self.steps[..*index].contains(step)).count() as u64
     }
 
-    pub fn sql(&self, step: &Step, dialect: Dialect) -> String {
+    pub fn sql(&self, step: &ScriptStep, dialect: Dialect) -> String {
         // A transaction that starts by reading cannot wait for SQLite's one write lock later.
         if dialect == Dialect::Sqlite && step.sql.eq_ignore_ascii_case("BEGIN") && self.writes() {
             return "BEGIN IMMEDIATE".into();
@@ -84,7 +84,7 @@ impl Script {
     }
 
     /// Arguments of the types that a step's will have, with each number as far from zero as it can be.
-    pub fn widest(&self, step: &Step) -> Vec<Argument> {
+    pub fn widest(&self, step: &ScriptStep) -> Vec<Argument> {
         let widest = |param: &Param| match *param {
             Param::Id | Param::SameId => Argument::Number(self.rows as i64),
             Param::LastOf(length) => Argument::Number((self.rows + length - 1) as i64),
@@ -96,7 +96,7 @@ impl Script {
     }
 
     /// Draws a step's arguments into `arguments`, whose texts are used again. `id` carries the last id drawn.
-    pub fn draw(&self, step: &Step, rng: &mut SmallRng, id: &mut u64, arguments: &mut Vec<Argument>) {
+    pub fn draw(&self, step: &ScriptStep, rng: &mut SmallRng, id: &mut u64, arguments: &mut Vec<Argument>) {
         arguments.resize(step.params.len(), Argument::Number(0));
         for (param, argument) in step.params.iter().zip(arguments) {
             let mut text = match std::mem::replace(argument, Argument::Number(0)) {
@@ -131,23 +131,23 @@ impl Script {
     }
 
     /// The least and the most rows that a step with these arguments may return or change.
-    pub fn expected(&self, step: &Step, arguments: &[Argument]) -> (u64, u64) {
+    pub fn expected(&self, step: &ScriptStep, arguments: &[Argument]) -> (u64, u64) {
         let mut numbers = arguments
             .iter()
             .filter_map(|argument| if let Argument::Number(number) = argument { Some(*number as u64) } else { None });
         match step.expect {
-            Expect::One => (1, 1),
-            Expect::Anything => (0, u64::MAX),
-            Expect::Ids => {
+            ExpectedRows::One => (1, 1),
+            ExpectedRows::Anything => (0, u64::MAX),
+            ExpectedRows::Ids => {
                 let mut ids: Vec<u64> = numbers.collect();
                 ids.sort_unstable();
                 ids.dedup();
                 (ids.len() as u64, ids.len() as u64)
             }
-            Expect::Range | Expect::DistinctInRange => {
+            ExpectedRows::Range | ExpectedRows::DistinctInRange => {
                 let (first, last) = (numbers.next().unwrap_or(1), numbers.next().unwrap_or(0));
                 let rows = last.min(self.rows) + 1 - first;
-                (if step.expect == Expect::Range { rows } else { rows.div_ceil(10) }, rows)
+                (if step.expect == ExpectedRows::Range { rows } else { rows.div_ceil(10) }, rows)
             }
         }
     }

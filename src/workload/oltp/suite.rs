@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::keys::{RANGE, ROWS, SCHEMA, SQL, TEST_NAMES, TESTS};
-use super::script::{Action, Expect, Param, Script, Step};
+use super::script::{ExpectedRows, Param, Script, ScriptStep, StepEffect};
 use super::table::{C_BYTES, ROW_BYTES};
 use super::{instance, sql};
 use crate::plan::Keys;
@@ -34,23 +34,23 @@ pub fn tests(keys: &Keys) -> Vec<Test> {
         .collect()
 }
 
-fn step(sql: &str, params: impl IntoIterator<Item = Param>, expect: Expect) -> Step {
-    Step { sql: sql.into(), params: params.into_iter().collect(), expect, action: Action::Read }
+fn step(sql: &str, params: impl IntoIterator<Item = Param>, expect: ExpectedRows) -> ScriptStep {
+    ScriptStep { sql: sql.into(), params: params.into_iter().collect(), expect, effect: StepEffect::Read }
 }
 
-fn change(sql: &str, params: impl IntoIterator<Item = Param>, expect: Expect, bytes: u64) -> Step {
-    Step { action: Action::Change { bytes }, ..step(sql, params, expect) }
+fn change(sql: &str, params: impl IntoIterator<Item = Param>, expect: ExpectedRows, bytes: u64) -> ScriptStep {
+    ScriptStep { effect: StepEffect::Change { bytes }, ..step(sql, params, expect) }
 }
 
 fn list(length: usize) -> String {
     vec!["?"; length].join(", ")
 }
 
-fn point() -> Step {
-    step("SELECT c FROM sbtest1 WHERE id = ?", [Param::Id], Expect::One)
+fn point() -> ScriptStep {
+    step("SELECT c FROM sbtest1 WHERE id = ?", [Param::Id], ExpectedRows::One)
 }
 
-fn reads(range: u64) -> Vec<Step> {
+fn reads(range: u64) -> Vec<ScriptStep> {
     let over = |what: &str, order: &str, expect| {
         step(
             &format!("SELECT {what} FROM sbtest1 WHERE id BETWEEN ? AND ?{order}"),
@@ -59,32 +59,32 @@ fn reads(range: u64) -> Vec<Step> {
         )
     };
     let ranges = [
-        over("c", "", Expect::Range),
-        over("SUM(k)", "", Expect::One),
-        over("c", " ORDER BY c", Expect::Range),
-        over("DISTINCT c", " ORDER BY c", Expect::DistinctInRange),
+        over("c", "", ExpectedRows::Range),
+        over("SUM(k)", "", ExpectedRows::One),
+        over("c", " ORDER BY c", ExpectedRows::Range),
+        over("DISTINCT c", " ORDER BY c", ExpectedRows::DistinctInRange),
     ];
     std::iter::repeat_with(point).take(10).chain(ranges).collect()
 }
 
-fn update_index() -> Step {
-    change("UPDATE sbtest1 SET k = k + 1 WHERE id = ?", [Param::Id], Expect::One, 4)
+fn update_index() -> ScriptStep {
+    change("UPDATE sbtest1 SET k = k + 1 WHERE id = ?", [Param::Id], ExpectedRows::One, 4)
 }
 
-fn update(id: Param) -> Step {
-    change("UPDATE sbtest1 SET c = ? WHERE id = ?", [Param::C, id], Expect::One, C_BYTES)
+fn update(id: Param) -> ScriptStep {
+    change("UPDATE sbtest1 SET c = ? WHERE id = ?", [Param::C, id], ExpectedRows::One, C_BYTES)
 }
 
-fn replace() -> Vec<Step> {
+fn replace() -> Vec<ScriptStep> {
     let insert = "INSERT INTO sbtest1 (id, k, c, pad) VALUES (?, ?, ?, ?)";
     vec![
-        change("DELETE FROM sbtest1 WHERE id = ?", [Param::Id], Expect::One, 0),
-        change(insert, [Param::SameId, Param::Id, Param::C, Param::Pad], Expect::One, ROW_BYTES),
+        change("DELETE FROM sbtest1 WHERE id = ?", [Param::Id], ExpectedRows::One, 0),
+        change(insert, [Param::SameId, Param::Id, Param::C, Param::Pad], ExpectedRows::One, ROW_BYTES),
     ]
 }
 
-fn transaction(steps: Vec<Step>) -> Vec<Step> {
-    let mark = |sql| Step { action: Action::Mark, ..step(sql, [], Expect::Anything) };
+fn transaction(steps: Vec<ScriptStep>) -> Vec<ScriptStep> {
+    let mark = |sql| ScriptStep { effect: StepEffect::Mark, ..step(sql, [], ExpectedRows::Anything) };
     [mark("BEGIN")].into_iter().chain(steps).chain([mark("COMMIT")]).collect()
 }
 
@@ -108,7 +108,7 @@ impl Test {
         let (rows, range) = (keys.number(ROWS), self.range.unwrap_or(0));
         let dialect = instance::dialect(keys)?;
         let points = |params: Vec<Param>| {
-            step(&format!("SELECT c FROM sbtest1 WHERE id IN ({})", list(params.len())), params, Expect::Ids)
+            step(&format!("SELECT c FROM sbtest1 WHERE id IN ({})", list(params.len())), params, ExpectedRows::Ids)
         };
         let steps = match self.name.trim_end_matches(".pre") {
             "point-query" => vec![point()],
@@ -124,14 +124,14 @@ impl Test {
                 vec![change(
                     &format!("UPDATE sbtest1 SET c = ? WHERE id IN ({})", list(10)),
                     params,
-                    Expect::Ids,
+                    ExpectedRows::Ids,
                     C_BYTES,
                 )]
             }
             "delete" => transaction(replace()),
             "insert" => {
                 let insert = "INSERT INTO sbtest1 (k, c, pad) VALUES (?, ?, ?)";
-                vec![change(insert, [Param::Id, Param::C, Param::Pad], Expect::One, ROW_BYTES)]
+                vec![change(insert, [Param::Id, Param::C, Param::Pad], ExpectedRows::One, ROW_BYTES)]
             }
             "sql" => sql::parse(keys.text(SQL), dialect)?,
             _ => Vec::new(),

@@ -26,12 +26,12 @@ pub fn push_groups(text: &mut String, groups: usize, rng: &mut SmallRng) {
     }
 }
 
-pub struct Table<'a> {
+pub struct SysbenchTable<'a> {
     pub keys: &'a Keys,
     pub dialect: Dialect,
 }
 
-impl Table<'_> {
+impl SysbenchTable<'_> {
     /// For MariaDB and MySQL, in the server's spelling.
     pub fn engine(&self) -> Option<String> {
         let engine = match self.keys.text(ENGINE).to_lowercase().as_str() {

@@ -4,14 +4,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
-use super::client::{self, Client, Counts, Work};
-use super::costs::{Costs, Reading};
-use super::driver::{Driver, Pace};
-use super::drivers::{Order, Remote};
+use super::client::{self, Client, EventCounts, LaneWork};
+use super::costs::{CostReading, Costs};
+use super::drivers::{DriverHost, DriverOrder};
+use super::generator::{LoadGenerator, Pace};
 use super::instance::Instance;
 use super::keys::{CLIENTS, COLD};
-use super::lanes::{Loader, Relay, Tester};
-use super::script::{Action, Script};
+use super::lanes::{LoadLane, LocalLane, RemoteLane};
+use super::script::{Script, StepEffect};
 use super::suite::{self, Test};
 use super::{Rate, session, status, variables};
 use crate::database::{Connection, Dialect};
@@ -29,9 +29,9 @@ const SATURATED_LATE: f64 = 0.5;
 const UNLOGGED_NOTE: &str = "writes were kept out of the server's binary log and from its replicas, so that cost is \
     not in the result; replicate=true includes it";
 
-pub struct Trial {
+pub struct OltpTrial {
     /// One for each lane, if the clients are on other machines.
-    remotes: Vec<Mutex<Remote>>,
+    remotes: Vec<Mutex<DriverHost>>,
     pub(super) instance: Instance,
     storage: Storage,
     tests: Vec<(Test, Script)>,
@@ -41,28 +41,28 @@ pub struct Trial {
     /// Whether the runner is still looking for the rate, and expects to overshoot.
     is_seeking: bool,
     seed: u64,
-    state: Mutex<State>,
+    state: Mutex<OltpState>,
 }
 
-pub(super) struct State {
+pub(super) struct OltpState {
     /// For everything but the measured statements.
     pub admin: Box<dyn Connection>,
     pub spare: Vec<Box<dyn Connection>>,
     proofs: Vec<String>,
     /// Of the test in hand.
-    pub counts: Counts,
+    pub counts: EventCounts,
     pub paces: Vec<Pace>,
     /// At the start of the test, at the start of its measured part, and at the end of that.
-    readings: Vec<Reading>,
+    readings: Vec<CostReading>,
     is_sliced: bool,
     status: Counters,
 }
 
-impl Trial {
+impl OltpTrial {
     pub fn prepare(
         context: &TrialContext,
         instance: Instance,
-        mut remotes: Vec<Remote>,
+        mut remotes: Vec<DriverHost>,
         lanes: usize,
         progress: &mut dyn FnMut(),
     ) -> Result<Self> {
@@ -84,7 +84,7 @@ impl Trial {
             };
             let (spare, (counts, paces, readings)) =
                 ((1..=here).map(connection).collect::<Result<_>>()?, Default::default());
-            anyhow::Ok(State {
+            anyhow::Ok(OltpState {
                 admin,
                 spare,
                 proofs,
@@ -98,7 +98,7 @@ impl Trial {
         let state = Mutex::new(connect().map_err(|error| instance.explain(error))?);
         for remote in &mut remotes {
             let (url, greeting) = (instance.url.clone(), greeting.clone());
-            remote.ask(&Order::Connect { keys: keys.clone(), url, greeting, clients: remote.clients })?;
+            remote.ask(&DriverOrder::Connect { keys: keys.clone(), url, greeting, clients: remote.clients })?;
         }
         let remotes = remotes.into_iter().map(Mutex::new).collect();
         let rate = match (Rate::of(keys)?, context.load) {
@@ -110,7 +110,7 @@ impl Trial {
         Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: context.seed, state })
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, OltpState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -130,7 +130,7 @@ impl Trial {
 
     /// It needs the clients' connections, so it is read before the lanes take them and after they give them back.
     fn status(&self) -> Result<Counters> {
-        let State { admin, spare, .. } = &mut *self.state();
+        let OltpState { admin, spare, .. } = &mut *self.state();
         let is_wanted = self.instance.keys.switch(COUNTERS) != Some(false);
         if is_wanted { status::read(admin.as_mut(), spare, self.instance.table().dialect) } else { Ok(Counters::new()) }
     }
@@ -193,7 +193,7 @@ impl Trial {
     }
 }
 
-impl Prepared for Trial {
+impl Prepared for OltpTrial {
     fn lanes(&self, phase: &str) -> usize {
         if phase == "load" { 1 } else { self.lanes }
     }
@@ -212,7 +212,7 @@ impl Prepared for Trial {
         let mut state = self.state();
         state.status = status;
         (state.counts, state.paces, state.readings, state.is_sliced) =
-            (Counts::default(), Vec::new(), Vec::new(), pinned.is_some());
+            (EventCounts::default(), Vec::new(), Vec::new(), pinned.is_some());
         drop(state);
         self.take_reading();
         Ok(())
@@ -221,7 +221,7 @@ impl Prepared for Trial {
     fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>> {
         let ((test, script), clients) = (self.test(phase)?, self.instance.keys.number(CLIENTS) as usize);
         if test.is_load() {
-            return Ok(Box::new(Loader(self)));
+            return Ok(Box::new(LoadLane(self)));
         }
         let share = (index..clients).step_by(self.lanes).count();
         let place = self.tests.iter().position(|(own, _)| own == test).unwrap_or(0);
@@ -229,16 +229,16 @@ impl Prepared for Trial {
         let rate = self.rate.map(|rate| rate * share as f64 / clients as f64);
         if let Some(remote) = self.remotes.get(index) {
             let mut remote = remote.lock().unwrap_or_else(PoisonError::into_inner);
-            remote.ask(&Order::Begin { phase: phase.into(), rate, seed })?;
-            return Ok(Box::new(Relay { trial: self, remote }));
+            remote.ask(&DriverOrder::Begin { phase: phase.into(), rate, seed })?;
+            return Ok(Box::new(RemoteLane { trial: self, remote }));
         }
         let connections: Vec<_> = self.state().spare.drain(..share).collect();
         let own =
             connections.into_iter().map(|connection| Client::new(connection, script, self.instance.table().dialect));
         let own = own.collect::<Result<_>>().map_err(|error| self.instance.explain(error))?;
-        Ok(Box::new(Tester {
+        Ok(Box::new(LocalLane {
             trial: self,
-            driver: Driver::new(own, Work::new(script, &self.instance.keys), rate, seed)?,
+            generator: LoadGenerator::new(own, LaneWork::new(script, &self.instance.keys), rate, seed)?,
         }))
     }
 
@@ -267,7 +267,7 @@ impl Prepared for Trial {
         for (step, rows) in script.steps.iter().zip(&state.counts.rows).filter(|_| state.counts.events >= 100) {
             let is_plain =
                 ["select", "insert", "update", "delete"].iter().any(|verb| step.sql.to_lowercase().starts_with(verb));
-            let verb = if step.action == Action::Read { "returned" } else { "changed" };
+            let verb = if step.effect == StepEffect::Read { "returned" } else { "changed" };
             ensure!(*rows > 0 || !is_plain, "`{}` never {verb} a row", client::brief(&step.sql));
         }
         let mut proved = Vec::new();

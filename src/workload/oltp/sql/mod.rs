@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 pub use self::reach::{Names, clients_may_look_outside, foreign_database, may_look_outside};
 pub use self::routine::{Routine, is_among, is_dynamic, names_in_full, reached, written};
 use self::split::statements;
-use self::token::{Kind, Token, code, tokens};
+use self::token::{Token, TokenKind, code, tokens};
 use super::client::brief;
-use super::script::{Action, Expect, Param, Step};
+use super::script::{ExpectedRows, Param, ScriptStep, StepEffect};
 use crate::database::Dialect;
 
 const LONGEST_TEXT: usize = 1 << 20;
@@ -21,8 +21,8 @@ const CHANGES: &[&str] = &["insert", "update", "delete", "replace", "merge"];
 /// A statement as its server takes it, with `??` as one `?`, and each parameter as `placeholder` spells it.
 fn spell(sql: &str, dialect: Dialect, mut placeholder: impl FnMut(&str) -> String) -> String {
     let each = |token: Token| match token.kind {
-        Kind::Param => placeholder(token.text),
-        Kind::Sign if token.is("??") => "?".into(),
+        TokenKind::Param => placeholder(token.text),
+        TokenKind::Sign if token.is("??") => "?".into(),
         _ => token.text.into(),
     };
     tokens(sql, dialect).into_iter().map(each).collect()
@@ -59,26 +59,26 @@ fn param(token: &str) -> Result<Param> {
 }
 
 /// What a statement does, if it has any words.
-fn action(code: &[Token]) -> Option<Action> {
-    let mut words = code.iter().filter(|token| token.kind == Kind::Word);
+fn effect(code: &[Token]) -> Option<StepEffect> {
+    let mut words = code.iter().filter(|token| token.kind == TokenKind::Word);
     Some(match words.next()?.text.to_lowercase().as_str() {
-        "with" if words.any(|word| word.is_any(CHANGES)) => Action::Change { bytes: 0 },
-        "select" | "with" | "values" | "table" | "show" | "explain" => Action::Read,
-        "begin" if words.any(|word| word.is("atomic")) => Action::Change { bytes: 0 },
-        "begin" | "start" | "commit" | "end" | "rollback" | "savepoint" | "release" | "set" => Action::Mark,
-        _ => Action::Change { bytes: 0 },
+        "with" if words.any(|word| word.is_any(CHANGES)) => StepEffect::Change { bytes: 0 },
+        "select" | "with" | "values" | "table" | "show" | "explain" => StepEffect::Read,
+        "begin" if words.any(|word| word.is("atomic")) => StepEffect::Change { bytes: 0 },
+        "begin" | "start" | "commit" | "end" | "rollback" | "savepoint" | "release" | "set" => StepEffect::Mark,
+        _ => StepEffect::Change { bytes: 0 },
     })
 }
 
-pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<Step>> {
+pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<ScriptStep>> {
     let step = |sql: String| {
         let code = code(&sql, dialect);
-        let params = code.iter().filter(|token| token.kind == Kind::Param).map(|token| param(token.text));
-        Ok(Step {
+        let params = code.iter().filter(|token| token.kind == TokenKind::Param).map(|token| param(token.text));
+        Ok(ScriptStep {
             sql: sql.clone(),
             params: params.collect::<Result<_>>()?,
-            expect: Expect::Anything,
-            action: action(&code).context("a statement has no words")?,
+            expect: ExpectedRows::Anything,
+            effect: effect(&code).context("a statement has no words")?,
         })
     };
     let steps = statements(text, dialect).into_iter().map(step).collect::<Result<Vec<_>>>()?;
@@ -156,7 +156,7 @@ mod tests {
 
     use super::*;
 
-    fn parse(text: &str) -> Result<Vec<Step>> {
+    fn parse(text: &str) -> Result<Vec<ScriptStep>> {
         super::parse(text, Dialect::Postgres)
     }
 
@@ -184,7 +184,7 @@ mod tests {
                 .unwrap();
         assert_eq!(number_placeholders(&steps[0].sql, Dialect::Postgres), "SELECT ';{id}?', $1 \n FROM t WHERE k = $2");
         assert_eq!(steps[0].params, [Param::Id, Param::Between(-5, 1000)]);
-        assert_eq!((steps.len(), steps[1].action), (2, Action::Change { bytes: 0 }));
+        assert_eq!((steps.len(), steps[1].effect), (2, StepEffect::Change { bytes: 0 }));
         assert!(parse("SELECT {9..1}").is_err() && parse(" ; ").is_err());
     }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::token::{Token, code};
-use super::{action, statements, words};
+use super::{effect, statements, words};
 use crate::database::Dialect;
-use crate::workload::oltp::script::Action;
+use crate::workload::oltp::script::StepEffect;
 
 /// In lower case.
 pub type Names = BTreeSet<String>;
@@ -81,7 +81,7 @@ fn selected(code: &[Token]) -> Vec<bool> {
 pub fn foreign_database(text: &str, databases: &Names) -> Option<String> {
     statements(text, Dialect::Mysql).iter().find_map(|statement| {
         let code = code(statement, Dialect::Mysql);
-        let only_reads = action(&code) == Some(Action::Read);
+        let only_reads = effect(&code) == Some(StepEffect::Read);
         let selected = selected(&code);
         let is_at = |at: usize, words: &[&str]| code.get(at).is_some_and(|token| token.is_any(words));
         // The table under a view can be changed through it.

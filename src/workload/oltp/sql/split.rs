@@ -1,6 +1,6 @@
 //! Finds where each statement ends. The semicolons in the body of a routine or a trigger do not end it.
 
-use super::token::{Kind, Token, tokens};
+use super::token::{Token, TokenKind, tokens};
 use crate::database::Dialect;
 
 const ROUTINES: &[&str] = &["procedure", "function", "trigger", "event"];
@@ -64,7 +64,7 @@ fn length(code: &[Token], dialect: Dialect) -> usize {
         let after = &code[at + 1..];
         let follows = |words: &[&str]| at > 0 && code[at - 1].is_any(words);
         let is_within = |words: &[&str]| open.last().is_some_and(|opener| opener.is_any(words));
-        if token.kind == Kind::Delimiter && (open.is_empty() || !token.is(";")) {
+        if token.kind == TokenKind::Delimiter && (open.is_empty() || !token.is(";")) {
             return at;
         } else if token.is("(") {
             open.push(*token);
@@ -98,7 +98,7 @@ pub fn statements(text: &str, dialect: Dialect) -> Vec<String> {
             // A comment ahead of a statement may be a hint.
             let from = start.checked_sub(1).map_or(0, |delimiter| places[delimiter] + 1);
             let own = &all[from..places.get(end).copied().unwrap_or(all.len())];
-            let sent = own.iter().filter(|token| token.kind != Kind::Remark).map(|token| token.text);
+            let sent = own.iter().filter(|token| token.kind != TokenKind::Remark).map(|token| token.text);
             statements.push(sent.collect::<String>().trim().to_owned());
         }
         start = end + 1;

@@ -3,7 +3,7 @@
 use crate::database::Dialect;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     Word,
     /// A name in quotes.
     Name,
@@ -22,13 +22,13 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
 }
 
 impl Token<'_> {
     pub fn is_code(&self) -> bool {
-        !matches!(self.kind, Kind::Space | Kind::Remark)
+        !matches!(self.kind, TokenKind::Space | TokenKind::Remark)
     }
 
     /// Whether it is this keyword or sign.
@@ -43,7 +43,7 @@ impl Token<'_> {
     /// What a word or a quoted name spells, in lower case.
     pub fn name(&self) -> Option<String> {
         let bare = self.text.trim_matches(['"', '`', '[', ']']);
-        matches!(self.kind, Kind::Word | Kind::Name).then(|| bare.to_lowercase())
+        matches!(self.kind, TokenKind::Word | TokenKind::Name).then(|| bare.to_lowercase())
     }
 }
 
@@ -97,35 +97,37 @@ fn dollar_quoted(text: &str) -> Option<usize> {
 }
 
 /// The kind and the length of the token that `rest` starts with.
-fn first(rest: &str, dialect: Dialect) -> (Kind, usize) {
+fn first(rest: &str, dialect: Dialect) -> (TokenKind, usize) {
     let is_mysql = dialect == Dialect::Mysql;
     let is_postgres = dialect == Dialect::Postgres;
-    let line = || (Kind::Remark, length_while(rest, |c| c != '\n'));
+    let line = || (TokenKind::Remark, length_while(rest, |c| c != '\n'));
     if let Some(length) = dollar_quoted(rest) {
-        return (Kind::Text, length);
+        return (TokenKind::Text, length);
     }
     match rest.as_bytes() {
-        [b'\'', ..] => (Kind::Text, quoted(rest, b'\'', is_mysql)),
-        [b'e' | b'E', b'\'', ..] if is_postgres => (Kind::Text, 1 + quoted(&rest[1..], b'\'', true)),
-        [b'"', ..] => (Kind::Name, quoted(rest, b'"', is_mysql)),
-        [b'`', ..] if !is_postgres => (Kind::Name, quoted(rest, b'`', false)),
-        [b'[', ..] if dialect == Dialect::Sqlite => (Kind::Name, quoted(rest, b']', false)),
+        [b'\'', ..] => (TokenKind::Text, quoted(rest, b'\'', is_mysql)),
+        [b'e' | b'E', b'\'', ..] if is_postgres => (TokenKind::Text, 1 + quoted(&rest[1..], b'\'', true)),
+        [b'"', ..] => (TokenKind::Name, quoted(rest, b'"', is_mysql)),
+        [b'`', ..] if !is_postgres => (TokenKind::Name, quoted(rest, b'`', false)),
+        [b'[', ..] if dialect == Dialect::Sqlite => (TokenKind::Name, quoted(rest, b']', false)),
         [b'#', ..] if is_mysql => line(),
         // To MySQL, 5--1 is six.
         [b'-', b'-', after @ ..] if !is_mysql || after.first().is_none_or(u8::is_ascii_whitespace) => line(),
-        [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] if is_mysql => (Kind::Text, block_comment(rest, false)),
-        [b'/', b'*', ..] => (Kind::Space, block_comment(rest, is_postgres)),
+        [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] if is_mysql => {
+            (TokenKind::Text, block_comment(rest, false))
+        }
+        [b'/', b'*', ..] => (TokenKind::Space, block_comment(rest, is_postgres)),
         // These operators could end ahead of a parameter, or start after one.
-        [b'<' | b'@' | b'^', b'@', ..] if is_postgres => (Kind::Sign, 2),
-        [b'?', b'|', b'|', ..] | [b'?', b'&', b'&', ..] => (Kind::Param, 1),
-        [b'?', b'?' | b'|' | b'&', ..] | [b'@', b'?', ..] if is_postgres => (Kind::Sign, 2),
+        [b'<' | b'@' | b'^', b'@', ..] if is_postgres => (TokenKind::Sign, 2),
+        [b'?', b'|', b'|', ..] | [b'?', b'&', b'&', ..] => (TokenKind::Param, 1),
+        [b'?', b'?' | b'|' | b'&', ..] | [b'@', b'?', ..] if is_postgres => (TokenKind::Sign, 2),
         // No string can follow a parameter, so this is jsonb's operator.
-        [b'?', ..] if is_postgres && rest[1..].trim_start().starts_with('\'') => (Kind::Sign, 1),
-        [b'?', ..] => (Kind::Param, 1),
-        [b'{', ..] => rest.find('}').map_or((Kind::Sign, 1), |end| (Kind::Param, end + 1)),
-        _ if rest.starts_with(char::is_whitespace) => (Kind::Space, length_while(rest, char::is_whitespace)),
-        _ if rest.starts_with(is_of_word) => (Kind::Word, length_while(rest, is_of_word)),
-        _ => (Kind::Sign, rest.chars().next().map_or(0, char::len_utf8)),
+        [b'?', ..] if is_postgres && rest[1..].trim_start().starts_with('\'') => (TokenKind::Sign, 1),
+        [b'?', ..] => (TokenKind::Param, 1),
+        [b'{', ..] => rest.find('}').map_or((TokenKind::Sign, 1), |end| (TokenKind::Param, end + 1)),
+        _ if rest.starts_with(char::is_whitespace) => (TokenKind::Space, length_while(rest, char::is_whitespace)),
+        _ if rest.starts_with(is_of_word) => (TokenKind::Word, length_while(rest, is_of_word)),
+        _ => (TokenKind::Sign, rest.chars().next().map_or(0, char::len_utf8)),
     }
 }
 
@@ -137,23 +139,23 @@ pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
     let mut is_between_statements = true;
     while !rest.is_empty() {
         let (kind, length) = match first(rest, dialect) {
-            _ if rest.starts_with(delimiter) => (Kind::Delimiter, delimiter.len()),
+            _ if rest.starts_with(delimiter) => (TokenKind::Delimiter, delimiter.len()),
             // Scripts for MySQL's own client change the delimiter around a routine.
-            (Kind::Word, length)
+            (TokenKind::Word, length)
                 if dialect == Dialect::Mysql
                     && is_between_statements
                     && rest[..length].eq_ignore_ascii_case("delimiter") =>
             {
                 let line = &rest[..length_while(rest, |c| c != '\n')];
                 delimiter = line.split_whitespace().nth(1).unwrap_or(delimiter);
-                (Kind::Remark, line.len())
+                (TokenKind::Remark, line.len())
             }
-            (Kind::Word, length) => (Kind::Word, rest[..length].find(delimiter).unwrap_or(length)),
+            (TokenKind::Word, length) => (TokenKind::Word, rest[..length].find(delimiter).unwrap_or(length)),
             other => other,
         };
         let token = Token { kind, text: &rest[..length] };
         if token.is_code() {
-            is_between_statements = kind == Kind::Delimiter;
+            is_between_statements = kind == TokenKind::Delimiter;
         }
         tokens.push(token);
         rest = &rest[length..];

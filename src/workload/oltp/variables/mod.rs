@@ -9,7 +9,7 @@ use anyhow::Result;
 
 pub use self::proof::prove;
 use super::keys::{CACHE, CLIENTS, DB, ROWS, SCHEMA, SERVER, URL};
-use super::table::Table;
+use super::table::SysbenchTable;
 use crate::database::{Connection, Dialect};
 use crate::plan::{Conflict, Keys};
 use crate::units::parse_size;
@@ -120,10 +120,10 @@ const CACHED_ROW: u64 = 400;
 /// InnoDB rounds its pool up to whole chunks.
 const CACHE_STEP: u64 = 128 << 20;
 
-type Options = Vec<(String, String)>;
+type ServerOptions = Vec<(String, String)>;
 
 /// The user's variables, in the order of their keys, as the server's command line takes them.
-fn asked(keys: &Keys) -> Options {
+fn asked(keys: &Keys) -> ServerOptions {
     let server = keys.text(SERVER);
     let option = |(name, value): (&str, &str)| {
         let name = name.replace('-', "_").to_lowercase();
@@ -191,12 +191,12 @@ pub fn check(keys: &Keys) -> Result<(), Conflict> {
 }
 
 /// Variants share a load only if these agree.
-pub fn of_load(keys: &Keys) -> Options {
+pub fn of_load(keys: &Keys) -> ServerOptions {
     asked(keys).into_iter().filter(|(name, _)| load::may_shape_data(name, keys.has(SCHEMA))).collect()
 }
 
 /// Those that the data directory is made with.
-pub fn initial(keys: &Keys) -> Options {
+pub fn initial(keys: &Keys) -> ServerOptions {
     of_load(keys).into_iter().filter(|(name, _)| load::is_initial(name)).collect()
 }
 
@@ -209,7 +209,7 @@ pub fn cache(keys: &Keys) -> u64 {
     }
 }
 
-fn cache_option(table: &Table) -> (String, String) {
+fn cache_option(table: &SysbenchTable) -> (String, String) {
     let bytes = cache(table.keys);
     let (name, value) = match table.dialect {
         Dialect::Sqlite => ("cache_size", format!("-{}", bytes >> 10)),
@@ -222,7 +222,7 @@ fn cache_option(table: &Table) -> (String, String) {
 
 /// abperf's own options, and then the user's, which win. A load gets those that may shape the data, and the
 /// size of the cache, which may be all that its memory limit or its machine has room for.
-pub fn options(table: &Table, is_for_load: bool) -> Options {
+pub fn options(table: &SysbenchTable, is_for_load: bool) -> ServerOptions {
     let (keys, clients) = (table.keys, table.keys.number(CLIENTS));
     let (mut own, mut asked) = (vec![cache_option(table)], asked(keys));
     asked.retain(|(name, _)| !is_for_load || *name == own[0].0 || of_load(keys).iter().any(|(own, _)| own == name));
@@ -257,14 +257,14 @@ pub fn options(table: &Table, is_for_load: bool) -> Options {
 }
 
 /// Takes out the variables that cannot be given at the start, and returns the statements that set them.
-pub fn take_late(options: &mut Options, dialect: Dialect) -> Vec<String> {
+pub fn take_late(options: &mut ServerOptions, dialect: Dialect) -> Vec<String> {
     let is_late =
         |(name, _): &mut (String, String)| dialect == Dialect::Mysql && WITHOUT_OPTION.contains(&name.as_str());
     options.extract_if(.., is_late).map(|(name, value)| format!("SET GLOBAL {name} = {value}")).collect()
 }
 
 /// Every variable of the server, by its name in lower case.
-pub fn read(connection: &mut dyn Connection, table: &Table) -> Result<BTreeMap<String, String>> {
+pub fn read(connection: &mut dyn Connection, table: &SysbenchTable) -> Result<BTreeMap<String, String>> {
     let rows = match table.dialect {
         Dialect::Mysql => connection.query("SHOW GLOBAL VARIABLES")?,
         Dialect::Postgres => connection.query(POSTGRES_SETTINGS)?,
@@ -299,7 +299,7 @@ mod tests {
         keys.set(ROWS, Value::Count(1_000_000_000));
         keys.set(CACHE, Value::Size(40 << 20));
         keys.insert("db.fsync", Value::Text("off".into()));
-        let for_load = |keys: &Keys| options(&Table { keys, dialect: Dialect::Postgres }, true);
+        let for_load = |keys: &Keys| options(&SysbenchTable { keys, dialect: Dialect::Postgres }, true);
         assert_eq!(for_load(&keys), [("shared_buffers".into(), "40960kB".into())]);
         keys.insert("db.shared_buffers", Value::Text("16MB".into()));
         assert_eq!(for_load(&keys), [("shared_buffers".into(), "16MB".into())]);

@@ -11,7 +11,7 @@ use nix::time::{ClockId, clock_gettime};
 use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
 
-use super::client::{Client, Work};
+use super::client::{Client, LaneWork};
 use crate::workload::Meter;
 
 const TIMER: u64 = u64::MAX;
@@ -33,9 +33,9 @@ pub struct Pace {
     pub late: f64,
 }
 
-pub struct Driver<'a> {
+pub struct LoadGenerator<'a> {
     pub clients: Vec<Client>,
-    pub work: Work<'a>,
+    pub work: LaneWork<'a>,
     /// The longest idle first, so that all are used.
     idle: VecDeque<usize>,
     /// Those that can go on without waiting.
@@ -56,8 +56,8 @@ fn thread_seconds() -> f64 {
     clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(0.0, |time| Duration::from(time).as_secs_f64())
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(clients: Vec<Client>, work: Work<'a>, rate: Option<f64>, seed: u64) -> Result<Self> {
+impl<'a> LoadGenerator<'a> {
+    pub fn new(clients: Vec<Client>, work: LaneWork<'a>, rate: Option<f64>, seed: u64) -> Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let timer = TimerFd::new(timerfd::ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
         epoll.add(&timer, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, TIMER))?;
