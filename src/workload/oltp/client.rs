@@ -5,7 +5,9 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::keys::CLIENTS;
-use super::script::{Script, StepEffect};
+use super::script::Script;
+use super::sql::brief;
+use super::step::StepEffect;
 use crate::database::{Argument, Connection, Dialect, Refusal, StatementId};
 
 /// An event that loses this often is not meeting conflicts: its rows are not there.
@@ -173,8 +175,4 @@ impl Client {
         work.counts.bytes_changed += self.bytes_changed;
         Ok(true)
     }
-}
-
-pub fn brief(sql: &str) -> String {
-    crate::text::abridge(sql, 70)
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{Client, EventCounts, LaneWork};
 use super::generator::{LoadGenerator, Pace};
-use super::keys::{CLIENTS, DRIVERS};
+use super::keys::{CLIENTS, DRIVERS, dialect};
 use super::script::Script;
 use super::suite;
 use crate::database::{Address, Connection};
@@ -152,7 +152,7 @@ fn serve_test(
     spare: &mut Vec<Box<dyn Connection>>,
     (rate, seed): (Option<f64>, u64),
 ) -> Result<()> {
-    let (clients, dialect, clock) = (spare.len(), super::instance::dialect(keys)?, Clock::calibrate());
+    let (clients, dialect, clock) = (spare.len(), dialect(keys)?, Clock::calibrate());
     let threads = clients.min(facts::allowed_cpus(0)?.len());
     let generator = |index: usize| {
         let share = (index..clients).step_by(threads).count();

@@ -8,10 +8,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
-use super::client::brief;
 use super::script::Script;
 use super::session;
-use super::sql::{self, Routine};
+use super::sql::{self, Routine, brief};
 use crate::database::{Connection, Dialect, Refusal};
 
 const IS_ORDINARY: &str = "nspname !~ '^pg_' AND nspname <> 'information_schema'";

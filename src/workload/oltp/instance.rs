@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::guard::Guard;
-use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL};
+use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL, dialect};
 use super::session::{self, Greeting};
 use super::table::SysbenchTable;
 use super::{checkpoint, existing, sql, suite, variables};
@@ -36,15 +36,6 @@ pub struct Instance {
     guard: Option<Guard>,
     /// For clients on other machines.
     pub url: String,
-}
-
-pub fn dialect(keys: &Keys) -> Result<Dialect> {
-    Ok(match keys.text(SERVER) {
-        _ if keys.has(URL) => Address::parse(keys.text(URL))?.dialect,
-        "postgres" => Dialect::Postgres,
-        "mariadb" | "mysql" => Dialect::Mysql,
-        _ => Dialect::Sqlite,
-    })
 }
 
 pub fn install(keys: &Keys) -> Result<Option<Install>> {

@@ -1,6 +1,9 @@
 //! The keys of `oltp`.
 
-use crate::plan::{Content, Declaration, Family, Key, Program, Scope, Text, Words, declarations};
+use anyhow::Result;
+
+use crate::database::{Address, Dialect};
+use crate::plan::{Content, Declaration, Family, Key, Keys, Program, Scope, Text, Words, declarations};
 use crate::workload::DIR;
 
 /// In the order that they run.
@@ -101,3 +104,13 @@ pub const KEYS: &[Declaration] = declarations![
     DIR, SERVER, BASEDIR, URL, REPLICATE, ENGINE, DB, ROWS, TESTS, RANGE, CLIENTS, RATE, CACHE, COLD, SQL, SCHEMA,
     DRIVERS, LISTEN
 ];
+
+/// The dialect of the database that `url` or `server` names.
+pub fn dialect(keys: &Keys) -> Result<Dialect> {
+    Ok(match keys.text(SERVER) {
+        _ if keys.has(URL) => Address::parse(keys.text(URL))?.dialect,
+        "postgres" => Dialect::Postgres,
+        "mariadb" | "mysql" => Dialect::Mysql,
+        _ => Dialect::Sqlite,
+    })
+}

@@ -7,13 +7,15 @@ use anyhow::Result;
 
 use super::drivers::{DriverHost, DriverOrder};
 use super::generator::LoadGenerator;
+use super::instance::Instance;
 use super::keys::ROWS;
+use super::state::SharedState;
 use super::table::ROW_BYTES;
-use super::trial::OltpTrial;
 use crate::workload::{Lane, Meter};
 
 pub struct LocalLane<'a> {
-    pub trial: &'a OltpTrial,
+    pub instance: &'a Instance,
+    pub state: &'a SharedState,
     pub generator: LoadGenerator<'a>,
 }
 
@@ -23,8 +25,8 @@ impl Lane for LocalLane<'_> {
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        self.generator.run(meter).map_err(|error| self.trial.instance.explain(error))?;
-        let mut state = self.trial.state();
+        self.generator.run(meter).map_err(|error| self.instance.explain(error))?;
+        let mut state = self.state.lock();
         state.counts.add(&self.generator.work.counts.take());
         state.paces.extend(meter.limit().map(|_| self.generator.pace));
         Ok(())
@@ -33,13 +35,14 @@ impl Lane for LocalLane<'_> {
 
 impl Drop for LocalLane<'_> {
     fn drop(&mut self) {
-        self.trial.state().spare.extend(self.generator.clients.drain(..).map(|client| client.connection));
+        self.state.lock().spare.extend(self.generator.clients.drain(..).map(|client| client.connection));
     }
 }
 
 /// The clients on one other machine.
 pub struct RemoteLane<'a> {
-    pub trial: &'a OltpTrial,
+    pub instance: &'a Instance,
+    pub state: &'a SharedState,
     pub remote: MutexGuard<'a, DriverHost>,
 }
 
@@ -53,10 +56,10 @@ impl Lane for RemoteLane<'_> {
             time: meter.time_left().max(Duration::from_micros(1)),
             is_measured: meter.limit().is_some(),
         };
-        let answer = self.remote.ask(&turn).map_err(|error| self.trial.instance.explain(error))?;
+        let answer = self.remote.ask(&turn).map_err(|error| self.instance.explain(error))?;
         meter.skip();
         meter.absorb(answer.operations, &answer.latencies);
-        let mut state = self.trial.state();
+        let mut state = self.state.lock();
         state.counts.add(&answer.counts);
         state.paces.extend(answer.paces.into_iter().filter(|_| meter.limit().is_some()));
         Ok(())
@@ -70,7 +73,10 @@ impl Drop for RemoteLane<'_> {
 }
 
 /// The `load` test, which takes as long as it takes.
-pub struct LoadLane<'a>(pub &'a OltpTrial);
+pub struct LoadLane<'a> {
+    pub instance: &'a Instance,
+    pub state: &'a SharedState,
+}
 
 impl Lane for LoadLane<'_> {
     fn kinds(&self) -> &'static [&'static str] {
@@ -81,7 +87,8 @@ impl Lane for LoadLane<'_> {
         if meter.limit().is_none() {
             return Ok(());
         }
-        let (instance, mut state) = (&self.0.instance, self.0.state());
+        let instance = self.instance;
+        let mut state = self.state.lock();
         let mut loaded = |rows| {
             meter.lap(0, 0);
             meter.add_operations(rows - 1);

@@ -10,11 +10,14 @@ mod guard;
 mod instance;
 mod keys;
 mod lanes;
+mod rate;
 mod removal;
 mod script;
 mod session;
 mod sql;
+mod state;
 mod status;
+mod step;
 mod suite;
 mod table;
 mod trial;
@@ -34,6 +37,7 @@ use self::keys::{
     BASEDIR, CACHE, CLIENTS, COLD, DRIVERS, ENGINE, KEYS, LISTEN, RANGE, RATE, REPLICATE, ROWS, SCHEMA, SERVER, SQL,
     TEST_NAMES, TESTS, URL,
 };
+use self::rate::Rate;
 use self::trial::OltpTrial;
 use super::{Needs, Prepared, Template, TrialContext, Workload};
 use crate::database::Dialect;
@@ -44,7 +48,7 @@ use crate::protocol::{Traits, TrialKind};
 use crate::record::Measured;
 use crate::remote;
 use crate::setting::{self, HOST, KERNEL};
-use crate::units::{self, Basis, Metric, Statistic};
+use crate::units::{Basis, Metric, Statistic};
 
 /// What a row takes on disk with its index and the log of its load, and what a server takes with no rows.
 const STORED_ROW: u64 = 700;
@@ -52,26 +56,6 @@ const EMPTY_SERVER: u64 = 256 << 20;
 /// Starting a server takes about as long, and shorter trials would see little of its background work.
 const TRIAL_LENGTH: Duration = Duration::from_secs(1);
 const MOST_THREADS: u64 = 1024;
-
-enum Rate {
-    /// Events a second.
-    Fixed(f64),
-    /// Of the server's CPUs.
-    Share(f64),
-}
-
-impl Rate {
-    fn of(keys: &Keys) -> Result<Option<Self>> {
-        let text = keys.text(RATE).trim().trim_end_matches("/s");
-        let rate = match text {
-            "" => return Ok(None),
-            _ if text.ends_with('%') => Self::Share(crate::plan::parse_margin(text)?),
-            _ => Self::Fixed(units::parse_count(text)? as f64),
-        };
-        ensure!(!matches!(rate, Self::Fixed(rate) if rate < 1.0), "the rate must be at least 1 event a second");
-        Ok(Some(rate))
-    }
-}
 
 pub struct Oltp;
 
@@ -86,7 +70,7 @@ fn loads(keys: &Keys) -> bool {
 /// The threads that drive the clients. SQLite works on them, so flat out it needs one for each.
 fn lanes(keys: &Keys) -> Result<usize> {
     let (clients, cpus) = (keys.number(CLIENTS) as usize, facts::allowed_cpus(0)?.len());
-    Ok(match (instance::dialect(keys)?, keys.given_text(RATE)) {
+    Ok(match (keys::dialect(keys)?, keys.given_text(RATE)) {
         _ if keys.has(DRIVERS) => clients.min(remote::hosts(keys.text(DRIVERS)).count()),
         (Dialect::Sqlite, None) => clients,
         // A timer's wake-up is dearer than a query, so few threads leave more of the machine to the server.
@@ -141,13 +125,13 @@ impl Entry for Oltp {
         fn at<T>(key: Key<Text>, result: Result<T>) -> Result<T, Conflict> {
             result.map_err(|error| Conflict { key: key.name().into(), problem: format!("{}: {error:#}", key.name()) })
         }
-        let (dialect, rate, tests) = (at(URL, instance::dialect(keys))?, at(RATE, Rate::of(keys))?, suite::tests(keys));
+        let (dialect, rate, tests) = (at(URL, keys::dialect(keys))?, at(RATE, Rate::of(keys))?, suite::tests(keys));
         let is_share = matches!(rate, Some(Rate::Share(_)));
         for key in [SCHEMA, SQL] {
             at(key, sql::check(keys.text(key), dialect, keys.has(URL)))?;
         }
         at(SQL, keys.has(SQL).then(|| sql::parse(keys.text(SQL), dialect)).transpose())?;
-        let is_named_alike = !keys.has(SERVER) || instance::dialect(&keys.without(URL)).is_ok_and(|own| own == dialect);
+        let is_named_alike = !keys.has(SERVER) || keys::dialect(&keys.without(URL)).is_ok_and(|own| own == dialect);
         let is_engine = keys.text(ENGINE).chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let drivers = || remote::hosts(keys.text(DRIVERS));
         let rules = [
@@ -272,7 +256,7 @@ impl Workload for Oltp {
         } else {
             format!("{rows} rows {}", keys.text(SCHEMA))
         };
-        let engine = table::SysbenchTable { keys, dialect: instance::dialect(keys)? }.engine();
+        let engine = table::SysbenchTable { keys, dialect: keys::dialect(keys)? }.engine();
         let build = install.as_ref().map(|install| &install.server);
         let replicates = keys.is_on(REPLICATE);
         let name =

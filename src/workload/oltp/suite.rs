@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::keys::{RANGE, ROWS, SCHEMA, SQL, TEST_NAMES, TESTS};
-use super::script::{ExpectedRows, Param, Script, ScriptStep, StepEffect};
+use super::keys::{RANGE, ROWS, SCHEMA, SQL, TEST_NAMES, TESTS, dialect};
+use super::script::Script;
+use super::sql;
+use super::step::{ExpectedRows, Param, ScriptStep, StepEffect};
 use super::table::{C_BYTES, ROW_BYTES};
-use super::{instance, sql};
 use crate::plan::Keys;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,7 +107,7 @@ impl Test {
 
     pub fn script(&self, keys: &Keys) -> Result<Script> {
         let (rows, range) = (keys.number(ROWS), self.range.unwrap_or(0));
-        let dialect = instance::dialect(keys)?;
+        let dialect = dialect(keys)?;
         let points = |params: Vec<Param>| {
             step(&format!("SELECT c FROM sbtest1 WHERE id IN ({})", list(params.len())), params, ExpectedRows::Ids)
         };

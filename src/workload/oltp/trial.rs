@@ -1,20 +1,23 @@
 //! One trial of `oltp`: its connections, which last through all its tests, and what each test came to.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
-use super::client::{self, Client, EventCounts, LaneWork};
-use super::costs::{CostReading, Costs};
+use super::client::{Client, EventCounts, LaneWork};
+use super::costs::Costs;
 use super::drivers::{DriverHost, DriverOrder};
 use super::generator::{LoadGenerator, Pace};
 use super::instance::Instance;
 use super::keys::{CLIENTS, COLD};
 use super::lanes::{LoadLane, LocalLane, RemoteLane};
-use super::script::{Script, StepEffect};
+use super::rate::Rate;
+use super::script::Script;
+use super::state::{OltpState, SharedState};
+use super::step::StepEffect;
 use super::suite::{self, Test};
-use super::{Rate, session, status, variables};
-use crate::database::{Connection, Dialect};
+use super::{session, sql, status, variables};
+use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::observe::trial_counters;
 use crate::plan::scheduling::COUNTERS;
@@ -32,7 +35,7 @@ const UNLOGGED_NOTE: &str = "writes were kept out of the server's binary log and
 pub struct OltpTrial {
     /// One for each lane, if the clients are on other machines.
     remotes: Vec<Mutex<DriverHost>>,
-    pub(super) instance: Instance,
+    instance: Instance,
     storage: Storage,
     tests: Vec<(Test, Script)>,
     cpus: Vec<usize>,
@@ -41,21 +44,7 @@ pub struct OltpTrial {
     /// Whether the runner is still looking for the rate, and expects to overshoot.
     is_seeking: bool,
     seed: u64,
-    state: Mutex<OltpState>,
-}
-
-pub(super) struct OltpState {
-    /// For everything but the measured statements.
-    pub admin: Box<dyn Connection>,
-    pub spare: Vec<Box<dyn Connection>>,
-    proofs: Vec<String>,
-    /// Of the test in hand.
-    pub counts: EventCounts,
-    pub paces: Vec<Pace>,
-    /// At the start of the test, at the start of its measured part, and at the end of that.
-    readings: Vec<CostReading>,
-    is_sliced: bool,
-    status: Counters,
+    state: SharedState,
 }
 
 impl OltpTrial {
@@ -74,7 +63,7 @@ impl OltpTrial {
         let mut connect = || {
             let (mut admin, table) = (instance.admin()?, instance.table());
             let found = variables::read(admin.as_mut(), &table)?;
-            let mut proofs = variables::prove(admin.as_mut(), &instance, &found)?;
+            let mut proofs = variables::prove(admin.as_mut(), &instance.address, &table, &found)?;
             if !tests[0].0.is_load() {
                 proofs.extend(table.prove(admin.as_mut())?);
             }
@@ -95,7 +84,7 @@ impl OltpTrial {
                 status: Counters::new(),
             })
         };
-        let state = Mutex::new(connect().map_err(|error| instance.explain(error))?);
+        let state = SharedState::new(connect().map_err(|error| instance.explain(error))?);
         for remote in &mut remotes {
             let (url, greeting) = (instance.url.clone(), greeting.clone());
             remote.ask(&DriverOrder::Connect { keys: keys.clone(), url, greeting, clients: remote.clients })?;
@@ -110,10 +99,6 @@ impl OltpTrial {
         Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: context.seed, state })
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, OltpState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn test(&self, phase: &str) -> Result<&(Test, Script)> {
         self.tests.iter().find(|(test, _)| test.phase() == phase).with_context(|| format!("unknown test `{phase}`"))
     }
@@ -123,14 +108,14 @@ impl OltpTrial {
     }
 
     fn take_reading(&self) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let reading = self.costs().read(&state.counts);
         state.readings.push(reading);
     }
 
     /// It needs the clients' connections, so it is read before the lanes take them and after they give them back.
     fn status(&self) -> Result<Counters> {
-        let OltpState { admin, spare, .. } = &mut *self.state();
+        let OltpState { admin, spare, .. } = &mut *self.state.lock();
         let is_wanted = self.instance.keys.switch(COUNTERS) != Some(false);
         if is_wanted { status::read(admin.as_mut(), spare, self.instance.table().dialect) } else { Ok(Counters::new()) }
     }
@@ -138,7 +123,7 @@ impl OltpTrial {
     fn gather(&self, phase: &str) -> Result<Findings> {
         let status = self.status()?;
         let ((test, script), table, mut found) = (self.test(phase)?, self.instance.table(), Findings::default());
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         let (admin, counts, costs) = (state.admin.as_mut(), &state.counts, self.costs());
         let [first, start, .., end] = state.readings[..] else { anyhow::bail!("the test was not measured") };
         let (per_event, what) = if test.is_load() { (1, "row") } else { (script.steps.len() as u64, "query") };
@@ -162,7 +147,7 @@ impl OltpTrial {
         }
         if self.tests.last().is_some_and(|(last, _)| last == test) {
             let mut variables = variables::read(admin, &table)?;
-            variables::prove(admin, &self.instance, &variables).context("at the end of the trial")?;
+            variables::prove(admin, &self.instance.address, &table, &variables).context("at the end of the trial")?;
             variables.retain(|name, _| variables::is_fact(name, table.keys));
             let dir = self.instance.dir.display().to_string();
             found
@@ -209,7 +194,7 @@ impl Prepared for OltpTrial {
             self.instance.drop_page_cache()?;
         }
         let status = self.status().map_err(|error| self.instance.explain(error))?;
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.status = status;
         (state.counts, state.paces, state.readings, state.is_sliced) =
             (EventCounts::default(), Vec::new(), Vec::new(), pinned.is_some());
@@ -221,7 +206,7 @@ impl Prepared for OltpTrial {
     fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>> {
         let ((test, script), clients) = (self.test(phase)?, self.instance.keys.number(CLIENTS) as usize);
         if test.is_load() {
-            return Ok(Box::new(LoadLane(self)));
+            return Ok(Box::new(LoadLane { instance: &self.instance, state: &self.state }));
         }
         let share = (index..clients).step_by(self.lanes).count();
         let place = self.tests.iter().position(|(own, _)| own == test).unwrap_or(0);
@@ -230,14 +215,15 @@ impl Prepared for OltpTrial {
         if let Some(remote) = self.remotes.get(index) {
             let mut remote = remote.lock().unwrap_or_else(PoisonError::into_inner);
             remote.ask(&DriverOrder::Begin { phase: phase.into(), rate, seed })?;
-            return Ok(Box::new(RemoteLane { trial: self, remote }));
+            return Ok(Box::new(RemoteLane { instance: &self.instance, state: &self.state, remote }));
         }
-        let connections: Vec<_> = self.state().spare.drain(..share).collect();
+        let connections: Vec<_> = self.state.lock().spare.drain(..share).collect();
         let own =
             connections.into_iter().map(|connection| Client::new(connection, script, self.instance.table().dialect));
         let own = own.collect::<Result<_>>().map_err(|error| self.instance.explain(error))?;
         Ok(Box::new(LocalLane {
-            trial: self,
+            instance: &self.instance,
+            state: &self.state,
             generator: LoadGenerator::new(own, LaneWork::new(script, &self.instance.keys), rate, seed)?,
         }))
     }
@@ -251,7 +237,7 @@ impl Prepared for OltpTrial {
     }
 
     fn flush(&self, _phase: &str) -> Result<bool> {
-        if self.state().readings.len() > 1 {
+        if self.state.lock().readings.len() > 1 {
             self.take_reading();
         }
         Ok(false)
@@ -262,13 +248,13 @@ impl Prepared for OltpTrial {
     }
 
     fn verify(&self, phase: &str) -> Result<Vec<String>> {
-        let ((test, script), state) = (self.test(phase)?, self.state());
+        let ((test, script), state) = (self.test(phase)?, self.state.lock());
         // The user's own statements have no known number of rows, but one that never has any does nothing.
         for (step, rows) in script.steps.iter().zip(&state.counts.rows).filter(|_| state.counts.events >= 100) {
             let is_plain =
                 ["select", "insert", "update", "delete"].iter().any(|verb| step.sql.to_lowercase().starts_with(verb));
             let verb = if step.effect == StepEffect::Read { "returned" } else { "changed" };
-            ensure!(*rows > 0 || !is_plain, "`{}` never {verb} a row", client::brief(&step.sql));
+            ensure!(*rows > 0 || !is_plain, "`{}` never {verb} a row", sql::brief(&step.sql));
         }
         let mut proved = Vec::new();
         proved.extend((phase != "sql").then(|| "every statement read or changed the rows that it should".into()));

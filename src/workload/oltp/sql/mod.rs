@@ -11,12 +11,16 @@ pub use self::reach::{Names, clients_may_look_outside, foreign_database, may_loo
 pub use self::routine::{Routine, is_among, is_dynamic, names_in_full, reached, written};
 use self::split::statements;
 use self::token::{Token, TokenKind, code, tokens};
-use super::client::brief;
-use super::script::{ExpectedRows, Param, ScriptStep, StepEffect};
+use super::step::{ExpectedRows, Param, ScriptStep, StepEffect};
 use crate::database::Dialect;
 
 const LONGEST_TEXT: usize = 1 << 20;
 const CHANGES: &[&str] = &["insert", "update", "delete", "replace", "merge"];
+
+/// The start of a statement, for an error to quote.
+pub fn brief(sql: &str) -> String {
+    crate::text::abridge(sql, 70)
+}
 
 /// A statement as its server takes it, with `??` as one `?`, and each parameter as `placeholder` spells it.
 fn spell(sql: &str, dialect: Dialect, mut placeholder: impl FnMut(&str) -> String) -> String {

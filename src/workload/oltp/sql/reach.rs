@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::token::{Token, code};
 use super::{effect, statements, words};
 use crate::database::Dialect;
-use crate::workload::oltp::script::StepEffect;
+use crate::workload::oltp::step::StepEffect;
 
 /// In lower case.
 pub type Names = BTreeSet<String>;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail, ensure};
 
 use super::{MYSQL_OPTIONS, asked, cache_option};
-use crate::database::{Connection, Dialect};
+use crate::database::{Address, Connection, Dialect};
 use crate::units::{parse_duration, parse_size};
-use crate::workload::oltp::instance::Instance;
 use crate::workload::oltp::keys::{CACHE, DB};
+use crate::workload::oltp::table::SysbenchTable;
 
 /// Choices that may be given by word or by number.
 const CHOICES: &[(&str, &[&str])] = &[
@@ -81,11 +81,11 @@ fn postgres_agrees(connection: &mut dyn Connection, name: &str, asked: &str, fou
 
 /// A value may be one flag of many, as in `optimizer_switch`, or stand for several, as `sql_mode=ANSI` does.
 /// It is in force if setting it for a new connection changes nothing. A number would be rounded there too.
-fn mysql_agrees(instance: &Instance, name: &str, asked: &str, found: &str) -> Result<bool> {
+fn mysql_agrees(address: &Address, name: &str, asked: &str, found: &str) -> Result<bool> {
     if found.parse::<f64>().is_ok() {
         return Ok(false);
     }
-    let mut connection = instance.address.connect()?;
+    let mut connection = address.connect()?;
     let value = if asked.parse::<u64>().is_ok() { asked.into() } else { literal(asked) };
     let is_set = connection.query(&format!("SET SESSION {name} = {value}")).is_ok();
     let spell = format!("SHOW SESSION VARIABLES WHERE Variable_name = '{name}'");
@@ -95,10 +95,10 @@ fn mysql_agrees(instance: &Instance, name: &str, asked: &str, found: &str) -> Re
 /// Asks the server what became of each `db.NAME`, and of `cache`.
 pub fn prove(
     connection: &mut dyn Connection,
-    instance: &Instance,
+    address: &Address,
+    table: &SysbenchTable,
     variables: &BTreeMap<String, String>,
 ) -> Result<Vec<String>> {
-    let table = &instance.table();
     let named = asked(table.keys)
         .into_iter()
         .zip(table.keys.family(DB))
@@ -119,7 +119,7 @@ pub fn prove(
                 (postgres_agrees(connection, name, &value, found)?, found.clone())
             }
             (Some(found), _) if table.dialect == Dialect::Mysql => {
-                (mysql_agrees(instance, name, &value, found)?, found.clone())
+                (mysql_agrees(address, name, &value, found)?, found.clone())
             }
             (Some(found), _) => (false, found.clone()),
             (None, Some(found)) => (
