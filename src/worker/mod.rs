@@ -75,7 +75,8 @@ pub fn serve(journal: &Path, holds: Holds) -> Result<()> {
 
 /// Reads requests even during a round. If the runner goes silent the worker exits, so that the guardian cleans up.
 fn listen() -> Result<mpsc::Receiver<Request>> {
-    let (mut input, (sender, requests)) = (protocol::Leased::open()?, mpsc::channel());
+    let mut input = protocol::Leased::open()?;
+    let (sender, requests) = mpsc::channel();
     std::thread::spawn(move || {
         while protocol::receive(&mut input).is_ok_and(|request| sender.send(request).is_ok()) {}
         std::process::exit(0)

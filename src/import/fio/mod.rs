@@ -164,7 +164,9 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
     if reports.is_empty() && reading.failures.is_empty() {
         reports = normal::reports(source.text, &mut reading)?;
     }
-    if let (true, Some(damage)) = (reports.is_empty(), reading.failures.first()) {
+    if reports.is_empty()
+        && let Some(damage) = reading.failures.first()
+    {
         bail!("{damage}");
     }
     for (index, report) in reports.iter().enumerate() {

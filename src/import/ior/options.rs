@@ -41,7 +41,8 @@ pub fn declare(run: &mut Run, command: Span, known: &[KnownOption]) -> Result<()
         let is_value = |next: &&str| next.strip_prefix('-').is_none_or(starts_with_digit);
         if word == "--" {
             // md-real-io's plugins use its letters for options of their own.
-            (known, prefix) = (&[], "plugin ");
+            known = &[];
+            prefix = "plugin ";
         } else if let Some(long) = word.strip_prefix("--") {
             let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
             let (name, kind) = named(known, name);

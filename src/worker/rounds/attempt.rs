@@ -45,20 +45,20 @@ impl<'a> Attempt<'a> {
             started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
             ..Trial::default()
         };
-        let (surveyed, site) = (context.surveyed, &context.surveyed.sites[variant]);
+        let surveyed = context.surveyed;
+        let site = &context.surveyed.sites[variant];
         let settings = AppliedSettings::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
         let wrote_in_preparing = settings.has_hooks();
-        let (running, directory, elsewhere, template, proofs, facts) = Default::default();
         let mut attempt = Self {
-            running,
-            directory,
-            elsewhere,
-            template,
+            running: None,
+            directory: None,
+            elsewhere: Vec::new(),
+            template: None,
             settings,
             context,
             wrote_in_preparing,
-            proofs,
-            facts,
+            proofs: Vec::new(),
+            facts: Facts::new(),
             trial,
         };
         let reserved = worker.templates.reserve(site, &mut worker.resources.scratch);
@@ -79,8 +79,10 @@ impl<'a> Attempt<'a> {
     }
 
     fn launch(&mut self, worker: &mut WorkerState) -> Result<()> {
-        let (surveyed, variant) = (self.context.surveyed, self.trial.variant);
-        let (needs, dir) = (&surveyed.sites[variant].needs, &self.settings.storage.dir);
+        let surveyed = self.context.surveyed;
+        let variant = self.trial.variant;
+        let needs = &surveyed.sites[variant].needs;
+        let dir = &self.settings.storage.dir;
         surveyed.workload.permit(self.settings.keys, &worker.resources.destroy)?;
         let scratch = &mut worker.resources.scratch;
         // A lasting scratch directory could be hidden, or unmounted, by the user's commands.
@@ -239,11 +241,13 @@ impl<'a> Attempt<'a> {
     }
 
     fn settle_after(&mut self, notes: &mut Vec<String>) -> Result<()> {
-        let (storage, runs_command) = (&self.settings.storage, self.runs_command());
+        let storage = &self.settings.storage;
+        let runs_command = self.runs_command();
         // Of a built-in workload's phases, only the last can have left writes behind. Any phase of a tool can have.
         let tool_wrote = runs_command && self.trial.phases.iter().any(|phase| phase.wrote);
         if let Some(last) = self.trial.phases.last_mut().filter(|last| last.wrote || tool_wrote) {
-            let (started, mut values) = (Instant::now(), settle(storage, notes)?);
+            let started = Instant::now();
+            let mut values = settle(storage, notes)?;
             if runs_command {
                 // A command may have written anywhere.
                 nix::unistd::sync();

@@ -26,8 +26,13 @@ pub struct FactCollector {
 
 impl FactCollector {
     pub fn new() -> Self {
-        let (machine, hashes, last_sent, inspections) = Default::default();
-        Self { log: KernelLog::open(), machine, hashes, last_sent, inspections }
+        Self {
+            log: KernelLog::open(),
+            machine: Facts::new(),
+            hashes: Hashes::default(),
+            last_sent: HashMap::new(),
+            inspections: HashMap::new(),
+        }
     }
 
     fn machine_now(&self) -> Facts {

@@ -36,7 +36,8 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> R
         .map(|profile_kind| RefCell::new(Profiler::open(profile_kind, with_io, Rc::clone(&worker.symbols))));
     let context =
         RoundContext { surveyed, plan, destroy: worker.resources.destroy.clone(), clock: worker.clock, profiler };
-    let (before, mut outcome) = (Activity::now(with_io), Outcome::default());
+    let before = Activity::now(with_io);
+    let mut outcome = Outcome::default();
     // The scheduler has just found this process a CPU, which makes it a good guess at an idle one.
     let here = nix::sched::sched_getcpu()?;
     let cpus = |variant: usize| {
@@ -63,7 +64,8 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> R
                 plan.order.iter().map(|&variant| Attempt::start(&context, variant, worker)).collect();
             attempts.iter_mut().for_each(|attempt| attempt.settle_before(&mut outcome.notes));
             // Handing over on the lanes' own CPU leaves it no time to go idle and slow down.
-            let (cpus, pinned) = (cpus(0), Pinned::to(cpus(0)[0]).ok());
+            let pinned = Pinned::to(cpus(0)[0]).ok();
+            let cpus = cpus(0);
             for phase in &surveyed.steps {
                 for attempt in &mut attempts {
                     attempt.step(|running| running.begin(phase, &cpus, true).and_then(|()| running.mark(false)));
@@ -77,8 +79,8 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> R
             finish(surveyed, attempts, &mut outcome, worker)?;
         }
     }
-    let (renewed, storage) =
-        (surveyed.shared_data.as_ref().filter(|_| !surveyed.keeps_data()), &surveyed.sites[0].storage);
+    let renewed = surveyed.shared_data.as_ref().filter(|_| !surveyed.keeps_data());
+    let storage = &surveyed.sites[0].storage;
     if renewed.is_some_and(|data| worker.shared.remove(data).is_some()) && !storage.in_memory() {
         settle(storage, &mut outcome.notes)?;
     }

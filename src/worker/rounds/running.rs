@@ -58,7 +58,8 @@ impl<'a> RunningTrial<'a> {
         elsewhere: Vec<(PathBuf, PathBuf)>,
         template: Option<&Path>,
     ) -> Result<Self> {
-        let (point, site) = (&context.surveyed.point, &context.surveyed.sites[variant]);
+        let point = &context.surveyed.point;
+        let site = &context.surveyed.sites[variant];
         let mut launch = settings.launch.clone();
         let mut environment = Vec::new();
         if site.delegates() {
@@ -91,9 +92,9 @@ impl<'a> RunningTrial<'a> {
             counts_hardware: settings.keys.switch(COUNTERS).unwrap_or_else(|| !crate::facts::is_virtual()),
         };
         let trial_processes = TrialProcesses::start(site.needs.processes, &spec, &launch, context.plan.timeout)?;
-        let (counter_reader, counts, profiler) =
-            (CounterReader::new(settings), settings.keys.switch(COUNTERS) != Some(false), context.profiler.as_ref());
-        let (tally, bytes, dropped, lanes, final_sync) = Default::default();
+        let counter_reader = CounterReader::new(settings);
+        let counts = settings.keys.switch(COUNTERS) != Some(false);
+        let profiler = context.profiler.as_ref();
         Ok(Self {
             trial_processes,
             workload: context.surveyed.workload,
@@ -103,11 +104,11 @@ impl<'a> RunningTrial<'a> {
             counts,
             profiler,
             throughput: Metric::operations(),
-            tally,
-            bytes,
-            dropped,
-            lanes,
-            final_sync,
+            tally: Tally::default(),
+            bytes: 0,
+            dropped: 0,
+            lanes: 0,
+            final_sync: None,
         })
     }
 
@@ -124,7 +125,9 @@ impl<'a> RunningTrial<'a> {
     }
 
     pub fn begin(&mut self, phase: &str, cpus: &[usize], pinned: bool) -> Result<()> {
-        (self.tally, self.bytes, self.final_sync) = (Tally::default(), 0, None);
+        self.tally = Tally::default();
+        self.bytes = 0;
+        self.final_sync = None;
         self.throughput = self.workload.throughput(phase);
         self.trial_processes
             .all(&TrialOrder::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO)
@@ -159,7 +162,8 @@ impl<'a> RunningTrial<'a> {
         }
         self.mark(true)?;
         let lanes = self.turn(Duration::ZERO, limit)?;
-        let (start, end) = (lanes.iter().map(|lane| lane.start).min(), lanes.iter().map(|lane| lane.end).max());
+        let start = lanes.iter().map(|lane| lane.start).min();
+        let end = lanes.iter().map(|lane| lane.end).max();
         self.add(&lanes, self.clock.seconds(end.unwrap_or(0) - start.unwrap_or(0)));
         Ok(())
     }
@@ -181,7 +185,8 @@ impl<'a> RunningTrial<'a> {
     fn add(&mut self, lanes: &[Stretch], seconds: f64) -> Tally {
         let tally = Tally { operations: lanes.iter().map(|lane| lane.operations).sum(), seconds };
         self.tally += tally;
-        (self.dropped, self.lanes) = (self.dropped + lanes.iter().map(|lane| lane.dropped).sum::<u64>(), lanes.len());
+        self.dropped += lanes.iter().map(|lane| lane.dropped).sum::<u64>();
+        self.lanes = lanes.len();
         self.bytes += lanes.iter().map(|lane| lane.bytes).sum::<u64>();
         tally
     }
@@ -198,7 +203,8 @@ impl<'a> RunningTrial<'a> {
             self.final_sync = Some(seconds);
         }
         ensure!(self.tally.rate().is_some(), "no operation was done");
-        let (traits, Tally { operations, seconds }) = (&self.site.needs.traits, self.tally);
+        let traits = &self.site.needs.traits;
+        let Tally { operations, seconds } = self.tally;
         let work = Work { measured: operations, all: operations + self.dropped, seconds, lanes: self.lanes };
         self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().stop())?;
         let mut counters = self.counter_reader.stop(&mut self.trial_processes, &work)?;
@@ -208,7 +214,9 @@ impl<'a> RunningTrial<'a> {
                 own.borrow_mut().profile(&self.trial_processes.ids(), &self.counter_reader, &counters, operations)
             })
             .transpose()?;
-        let (mut latencies, mut fault, mut found) = (Vec::new(), None, Findings::default());
+        let mut latencies = Vec::new();
+        let mut fault = None;
+        let mut found = Findings::default();
         for answer in self.trial_processes.all(&TrialOrder::End, Duration::ZERO)? {
             let TrialAnswer::Ended { lanes, found: own, verified } = answer else { continue };
             found.merge(*own);
@@ -238,7 +246,8 @@ impl<'a> RunningTrial<'a> {
             counters.append(&mut found.counters);
             // A tool's rate covers the time that the tool measured, so its amount of work comes from that time.
             let work = Work { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
-            (only.counters, only.profile) = (counters::scaled(counters, &work), profile);
+            only.counters = counters::scaled(counters, &work);
+            only.profile = profile;
         }
         let share = seconds / measured.len() as f64;
         for own in &mut measured {

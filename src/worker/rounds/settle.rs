@@ -15,9 +15,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// Flushes the filesystem, waits for its device to go quiet, and returns what that took. If the
 /// device never does, that is added to `notes`.
 pub fn settle(storage: &Storage, notes: &mut Vec<String>) -> Result<Vec<(Metric, f64)>> {
-    let (started, before) = (Instant::now(), storage.counters().ok());
+    let started = Instant::now();
+    let before = storage.counters().ok();
     File::open(&storage.dir).and_then(|dir| Ok(nix::unistd::syncfs(dir)?)).context("cannot flush the filesystem")?;
-    let (flushed, mut last) = (Instant::now(), storage.counters().ok());
+    let flushed = Instant::now();
+    let mut last = storage.counters().ok();
     let mut busy_until = flushed;
     while last.is_some() {
         std::thread::sleep(QUIET);
@@ -25,7 +27,8 @@ pub fn settle(storage: &Storage, notes: &mut Vec<String>) -> Result<Vec<(Metric,
         if now == last && now.is_some_and(|now| now.in_flight == 0) {
             break;
         }
-        (last, busy_until) = (now, Instant::now());
+        last = now;
+        busy_until = Instant::now();
         if flushed.elapsed() >= PATIENCE {
             notes.push(format!(
                 "settling gave up when the device had not gone quiet in {} s, so trials may have paid for others' I/O",

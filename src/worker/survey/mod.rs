@@ -66,7 +66,8 @@ impl Surveyed {
 
 pub fn survey(points: Vec<Point>, destroy: &[String], holds: Holds) -> Result<Vec<Surveyed>> {
     let catalogue = catalogue();
-    let (mut storages, mut problems) = (HashMap::new(), Vec::new());
+    let mut storages = HashMap::new();
+    let mut problems = Vec::new();
     for (point, keys) in points.iter().flat_map(|point| point.keys.iter().map(move |keys| (point, keys))) {
         workload::named(&point.workload)?.permit(keys, destroy)?;
         let is_shell_text =
@@ -96,7 +97,8 @@ fn dir_of(keys: &Keys) -> &str {
 }
 
 fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Surveyed> {
-    let (workload, demands) = (workload::named(&point.workload)?, setting::demands(&point.keys));
+    let workload = workload::named(&point.workload)?;
+    let demands = setting::demands(&point.keys);
     let mut sites =
         point.keys.iter().map(|keys| site(workload, keys, &storages[dir_of(keys)])).collect::<Result<Vec<_>>>()?;
     // A filesystem's size shapes its journal and its allocation, so it differs only if the user says so.
@@ -109,12 +111,14 @@ fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Sur
     let data = |site: &Site| Some(format!("{} {:?} {}", point.workload, site.storage.dir, site.needs.data.as_ref()?));
     let is_shared = |first: &String| !demands.own_data && sites.iter().all(|site| data(site).as_ref() == Some(first));
     let shared_data = data(&sites[0]).filter(is_shared);
-    let (traits, steps) = (traits(&sites, demands, shared_data.is_some()), workload.steps(&point.phases));
+    let traits = traits(&sites, demands, shared_data.is_some());
+    let steps = workload.steps(&point.phases);
     Ok(Surveyed { point, workload, steps, traits, sites, shared_data })
 }
 
 fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site> {
-    let (dir, foreseen) = (dir_of(keys), setting::foresee(keys, storage));
+    let dir = dir_of(keys);
+    let foreseen = setting::foresee(keys, storage);
     let needs = workload.needs(keys, &foreseen).with_context(|| format!("cannot use dir={dir}"))?;
     if needs.scratch || keys.has(FS) {
         let writable = access(&storage.dir, AccessFlags::W_OK | AccessFlags::X_OK);

@@ -59,9 +59,11 @@ pub fn check(points: &[Surveyed]) -> Result<()> {
             |site: &Site, amount| if site.storage.id == id && site.foreseen.free_bytes.is_some() { amount } else { 0 };
         let bytes = peak(points, |site| here(site, site.needs.bytes))
             .saturating_add(beside_trials(points, |other| other.id == id));
-        let (files, dir) = (peak(points, |site| here(site, site.needs.files)), storage.dir.display());
+        let files = peak(points, |site| here(site, site.needs.files));
+        let dir = storage.dir.display();
         if let Some(free) = storage.free_bytes.filter(|free| bytes > *free) {
-            let (bytes, free) = (rough_size(bytes as f64), rough_size(free as f64));
+            let bytes = rough_size(bytes as f64);
+            let free = rough_size(free as f64);
             bail!("the files need {bytes} in {dir}, which has {free} of free space; lower size or rows");
         }
         if let Some(free) = storage.free_inodes.filter(|free| files > *free) {

@@ -49,7 +49,8 @@ impl WorkerSocket {
 fn follow_orders(socket: &WorkerSocket) -> Result<()> {
     let spec: TrialSpec = protocol::receive(&mut &socket.0)?;
     let workload = workload::named(&spec.workload)?;
-    let (keys, dir) = (&spec.keys, Path::new(&spec.dir));
+    let keys = &spec.keys;
+    let dir = Path::new(&spec.dir);
     let template = spec.template.as_ref().map(Path::new);
     let mut told = Instant::now();
     let mut progress = || {
@@ -58,7 +59,8 @@ fn follow_orders(socket: &WorkerSocket) -> Result<()> {
             let _ = socket.answer(&TrialAnswer::Busy);
         }
     };
-    let (mut prepared, mut hardware) = (None, spec.counts_hardware.then(Hardware::open).unwrap_or_default());
+    let mut prepared = None;
+    let mut hardware = spec.counts_hardware.then(Hardware::open).unwrap_or_default();
     loop {
         let answer = match (socket.order()?, &prepared) {
             (TrialOrder::Load, _) => {

@@ -17,7 +17,8 @@ pub struct Pinned(CpuSet);
 
 impl Pinned {
     pub fn to(cpu: usize) -> Result<Self> {
-        let (before, mut only) = (sched_getaffinity(THIS_THREAD)?, CpuSet::new());
+        let before = sched_getaffinity(THIS_THREAD)?;
+        let mut only = CpuSet::new();
         only.set(cpu)?;
         sched_setaffinity(THIS_THREAD, &only).with_context(|| format!("cannot run on CPU {cpu}"))?;
         Ok(Self(before))
@@ -90,9 +91,11 @@ pub fn run(
         anyhow::Ok(LaneThread { meter: Meter::new(clock, lane.kinds()), lane, _pinned: pinned })
     };
     thread::scope(|scope| {
-        let (mut others, mut threads) = (Vec::new(), Vec::new());
+        let mut others = Vec::new();
+        let mut threads = Vec::new();
         for index in 1..prepared.lanes(phase) {
-            let ((order, orders), (answer, answers)) = (channel(), channel());
+            let (order, orders) = channel();
+            let (answer, answers) = channel();
             let work = move || {
                 let mut lane_thread = lane_thread(index).map_err(|error| answer.send(Err(error))).ok()?;
                 answer.send(Ok(Stretch::default())).ok()?;

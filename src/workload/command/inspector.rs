@@ -56,7 +56,8 @@ impl Inspector {
 
     /// Looks at a thread that has stopped, and lets it go on.
     pub fn stopped(&mut self, thread: Pid, status: i32) {
-        let (is_new, mut signal) = (self.threads.insert(thread), 0);
+        let is_new = self.threads.insert(thread);
+        let mut signal = 0;
         match status >> 16 {
             0 if self.shell.is_none() => {
                 self.shell = Some(thread);

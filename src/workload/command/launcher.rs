@@ -44,7 +44,8 @@ impl<'a> Rank<'a> {
         let [node, boot, kernel, command_line, cpus, cgroups, code, mounted, ref variables @ ..] = fields[..] else {
             return None;
         };
-        let (is_mounted, variables) = (!mounted.is_empty(), variables.into());
+        let is_mounted = !mounted.is_empty();
+        let variables = variables.into();
         Some(Self { node, boot, kernel, command_line, cpus, cgroups, code, is_mounted, variables })
     }
 

@@ -75,8 +75,9 @@ impl Workload for CommandWorkload {
     }
 
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let (launcher, listen, must) =
-            (Launcher::of(context)?, context.listen, context.keys.switch(TOOL) == Some(true));
+        let launcher = Launcher::of(context)?;
+        let listen = context.listen;
+        let must = context.keys.switch(TOOL) == Some(true);
         let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), Launcher::command);
         let is_read = listen || launcher.is_some();
         let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {

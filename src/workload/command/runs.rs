@@ -59,7 +59,8 @@ impl Shell {
 
     fn new(context: &TrialContext, text: String, reader: Option<OutputReader>) -> Result<Self> {
         let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
-        let (dir, environment) = (context.dir.into(), context.environment.into());
+        let dir = context.dir.into();
+        let environment = context.environment.into();
         let TrialContext { inspect, leaves_server, .. } = *context;
         Ok(Self {
             text,
@@ -77,8 +78,14 @@ impl Shell {
 
 impl Prepared for Shell {
     fn lane(&self, _phase: &str, _index: usize) -> Result<Box<dyn Lane + '_>> {
-        let (measured, found) = Default::default();
-        Ok(Box::new(Runs { shell: self, paused: None, measured, inspection: None, left_server: false, found }))
+        Ok(Box::new(Runs {
+            shell: self,
+            paused: None,
+            measured: Vec::new(),
+            inspection: None,
+            left_server: false,
+            found: Findings::default(),
+        }))
     }
 }
 

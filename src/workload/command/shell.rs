@@ -100,7 +100,8 @@ impl ShellRun {
         inspector: Option<Inspector>,
         keep_output: bool,
     ) -> Result<Self> {
-        let ((stdout, out), (stderr, err)) = (OutputPipe::new(keep_output)?, OutputPipe::new(keep_output)?);
+        let (stdout, out) = OutputPipe::new(keep_output)?;
+        let (stderr, err) = OutputPipe::new(keep_output)?;
         let mut command = Command::new("/bin/sh");
         command.current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
         let exec = Exec::of_shell(text, environment)?;
@@ -116,7 +117,8 @@ impl ShellRun {
         // memory into the command's peak.
         // SAFETY: the hook only makes system calls, which is safe between fork and exec.
         unsafe { command.pre_exec(hook) };
-        let (buffer, resumed) = (vec![0; 1 << 16], Instant::now());
+        let buffer = vec![0; 1 << 16];
+        let resumed = Instant::now();
         let pid = Pid::from_raw(command.spawn().context("cannot start /bin/sh")?.id() as i32);
         Ok(Self {
             pid,
@@ -176,8 +178,9 @@ impl ShellRun {
     }
 
     fn reap(&mut self) -> Result<Option<RunUsage>> {
+        let mut status = 0;
         // SAFETY: `rusage` is all integers, for which zero is a value.
-        let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+        let mut usage = unsafe { std::mem::zeroed::<libc::rusage>() };
         let wanted = if self.inspector.is_some() || self.reaps_orphans { -1 } else { self.pid.as_raw() };
         let flags = libc::WNOHANG | libc::__WALL;
         loop {

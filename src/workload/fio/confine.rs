@@ -135,7 +135,8 @@ fn enter_namespace() -> Result<()> {
     let Err(refusal) = unshare(CloneFlags::CLONE_NEWNS) else { return Ok(()) };
     // In a user namespace, fio would lose whatever privileges it has.
     ensure!(procfs::process::Process::myself()?.status()?.capeff == 0, refusal);
-    let (user, group) = (geteuid(), getegid());
+    let user = geteuid();
+    let group = getegid();
     unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
     std::fs::write("/proc/self/setgroups", "deny")?;
     std::fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;

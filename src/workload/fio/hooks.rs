@@ -62,7 +62,8 @@ impl JobHooks {
         for option in OPTIONS {
             let Some(text) = job.get(option).filter(|text| !text.is_empty()) else { continue };
             let moment = option.trim_start_matches("exec_");
-            let (command, output) = (anchored(&jobs::fill_keywords(text)), format!("{}.{moment}.txt", job.title()));
+            let command = anchored(&jobs::fill_keywords(text));
+            let output = format!("{}.{moment}.txt", job.title());
             self.hooks.push(Hook { command, output, is_before: option == OPTIONS[0] });
             // fio appends the redirection to that file. Here it applies to the `:`, which is never reached.
             job.set(option, &format!("exec /proc/self/fd/{PROGRAM} {ROLE} {CALL_HOOK} {} || :", self.hooks.len() - 1));
@@ -152,7 +153,8 @@ pub fn check(errors: &str) -> Result<()> {
 fn inherit(caller: i32, command: &mut Command) -> Result<()> {
     sched_setaffinity(Pid::from_raw(0), &sched_getaffinity(Pid::from_raw(caller))?)?;
     let process = procfs::process::Process::new(caller)?;
-    let (nice, status) = (process.stat()?.nice, process.status()?);
+    let nice = process.stat()?.nice;
+    let status = process.status()?;
     // SAFETY: these calls take only numbers. Each asks for what a process with the same rights already has.
     unsafe {
         libc::setpriority(libc::PRIO_PROCESS, 0, nice as libc::c_int);

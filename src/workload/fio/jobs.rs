@@ -124,7 +124,8 @@ fn expand(line: &str, keys: &Keys) -> Result<String> {
 
 /// The lines that mean something, with included files in their places.
 fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
-    let (mut text, name) = (String::new(), path.display());
+    let mut text = String::new();
+    let name = path.display();
     ensure!(depth <= MOST_INCLUDES, "{name} is included more than {MOST_INCLUDES} deep");
     let decoded = |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
     std::fs::File::open(path)
@@ -149,7 +150,8 @@ pub fn read(keys: &Keys) -> Result<Vec<FioJob>> {
 }
 
 fn parse(lines: &[String], keys: &Keys) -> Result<Vec<FioJob>> {
-    let (mut global, mut jobs) = (FioJob { name: String::new(), options: Vec::new() }, Vec::new());
+    let mut global = FioJob { name: String::new(), options: Vec::new() };
+    let mut jobs = Vec::new();
     let mut is_global = None;
     for line in lines {
         if let Some(section) = line.strip_prefix('[') {

@@ -143,7 +143,8 @@ impl Entry for Fio {
 
 impl Workload for Fio {
     fn permit(&self, keys: &Keys, destroy: &[String]) -> Result<()> {
-        let (jobs, given_up) = (read_jobs(keys)?, GivenUp::new(destroy));
+        let jobs = read_jobs(keys)?;
+        let given_up = GivenUp::new(destroy);
         let only_reads = jobs.iter().all(|(_, files)| !files.writes);
         for (job, files) in &jobs {
             let name = || format!("fio's job {}", job.name);
@@ -158,7 +159,8 @@ impl Workload for Fio {
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
         let jobs = read_jobs(keys)?;
         let setting = keys.iter().map(|(key, _)| key).find(|key| *key == "fs" || key.starts_with("queue."));
-        let (mut parents, mut sizes) = (BTreeSet::new(), HashMap::new());
+        let mut parents = BTreeSet::new();
+        let mut sizes = HashMap::new();
         for (job, files) in &jobs {
             let reach = files.reach(job).unwrap_or(0);
             for target in &files.data {

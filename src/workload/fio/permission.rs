@@ -136,7 +136,8 @@ fn is_claimed(path: &Path) -> bool {
 }
 
 fn check_written(path: &Path, is_given_up: bool) -> Result<()> {
-    let (name, file) = (path.display(), path.metadata().with_context(|| format!("cannot use {}", path.display()))?);
+    let name = path.display();
+    let file = path.metadata().with_context(|| format!("cannot use {}", path.display()))?;
     if file.file_type().is_char_device() && SINKS.iter().any(|sink| path == *sink) {
         return Ok(());
     }
@@ -149,7 +150,8 @@ fn check_written(path: &Path, is_given_up: bool) -> Result<()> {
 }
 
 fn check_long_enough(path: &Path, job: &FioJob, files: &JobFiles) -> Result<()> {
-    let (name, file) = (path.display(), path.metadata().with_context(|| format!("cannot use {}", path.display()))?);
+    let name = path.display();
+    let file = path.metadata().with_context(|| format!("cannot use {}", path.display()))?;
     let (start, remedy) = if job.is_on("file_append") { (file.len(), "remove file_append") } else { (0, "lower size") };
     let size = rough_size(file.len() as f64);
     ensure!(

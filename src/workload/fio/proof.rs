@@ -80,7 +80,8 @@ impl Expected {
     fn prove(&self, entry: &FioEntry, group: &[FioJob], found: &mut Findings) -> Result<()> {
         let is_rewritten = |name: &str| REWRITTEN.contains(&name) || self.extras.contains(&main_name(name));
         for (name, asked) in self.keys.family(OPTION).filter(|(name, _)| !is_rewritten(name)) {
-            let (name, asked) = (main_name(name), spelled(name, asked));
+            let asked = spelled(name, asked);
+            let name = main_name(name);
             let echoed = entry.options.get(name).map(String::as_str);
             // fio replaces keywords such as `$ncpus` with their values, and does not echo an engine's own options.
             let is_other = echoed.is_some_and(|echoed| echoed != asked && !asked.contains('$'));
@@ -97,7 +98,8 @@ impl Expected {
         let Some(job) = group.iter().find(|job| job.name == entry.name).filter(|job| job.count("iodepth") > 1) else {
             return Ok(());
         };
-        let (engine, depth) = (job.engine(), job.count("iodepth"));
+        let engine = job.engine();
+        let depth = job.count("iodepth");
         let unused = match entry.depth_class {
             _ if SYNCHRONOUS_ENGINES.contains(&engine) => format!("{engine} has one request in flight"),
             _ if engine == "libaio" && !job.is_direct() => {

@@ -33,7 +33,8 @@ pub struct StandIn {
 impl StandIn {
     /// Does to the file what fio has done to the link.
     pub fn pass_on(&self) -> Result<()> {
-        let (now, name) = (self.link.symlink_metadata().ok(), self.file.display());
+        let now = self.link.symlink_metadata().ok();
+        let name = self.file.display();
         let is_file = |now: &fs::Metadata| self.file.metadata().is_ok_and(|file| file.ino() == now.ino());
         if now.as_ref().is_some_and(|now| now.is_symlink() || is_file(now)) {
             return Ok(());
@@ -63,8 +64,15 @@ pub struct Redirector<'a> {
 impl<'a> Redirector<'a> {
     pub fn new(context: &'a TrialContext<'a>, given_up: &'a GivenUp<'a>) -> Self {
         let dir = Path::new(context.keys.text(DIR)).canonicalize().ok();
-        let (aliases, stand_ins, notes) = Default::default();
-        Self { context, dir, given_up, aliases, copied_logs: 0, stand_ins, notes }
+        Self {
+            context,
+            dir,
+            given_up,
+            aliases: HashMap::new(),
+            copied_logs: 0,
+            stand_ins: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     /// The scratch directory that stands for `parent`.
@@ -111,7 +119,8 @@ impl<'a> Redirector<'a> {
                 None => {
                     extra.logs.iter().try_for_each(|log| self.stand_in(log))?;
                     if let (Some(parent), None) = (parent, existing) {
-                        let (option, parent) = (extra.option, parent.display());
+                        let option = extra.option;
+                        let parent = parent.display();
                         self.notes
                             .push(format!("the new files of {option} were not kept; --destroy {parent} keeps them"));
                     }

@@ -61,7 +61,8 @@ impl Trace {
     }
 
     fn read_blktrace(&mut self, mut log: impl Read, skipped: &[&str]) -> Result<()> {
-        let (mut record, mut devices) = ([0; BLKTRACE_RECORD], BTreeSet::new());
+        let mut record = [0; BLKTRACE_RECORD];
+        let mut devices = BTreeSet::new();
         while log.read_exact(&mut record).is_ok() {
             // A trace has the byte order of the machine that recorded it.
             let word = |order: fn([u8; 4]) -> u32, at: usize| order([0, 1, 2, 3].map(|byte| record[at + byte]));

@@ -27,8 +27,10 @@ const FIO: &str = "fio --output-format=json --eta=never";
 const FAILED: &str = "abperf: fio exited with status ";
 
 pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
-    let (jobs, given_up) = (read_jobs(context.keys)?, GivenUp::new(context.destroy));
-    let (mut redirector, mut hooks) = (Redirector::new(context, &given_up), JobHooks::default());
+    let jobs = read_jobs(context.keys)?;
+    let given_up = GivenUp::new(context.destroy);
+    let mut redirector = Redirector::new(context, &given_up);
+    let mut hooks = JobHooks::default();
     let mut expected = expect(context, &jobs, &redirector)?;
     let mut redirected = arrange(&mut expected, context.inspect);
     for (job, (_, files)) in redirected.iter_mut().zip(&jobs) {
@@ -91,7 +93,8 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
 }
 
 fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redirector) -> Result<Expected> {
-    let (mut why_not_direct, mut is_counted) = (None, true);
+    let mut why_not_direct = None;
+    let mut is_counted = true;
     for (job, files) in jobs {
         is_counted &= !files.data.is_empty();
         let mut places = std::collections::BTreeSet::new();
