@@ -6,7 +6,7 @@ use super::Measure;
 
 /// Which character is a table's decimal mark, if its own numbers or the user say.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Notation(Option<char>);
+pub struct DecimalNotation(Option<char>);
 
 /// How people, C and spreadsheets write that there is no value.
 const MISSING: &[&str] = &[
@@ -58,7 +58,7 @@ fn mark_in(cell: &str) -> Option<char> {
     }
 }
 
-impl Notation {
+impl DecimalNotation {
     pub fn of<'a>(cells: impl Iterator<Item = &'a String>, delimiter: u8, given: Option<char>) -> Self {
         let numbers = cells.map(|cell| split_unit(cell).0).filter(|cell| looks_numeric(cell));
         let marks: Vec<char> = numbers.filter_map(mark_in).collect();
@@ -108,7 +108,7 @@ mod tests {
 
     fn read(cells: &[&str], delimiter: u8) -> Result<Vec<f64>> {
         let cells: Vec<String> = cells.iter().map(|cell| (*cell).into()).collect();
-        let notation = Notation::of(cells.iter(), delimiter, None);
+        let notation = DecimalNotation::of(cells.iter(), delimiter, None);
         cells.iter().filter_map(|cell| notation.read(cell).transpose()).collect()
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::numbers::{self, Notation};
+use super::numbers::{self, DecimalNotation};
 
 /// At most this many title rows may stand above the header.
 const MOST_ROWS_ABOVE: usize = 50;
@@ -15,7 +15,7 @@ const LONGEST_ROW: usize = 64 << 10;
 pub struct Sheet {
     pub header: Vec<String>,
     pub rows: Vec<SheetRow>,
-    pub notation: Notation,
+    pub notation: DecimalNotation,
 }
 
 pub struct SheetRow {
@@ -110,7 +110,7 @@ impl Sheet {
             rows.push(row);
         }
         ensure!(!rows.is_empty(), "the table has no rows");
-        let notation = Notation::of(rows.iter().flat_map(|row| &row.cells), delimiter, decimal);
+        let notation = DecimalNotation::of(rows.iter().flat_map(|row| &row.cells), delimiter, decimal);
         Ok(Self { header, rows, notation })
     }
 

@@ -54,7 +54,7 @@ impl<'a> Rank<'a> {
     }
 }
 
-pub struct Launcher {
+pub struct RankLauncher {
     keys: Keys,
     /// The process that starts the launcher, which has the variant's placement.
     starter: ProcessView,
@@ -64,7 +64,7 @@ fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-impl Launcher {
+impl RankLauncher {
     pub fn of(context: &TrialContext) -> Result<Option<Self>> {
         let starter = context.keys.has(LAUNCHER).then(|| ProcessView::of(std::process::id() as i32)).transpose()?;
         Ok(starter.map(|starter| Self { keys: context.keys.clone(), starter }))

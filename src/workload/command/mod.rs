@@ -19,7 +19,7 @@ pub(super) use self::shell::RunUsage;
 pub use self::syntax::check as check_syntax;
 
 use self::keys::{CMD, KEYS, LAUNCHER, TOOL};
-use self::launcher::Launcher;
+use self::launcher::RankLauncher;
 use super::{Findings, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
 use crate::plan::scheduling::{TRIAL, WARMUP};
@@ -75,10 +75,10 @@ impl Workload for CommandWorkload {
     }
 
     fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let launcher = Launcher::of(context)?;
+        let launcher = RankLauncher::of(context)?;
         let listen = context.listen;
         let must = context.keys.switch(TOOL) == Some(true);
-        let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), Launcher::command);
+        let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), RankLauncher::command);
         let is_read = listen || launcher.is_some();
         let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
             let mut printed = printed.clone();
