@@ -1,7 +1,7 @@
 //! Whether the two ends differ, and which cell the search is to follow.
 
-use super::finding::Answer;
-use super::followed::Target;
+use super::finding::Conclusion;
+use super::followed::FollowedCell;
 use super::judge::{LEAST_ROUNDS, Rounds};
 use crate::analysis::{self, Cell, Comparison, Standing, Verdict};
 use crate::record::Record;
@@ -15,11 +15,11 @@ fn verdicts(record: &Record) -> Vec<Comparison> {
 }
 
 /// The valid cell that is most clearly worse by more than the margin.
-pub fn target(record: &Record) -> Option<Target> {
+pub fn target(record: &Record) -> Option<FollowedCell> {
     let alpha = ALPHA / record.plan.cells() as f64;
     let clarity = |cell: Cell| {
         let loss = Rounds::of(&cell).logarithms().loss(alpha)?;
-        let target = Target { point: cell.index, phase: cell.phase().map(Into::into) };
+        let target = FollowedCell { point: cell.index, phase: cell.phase().map(Into::into) };
         (loss.low() > 0.0 && loss.centre > record.plan.margin.ln_1p())
             .then_some((loss.centre / loss.half_width, target))
     };
@@ -47,18 +47,18 @@ pub fn certainty(record: &Record) -> Certainty {
 }
 
 /// Why there is no target. The verdicts are those of any other report, so `same` means here what it means there.
-pub fn answer(record: &Record) -> Answer {
+pub fn answer(record: &Record) -> Conclusion {
     let verdicts = verdicts(record);
     let all_are = |these: &[Verdict]| verdicts.iter().all(|own| these.contains(&own.verdict));
     if let Some(invalid) = verdicts.iter().find(|own| own.verdict == Verdict::Invalid) {
-        Answer::EndsAreInvalid(invalid.reasons.join("; "))
+        Conclusion::EndsAreInvalid(invalid.reasons.join("; "))
     } else if all_are(&[Verdict::Same]) {
-        Answer::EndsAreSame
+        Conclusion::EndsAreSame
     } else if all_are(&[Verdict::Same, Verdict::Better])
         && record.points.iter().all(|point| point.rounds >= LEAST_ROUNDS)
     {
-        Answer::EndsAreBetter
+        Conclusion::EndsAreBetter
     } else {
-        Answer::UnsureOfEnds
+        Conclusion::UnsureOfEnds
     }
 }

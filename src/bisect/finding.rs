@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::followed::Target;
+use super::followed::FollowedCell;
 use super::judge::{Judgement, Position};
 use super::repository::Commit;
 use crate::runner::Experiment;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Step {
+pub struct JudgedCommit {
     pub commit: Commit,
     pub judgement: Judgement,
     pub position: Option<Position>,
@@ -18,21 +18,21 @@ pub struct Step {
 
 /// All that it takes to go on with a search.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Log {
-    pub(super) target: Option<Target>,
+pub struct SearchLog {
+    pub(super) target: Option<FollowedCell>,
     /// Whether the search stopped on an experiment that did not show the loss, so that the ends must be checked again.
     pub(super) doubts_ends: bool,
-    pub steps: Vec<Step>,
+    pub steps: Vec<JudgedCommit>,
 }
 
-impl Log {
+impl SearchLog {
     pub fn has_begun(&self) -> bool {
         self.target.is_some()
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
+pub enum Conclusion {
     /// The suspects have the loss.
     Alone,
     /// The suspects have a part of the loss, and so do other commits.
@@ -55,7 +55,7 @@ pub enum Answer {
     Failed(String),
 }
 
-impl Answer {
+impl Conclusion {
     /// Whether the same command, given other limits or a mended machine, has something to go on from.
     pub fn is_open(&self) -> bool {
         matches!(self, Self::UnsureOfEnds | Self::UnsureOfCommit(_) | Self::UnsureOfSuspects | Self::Failed(_))
@@ -72,8 +72,8 @@ pub struct Remainder {
 
 pub struct Finding {
     pub ends: [Commit; 2],
-    pub answer: Answer,
-    pub steps: Vec<Step>,
+    pub answer: Conclusion,
+    pub steps: Vec<JudgedCommit>,
     /// The commits that were left when the search ended, newest first.
     pub suspects: Vec<Commit>,
     /// How much of the loss the suspects have, if the last experiment measured that.
@@ -84,11 +84,11 @@ pub struct Finding {
 
 impl Finding {
     pub fn first_bad(&self) -> Option<&Commit> {
-        let is_confirmed = matches!(self.answer, Answer::Alone | Answer::Partly);
+        let is_confirmed = matches!(self.answer, Conclusion::Alone | Conclusion::Partly);
         self.suspects.first().filter(|_| is_confirmed && self.suspects.len() == 1)
     }
 
     pub fn is_spread(&self) -> bool {
-        matches!(self.answer, Answer::Partly | Answer::Gradual)
+        matches!(self.answer, Conclusion::Partly | Conclusion::Gradual)
     }
 }

@@ -7,12 +7,12 @@ use crate::analysis::Cell;
 use crate::record::Record;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
+pub struct FollowedCell {
     pub point: usize,
     pub phase: Option<String>,
 }
 
-impl Target {
+impl FollowedCell {
     /// Its rounds in an experiment that has only its point, unless some revision does not report it.
     pub fn rounds(&self, record: &Record) -> Option<Rounds> {
         Cell::all(record).find(|cell| cell.phase() == self.phase.as_deref()).map(|cell| Rounds::of(&cell))

@@ -10,8 +10,8 @@ mod search;
 mod simulation;
 mod variants;
 
-pub use finding::{Answer, Finding, Log, Remainder, Step};
+pub use finding::{Conclusion, Finding, JudgedCommit, Remainder, SearchLog};
 pub use judge::{Judgement, LEAST_ROUNDS, Position};
 pub use repository::{Commit, History, Repository};
-pub use search::{Lab, Search};
+pub use search::{Search, SearchContext};
 pub use variants::{plan_for, series};

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::followed::Target;
+use super::followed::FollowedCell;
 use super::judge::{Confirmation, LEAST_ROUNDS, Position, Rounds};
 use super::repository::says_disk_is_full;
-use super::{Answer, Commit, Finding, History, Judgement, Log, Remainder, Step, ends, plan_for};
+use super::{Commit, Conclusion, Finding, History, JudgedCommit, Judgement, Remainder, SearchLog, ends, plan_for};
 use crate::plan::Plan;
 use crate::record::{Ending, Record};
 use crate::runner::{Certainty, Experiment, Question};
@@ -16,11 +16,11 @@ use crate::runner::{Certainty, Experiment, Question};
 const MOST_RETRACTIONS: usize = 3;
 
 /// What a search needs of its surroundings.
-pub trait Lab {
+pub trait SearchContext {
     /// Starts a host for `plan`, and gives it to [`crate::runner::settle`].
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment>;
 
-    fn save(&mut self, log: &Log) -> Result<()>;
+    fn save(&mut self, log: &SearchLog) -> Result<()>;
 
     fn say(&self, message: String);
 }
@@ -28,9 +28,9 @@ pub trait Lab {
 pub struct Search<'a> {
     base: &'a Plan,
     history: &'a mut dyn History,
-    lab: &'a mut dyn Lab,
+    context: &'a mut dyn SearchContext,
     ends: [Commit; 2],
-    log: Log,
+    log: SearchLog,
     retractions: usize,
     suspects: Vec<Commit>,
     share: Option<Position>,
@@ -46,14 +46,14 @@ impl<'a> Search<'a> {
     pub fn new(
         base: &'a Plan,
         history: &'a mut dyn History,
-        lab: &'a mut dyn Lab,
+        context: &'a mut dyn SearchContext,
         ends: [Commit; 2],
-        log: Log,
+        log: SearchLog,
     ) -> Self {
         Self {
             base,
             history,
-            lab,
+            context,
             ends,
             log,
             retractions: 0,
@@ -68,7 +68,7 @@ impl<'a> Search<'a> {
     pub fn run(mut self) -> Result<Finding> {
         let answer = self.search();
         let Some(last) = self.last else { return Err(answer.err().unwrap_or_else(|| anyhow!("nothing was measured"))) };
-        let answer = answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")));
+        let answer = answer.unwrap_or_else(|error| Conclusion::Failed(format!("{error:#}")));
         Ok(Finding {
             ends: self.ends,
             answer,
@@ -80,17 +80,17 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn search(&mut self) -> Result<Answer> {
+    fn search(&mut self) -> Result<Conclusion> {
         if self.log.target.is_none() || self.log.doubts_ends {
             let earlier = self.log.target.take();
             let record = self.measure(&self.ends.clone(), false, &ends::certainty)?;
             let Some(target) = ends::target(record) else { return Ok(ends::answer(record)) };
-            self.lab.say(format!("{} is worse than {}", self.ends[1].short(), self.ends[0].short()));
+            self.context.say(format!("{} is worse than {}", self.ends[1].short(), self.ends[0].short()));
             if earlier.as_ref() != Some(&target) {
                 self.log.steps.clear();
             }
             (self.log.target, self.log.doubts_ends) = (Some(target), false);
-            self.lab.save(&self.log)?;
+            self.context.save(&self.log)?;
         }
         let target = self.log.target.clone().context("no cell is followed")?;
         loop {
@@ -105,7 +105,7 @@ impl<'a> Search<'a> {
     }
 
     fn tree(&mut self, commit: &Commit) -> Result<Result<PathBuf, String>> {
-        self.history.tree(commit, &|message| self.lab.say(message))
+        self.history.tree(commit, &|message| self.context.say(message))
     }
 
     fn measure(
@@ -123,7 +123,7 @@ impl<'a> Search<'a> {
             plan.points = vec![plan.points.get(target.point).context("the saved search is of another plan")?.clone()];
         }
         let question = Question { is_last, least_rounds: LEAST_ROUNDS, certainty };
-        let record = &self.last.insert(self.lab.measure(&plan, &question)?).record;
+        let record = &self.last.insert(self.context.measure(&plan, &question)?).record;
         match &record.ending {
             Some(Ending::Interrupted) => bail!("interrupted"),
             Some(Ending::Failed(reason)) => bail!("{reason}"),
@@ -136,7 +136,7 @@ impl<'a> Search<'a> {
     fn follow(
         &mut self,
         commits: &[Commit],
-        target: &Target,
+        target: &FollowedCell,
         is_last: bool,
         certainty: impl Fn(&Rounds) -> Certainty,
     ) -> Result<Option<Rounds>> {
@@ -163,28 +163,28 @@ impl<'a> Search<'a> {
         self.skip(commit.clone(), why).map(|()| None)
     }
 
-    fn note(&mut self, step: Step) -> Result<()> {
+    fn note(&mut self, step: JudgedCommit) -> Result<()> {
         let remark = step.remark.as_ref().map(|own| format!(": {own}")).unwrap_or_default();
-        self.lab.say(format!("{} is {}{remark}", step.commit, step.judgement.word()));
+        self.context.say(format!("{} is {}{remark}", step.commit, step.judgement.word()));
         self.log.steps.retain(|own| own.commit != step.commit);
         self.log.steps.push(step);
-        self.lab.save(&self.log)
+        self.context.save(&self.log)
     }
 
     fn skip(&mut self, commit: Commit, why: String) -> Result<()> {
-        self.note(Step { commit, judgement: Judgement::Skipped, position: None, rounds: 0, remark: Some(why) })
+        self.note(JudgedCommit { commit, judgement: Judgement::Skipped, position: None, rounds: 0, remark: Some(why) })
     }
 
     /// A judgement by the experiment that has just run.
-    fn step(&self, commit: Commit, judgement: Judgement, position: Option<Position>) -> Step {
+    fn step(&self, commit: Commit, judgement: Judgement, position: Option<Position>) -> JudgedCommit {
         let rounds = self.last.as_ref().map_or(0, |last| last.record.points[0].rounds);
-        Step { commit, judgement, position, rounds, remark: None }
+        JudgedCommit { commit, judgement, position, rounds, remark: None }
     }
 
     /// If the loss has gone, a search that never went back to its ends would be unsure for ever.
     fn prepare_to_stop(&mut self, rounds: &Rounds) -> Result<()> {
         self.log.doubts_ends = rounds.has_interval() && !rounds.shows_loss();
-        self.lab.save(&self.log)
+        self.context.save(&self.log)
     }
 
     fn judged(&self, judgement: Judgement) -> impl DoubleEndedIterator<Item = &Commit> {
@@ -208,8 +208,8 @@ impl<'a> Search<'a> {
     }
 
     /// Like [`Self::confirm`], this returns an answer only if the search is over.
-    fn judge(&mut self, commit: Commit, target: &Target) -> Result<Option<Answer>> {
-        self.lab.say(format!("{} commits are left", self.suspects.len()));
+    fn judge(&mut self, commit: Commit, target: &FollowedCell) -> Result<Option<Conclusion>> {
+        self.context.say(format!("{} commits are left", self.suspects.len()));
         if let Err(why) = self.tree(&commit)? {
             return self.skip(commit, why).map(|()| None);
         }
@@ -223,7 +223,7 @@ impl<'a> Search<'a> {
         }
         self.prepare_to_stop(&rounds)?;
         self.log.steps.push(step);
-        Ok(Some(Answer::UnsureOfCommit(commit)))
+        Ok(Some(Conclusion::UnsureOfCommit(commit)))
     }
 
     /// The parents of `commit` that can be measured, the first one last. A good commit stands in if there are none.
@@ -241,19 +241,19 @@ impl<'a> Search<'a> {
     }
 
     /// A merge must hold against each parent, since a loss that a branch brought is not the merge's own.
-    fn confirm(&mut self, target: &Target) -> Result<Option<Answer>> {
-        let Some(oldest) = self.suspects.last().cloned() else { return Ok(Some(Answer::Contradictory)) };
+    fn confirm(&mut self, target: &FollowedCell) -> Result<Option<Conclusion>> {
+        let Some(oldest) = self.suspects.last().cloned() else { return Ok(Some(Conclusion::Contradictory)) };
         let mut answer = None;
         for parent in self.parents(&oldest)? {
             answer = self.confirm_against(parent, target)?;
-            if answer != Some(Answer::Alone) {
+            if answer != Some(Conclusion::Alone) {
                 break;
             }
         }
         Ok(answer)
     }
 
-    fn confirm_against(&mut self, parent: Commit, target: &Target) -> Result<Option<Answer>> {
+    fn confirm_against(&mut self, parent: Commit, target: &FollowedCell) -> Result<Option<Conclusion>> {
         let [good, bad] = self.ends.clone();
         let before = usize::from(parent != good);
         let mut commits = vec![good, parent, self.suspects[0].clone(), bad];
@@ -269,23 +269,26 @@ impl<'a> Search<'a> {
         self.share = share;
         // The round that `--time` cut short may have held the very stall that would have changed the answer.
         let (variant, judgement) = match confirmation.filter(|_| self.last.as_ref().is_some_and(Experiment::is_whole)) {
-            None => return self.prepare_to_stop(&rounds).map(|()| Some(Answer::UnsureOfSuspects)),
-            Some(Confirmation::Alone) => return Ok(Some(Answer::Alone)),
+            None => return self.prepare_to_stop(&rounds).map(|()| Some(Conclusion::UnsureOfSuspects)),
+            Some(Confirmation::Alone) => return Ok(Some(Conclusion::Alone)),
             Some(Confirmation::Partly) => {
                 let parent = commits[before].clone();
                 let [before, after] = rounds.around(before, before + 1);
                 self.remainder = Some(Remainder { parent, before, after });
-                return Ok(Some(Answer::Partly));
+                return Ok(Some(Conclusion::Partly));
             }
-            Some(Confirmation::Gradual) => return Ok(Some(Answer::Gradual)),
-            Some(_) if self.retractions == MOST_RETRACTIONS => return Ok(Some(Answer::Contradictory)),
+            Some(Confirmation::Gradual) => return Ok(Some(Conclusion::Gradual)),
+            Some(_) if self.retractions == MOST_RETRACTIONS => return Ok(Some(Conclusion::Contradictory)),
             Some(Confirmation::ParentIsBad) => (before, Judgement::Bad),
             Some(Confirmation::IsGood) => (before + 1, Judgement::Good),
         };
         self.retractions += 1;
         self.share = None;
         let step = self.step(commits[variant].clone(), judgement, rounds.between(0, variant));
-        self.note(Step { remark: Some("measured again, since the first judgement did not hold".into()), ..step })?;
+        self.note(JudgedCommit {
+            remark: Some("measured again, since the first judgement did not hold".into()),
+            ..step
+        })?;
         Ok(None)
     }
 }

@@ -17,7 +17,7 @@ Examples:
 /// Estimate the read, write, space and cache amplification of index structures
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct AmpArgs {
     /// How many rows there are
     #[arg(long, value_name = "N", default_value = "1_000_000_000", value_parser = parse_count)]
     rows: u64,
@@ -50,7 +50,7 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &AmpArgs) -> Result<Status> {
     for (flag, size) in [("rows", args.rows), ("key", args.key), ("memtable", args.memtable)] {
         ensure!(size > 0, "--{flag} must be more than zero");
     }

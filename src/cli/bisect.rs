@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::experiment::{Experiment, Source};
+use super::experiment::{ExperimentArgs, RevisionArgs};
 use super::output::{self, Status};
 use super::session::{self, Interrupted, Session};
-use crate::bisect::{self, Answer, Finding, History, Lab, Log, Repository, Search};
+use crate::bisect::{self, Conclusion, Finding, History, Repository, Search, SearchContext, SearchLog};
 use crate::journal::started::{self, SavedProgress};
 use crate::plan::{Plan, Secrets};
 use crate::record::Store;
@@ -24,7 +24,7 @@ Examples:
 /// Find the commit that made a workload slower
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct BisectArgs {
     /// A revision without the loss
     #[arg(long, value_name = "REVISION")]
     good: String,
@@ -32,27 +32,27 @@ pub struct Args {
     #[arg(long, value_name = "REVISION")]
     bad: String,
     #[command(flatten)]
-    source: Source,
+    source: RevisionArgs,
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
 }
 
-struct Bench {
-    notebook: SavedProgress,
+struct RealContext {
+    progress: SavedProgress,
     secrets: Secrets,
     /// Shared by every experiment, so that a host is booted back only once, after the last.
     boots: host::Boots,
 }
 
-impl Lab for Bench {
+impl SearchContext for RealContext {
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<runner::Experiment> {
         let mut session = Session::open(plan, false)?;
-        session.bench().host.share_boots(&self.boots);
-        Ok(runner::settle(session.secrets.scrub_plan(plan), session.facts()?, session.bench(), question))
+        session.context().host.share_boots(&self.boots);
+        Ok(runner::settle(session.secrets.scrub_plan(plan), session.facts()?, session.context(), question))
     }
 
-    fn save(&mut self, log: &Log) -> Result<()> {
-        self.notebook.write(log)
+    fn save(&mut self, log: &SearchLog) -> Result<()> {
+        self.progress.write(log)
     }
 
     fn say(&self, message: String) {
@@ -65,18 +65,18 @@ fn scrub(finding: &mut Finding, secrets: &Secrets) {
     for remark in finding.steps.iter_mut().filter_map(|step| step.remark.as_mut()) {
         *remark = secrets.scrub_error(remark);
     }
-    if let Answer::Failed(why) = &mut finding.answer {
+    if let Conclusion::Failed(why) = &mut finding.answer {
         *why = secrets.scrub_error(why);
     }
 }
 
-fn save(last: &runner::Experiment, experiment: &Experiment) -> Result<String> {
+fn save(last: &runner::Experiment, experiment: &ExperimentArgs) -> Result<String> {
     let mut store = Store::create(experiment.results_paths(), &last.record.plan, &started::new_id())?;
     last.events.iter().try_for_each(|event| store.append(event))?;
     Ok(store.path().display().to_string())
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &BisectArgs) -> Result<Status> {
     let (base, experiment) = (args.experiment.plan_with(true)?, &args.experiment);
     ensure!(base.gate.is_none(), "--fail-if-worse does not apply to a bisection");
     bisect::plan_for(&base, &[])?;
@@ -95,19 +95,19 @@ pub fn run(args: &Args) -> Result<Status> {
             Status::Done,
         ));
     }
-    let notebook =
+    let progress =
         SavedProgress::open(&(&ends, &base.points, base.margin, &args.source.build, std::env::current_dir()?))?;
-    let log: Log = notebook.read().unwrap_or_default();
+    let log: SearchLog = progress.read().unwrap_or_default();
     if !log.steps.is_empty() {
         output::say(&format!("going on with an earlier search, which had judged {} of the commits", log.steps.len()));
     }
     let is_resumed = log.has_begun();
-    let mut lab = Bench { notebook, secrets, boots: host::Boots::of(&base) };
-    let finding = Search::new(&base, &mut repository, &mut lab, ends, log).run();
+    let mut context = RealContext { progress, secrets, boots: host::Boots::of(&base) };
+    let finding = Search::new(&base, &mut repository, &mut context, ends, log).run();
     if host::is_interrupted() {
         return Err(anyhow!(Interrupted).context("the same command goes on from here"));
     }
-    let mut finding = match finding.map_err(|error| lab.secrets.scrub_error(&format!("{error:#}"))) {
+    let mut finding = match finding.map_err(|error| context.secrets.scrub_error(&format!("{error:#}"))) {
         Ok(finding) => finding,
         // The same input has worked before, so it is not what is wrong.
         Err(why) if is_resumed => {
@@ -116,13 +116,13 @@ pub fn run(args: &Args) -> Result<Status> {
         }
         Err(why) => return Err(anyhow!(why)),
     };
-    scrub(&mut finding, &lab.secrets);
-    finding.last.add_facts(lab.boots.restore());
+    scrub(&mut finding, &context.secrets);
+    finding.last.add_facts(context.boots.restore());
     // The worktrees may be what fills the disk that the results go to.
     drop(repository);
     let saved = save(&finding.last, experiment).inspect_err(|error| output::complain(&format!("{error:#}"))).ok();
     if saved.is_some() && !finding.answer.is_open() {
-        lab.notebook.discard();
+        context.progress.discard();
     }
     let status = if finding.first_bad().is_some() && saved.is_some() { Status::Done } else { Status::Failed };
     Ok(output::print(report::render_finding(&finding, experiment.format, saved.as_deref())?, status))

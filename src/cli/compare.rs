@@ -27,7 +27,7 @@ Examples:
 /// Judge results that you already have
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct CompareArgs {
     /// A file or folder for each side, or one file that names its variants
     #[arg(value_name = "SIDE", required = true)]
     sides: Vec<PathBuf>,
@@ -40,7 +40,7 @@ pub struct Args {
     table: TableArgs,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &CompareArgs) -> Result<Status> {
     let mut record = import::gather(&args.sides, &args.table.columns(), &worker::catalogue(), &args.ignore)?;
     if record.plan.is_imported() {
         let origin = Origin::of_this_process(None, None);

@@ -13,7 +13,7 @@ use crate::report::Format;
 use crate::worker;
 
 #[derive(clap::Args)]
-pub struct Experiment {
+pub struct ExperimentArgs {
     /// A workload (fileio, metadata, syscall, command, fio, io500, oltp) or an experiment file
     #[arg(value_name = "WORKLOAD|FILE.toml", value_hint = clap::ValueHint::FilePath)]
     what: PathBuf,
@@ -62,7 +62,7 @@ pub struct Experiment {
 }
 
 #[derive(clap::Args)]
-pub struct Source {
+pub struct RevisionArgs {
     /// The git repository of the revisions, which is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub repo: PathBuf,
@@ -71,7 +71,7 @@ pub struct Source {
     pub build: Option<String>,
 }
 
-impl Experiment {
+impl ExperimentArgs {
     pub fn plan_with(&self, has_revisions: bool) -> Result<Plan> {
         let catalogue = worker::catalogue();
         let word = self.what.to_string_lossy();

@@ -26,7 +26,7 @@ const LARGEST_SNAPSHOT: u64 = 16 << 20;
 /// Take a snapshot of the machine and say what will make it noisy, or compare two snapshots
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct FactsArgs {
     /// Two snapshots to compare, or one to compare with the machine now
     #[arg(value_name = "SNAPSHOT", num_args = 0..=2)]
     snapshots: Vec<PathBuf>,
@@ -44,7 +44,7 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &FactsArgs) -> Result<Status> {
     let name = |path: &PathBuf| path.display().to_string();
     let printed = match &args.snapshots[..] {
         [] => show(args)?,
@@ -64,7 +64,7 @@ fn take(dir: &Path) -> Result<Facts> {
     Ok(Secrets::default().scrub_facts(facts))
 }
 
-fn show(args: &Args) -> Result<String> {
+fn show(args: &FactsArgs) -> Result<String> {
     let (facts, before) = (take(&args.dir)?, Activity::now(false));
     std::thread::sleep(WATCHED_FOR);
     let noise = facts::noise_sources(&facts, &Activity::now(false).since(&before));

@@ -48,22 +48,22 @@ Exit status:
 #[command(name = "abperf", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
-    Run(Box<run::Args>),
-    Bisect(Box<bisect::Args>),
-    Report(report::Args),
-    Compare(compare::Args),
-    Read(read::Args),
-    Resume(resume::Args),
+enum CliCommand {
+    Run(Box<run::RunArgs>),
+    Bisect(Box<bisect::BisectArgs>),
+    Report(report::ReportArgs),
+    Compare(compare::CompareArgs),
+    Read(read::ReadArgs),
+    Resume(resume::ResumeArgs),
     /// Undo what a killed run left behind
     Restore,
-    Facts(facts::Args),
+    Facts(facts::FactsArgs),
     Watch(watch::WatchArgs),
-    Amp(amp::Args),
+    Amp(amp::AmpArgs),
     Keys(manual::KeysArgs),
     Completions(manual::CompletionsArgs),
     /// Print the manual page
@@ -73,19 +73,19 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let result = helpers::run_if_asked().unwrap_or_else(|| match Cli::parse().command {
-        Command::Run(args) => run::run(&args),
-        Command::Bisect(args) => bisect::run(&args),
-        Command::Report(args) => report::run(&args),
-        Command::Compare(args) => compare::run(&args),
-        Command::Read(args) => read::run(&args),
-        Command::Resume(args) => resume::run(&args),
-        Command::Facts(args) => facts::run(&args),
-        Command::Restore => restore::run(),
-        Command::Watch(args) => watch::run(&args),
-        Command::Amp(args) => amp::run(&args),
-        Command::Keys(args) => manual::keys(&args),
-        Command::Completions(args) => manual::completions(&args),
-        Command::Man => manual::man(),
+        CliCommand::Run(args) => run::run(&args),
+        CliCommand::Bisect(args) => bisect::run(&args),
+        CliCommand::Report(args) => report::run(&args),
+        CliCommand::Compare(args) => compare::run(&args),
+        CliCommand::Read(args) => read::run(&args),
+        CliCommand::Resume(args) => resume::run(&args),
+        CliCommand::Facts(args) => facts::run(&args),
+        CliCommand::Restore => restore::run(),
+        CliCommand::Watch(args) => watch::run(&args),
+        CliCommand::Amp(args) => amp::run(&args),
+        CliCommand::Keys(args) => manual::keys(&args),
+        CliCommand::Completions(args) => manual::completions(&args),
+        CliCommand::Man => manual::man(),
     });
     let status = result.unwrap_or_else(|error| {
         output::complain(&format!("{error:#}"));

@@ -13,18 +13,18 @@ const ON_A_TERMINAL: Duration = Duration::from_millis(200);
 /// In a log, lines start this far apart and grow rarer, so that a long run does not fill it.
 const IN_A_LOG: Duration = Duration::from_secs(3);
 
-pub struct Progress {
+pub struct ProgressLine {
     bar: ProgressBar,
     limit: String,
     started: Instant,
     next: Duration,
 }
 
-impl Progress {
+impl ProgressLine {
     pub fn start(allowance: Option<Duration>, spent: f64) -> Self {
-        let schedule = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
+        let style = ProgressStyle::with_template("{wide_msg}").expect("the template is fixed");
         let limit = allowance.map(|time| format!(" of up to {}", rough_time((time.as_secs_f64() - spent).max(0.0))));
-        let bar = ProgressBar::no_length().with_style(schedule);
+        let bar = ProgressBar::no_length().with_style(style);
         let mut progress =
             Self { bar, limit: limit.unwrap_or_default(), started: Instant::now(), next: Duration::ZERO };
         progress.say("measuring; Ctrl-C stops and reports what there is");
@@ -52,7 +52,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -21,7 +21,7 @@ Examples:
 /// Show what abperf understands of another tool's output
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ReadArgs {
     /// The tool's output, which may hold many runs and other lines
     file: PathBuf,
     /// How to print it
@@ -69,7 +69,7 @@ impl TableArgs {
     }
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &ReadArgs) -> Result<Status> {
     let reading = import::read(&args.file, &args.table.columns(), &worker::catalogue())?.scrubbed();
     let status = if reading.has_failure() { Status::Failed } else { Status::Done };
     Ok(output::print(report::render_reading(&reading, args.format)?, status))

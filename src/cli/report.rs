@@ -19,14 +19,14 @@ Examples:
 /// Show saved results again
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ReportArgs {
     /// A results file
     file: PathBuf,
     #[command(flatten)]
     showing: Showing,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &ReportArgs) -> Result<Status> {
     args.showing.show(Store::load(&args.file)?)
 }
 

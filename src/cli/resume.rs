@@ -28,7 +28,7 @@ const MOST_CHANGES: usize = 5;
 /// changed since.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ResumeArgs {
     /// A results file
     file: PathBuf,
     /// Measure for up to this much longer [default: what was left, or as much again]
@@ -48,7 +48,7 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &ResumeArgs) -> Result<Status> {
     let refused = || format!("cannot resume {}", args.file.display());
     // The first reading refuses what is not a results file; the second comes once no run can add to it.
     Store::load(&args.file)?;
@@ -75,8 +75,8 @@ pub fn run(args: &Args) -> Result<Status> {
     };
 
     let facts = session.facts()?;
-    let changed =
-        runner::changed_facts(&record, &facts, &mut session.bench()).map_err(|halt| explain(halt, &session.secrets))?;
+    let changed = runner::changed_facts(&record, &facts, &mut session.context())
+        .map_err(|halt| explain(halt, &session.secrets))?;
     let more =
         changed.len().checked_sub(MOST_CHANGES + 1).map(|more| format!("; and {} more", more + 1)).unwrap_or_default();
     let listed = changed[..changed.len().min(MOST_CHANGES)].join("; ");

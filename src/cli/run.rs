@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::experiment::{Experiment, Source, build_series};
+use super::experiment::{ExperimentArgs, RevisionArgs, build_series};
 use super::output::{self, Status};
 use super::session::Session;
 use crate::journal::started::{self, RevisionSeries, Started};
@@ -37,18 +37,18 @@ Examples:
 /// Measure a workload under each variant, and give a verdict
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct RunArgs {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// Make a variant of each commit from A to B, and compare each with the one before
     #[arg(long, value_name = "A..B", conflicts_with_all = ["a", "b", "vary"])]
     revisions: Option<String>,
     #[command(flatten)]
-    source: Source,
+    source: RevisionArgs,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
-    let (experiment, Source { repo, build }) = (&args.experiment, &args.source);
+pub fn run(args: &RunArgs) -> Result<Status> {
+    let (experiment, RevisionArgs { repo, build }) = (&args.experiment, &args.source);
     ensure!(args.revisions.is_some() || build.is_none() && repo == ".", "--repo and --build go with --revisions");
     let asked = experiment.plan_with(args.revisions.is_some())?;
     experiment.check_output()?;

@@ -7,13 +7,13 @@ use anyhow::{Result, anyhow};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::output::{self, Status};
-use super::progress::Progress;
+use super::progress::ProgressLine;
 use crate::host::{self, Halt, Machines};
 use crate::plan::{Plan, Secrets};
 use crate::protocol::Traits;
 use crate::record::{Ending, Event, Facts, Record, Store};
 use crate::report::{self, Format};
-use crate::runner::{self, Bench};
+use crate::runner::{self, RunContext};
 
 /// Ctrl-C before anything was measured.
 #[derive(Debug)]
@@ -64,8 +64,13 @@ impl Session {
         Ok(self.secrets.scrub_facts(facts))
     }
 
-    pub fn bench(&mut self) -> Bench<'_> {
-        Bench { host: &mut self.host, point_traits: self.point_traits.clone(), secrets: &self.secrets, profiles: true }
+    pub fn context(&mut self) -> RunContext<'_> {
+        RunContext {
+            host: &mut self.host,
+            point_traits: self.point_traits.clone(),
+            secrets: &self.secrets,
+            profiles: true,
+        }
     }
 
     /// Saves `opening`, measures to the end, cleans up, and prints the report.
@@ -81,8 +86,8 @@ impl Session {
             record.apply(event);
         }
         let mut progress =
-            Progress::start(runner::forecast(&record.plan, &self.point_traits).allowance, record.seconds);
-        let record = runner::run(record, self.bench(), &mut |event, record| {
+            ProgressLine::start(runner::forecast(&record.plan, &self.point_traits).allowance, record.seconds);
+        let record = runner::run(record, self.context(), &mut |event, record| {
             progress.show(event, record);
             store.append(event)
         });

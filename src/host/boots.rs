@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::reboot::{self, Boot};
+use super::reboot::{self, BootState};
 use crate::journal::started::SavedProgress;
 use crate::plan::{Keys, Plan, Secrets, Value};
 use crate::record::Facts;
@@ -24,22 +24,22 @@ const REACH: Duration = Duration::from_secs(60);
 pub struct Boots(Rc<Hosts>);
 
 struct Hosts {
-    visited: RefCell<BTreeMap<String, Visited>>,
+    visited: RefCell<BTreeMap<String, RebootedHost>>,
     /// A failure quotes the user's command, and the host's flags.
     secrets: Secrets,
 }
 
-struct Visited {
-    found: Boot,
+struct RebootedHost {
+    found: BootState,
     /// Each set of keys that it was rebooted with, and the boot that came of it. The latest is last.
-    tried: Vec<(Keys, Option<Boot>)>,
-    notebook: SavedProgress,
+    tried: Vec<(Keys, Option<BootState>)>,
+    progress: SavedProgress,
 }
 
 /// Kept on disk, so that a run after one that was killed does not take that one's boot for the host's own.
 #[derive(Serialize, Deserialize)]
 struct Unfinished {
-    found: Boot,
+    found: BootState,
     /// The last boot that was asked for had begun by then, if it ever did.
     booted_by: SystemTime,
 }
@@ -52,11 +52,11 @@ impl Boots {
     }
 
     pub(super) fn reboot(&self, host: &str, keys: &Keys) -> Result<()> {
-        let now = Boot::of(host, reboot::patience(keys)).with_context(|| format!("cannot reach {host}"))?;
+        let now = BootState::of(host, reboot::patience(keys)).with_context(|| format!("cannot reach {host}"))?;
         let mut hosts = self.0.visited.borrow_mut();
         let visited = match hosts.remove(host) {
             Some(visited) => visited,
-            None => Visited::new(host, &now)?,
+            None => RebootedHost::new(host, &now)?,
         };
         let visited = hosts.entry(host.into()).or_insert(visited);
         ensure!(!super::is_interrupted(), "interrupted");
@@ -78,7 +78,7 @@ impl Hosts {
         let mut left = Vec::new();
         for (host, mut visited) in self.visited.take() {
             match visited.restore(&host) {
-                Ok(()) => visited.notebook.discard(),
+                Ok(()) => visited.progress.discard(),
                 Err(error) => {
                     let why = format!("It was found in {}, and {error:#}", visited.found);
                     left.push((host, self.secrets.scrub_error(&why)));
@@ -98,15 +98,15 @@ impl Drop for Hosts {
     }
 }
 
-impl Visited {
-    fn new(host: &str, now: &Boot) -> Result<Self> {
-        let notebook = SavedProgress::open(&("boot", host))?;
-        let unfinished = notebook.read::<Unfinished>().filter(|own| SystemTime::now() - now.uptime <= own.booted_by);
-        Ok(Self { found: unfinished.map_or(now.clone(), |own| own.found), tried: Vec::new(), notebook })
+impl RebootedHost {
+    fn new(host: &str, now: &BootState) -> Result<Self> {
+        let progress = SavedProgress::open(&("boot", host))?;
+        let unfinished = progress.read::<Unfinished>().filter(|own| SystemTime::now() - now.uptime <= own.booted_by);
+        Ok(Self { found: unfinished.map_or(now.clone(), |own| own.found), tried: Vec::new(), progress })
     }
 
-    fn reboot(&mut self, host: &str, keys: &Keys, before: &Boot) -> Result<Boot> {
-        let note = |booted_by| self.notebook.write(&Unfinished { found: self.found.clone(), booted_by });
+    fn reboot(&mut self, host: &str, keys: &Keys, before: &BootState) -> Result<BootState> {
+        let note = |booted_by| self.progress.write(&Unfinished { found: self.found.clone(), booted_by });
         note(SystemTime::now() + reboot::patience(keys))?;
         let booted = reboot::reboot(host, keys, before);
         if booted.is_ok() {

@@ -32,7 +32,7 @@ pub enum Carrier {
     Qemu(Guest),
 }
 
-pub struct Connection {
+pub struct WorkerConnection {
     child: Child,
     carrier: Carrier,
     input: Option<Box<dyn Write>>,
@@ -43,7 +43,7 @@ pub struct Connection {
     pub is_lost: bool,
 }
 
-impl Connection {
+impl WorkerConnection {
     pub fn over(mut child: Child, carrier: Carrier) -> Result<Self> {
         let (input, output) = child.stdin.take().zip(child.stdout.take()).context("the worker has no pipes")?;
         Ok(Self { child, carrier, input: Some(Box::new(input)), output, messages: 0, is_lost: false })
@@ -144,10 +144,10 @@ impl Connection {
     }
 
     fn receive(&mut self) -> Result<Reply, Halt> {
-        let mut patient = Patient(self);
-        let received = match patient.0.messages {
-            0 => protocol::expect_greeting(&mut patient).map(|()| Reply::Alive),
-            _ => protocol::receive(&mut patient),
+        let mut reader = TimedReader(self);
+        let received = match reader.0.messages {
+            0 => protocol::expect_greeting(&mut reader).map(|()| Reply::Alive),
+            _ => protocol::receive(&mut reader),
         };
         self.messages += u64::from(received.is_ok());
         received.map_err(|error| match error.kind() {
@@ -177,13 +177,13 @@ impl Connection {
 }
 
 /// Reads the rest of a message that has begun, which a cut connection would never bring.
-struct Patient<'a>(&'a mut Connection);
+struct TimedReader<'a>(&'a mut WorkerConnection);
 
-impl Read for Patient<'_> {
+impl Read for TimedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let is_near = matches!(self.0.carrier, Carrier::Guardian);
+        let is_local = matches!(self.0.carrier, Carrier::Guardian);
         let ticks = if self.0.messages == 0 { u32::MAX } else { SILENT_TICKS };
-        match is_near || (0..ticks).take_while(|_| !is_interrupted()).any(|_| self.0.is_readable(TICK)) {
+        match is_local || (0..ticks).take_while(|_| !is_interrupted()).any(|_| self.0.is_readable(TICK)) {
             true => self.0.output.read(buffer),
             false => Err(ErrorKind::TimedOut.into()),
         }
@@ -194,25 +194,25 @@ fn out_of_turn() -> Halt {
     Halt::Failed("the worker answered out of turn".into())
 }
 
-impl Drop for Connection {
+impl Drop for WorkerConnection {
     /// Closing the input has the guardian clean up, and the output ends when it has. A guest leaves nothing to clean.
     fn drop(&mut self) {
         self.input = None;
-        let (closed, is_near) = (Instant::now(), matches!(self.carrier, Carrier::Guardian));
-        let is_worth_waiting = is_near || matches!(self.carrier, Carrier::Ssh(_)) && !self.is_lost;
+        let (closed, is_local) = (Instant::now(), matches!(self.carrier, Carrier::Guardian));
+        let is_worth_waiting = is_local || matches!(self.carrier, Carrier::Ssh(_)) && !self.is_lost;
         while is_worth_waiting
             && !(is_interrupted() && closed.elapsed() > HURRIED_CLOSE)
-            && (is_near || closed.elapsed() < TICK * SILENT_TICKS * 4)
+            && (is_local || closed.elapsed() < TICK * SILENT_TICKS * 4)
         {
             if self.is_readable(TICK / 5) && !matches!(self.output.read(&mut [0; 4096]), Ok(1..)) {
                 // A guardian that was killed has not cleaned up, and a new one starts by doing so.
-                if self.child.wait().is_ok_and(|status| status.code().is_none()) && is_near {
+                if self.child.wait().is_ok_and(|status| status.code().is_none()) && is_local {
                     let _ = processes::helper(GUARDIAN_ROLE).stdin(Stdio::null()).stdout(Stdio::null()).status();
                 }
                 return;
             }
         }
-        if !is_near {
+        if !is_local {
             let _ = self.child.kill().and_then(|()| self.child.wait());
         }
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::Halt;
-use super::connection::Connection;
-use super::guest::Image;
+use super::connection::WorkerConnection;
+use super::guest::GuestImage;
 use super::place::Place;
 use crate::journal::guardian::Holds;
 use crate::plan::Point;
@@ -16,14 +16,14 @@ pub struct Machine {
     pub place: Place,
     pub points: Vec<(usize, Point)>,
     pub holds: Holds,
-    pub image: Option<Image>,
-    pub up: Option<Up>,
+    pub image: Option<GuestImage>,
+    pub up: Option<LiveWorker>,
     /// Why its guest does not boot.
     pub fault: Option<String>,
 }
 
-pub struct Up {
-    pub connection: Connection,
+pub struct LiveWorker {
+    pub connection: WorkerConnection,
     /// Whether the worker knows the machine's points, which it numbers in their order.
     pub is_surveyed: bool,
     /// The points and variants that it has run.
@@ -34,17 +34,17 @@ pub struct Up {
 }
 
 impl Machine {
-    pub fn connect(&mut self, deadline: Option<Instant>) -> Result<&mut Up, Halt> {
+    pub fn connect(&mut self, deadline: Option<Instant>) -> Result<&mut LiveWorker, Halt> {
         let connection = match (&mut self.image, self.place.host()) {
             (Some(image), _) => image.boot(deadline)?,
             (_, Some(host)) => {
-                let mut connection = Connection::ssh(host, self.holds)?;
+                let mut connection = WorkerConnection::ssh(host, self.holds)?;
                 connection.greeted(deadline).map(|()| connection)?
             }
-            _ => Connection::local(self.holds)?,
+            _ => WorkerConnection::local(self.holds)?,
         };
         let (is_surveyed, warm, sampled, has_baseline) = Default::default();
-        Ok(self.up.insert(Up { connection, is_surveyed, warm, sampled, has_baseline }))
+        Ok(self.up.insert(LiveWorker { connection, is_surveyed, warm, sampled, has_baseline }))
     }
 
     pub fn survey(&mut self, destroy: &[String]) -> Result<Vec<Traits>, Halt> {

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
-use super::guest::Image;
-use super::machine::{Machine, Up};
+use super::guest::GuestImage;
+use super::machine::{LiveWorker, Machine};
 use super::place::Place;
 use super::{Boots, Halt, Host};
 use crate::journal::guardian::Holds;
@@ -39,7 +39,7 @@ impl Machines {
                 let points = place.points(plan);
                 let own: Vec<Point> = points.iter().map(|(_, point)| point.clone()).collect();
                 let holds = Holds { machine: setting::holds(&own).machine && !is_dry, ..setting::holds(&own) };
-                let image = if let Place::Guest(keys) = &place { Some(Image::build(keys, &own)?) } else { None };
+                let image = if let Place::Guest(keys) = &place { Some(GuestImage::build(keys, &own)?) } else { None };
                 machines.push(Machine { place, points, holds, image, up: None, fault: None });
             }
         }
@@ -64,7 +64,7 @@ impl Machines {
             match machine.connect(None).map(drop).and_then(|()| machine.survey(&self.plan.destroy)) {
                 Ok(found) => {
                     for ((point, _), mut traits) in machine.points.iter().zip(found) {
-                        traits.notes.extend(machine.image.as_ref().map(Image::note));
+                        traits.notes.extend(machine.image.as_ref().map(GuestImage::note));
                         point_traits[*point] =
                             Some(point_traits[*point].take().map_or(traits.clone(), |other| other.with(traits)));
                     }
@@ -108,8 +108,9 @@ impl Machines {
     fn visit(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
         let machine = &self.machines[index];
         machine.fault.clone().map_or(Ok(()), |fault| Err(Halt::Failed(fault)))?;
-        let is_spent =
-            |up: &Up| machine.place.boots() && plan.purpose == Purpose::Verdict && up.sampled.contains(&plan.point);
+        let is_spent = |up: &LiveWorker| {
+            machine.place.boots() && plan.purpose == Purpose::Verdict && up.sampled.contains(&plan.point)
+        };
         if machine.up.as_ref().is_none_or(is_spent) {
             self.clear_for(index);
             if let Place::Boot(host, keys) = &self.machines[index].place {
@@ -153,7 +154,7 @@ impl Machines {
         up.sampled.extend((plan.purpose == Purpose::Verdict).then_some(plan.point));
         for trial in outcome.trials.iter_mut().filter(|_| !up.has_baseline) {
             let Some(mut own) = trial.facts.take() else { continue };
-            own.extend(machine.image.iter().flat_map(Image::facts).map(|(name, value)| (name, Some(value))));
+            own.extend(machine.image.iter().flat_map(GuestImage::facts).map(|(name, value)| (name, Some(value))));
             self.baseline.keys().for_each(|name| _ = own.entry(name.clone()).or_insert(None));
             own.retain(|name, value| self.baseline.get(name) != value.as_ref());
             trial.facts =

@@ -27,7 +27,7 @@ const FILES: &str =
 
 /// What a machine is running.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Boot {
+pub struct BootState {
     id: String,
     pub release: String,
     /// Tells two builds of one release apart.
@@ -36,7 +36,7 @@ pub struct Boot {
     pub uptime: Duration,
 }
 
-impl Boot {
+impl BootState {
     pub fn of(host: &str, patience: Duration) -> Result<Self> {
         let mut ask = remote::ssh(host, &format!("sed s/^/{MARK}/ {FILES}"));
         let said = shell::run_unless("ssh", &mut ask, patience, is_given_up)?;
@@ -64,7 +64,7 @@ impl Boot {
     }
 }
 
-impl std::fmt::Display for Boot {
+impl std::fmt::Display for BootState {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{} ({}) with `{}`", self.release, self.version, self.flags.join(" "))
     }
@@ -93,7 +93,7 @@ pub fn patience(keys: &Keys) -> Duration {
 }
 
 /// Takes `host` from the boot `before` into the one that `keys` ask for, and returns that.
-pub fn reboot(host: &str, keys: &Keys, before: &Boot) -> Result<Boot> {
+pub fn reboot(host: &str, keys: &Keys, before: &BootState) -> Result<BootState> {
     let (patience, began) = (patience(keys), Instant::now());
     let named =
         [KERNEL, CMDLINE, REVISION].map(|key| format!("ABPERF_{}={}", key.name().to_uppercase(), keys.text(key)));
@@ -107,7 +107,7 @@ pub fn reboot(host: &str, keys: &Keys, before: &Boot) -> Result<Boot> {
     command.args(["-c", "trap '' INT HUP; exec \"$0\" \"$@\""]).arg(ssh.get_program()).args(ssh.get_args());
     let is_back = || {
         began.elapsed() > ONE_TRY / 4
-            && Boot::of(host, ONE_TRY).inspect(|_| std::thread::sleep(PAUSE)).is_ok_and(|now| now.id != before.id)
+            && BootState::of(host, ONE_TRY).inspect(|_| std::thread::sleep(PAUSE)).is_ok_and(|now| now.id != before.id)
     };
     let said = shell::run_unless("ssh", &mut command, patience, || is_given_up() || is_back());
     let failure = said
@@ -115,16 +115,16 @@ pub fn reboot(host: &str, keys: &Keys, before: &Boot) -> Result<Boot> {
         .filter(|said| said.contains("abperf-failed"))
         .and_then(|said| shell::last_lines(said.replace("abperf-failed", "it exited").as_bytes(), false));
     ensure!(failure.is_none(), "reboot failed on {host}: {}", failure.unwrap_or_default());
-    let is_new = |now: &Boot| now.id != before.id;
+    let is_new = |now: &BootState| now.id != before.id;
     wait_for(host, patience.saturating_sub(began.elapsed()), is_new)
         .with_context(|| format!("{host} did not come back in {}", humantime::format_duration(patience)))
 }
 
 /// Asks until `host` answers from a boot that `is_wanted`.
-pub fn wait_for(host: &str, patience: Duration, is_wanted: impl Fn(&Boot) -> bool) -> Result<Boot> {
+pub fn wait_for(host: &str, patience: Duration, is_wanted: impl Fn(&BootState) -> bool) -> Result<BootState> {
     let began = Instant::now();
     loop {
-        let why = match Boot::of(host, ONE_TRY) {
+        let why = match BootState::of(host, ONE_TRY) {
             Ok(now) if is_wanted(&now) => return Ok(now),
             Ok(_) => "it is still in the same boot".into(),
             Err(error) => format!("{error:#}"),

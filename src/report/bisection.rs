@@ -7,7 +7,7 @@ use super::document::Align::{Left, Right};
 use super::document::{Document, Table};
 use super::json::ReportJson;
 use super::{Format, csv, html, json, markdown, text};
-use crate::bisect::{Answer, Commit, Finding, Judgement, LEAST_ROUNDS, Position};
+use crate::bisect::{Commit, Conclusion, Finding, Judgement, LEAST_ROUNDS, Position};
 use crate::record::Ending;
 
 #[derive(Serialize)]
@@ -94,51 +94,53 @@ fn outcome(finding: &Finding) -> String {
     let advice = advice(finding);
     let remainder = remainder(finding);
     match (&finding.answer, &finding.suspects[..]) {
-        (Answer::Alone, [only]) => {
+        (Conclusion::Alone, [only]) => {
             format!("The first bad commit is {only}. Against its parent it has {share} of the loss.")
         }
-        (Answer::Partly, [only]) => {
+        (Conclusion::Partly, [only]) => {
             format!("The loss is spread over several commits. {only} has {share} of it.{remainder}")
         }
-        (Answer::Alone | Answer::Partly, _) => {
+        (Conclusion::Alone | Conclusion::Partly, _) => {
             let also = if finding.is_spread() { ", and the rest is spread over others" } else { "" };
             format!(
                 "Skipped commits hide the first bad one. These together have {share} of the loss{also}: {}.{remainder}",
                 names()
             )
         }
-        (Answer::Gradual, [only]) => {
+        (Conclusion::Gradual, [only]) => {
             format!("The loss is spread over several commits: some of it comes before {only}, and some after.")
         }
-        (Answer::Gradual, _) => {
+        (Conclusion::Gradual, _) => {
             format!(
                 "The loss is spread over several commits. Some of it comes before these, and some after: {}.",
                 names()
             )
         }
-        (Answer::EndsAreSame, _) => format!("There is nothing to bisect: {bad} is the same as {good}."),
-        (Answer::EndsAreBetter, _) => {
+        (Conclusion::EndsAreSame, _) => format!("There is nothing to bisect: {bad} is the same as {good}."),
+        (Conclusion::EndsAreBetter, _) => {
             format!("There is nothing to bisect: where they differ, {bad} is better than {good}.")
         }
-        (Answer::EndsAreInvalid(why), _) => format!("The ends cannot be compared, since a trial was invalid. {why}"),
-        (Answer::UnsureOfEnds, _) => format!(
+        (Conclusion::EndsAreInvalid(why), _) => {
+            format!("The ends cannot be compared, since a trial was invalid. {why}")
+        }
+        (Conclusion::UnsureOfEnds, _) => format!(
             "The search is unsure whether {bad} is worse than {good} by more than the margin, or the same. {advice}"
         ),
-        (Answer::UnsureOfCommit(commit), left) => {
+        (Conclusion::UnsureOfCommit(commit), left) => {
             format!("The search is unsure whether {commit} is good or bad, with {} commits left. {advice}", left.len())
         }
-        (Answer::UnsureOfSuspects, [only]) => format!(
+        (Conclusion::UnsureOfSuspects, [only]) => format!(
             "The search ended at {only}, which has {share} of the loss, but is unsure whether it is alone. {advice}"
         ),
-        (Answer::UnsureOfSuspects, _) => format!(
+        (Conclusion::UnsureOfSuspects, _) => format!(
             "The search ended at commits that it cannot tell apart, since some were skipped: {}. Together they have \
             {share} of the loss, but it is unsure whether they are alone. {advice}",
             names()
         ),
-        (Answer::Contradictory, _) => {
+        (Conclusion::Contradictory, _) => {
             "The judgements contradict each other, so the loss may come and go. No commit is named.".into()
         }
-        (Answer::Failed(why), _) => {
+        (Conclusion::Failed(why), _) => {
             format!("The search failed: {why}. Once that is mended, the same command goes on from here.")
         }
     }

@@ -4,12 +4,12 @@ use super::*;
 use crate::host::Halt;
 use crate::plan::tests::plan;
 use crate::record::Store;
-use crate::runner::simulation::{Noise, SimulatedHost, speeds};
+use crate::runner::simulation::{NoiseModel, SimulatedHost, speeds};
 
 /// Three variants in two cells: one better or unknown, and one that fails.
 fn study() -> SimulatedHost {
     let plan = plan("fileio", "--vary engine=psync,libaio,io_uring --sweep threads=1,4 --time 30s");
-    let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0, 1.04, 0.5]));
+    let mut machine = SimulatedHost::new(&plan, 1, NoiseModel::Normal(0.01), speeds(&[1.0, 1.04, 0.5]));
     machine.noisiness = vec![1.0, 20.0];
     machine.variants[2].fails_from = Some(7);
     machine
@@ -23,13 +23,14 @@ fn text() {
 #[test]
 fn markdown() {
     let record =
-        SimulatedHost::new(&plan("fileio", "-b engine=io_uring"), 1, Noise::Normal(0.01), speeds(&[1.0; 2])).run();
+        SimulatedHost::new(&plan("fileio", "-b engine=io_uring"), 1, NoiseModel::Normal(0.01), speeds(&[1.0; 2])).run();
     insta::assert_snapshot!(render(&record, Format::Markdown, None).unwrap());
 }
 
 #[test]
 fn an_interrupted_run_says_so() {
-    let mut machine = SimulatedHost::new(&plan("syscall", "-b threads=2"), 1, Noise::Normal(0.05), speeds(&[1.0; 2]));
+    let mut machine =
+        SimulatedHost::new(&plan("syscall", "-b threads=2"), 1, NoiseModel::Normal(0.05), speeds(&[1.0; 2]));
     machine.halt_at = Some((2, Halt::Interrupted));
     insta::assert_snapshot!(render(&machine.run(), Format::Text, None).unwrap());
 }

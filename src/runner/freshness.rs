@@ -9,16 +9,16 @@ use crate::protocol::Report;
 const SURE_AFTER: u32 = 3;
 
 #[derive(Default)]
-pub struct Freshness(BTreeMap<usize, History>);
+pub struct Freshness(BTreeMap<usize, PastResults>);
 
-struct History {
+struct PastResults {
     first: u64,
     runs: u32,
     has_changed: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Finding {
+pub enum Assessment {
     /// The round stands, but for these variants, each with its reason.
     Measured(Vec<(usize, &'static str)>),
     /// Some variants' results look old, and it takes another round to tell about the others.
@@ -30,11 +30,11 @@ pub enum Finding {
 impl Freshness {
     /// Takes the reports of a round's valid trials. A user who `insists` on a tool is trusted that
     /// its results can be constant.
-    pub fn judge(&mut self, reports: &BTreeMap<usize, Report>, insists: bool) -> Finding {
+    pub fn judge(&mut self, reports: &BTreeMap<usize, Report>, insists: bool) -> Assessment {
         let mut stale = Vec::new();
         for (&variant, report) in reports {
             let history =
-                self.0.entry(variant).or_insert(History { first: report.digest, runs: 0, has_changed: false });
+                self.0.entry(variant).or_insert(PastResults { first: report.digest, runs: 0, has_changed: false });
             history.runs += 1;
             history.has_changed |= report.digest != history.first;
             if report.is_too_long {
@@ -45,12 +45,12 @@ impl Freshness {
         }
         let histories = || reports.keys().map(|variant| &self.0[variant]);
         match stale.first() {
-            Some(_) if insists => Finding::Measured(stale),
+            Some(_) if insists => Assessment::Measured(stale),
             Some((_, why)) if stale.len() == reports.len() && self.0.values().all(|own| !own.has_changed) => {
-                Finding::NotATool(why)
+                Assessment::NotATool(why)
             }
-            Some(_) if histories().any(|own| own.runs < SURE_AFTER) => Finding::Doubtful,
-            _ => Finding::Measured(stale),
+            Some(_) if histories().any(|own| own.runs < SURE_AFTER) => Assessment::Doubtful,
+            _ => Assessment::Measured(stale),
         }
     }
 }

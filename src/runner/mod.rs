@@ -42,7 +42,7 @@ use crate::record::{Ending, Event, Purpose, Record};
 pub type Sink<'a> = dyn FnMut(&Event, &Record) -> Result<()> + 'a;
 
 /// What an experiment runs on, and what it must not let out.
-pub struct Bench<'a> {
+pub struct RunContext<'a> {
     pub host: &'a mut dyn Host,
     pub point_traits: Vec<Traits>,
     pub secrets: &'a Secrets,
@@ -51,8 +51,8 @@ pub struct Bench<'a> {
 }
 
 /// Takes `record`, new or resumed, to its end. Everything that happens goes to `sink`, without secrets.
-pub fn run(record: Record, bench: Bench, sink: &mut Sink) -> Record {
-    let Bench { host, point_traits, secrets, profiles } = bench;
+pub fn run(record: Record, context: RunContext, sink: &mut Sink) -> Record {
+    let RunContext { host, point_traits, secrets, profiles } = context;
     let allowance = budget::allowance(&record.plan, &point_traits);
     let points: Vec<PointProgress> = point_traits
         .into_iter()

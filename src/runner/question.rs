@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::Bench;
+use super::RunContext;
 use crate::plan::Plan;
 use crate::record::{Ending, Event, Facts, Record};
 
@@ -59,11 +59,12 @@ impl Experiment {
     }
 
     /// Measures until there are `rounds` in all. The runner cuts a round short when `--time` is up.
-    fn extend(mut self, rounds: u32, bench: &mut Bench, profiles: bool) -> Self {
+    fn extend(mut self, rounds: u32, context: &mut RunContext, profiles: bool) -> Self {
         self.add(Event::Resume(Box::new(Plan { rounds: Some(rounds), ..self.record.plan.clone() })));
         let Self { record, mut events } = self;
-        let bench = Bench { host: &mut *bench.host, point_traits: bench.point_traits.clone(), profiles, ..*bench };
-        let record = super::run(record, bench, &mut |event, _| {
+        let context =
+            RunContext { host: &mut *context.host, point_traits: context.point_traits.clone(), profiles, ..*context };
+        let record = super::run(record, context, &mut |event, _| {
             events.push(event.clone());
             Ok(())
         });
@@ -94,13 +95,13 @@ fn next_batch(time: Option<Duration>, is_last: bool, certainty: Certainty, round
 }
 
 /// Measures `plan` until `question` is settled or the limits are reached. The last experiment is also profiled.
-pub fn settle(plan: Plan, facts: Facts, mut bench: Bench, question: &Question) -> Experiment {
+pub fn settle(plan: Plan, facts: Facts, mut context: RunContext, question: &Question) -> Experiment {
     let (time, exactly) = (plan.time, plan.rounds);
     let mut experiment = Experiment { record: Record::new(plan), events: Vec::new() };
     experiment.add(Event::Facts(facts));
     let mut rounds = exactly.unwrap_or(question.least_rounds);
     loop {
-        experiment = experiment.extend(rounds, &mut bench, false);
+        experiment = experiment.extend(rounds, &mut context, false);
         if !experiment.is_whole() {
             return experiment;
         }
@@ -108,10 +109,10 @@ pub fn settle(plan: Plan, facts: Facts, mut bench: Bench, question: &Question) -
             break;
         }
         let certainty = (question.certainty)(&experiment.record);
-        match next_batch(time, question.is_last, certainty, rounds, bench.host.elapsed()) {
+        match next_batch(time, question.is_last, certainty, rounds, context.host.elapsed()) {
             0 => break,
             more => rounds += more,
         }
     }
-    if question.is_last && bench.profiles { experiment.extend(rounds, &mut bench, true) } else { experiment }
+    if question.is_last && context.profiles { experiment.extend(rounds, &mut context, true) } else { experiment }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Runner;
-use super::freshness::Finding;
+use super::freshness::Assessment;
 use crate::host::Halt;
 use crate::plan::Phase;
 use crate::protocol::{Outcome, Report, TOOL_FACT};
@@ -43,18 +43,18 @@ impl Runner<'_, '_> {
         let Outcome { trials, reports, notes, .. } = outcome;
         reports.retain(|variant, _| trials.iter().any(|trial| trial.variant == *variant && trial.invalid.is_none()));
         let insists = self.points[point].traits.must_report;
-        let finding = match &mut self.points[point].freshness {
+        let assessment = match &mut self.points[point].freshness {
             Some(freshness) if purpose != Purpose::Profile => freshness.judge(reports, insists),
-            _ => Finding::Measured(Vec::new()),
+            _ => Assessment::Measured(Vec::new()),
         };
         let tools = Vec::from_iter(BTreeSet::from_iter(reports.values().map(|report| report.tool.as_str()))).join(", ");
-        match &finding {
-            Finding::NotATool(why) => {
+        match &assessment {
+            Assessment::NotATool(why) => {
                 self.take_wall_time(point, trials)?;
                 *notes = vec![format!("wall time is measured, because {tools}'s results are not of this run: {why}")];
                 return Ok(false);
             }
-            Finding::Measured(stale) => {
+            Assessment::Measured(stale) => {
                 for trial in trials.iter_mut() {
                     if let Some((_, why)) = stale.iter().find(|(variant, _)| *variant == trial.variant) {
                         trial.invalid =
@@ -63,14 +63,14 @@ impl Runner<'_, '_> {
                     }
                 }
             }
-            Finding::Doubtful => {}
+            Assessment::Doubtful => {}
         }
         // Until its second round, a command may yet turn out only to repeat a file.
-        if !reports.is_empty() && !self.is_untried(point) && finding != Finding::Doubtful {
+        if !reports.is_empty() && !self.is_untried(point) && assessment != Assessment::Doubtful {
             notes.push(format!("the results are {tools}'s own"));
         }
         self.align(point, trials, reports)?;
-        Ok(finding != Finding::Doubtful)
+        Ok(assessment != Assessment::Doubtful)
     }
 
     /// Starts the point again as a plain command. `trials` are those of the round in hand.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{Bench, budget, schedule};
+use super::{RunContext, budget, schedule};
 use crate::analysis::{self, Standing};
 use crate::host::{Halt, LEFT_IN_BOOT};
 use crate::plan::Plan;
@@ -46,7 +46,7 @@ pub fn extend(record: &Record, first: &Plan, point_traits: &[Traits], more: More
 
 /// What is no longer as it was recorded. To see each variant's facts it runs a brief trial of each,
 /// which is not saved.
-pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Result<Vec<String>, Halt> {
+pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext) -> Result<Vec<String>, Halt> {
     let describe = |name: &str, then: Option<&str>, now: Option<&str>| {
         format!("{name} was {} and is {}", then.unwrap_or("absent"), now.unwrap_or("absent"))
     };
@@ -62,7 +62,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
         values.filter(|(_, then, now)| then != now).map(|(name, then, now)| describe(name, then, now)).collect();
 
     for (point, recorded) in record.points.iter().enumerate() {
-        let (order, traits) = (record.live_variants(point), &bench.point_traits[point]);
+        let (order, traits) = (record.live_variants(point), &context.point_traits[point]);
         let Some(known) = order.first().and_then(|variant| recorded.variants[*variant].facts.as_ref()) else {
             continue;
         };
@@ -85,8 +85,8 @@ pub fn changed_facts(record: &Record, machine: &Facts, bench: &mut Bench) -> Res
             timeout,
             seed: 0,
         };
-        for mut trial in bench.host.round(plan, None)?.trials {
-            trial.scrub(bench.secrets);
+        for mut trial in context.host.round(plan, None)?.trials {
+            trial.scrub(context.secrets);
             let (name, variant) = (&record.plan.variants[trial.variant].name, &recorded.variants[trial.variant]);
             changed.extend(trial.invalid.map(|reason| format!("{name} is now invalid: {reason}")));
             let Some((then, now)) = variant.facts.as_ref().zip(trial.facts.as_ref()) else { continue };

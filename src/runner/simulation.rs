@@ -17,7 +17,7 @@ const RATE: f64 = 1e6;
 const RUN_SECONDS: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Noise {
+pub enum NoiseModel {
     Normal(f64),
     /// Student's t with three degrees of freedom, at this scale.
     HeavyTailed(f64),
@@ -46,7 +46,7 @@ pub fn speeds(speeds: &[f64]) -> Vec<Truth> {
 }
 
 pub struct SimulatedHost {
-    pub noise: Noise,
+    pub noise: NoiseModel,
     pub variants: Vec<Truth>,
     pub traits: Traits,
     /// Multiplies the noise at each point.
@@ -66,7 +66,7 @@ pub struct SimulatedHost {
 
 impl SimulatedHost {
     /// A machine on which `plan` runs as whole trials.
-    pub fn new(plan: &Plan, seed: u64, noise: Noise, variants: Vec<Truth>) -> Self {
+    pub fn new(plan: &Plan, seed: u64, noise: NoiseModel, variants: Vec<Truth>) -> Self {
         Self {
             noise,
             variants,
@@ -92,7 +92,7 @@ impl SimulatedHost {
         let (plan, point_traits) = (self.plan.clone(), vec![self.traits.clone(); self.plan.points.len()]);
         super::run(
             Record::new(plan),
-            super::Bench { host: self, point_traits, secrets: &Secrets::default(), profiles: false },
+            super::RunContext { host: self, point_traits, secrets: &Secrets::default(), profiles: false },
             sink,
         )
     }
@@ -101,11 +101,11 @@ impl SimulatedHost {
     fn work(&mut self, point: usize, variant: usize, seconds: f64, share: f64) -> Tally {
         let normal: f64 = self.rng.sample(StandardNormal);
         let error = match self.noise {
-            Noise::Normal(scale) => scale * normal,
-            Noise::HeavyTailed(scale) => {
+            NoiseModel::Normal(scale) => scale * normal,
+            NoiseModel::HeavyTailed(scale) => {
                 scale * StudentT::new(3.0f64).unwrap().sample(&mut self.rng).clamp(-15.0, 15.0)
             }
-            Noise::Drifting(scale) => {
+            NoiseModel::Drifting(scale) => {
                 let memory = (-seconds / 5.0).exp();
                 self.drift = self.drift * memory + scale * (1.0 - memory * memory).sqrt() * normal;
                 self.drift + 0.01 * self.rng.sample::<f64, _>(StandardNormal)

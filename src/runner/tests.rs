@@ -1,6 +1,6 @@
 //! Seeded simulations of whole experiments: coverage, stopping and scheduling.
 
-use super::simulation::{Noise, SimulatedHost, Truth, speeds};
+use super::simulation::{NoiseModel, SimulatedHost, Truth, speeds};
 use super::*;
 use crate::analysis::{Cell, Comparison, Gate, Verdict};
 use crate::plan::tests::plan;
@@ -23,7 +23,7 @@ fn share(experiments: u64, holds: impl Fn(u64) -> bool) -> f64 {
     (0..experiments).filter(|seed| holds(*seed)).count() as f64 / experiments as f64
 }
 
-fn check_coverage(noise: Noise) {
+fn check_coverage(noise: NoiseModel) {
     let plan = plan("fileio", TWO);
     for truth in [1.0, 0.95, 1.5] {
         let run = |seed| first(&SimulatedHost::new(&plan, seed, noise, speeds(&[1.0, truth])).run());
@@ -35,24 +35,24 @@ fn check_coverage(noise: Noise) {
 
 #[test]
 fn intervals_hold_under_normal_noise() {
-    check_coverage(Noise::Normal(0.03));
+    check_coverage(NoiseModel::Normal(0.03));
 }
 
 #[test]
 fn intervals_hold_under_heavy_tails() {
-    check_coverage(Noise::HeavyTailed(0.02));
+    check_coverage(NoiseModel::HeavyTailed(0.02));
 }
 
 #[test]
 fn intervals_hold_under_drift() {
-    check_coverage(Noise::Drifting(0.1));
+    check_coverage(NoiseModel::Drifting(0.1));
 }
 
 #[test]
 fn intervals_hold_together_over_a_family() {
     let plan = plan("syscall", "--vary name=a,b,c --rounds 10");
     let missed = share(EXPERIMENTS, |seed| {
-        let record = SimulatedHost::new(&plan, seed, Noise::Normal(0.03), speeds(&[1.0; 3])).run();
+        let record = SimulatedHost::new(&plan, seed, NoiseModel::Normal(0.03), speeds(&[1.0; 3])).run();
         Cell::all(&record).flat_map(Cell::verdicts).any(|comparison| misses(&comparison, 1.0))
     });
     assert!((0.015..MOST_MISSED).contains(&missed), "missed {missed}");
@@ -63,7 +63,7 @@ fn rare_stalls_are_seldom_called_same() {
     // One round in twenty is lost to a stall: a loss of 5% that ten rounds miss 60% of the time.
     let stalling = vec![speeds(&[1.0]).remove(0), Truth { speed: 1.0, stall: (0.25, 0.2), ..Truth::default() }];
     let plan = plan("fileio", TWO);
-    let run = |seed| first(&SimulatedHost::new(&plan, seed, Noise::Normal(0.005), stalling.clone()).run());
+    let run = |seed| first(&SimulatedHost::new(&plan, seed, NoiseModel::Normal(0.005), stalling.clone()).run());
     let fooled: Vec<Comparison> = (0..EXPERIMENTS).map(run).filter(|found| found.verdict == Verdict::Same).collect();
     // 10 s is 50 rounds, which see no stall 7.7% of the time.
     assert!((fooled.len() as f64) < 0.1 * EXPERIMENTS as f64, "{} were called same", fooled.len());
@@ -72,7 +72,7 @@ fn rare_stalls_are_seldom_called_same() {
 
 #[test]
 fn a_clear_difference_stops_at_ten_rounds() {
-    let record = SimulatedHost::new(&plan("fileio", TWO), 1, Noise::Normal(0.02), speeds(&[1.0, 0.5])).run();
+    let record = SimulatedHost::new(&plan("fileio", TWO), 1, NoiseModel::Normal(0.02), speeds(&[1.0, 0.5])).run();
     assert_eq!((record.points[0].rounds, first(&record).verdict), (10, Verdict::Worse));
     assert_eq!(record.ending, Some(Ending::Finished));
 }
@@ -81,7 +81,7 @@ fn a_clear_difference_stops_at_ten_rounds() {
 fn same_waits_for_its_time_even_past_the_default_allowance() {
     let plan = plan("fileio", "--vary name=a,b,c,d,e,f");
     for (writes, needed) in [(false, 10.0), (true, 60.0)] {
-        let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.001), speeds(&[1.0; 6]));
+        let mut machine = SimulatedHost::new(&plan, 1, NoiseModel::Normal(0.001), speeds(&[1.0; 6]));
         machine.traits.writes = writes;
         let record = machine.run();
         assert!(Cell::all(&record).flat_map(Cell::verdicts).all(|comparison| comparison.verdict == Verdict::Same));
@@ -92,8 +92,12 @@ fn same_waits_for_its_time_even_past_the_default_allowance() {
 #[test]
 fn time_caps_everything_and_rounds_are_exact() {
     let run = |line: &str| {
-        let mut machine =
-            SimulatedHost::new(&plan("fileio", &format!("{TWO} {line}")), 1, Noise::Normal(0.3), speeds(&[1.0; 2]));
+        let mut machine = SimulatedHost::new(
+            &plan("fileio", &format!("{TWO} {line}")),
+            1,
+            NoiseModel::Normal(0.3),
+            speeds(&[1.0; 2]),
+        );
         let record = machine.run();
         (record.points[0].rounds, machine.elapsed().as_secs_f64(), record.ending.unwrap())
     };
@@ -109,7 +113,7 @@ fn time_caps_everything_and_rounds_are_exact() {
 #[test]
 fn time_goes_where_the_interval_is_wide() {
     let plan = plan("fileio", &format!("{TWO} --sweep threads=1,2"));
-    let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0, 1.1]));
+    let mut machine = SimulatedHost::new(&plan, 1, NoiseModel::Normal(0.01), speeds(&[1.0, 1.1]));
     machine.noisiness = vec![1.0, 15.0];
     let record = machine.run();
     assert_eq!(record.points[0].rounds, 10);
@@ -120,7 +124,7 @@ fn time_goes_where_the_interval_is_wide() {
 #[test]
 fn the_time_still_needed_is_about_right() {
     let total = |line: &str, seed| {
-        let mut machine = SimulatedHost::new(&plan("fileio", line), seed, Noise::Normal(0.08), speeds(&[1.0; 2]));
+        let mut machine = SimulatedHost::new(&plan("fileio", line), seed, NoiseModel::Normal(0.08), speeds(&[1.0; 2]));
         let more = first(&machine.run()).seconds_more;
         machine.elapsed().as_secs_f64() + more.unwrap_or(0.0)
     };
@@ -135,7 +139,7 @@ fn the_seed_fixes_the_order() {
         let mut machine = SimulatedHost::new(
             &plan("fileio", "--vary name=a,b,c --rounds 60"),
             seed,
-            Noise::Normal(0.1),
+            NoiseModel::Normal(0.1),
             speeds(&[1.0; 3]),
         );
         machine.run();
@@ -156,7 +160,7 @@ fn the_gate_is_told_where_the_interval_lies() {
         (1.0, "--rounds 1", Gate::Across),
     ] {
         let plan = plan("fileio", &format!("{TWO} --fail-if-worse 10% {line}"));
-        let record = SimulatedHost::new(&plan, 1, Noise::Normal(0.03), speeds(&[1.0, speed])).run();
+        let record = SimulatedHost::new(&plan, 1, NoiseModel::Normal(0.03), speeds(&[1.0, speed])).run();
         assert_eq!(analysis::gate(&record), expected, "at {speed}");
     }
 }
@@ -165,7 +169,7 @@ fn the_gate_is_told_where_the_interval_lies() {
 fn a_failing_variant_is_dropped_and_the_others_go_on() {
     let mut variants = speeds(&[1.0, 1.0, 2.0]);
     variants[1].fails_from = Some(4);
-    let record = SimulatedHost::new(&plan("fileio", "--vary name=a,b,c"), 1, Noise::Normal(0.01), variants).run();
+    let record = SimulatedHost::new(&plan("fileio", "--vary name=a,b,c"), 1, NoiseModel::Normal(0.01), variants).run();
     let found: Vec<_> =
         Cell::all(&record).flat_map(Cell::verdicts).map(|c| (c.verdict, c.summaries[1].n, c.ratio.is_some())).collect();
     assert_eq!(found, [(Verdict::Invalid, 3, false), (Verdict::Better, 10, true)]);
@@ -173,8 +177,12 @@ fn a_failing_variant_is_dropped_and_the_others_go_on() {
 
 fn sliced_machine(seed: u64, refills: [(f64, f64); 2]) -> SimulatedHost {
     let variants = refills.map(|refill| Truth { speed: 1.0, refill, ..Truth::default() });
-    let mut machine =
-        SimulatedHost::new(&plan("fileio", &format!("{TWO} --rounds 20")), seed, Noise::Normal(0.01), variants.into());
+    let mut machine = SimulatedHost::new(
+        &plan("fileio", &format!("{TWO} --rounds 20")),
+        seed,
+        NoiseModel::Normal(0.01),
+        variants.into(),
+    );
     machine.traits = Traits { data: Data::Shared, ..Traits::default() };
     machine
 }
@@ -231,7 +239,7 @@ fn sliced_trials_grow_for_their_preparation_and_not_for_neighbours() {
 #[test]
 fn trials_that_have_grown_keep_their_length_when_resumed() {
     let plan = plan("fileio", &format!("{TWO} --rounds 12"));
-    let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.01), speeds(&[1.0; 2]));
+    let mut machine = SimulatedHost::new(&plan, 1, NoiseModel::Normal(0.01), speeds(&[1.0; 2]));
     machine.preparation = 4.0;
     let mut record = machine.run();
     let grown = last_length(&machine);
@@ -241,7 +249,7 @@ fn trials_that_have_grown_keep_their_length_when_resumed() {
     let point_traits = vec![machine.traits.clone()];
     run(
         record,
-        Bench { host: &mut machine, point_traits, secrets: &Secrets::default(), profiles: false },
+        RunContext { host: &mut machine, point_traits, secrets: &Secrets::default(), profiles: false },
         &mut |_, _| Ok(()),
     );
     assert!(machine.history.len() == 13 && last_length(&machine) >= grown);
@@ -252,7 +260,7 @@ fn the_forecast_bounds_what_many_variants_take() {
     let names = Vec::from_iter((0..31).map(|number| format!("v{number}"))).join(",");
     let plan = plan("fileio", &format!("--vary name={names}"));
     let taken = |speeds: Vec<Truth>| {
-        let mut machine = SimulatedHost::new(&plan, 1, Noise::Normal(0.001), speeds);
+        let mut machine = SimulatedHost::new(&plan, 1, NoiseModel::Normal(0.001), speeds);
         machine.run();
         (machine.elapsed().as_secs_f64(), forecast(&plan, &[machine.traits]))
     };
@@ -266,7 +274,7 @@ fn the_forecast_bounds_what_many_variants_take() {
 fn sliced_command(candidate: Truth) -> Record {
     let plan = plan("command", &format!("--set cmd=true --set slice=true {TWO} --rounds 60"));
     let truths = vec![Truth { speed: 1.0, ..Truth::default() }, Truth { speed: 0.8, ..candidate }];
-    let mut host = SimulatedHost::new(&plan, 1, Noise::Normal(0.002), truths);
+    let mut host = SimulatedHost::new(&plan, 1, NoiseModel::Normal(0.002), truths);
     host.traits.kind = TrialKind::Runs { is_single: false, may_report: false };
     let record = host.run();
     assert!(!misses(&first(&record), 1.25), "{:?}", first(&record).ratio);

@@ -8,12 +8,12 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{StandardNormal, StudentT};
 
-use crate::bisect::{Commit, Finding, History, Lab, Log, Search};
+use crate::bisect::{Commit, Finding, History, Search, SearchContext, SearchLog};
 use crate::host::{Halt, Host};
 use crate::plan::{Plan, Secrets};
 use crate::protocol::{Outcome, RoundPlan, Traits, TrialKind};
 use crate::record::{Facts, Measured, Trial};
-use crate::runner::{self, Bench, Experiment, Question};
+use crate::runner::{self, Experiment, Question, RunContext};
 use crate::setting::REVISION;
 use crate::units::{Direction, Metric};
 
@@ -23,7 +23,7 @@ const TRIAL: f64 = 0.1;
 const STALL_CHANCE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Noise {
+pub enum TrialNoise {
     Normal,
     /// Student's t with three degrees of freedom.
     HeavyTails,
@@ -36,7 +36,7 @@ pub enum Noise {
 }
 
 pub struct World {
-    pub noise: Noise,
+    pub noise: TrialNoise,
     /// The scale of the noise in every trial, as a share of its time.
     pub scatter: f64,
     /// The number of the bad end. The good end is 0.
@@ -58,23 +58,23 @@ impl World {
     fn seconds(&self, commit: usize, rng: &mut Xoshiro256PlusPlus) -> f64 {
         let mut cost = 1.0;
         for (place, (_, loss)) in self.losses.iter().enumerate().filter(|(_, (since, _))| commit >= *since) {
-            if self.noise != Noise::Stalls && (self.noise != Noise::Mixed || place == 0) {
+            if self.noise != TrialNoise::Stalls && (self.noise != TrialNoise::Mixed || place == 0) {
                 cost += loss;
             } else if rng.random_bool(STALL_CHANCE) {
                 cost += loss / STALL_CHANCE;
             }
         }
-        if self.noise == Noise::Bursts && rng.random_bool(0.1) {
+        if self.noise == TrialNoise::Bursts && rng.random_bool(0.1) {
             cost *= 1.5;
         }
         let error: f64 = match self.noise {
-            Noise::HeavyTails => rng.sample(StudentT::new(3.0f64).unwrap()).clamp(-15.0, 15.0),
+            TrialNoise::HeavyTails => rng.sample(StudentT::new(3.0f64).unwrap()).clamp(-15.0, 15.0),
             _ => rng.sample(StandardNormal),
         };
         TRIAL * cost * (self.scatter * error).exp()
     }
 
-    pub fn search(&self, plan: &Plan, log: Log, machine: &mut SimulatedHost) -> Finding {
+    pub fn search(&self, plan: &Plan, log: SearchLog, machine: &mut SimulatedMachine) -> Finding {
         Search::new(plan, &mut &*self, machine, [commit(0), commit(self.commits)], log).run().unwrap()
     }
 }
@@ -103,7 +103,7 @@ impl History for &World {
     fn keep_only(&mut self, _: &[&Commit]) {}
 }
 
-pub struct SimulatedHost<'a> {
+pub struct SimulatedMachine<'a> {
     world: &'a World,
     rng: Xoshiro256PlusPlus,
     /// Of the experiment that is running: its commits, its primary metric and its clock.
@@ -116,7 +116,7 @@ pub struct SimulatedHost<'a> {
     pub saved: String,
 }
 
-impl<'a> SimulatedHost<'a> {
+impl<'a> SimulatedMachine<'a> {
     pub fn new(world: &'a World, seed: u64) -> Self {
         Self {
             world,
@@ -130,7 +130,7 @@ impl<'a> SimulatedHost<'a> {
     }
 }
 
-impl Host for SimulatedHost<'_> {
+impl Host for SimulatedMachine<'_> {
     fn elapsed(&self) -> Duration {
         Duration::from_secs_f64(self.now)
     }
@@ -152,19 +152,19 @@ impl Host for SimulatedHost<'_> {
     }
 }
 
-impl Lab for SimulatedHost<'_> {
+impl SearchContext for SimulatedMachine<'_> {
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment> {
         self.commits = plan.variants.iter().map(|variant| variant.keys.text(REVISION).parse().unwrap()).collect();
         self.primary = plan.points[0].phases[0].primary.clone();
         self.now = 0.0;
         let point_traits = vec![Traits { kind: TrialKind::FixedWork, ..Traits::default() }];
-        let bench = Bench { host: self, point_traits, secrets: &Secrets::default(), profiles: false };
-        let experiment = runner::settle(plan.clone(), Facts::new(), bench, question);
+        let context = RunContext { host: self, point_traits, secrets: &Secrets::default(), profiles: false };
+        let experiment = runner::settle(plan.clone(), Facts::new(), context, question);
         self.took.push(self.now);
         Ok(experiment)
     }
 
-    fn save(&mut self, log: &Log) -> Result<()> {
+    fn save(&mut self, log: &SearchLog) -> Result<()> {
         self.saved = serde_json::to_string(log)?;
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::{facts, remote};
 const MOST_LINKS: usize = 40;
 const MOST_ENTRIES: usize = 200_000;
 
-enum Entry {
+enum ArchiveEntry {
     Directory,
     Link(PathBuf),
     /// Read from the same path when the archive is written.
@@ -27,7 +27,7 @@ enum Entry {
 
 #[derive(Default)]
 pub struct Archive {
-    entries: BTreeMap<PathBuf, Entry>,
+    entries: BTreeMap<PathBuf, ArchiveEntry>,
     /// The files that have been added and not yet looked into.
     pub fresh: Vec<PathBuf>,
 }
@@ -35,8 +35,8 @@ pub struct Archive {
 impl Archive {
     pub fn give(&mut self, path: impl Into<PathBuf>, bytes: Vec<u8>) {
         let path = path.into();
-        self.entries.extend(path.ancestors().skip(1).map(|dir| (dir.into(), Entry::Directory)));
-        self.entries.insert(path, Entry::Given(bytes));
+        self.entries.extend(path.ancestors().skip(1).map(|dir| (dir.into(), ArchiveEntry::Directory)));
+        self.entries.insert(path, ArchiveEntry::Given(bytes));
     }
 
     /// Adds each directory and link on the way to `path`, and returns where it leads.
@@ -53,14 +53,14 @@ impl Archive {
             }
             rest = match fs::read_link(&reached) {
                 Ok(target) if links < MOST_LINKS => {
-                    self.entries.entry(reached.clone()).or_insert(Entry::Link(target.clone()));
+                    self.entries.entry(reached.clone()).or_insert(ArchiveEntry::Link(target.clone()));
                     (links, _) = (links + 1, reached.pop());
                     target.join(after)
                 }
                 Ok(_) => return None,
                 Err(_) => {
                     if reached.is_dir() {
-                        self.entries.entry(reached.clone()).or_insert(Entry::Directory);
+                        self.entries.entry(reached.clone()).or_insert(ArchiveEntry::Directory);
                     }
                     after
                 }
@@ -78,7 +78,7 @@ impl Archive {
             && self.entries.len() <= MOST_ENTRIES;
         let Some(real) = is_wanted.then(|| self.reach(path)).flatten() else { return };
         if real.is_file() && !self.entries.contains_key(&real) && File::open(&real).is_ok() {
-            self.entries.insert(real.clone(), Entry::Copy);
+            self.entries.insert(real.clone(), ArchiveEntry::Copy);
             self.fresh.push(real);
         } else if real.is_dir() {
             // A link to a directory could lead anywhere, or round in a circle.
@@ -90,7 +90,7 @@ impl Archive {
     }
 
     pub fn copies(&self) -> impl Iterator<Item = &Path> {
-        self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Copy)).map(|(path, _)| path.as_path())
+        self.entries.iter().filter(|(_, entry)| matches!(entry, ArchiveEntry::Copy)).map(|(path, _)| path.as_path())
     }
 
     pub fn write(self, file: &mut File, most_bytes: u64) -> Result<()> {
@@ -107,10 +107,10 @@ impl Archive {
         put(init::ASIDE.as_ref(), S_IFDIR | 0o755, &[])?;
         for (path, entry) in self.entries.into_iter().filter(|(path, _)| path.parent().is_some()) {
             let (mode, bytes) = match entry {
-                Entry::Directory => (S_IFDIR | 0o755, Vec::new()),
-                Entry::Link(target) => (S_IFLNK | 0o777, target.as_os_str().as_bytes().into()),
-                Entry::Given(bytes) => (S_IFREG | 0o755, bytes),
-                Entry::Copy => {
+                ArchiveEntry::Directory => (S_IFDIR | 0o755, Vec::new()),
+                ArchiveEntry::Link(target) => (S_IFLNK | 0o777, target.as_os_str().as_bytes().into()),
+                ArchiveEntry::Given(bytes) => (S_IFREG | 0o755, bytes),
+                ArchiveEntry::Copy => {
                     let about = path.metadata()?;
                     let bytes = if about.len() > most_bytes * 8 {
                         Vec::new()

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 pub use self::init::{NAME as INIT, run as init};
 
 use super::Halt;
-use super::connection::{Carrier, Connection};
+use super::connection::{Carrier, WorkerConnection};
 use crate::facts::{self, Hashes};
 use crate::journal::shell;
 use crate::memory_file::{self, path_of};
@@ -40,7 +40,7 @@ const LOG_LINES: usize = 12;
 const FEATURES: &str = "none,has_journal,ext_attr,dir_index,filetype,extent,64bit,flex_bg,sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum";
 
 /// All that a guest boots from. It has no name on any disk, so nothing can be left of it.
-pub struct Image {
+pub struct GuestImage {
     keys: Keys,
     programs: [PathBuf; 2],
     archive: File,
@@ -63,7 +63,7 @@ fn kvm_works() -> bool {
         && flags.split_whitespace().any(|flag| ["vmx", "svm"].contains(&flag))
 }
 
-impl Image {
+impl GuestImage {
     pub fn build(keys: &Keys, points: &[Point]) -> Result<Self> {
         ensure!(cfg!(target_arch = "x86_64"), "kernel: guests need an x86-64 machine");
         let kernel = keys.text(KERNEL);
@@ -115,7 +115,7 @@ impl Image {
         shell::run("mkfs.ext4", format.arg(path_of(&disk)), BOOT_PATIENCE).map(|_| disk)
     }
 
-    fn start(&self) -> Result<Connection> {
+    fn start(&self) -> Result<WorkerConnection> {
         let (keys, disk) = (&self.keys, self.disk()?);
         let (console, errors, mut qemu) = (
             memory_file::create("abperf-console", &[])?,
@@ -150,13 +150,13 @@ impl Image {
         // SAFETY: the hook only makes a system call.
         unsafe { qemu.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?)) };
         let patience = keys.time(TIMEOUT).unwrap_or(BOOT_PATIENCE);
-        Connection::over(
+        WorkerConnection::over(
             qemu.spawn().with_context(|| format!("cannot start {QEMU}"))?,
             Carrier::Qemu(Guest { console, errors, _disk: disk, patience }),
         )
     }
 
-    pub(super) fn boot(&mut self, deadline: Option<Instant>) -> Result<Connection, Halt> {
+    pub(super) fn boot(&mut self, deadline: Option<Instant>) -> Result<WorkerConnection, Halt> {
         let mut connection = self.start()?;
         match connection.greeted(deadline) {
             Err(Halt::Failed(why))
