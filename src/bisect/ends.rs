@@ -7,7 +7,7 @@ use crate::analysis::{self, Cell, Comparison, Standing, Verdict};
 use crate::record::Record;
 use crate::runner::Certainty;
 
-/// The ends are looked at many times, and a search that follows noise wastes many builds.
+/// The level is strict because the ends are tested many times, and a search that follows noise wastes many builds.
 const ALPHA: f64 = 0.001;
 
 fn verdicts(record: &Record) -> Vec<Comparison> {
@@ -46,7 +46,8 @@ pub fn certainty(record: &Record) -> Certainty {
     }
 }
 
-/// Why there is no target. The verdicts are those of any other report, so `same` means here what it means there.
+/// Says why no cell can be followed. The verdicts are those of any other report, so `same` means here what it means
+/// there.
 pub fn answer(record: &Record) -> Conclusion {
     let verdicts = verdicts(record);
     let all_are = |these: &[Verdict]| verdicts.iter().all(|own| these.contains(&own.verdict));

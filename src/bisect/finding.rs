@@ -16,7 +16,7 @@ pub struct JudgedCommit {
     pub remark: Option<String>,
 }
 
-/// All that it takes to go on with a search.
+/// The saved state from which a search can be resumed.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SearchLog {
     pub(super) target: Option<FollowedCell>,
@@ -45,9 +45,11 @@ pub enum Conclusion {
     EndsAreBetter,
     /// The ends could not be compared, for these reasons.
     EndsAreInvalid(String),
-    /// The limits were reached with the ends, with a commit between them, or in the last experiment.
+    /// The limits were reached while the ends were compared.
     UnsureOfEnds,
+    /// The limits were reached while this commit was judged.
     UnsureOfCommit(Commit),
+    /// The limits were reached in the last experiment.
     UnsureOfSuspects,
     /// The judgements cannot all be true.
     Contradictory,
@@ -64,7 +66,7 @@ impl Conclusion {
 
 /// Where a spread loss is, apart from the suspects.
 pub struct Remainder {
-    /// What the suspects were measured against.
+    /// The commit that the suspects were measured against.
     pub parent: Commit,
     pub before: Option<Position>,
     pub after: Option<Position>,

@@ -13,7 +13,8 @@ pub struct FollowedCell {
 }
 
 impl FollowedCell {
-    /// Its rounds in an experiment that has only its point, unless some revision does not report it.
+    /// The cell's rounds in an experiment that has only its point. There are none if a revision does not report the
+    /// cell.
     pub fn rounds(&self, record: &Record) -> Option<Rounds> {
         Cell::all(record).find(|cell| cell.phase() == self.phase.as_deref()).map(|cell| Rounds::of(&cell))
     }

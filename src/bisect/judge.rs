@@ -14,12 +14,12 @@ use crate::units::Direction;
 
 /// With fewer rounds, bursts that happen to hit the same revision each time look like a steady loss.
 pub const LEAST_ROUNDS: u32 = 5;
-/// A wrong step costs time, but the last experiment finds it out.
+/// The level for a step can be loose: a wrong step costs time, but the last experiment finds it out.
 const STEP_ALPHA: f64 = 0.01;
 /// Nothing checks the last experiment. It is looked at several times, with a trim that its own rounds chose, and must
 /// still be wrong in under 1% of searches. The simulation checks that this is strict enough.
 const LAST_ALPHA: f64 = 0.004;
-/// Any one of three views of the rounds can show that a loss is spread, so each is stricter still.
+/// Any one of three views of the rounds can show that a loss is spread, so the level for each is stricter still.
 const SPREAD_ALPHA: f64 = LAST_ALPHA / 4.0;
 const TRIMS: [f64; 3] = [0.0, 0.2, 0.35];
 /// Trimming fewer rounds leaves too few to show their spread.
@@ -31,9 +31,9 @@ const BAD_ABOVE: f64 = 1.0 / 3.0;
 const GOOD_BELOW: f64 = 0.5;
 /// A commit is alone if the others have less than this share of the loss.
 const MUCH: f64 = 0.25;
-/// The loss is spread if they have more than this.
+/// The loss is spread if the other commits have more than this share.
 const LITTLE: f64 = 0.125;
-/// No commit is named for less than this, which two builds of the same code can differ by.
+/// No commit is named for less than this share, by which two builds of the same code can differ.
 const TRACE: f64 = 0.05;
 /// One stall among quiet rounds puts their mean about one standard error from zero, which gives a p under this.
 const HINT: f64 = 0.4;
@@ -43,7 +43,7 @@ pub enum Judgement {
     Good,
     Bad,
     Skipped,
-    /// Its limits were reached first. This is reported, but never saved or built on.
+    /// The step reached its limits first. This judgement is reported, but never saved or built on.
     Unsure,
 }
 
@@ -77,11 +77,11 @@ pub struct Position {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Confirmation {
     Alone,
-    /// It lost something, and so did others.
+    /// The commit has a part of the loss, and so do others.
     Partly,
     ParentIsBad,
     IsGood,
-    /// It lost little or nothing, partway up a slope.
+    /// The commit has little or none of the loss, and stands partway up a slope.
     Gradual,
 }
 
@@ -97,7 +97,8 @@ fn whole_loss(costs: &[f64]) -> f64 {
 }
 
 impl Rounds {
-    /// They are trimmed by as much as shows the ends' difference most clearly, unless that hides most of it.
+    /// Trims the rounds by as much as shows the ends' difference most clearly, unless that hides most of the
+    /// difference.
     fn new(costs: Vec<Vec<f64>>) -> Self {
         if costs.len() < LEAST_TRIMMED {
             return Self { costs, trim: 0.0 };
@@ -241,7 +242,7 @@ impl Rounds {
             .map(|(from, to)| view.as_ref()?.between(from, to).filter(|side| side.share > TRACE))
     }
 
-    /// Where the loss is, if it is not between the two.
+    /// Says where the loss is, if it is not between `parent` and `commit`.
     fn contradiction(&self, parent: usize, commit: usize) -> Option<Confirmation> {
         let [before, own, so_far] = [(0, parent), (parent, commit), (0, commit)].map(|(a, b)| Part::Between(a, b));
         if self.is_below(own, LITTLE, LAST_ALPHA)
@@ -266,7 +267,7 @@ mod tests {
 
     use super::*;
 
-    /// One trial in ten meets a burst that is twenty times the whole loss.
+    /// Makes rounds in which one trial in ten meets a burst that is twenty times the whole loss.
     fn rounds(seed: u64, shares: &[f64]) -> Rounds {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut trial = |share: &f64| {

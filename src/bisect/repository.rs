@@ -1,4 +1,4 @@
-//! A private clone of the user's repository, and its worktrees. The user's own is only read.
+//! A private clone of the user's repository, and its worktrees. The user's repository is only read.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::host::is_interrupted;
 use crate::journal::{BuildDirectory, remove_tree, shell};
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-/// Inside a hook or a rebase, these would point every command back at the user's checkout.
+/// Inside a hook or a rebase, these variables would point every command back at the user's checkout.
 const GIT_PLACES: [&str; 7] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -154,7 +154,7 @@ impl History for Repository {
         self.git(&self.origin, &["rev-parse", &format!("{}^@", commit.id)])?.lines().map(|id| self.commit(id)).collect()
     }
 
-    /// A new worktree for each commit, so that nothing of another's build can be measured by mistake.
+    /// Each commit gets a new worktree, so that nothing of another's build can be measured by mistake.
     fn tree(&mut self, commit: &Commit, say: &dyn Fn(String)) -> Result<Result<PathBuf, String>> {
         if !self.built.contains_key(&commit.id) {
             let tree = self.build_directory.path().join(commit.short());
@@ -174,7 +174,7 @@ impl History for Repository {
                 Err(error) if is_full || says_disk_is_full(&format!("{error:#}")) => {
                     bail!("the disk is full while building in {}: {error:#}; make room, or set TMPDIR", tree.display())
                 }
-                // Its writeback would land in the trials.
+                // The build's writeback would otherwise land in the trials.
                 Ok(()) => nix::unistd::syncfs(std::fs::File::open(&tree)?)?,
                 Err(_) => {}
             }

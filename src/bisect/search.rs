@@ -131,8 +131,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Measures the target in `commits`, which start and end with the ends. It returns nothing if one of the others
-    /// had to be skipped.
+    /// Measures the target in `commits`, whose first and last are the search's ends. Returns nothing if a commit
+    /// between them had to be skipped.
     fn follow(
         &mut self,
         commits: &[Commit],
@@ -158,7 +158,7 @@ impl<'a> Search<'a> {
                 (&commits[1], format!("it does not report {}", target.phase.as_deref().unwrap_or("a time")))
             }
         };
-        // Neither of these is the commit's own doing.
+        // An invalid end or a full disk is not the commit's own doing, so the commit is not skipped for it.
         ensure!(!self.ends.contains(commit) && !says_disk_is_full(&why), "{commit} has become invalid: {why}");
         self.skip(commit.clone(), why).map(|()| None)
     }
@@ -175,13 +175,14 @@ impl<'a> Search<'a> {
         self.note(JudgedCommit { commit, judgement: Judgement::Skipped, position: None, rounds: 0, remark: Some(why) })
     }
 
-    /// A judgement by the experiment that has just run.
+    /// Describes a judgement by the experiment that has just run.
     fn step(&self, commit: Commit, judgement: Judgement, position: Option<Position>) -> JudgedCommit {
         let rounds = self.last.as_ref().map_or(0, |last| last.record.points[0].rounds);
         JudgedCommit { commit, judgement, position, rounds, remark: None }
     }
 
-    /// If the loss has gone, a search that never went back to its ends would be unsure for ever.
+    /// Saves whether the loss has gone. If it has, a resumed search must check its ends again, or it would be unsure
+    /// for ever.
     fn prepare_to_stop(&mut self, rounds: &Rounds) -> Result<()> {
         self.log.doubts_ends = rounds.has_interval() && !rounds.shows_loss();
         self.context.save(&self.log)

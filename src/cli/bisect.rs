@@ -40,7 +40,7 @@ pub struct BisectArgs {
 struct RealContext {
     progress: SavedProgress,
     secrets: Secrets,
-    /// Shared by every experiment, so that a host is booted back only once, after the last.
+    /// Every experiment shares these, so that a host is booted back only once, after the last.
     boots: host::Boots,
 }
 
@@ -60,7 +60,7 @@ impl SearchContext for RealContext {
     }
 }
 
-/// What builds and hooks printed has not been through the runner, which scrubs the rest.
+/// Scrubs what builds and hooks printed, which has not been through the runner as the rest has.
 fn scrub(finding: &mut Finding, secrets: &Secrets) {
     for remark in finding.steps.iter_mut().filter_map(|step| step.remark.as_mut()) {
         *remark = secrets.scrub_error(remark);

@@ -101,7 +101,7 @@ impl ExperimentArgs {
         Ok(Plan { origin: Some(Origin::of_this_process(text, Some(plan.seed))), ..plan })
     }
 
-    /// Asked before builds and boots, which may take long.
+    /// Checks that the results file can be made. This is done before builds and boots, which may take long.
     pub fn check_output(&self) -> Result<()> {
         self.output.as_deref().filter(|_| !self.dry_run).map_or(Ok(()), Store::check_free)
     }

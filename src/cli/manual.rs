@@ -71,7 +71,7 @@ pub fn completions(args: &CompletionsArgs) -> Result<Status> {
     Ok(output::print(script, Status::Done))
 }
 
-/// One page for all commands.
+/// Prints one manual page for all commands.
 pub fn man() -> Result<Status> {
     let mut command = Cli::command().disable_help_subcommand(true);
     command.build();

@@ -46,7 +46,7 @@ pub fn say(message: &str) {
     let _ = writeln!(io::stderr(), "{}", report::printable(message));
 }
 
-/// Errors quote arguments, and end up in logs.
+/// Writes an error without credentials, since errors quote arguments and end up in logs.
 pub fn complain(message: &str) {
     say(&format!("abperf: {}", Secrets::default().scrub(message)));
 }

@@ -15,7 +15,7 @@ use crate::record::{Ending, Event, Facts, Record, Store};
 use crate::report::{self, Format};
 use crate::runner::{self, RunContext};
 
-/// Ctrl-C before anything was measured.
+/// The error for a Ctrl-C that came before anything was measured.
 #[derive(Debug)]
 pub struct Interrupted;
 

@@ -16,31 +16,32 @@ use crate::setting::{self, CMDLINE, KERNEL, REBOOT, REVISION};
 
 /// Starts the name of the fact about a host that could not be booted back. The host's name follows.
 pub const LEFT_IN_BOOT: &str = "boot left on ";
-/// A host that has crashed may be starting again by itself.
+/// How long to wait for a host before booting it back. One that has crashed may be starting again by itself.
 const REACH: Duration = Duration::from_secs(60);
 
-/// The hosts that have been rebooted. Its clones share them, and the last to be dropped boots them back.
+/// The hosts that have been rebooted. Clones share the list, and the last clone to be dropped boots the hosts back.
 #[derive(Clone)]
 pub struct Boots(Rc<Hosts>);
 
 struct Hosts {
     visited: RefCell<BTreeMap<String, RebootedHost>>,
-    /// A failure quotes the user's command, and the host's flags.
+    /// Failures are scrubbed with these, since they quote the user's command and the host's flags.
     secrets: Secrets,
 }
 
 struct RebootedHost {
     found: BootState,
-    /// Each set of keys that it was rebooted with, and the boot that came of it. The latest is last.
+    /// Each set of keys that the host was rebooted with, and the boot that came of it. The latest is last.
     tried: Vec<(Keys, Option<BootState>)>,
     progress: SavedProgress,
 }
 
-/// Kept on disk, so that a run after one that was killed does not take that one's boot for the host's own.
+/// A note on disk of the boot that a host was found in. Without it, a run after a killed one would take the killed
+/// run's boot for the host's own.
 #[derive(Serialize, Deserialize)]
 struct Unfinished {
     found: BootState,
-    /// The last boot that was asked for had begun by then, if it ever did.
+    /// The last boot that was asked for had begun by this time, if it ever did.
     booted_by: SystemTime,
 }
 
@@ -90,7 +91,8 @@ impl Hosts {
 }
 
 impl Drop for Hosts {
-    /// For a run that ends in an error, and so has no report to say it in.
+    /// Boots the hosts back after a run that ended in an error. There is no report then, so failures go to standard
+    /// error.
     fn drop(&mut self) {
         for (host, why) in self.restore() {
             reboot::say(&format!("abperf: {host} was not booted back. {why}"));
@@ -148,7 +150,7 @@ impl RebootedHost {
     }
 }
 
-/// `flags`, less one of each of `others`.
+/// Returns `flags` with one occurrence of each of `others` removed.
 fn without(flags: &[String], others: &[String]) -> Vec<String> {
     let mut flags = flags.to_vec();
     for other in others {

@@ -37,7 +37,7 @@ pub struct WorkerConnection {
     carrier: Carrier,
     input: Option<Box<dyn Write>>,
     output: ChildStdout,
-    /// How many have come, the greeting included.
+    /// The number of messages received, including the greeting.
     messages: u64,
     /// Whether the worker died or went silent.
     pub is_lost: bool,
@@ -157,7 +157,7 @@ impl WorkerConnection {
         })
     }
 
-    /// The worker has ended, or has been `silent` for so long.
+    /// Gives up on a worker that has ended, or that has been `silent` for that long.
     fn lose(&mut self, silent: Option<Duration>) -> Halt {
         self.is_lost = true;
         let fate = silent.map(|time| format!("hung, with no sign of life for {} s", time.as_secs()));
@@ -176,7 +176,7 @@ impl WorkerConnection {
     }
 }
 
-/// Reads the rest of a message that has begun, which a cut connection would never bring.
+/// Reads the rest of a message that has begun, with a time limit, since a cut connection would never bring it.
 struct TimedReader<'a>(&'a mut WorkerConnection);
 
 impl Read for TimedReader<'_> {

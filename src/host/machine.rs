@@ -18,7 +18,7 @@ pub struct Machine {
     pub holds: Holds,
     pub image: Option<GuestImage>,
     pub up: Option<LiveWorker>,
-    /// Why its guest does not boot.
+    /// Why the machine's guest does not boot.
     pub fault: Option<String>,
 }
 
@@ -26,10 +26,10 @@ pub struct LiveWorker {
     pub connection: WorkerConnection,
     /// Whether the worker knows the machine's points, which it numbers in their order.
     pub is_surveyed: bool,
-    /// The points and variants that it has run.
+    /// The pairs of point and variant that this worker has run.
     pub warm: BTreeSet<(usize, usize)>,
     pub sampled: BTreeSet<usize>,
-    /// Whether it has the facts that the record starts from, and so tells only how a trial's differ.
+    /// Whether the worker has the facts that the record starts from, and so sends only how a trial's facts differ.
     pub has_baseline: bool,
 }
 

@@ -20,13 +20,13 @@ use crate::{facts, setting};
 pub struct Machines {
     plan: Plan,
     machines: Vec<Machine>,
-    /// Dropped after the machines, whose workers must clean up before their machines are booted back.
+    /// This field is dropped after `machines`, because workers must clean up before their machines are booted back.
     boots: Boots,
     pub point_traits: Vec<Traits>,
     started: Instant,
     baseline: Facts,
     told: HashMap<(usize, usize), OwnFacts>,
-    /// Each point's verdict rounds, by which it takes its machines in turn.
+    /// How many verdict rounds each point has had. A point takes its machines in turn by this count.
     turns: Vec<usize>,
 }
 
@@ -82,7 +82,8 @@ impl Machines {
         Ok(())
     }
 
-    /// The machine's before anything is changed. One that is booted again and again has no such facts, so then they are this one's.
+    /// Takes the first machine's facts before anything is changed. A machine that is booted for each sample has no such
+    /// facts, so the local machine's stand in.
     pub fn facts(&mut self) -> Result<Facts, Halt> {
         self.baseline = match &mut self.machines[0] {
             Machine { place, up: Some(up), .. } if !place.boots() => {

@@ -49,7 +49,7 @@ pub trait Host {
     /// Runs a round, giving up on it when [`Self::elapsed`] reaches `deadline`.
     fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt>;
 
-    /// Whether each sample needs a boot, so that one had better serve every point.
+    /// Whether each sample needs a boot. One boot should then serve a round of every point.
     fn boots(&self) -> bool {
         false
     }

@@ -30,7 +30,7 @@ const FILES: &str =
 pub struct BootState {
     id: String,
     pub release: String,
-    /// Tells two builds of one release apart.
+    /// The version string tells two builds of one release apart.
     version: String,
     pub flags: Vec<String>,
     pub uptime: Duration,
@@ -43,13 +43,13 @@ impl BootState {
         let lines: Vec<&str> = said.lines().filter_map(|line| line.strip_prefix(MARK)).collect();
         let [id, release, version, line, uptime] = lines[..] else { bail!("it has no boot id") };
         let mut flags = setting::flags(&Keys::from_iter([("cmdline", Value::Text(line.into()))]));
-        // A boot loader adds these, and kexec does not.
+        // A boot loader adds these flags and kexec does not, so they must not tell two boots apart.
         flags.retain(|flag| !flag.starts_with("BOOT_IMAGE=") && !flag.starts_with("initrd="));
         let uptime = Duration::from_secs(uptime.split('.').next().unwrap_or_default().parse()?);
         Ok(Self { id: id.into(), release: release.into(), version: version.into(), flags, uptime })
     }
 
-    /// Whether the two have the same kernel and flags.
+    /// Whether two boots have the same kernel and flags.
     pub fn is_like(&self, other: &Self) -> bool {
         (&self.release, &self.version) == (&other.release, &other.version) && self.in_force() == other.in_force()
     }
@@ -97,7 +97,7 @@ pub fn reboot(host: &str, keys: &Keys, before: &BootState) -> Result<BootState> 
     let (patience, began) = (patience(keys), Instant::now());
     let named =
         [KERNEL, CMDLINE, REVISION].map(|key| format!("ABPERF_{}={}", key.name().to_uppercase(), keys.text(key)));
-    // Only a failure that the far side reports is one: ssh is cut off when the command works.
+    // Only a failure that the far side reports counts, since ssh is cut off when the command works.
     let script = "sh -c \"$0\" || { status=$?; test $status -gt 128 || echo abperf-failed with status $status; }";
     let words =
         ["env"].into_iter().chain(named.iter().map(String::as_str)).chain(["sh", "-c", script, keys.text(REBOOT)]);

@@ -10,7 +10,7 @@ use crate::units::Role;
 
 /// A sliced command gets a whole round beside one round in this many.
 pub const COMMAND_CHECK_EVERY: u32 = 3;
-/// The check is made after every round, so one look must rarely be wrong.
+/// The check is repeated after every round, so each single check must rarely be wrong.
 const ALPHA: f64 = 0.002;
 const LEAST_SAMPLES: usize = 3;
 
@@ -25,7 +25,7 @@ pub struct CarryOver {
 impl CarryOver {
     pub fn add_slices(&mut self, turns: &[Turn], phases: &[Vec<Tally>]) {
         for (phase, tallies) in phases.iter().enumerate() {
-            // For each variant: all its slices, and those that followed its own.
+            // Each variant has two sums: of all its slices, and of the slices that followed one of its own.
             let mut sums: BTreeMap<usize, [Tally; 2]> = BTreeMap::new();
             for (index, (turn, tally)) in turns.iter().zip(tallies).enumerate() {
                 let [all, after_own] = sums.entry(turn.variant).or_default();
@@ -57,7 +57,8 @@ impl CarryOver {
         );
     }
 
-    /// Takes each variant's sliced value over its undisturbed one. What they share cancels in the ratio.
+    /// Adds one round. A variant's bias is its sliced value over its undisturbed one, and a bias that all variants
+    /// share cancels in the ratio.
     fn add(&mut self, phase: usize, biases: &BTreeMap<usize, f64>) {
         let Some(baseline) = biases.values().next() else { return };
         for (candidate, bias) in biases.iter().skip(1) {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::protocol::Report;
 
-/// Before one variant is called invalid, its results have stayed the same for this many runs, so
-/// that it is no chance and the others have had time to show the same.
+/// A variant is called invalid only when its results have stayed the same for this many runs. That rules out chance,
+/// and gives the other variants time to show the same.
 const SURE_AFTER: u32 = 3;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ struct PastResults {
 
 #[derive(Debug, PartialEq)]
 pub enum Assessment {
-    /// The round stands, but for these variants, each with its reason.
+    /// The round counts, except for the listed variants, whose results are stale for the reason given.
     Measured(Vec<(usize, &'static str)>),
     /// Some variants' results look old, and it takes another round to tell about the others.
     Doubtful,

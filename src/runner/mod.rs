@@ -1,4 +1,4 @@
-//! What runs when: pilots, rounds, slices and stopping.
+//! Decides what runs when: pilots, warm-ups, rounds, slices and stopping.
 
 mod blocks;
 mod budget;
@@ -41,7 +41,7 @@ use crate::record::{Ending, Event, Purpose, Record};
 /// record always equals what the results file holds.
 pub type Sink<'a> = dyn FnMut(&Event, &Record) -> Result<()> + 'a;
 
-/// What an experiment runs on, and what it must not let out.
+/// The host that an experiment runs on, and the secrets that its events must not hold.
 pub struct RunContext<'a> {
     pub host: &'a mut dyn Host,
     pub point_traits: Vec<Traits>,
@@ -96,15 +96,15 @@ pub fn run(record: Record, context: RunContext, sink: &mut Sink) -> Record {
 /// How far one point has got.
 struct PointProgress {
     traits: Traits,
-    /// Absent until the pilots have run.
+    /// The schedule is absent until the pilots have run.
     schedule: Option<Schedule>,
-    /// The rate at which its pilots run, before a schedule has one.
+    /// The rate at which the point's pilots run, before a schedule has one.
     load: Load,
     carry_over: CarryOver,
-    /// Absent once its command's results are known not to be its own.
+    /// This check is dropped once the results that the command prints are known not to be of its own run.
     freshness: Option<Freshness>,
     standing: Standing,
-    /// What it keeps of `--time` for its profile.
+    /// The part of `--time` that is kept for the point's profile.
     reserve: Duration,
     spent: Duration,
     last_round: Duration,
@@ -133,8 +133,9 @@ struct Runner<'a, 's> {
     points: Vec<PointProgress>,
     allowance: Option<Duration>,
     rng: Xoshiro256PlusPlus,
-    /// The time spent before it was resumed, and the host's clock at that moment.
+    /// The time that the experiment had taken before it was resumed.
     earlier: Duration,
+    /// The host's clock when the experiment was resumed.
     began: Duration,
     is_extended: bool,
     /// The order of the next block, if that is to mirror the last.
@@ -160,7 +161,7 @@ impl Runner<'_, '_> {
         Ok(())
     }
 
-    /// Has rebooted machines booted back. The report must tell of any that is not, even if that cannot be saved.
+    /// Boots rebooted machines back. The report must name any that fails, even if that fact cannot be saved.
     fn restore(&mut self) -> Result<(), Halt> {
         let mut facts = self.host.restore();
         if facts.is_empty() {
@@ -196,7 +197,7 @@ impl Runner<'_, '_> {
         Ok(self.open_points()?.into_iter().min_by_key(turn))
     }
 
-    /// Those that are not done, and have time for another round.
+    /// The points that are not done, and have time for another round.
     fn open_points(&self) -> Result<Vec<usize>, Halt> {
         let (plan, now) =
             (&self.record.plan, self.now() + self.points.iter().map(|progress| progress.reserve).sum::<Duration>());

@@ -10,17 +10,17 @@ use crate::plan::scheduling::PROFILE;
 use crate::protocol::{ProfileKind, RoundPlan};
 use crate::record::Purpose;
 
-/// The observers slow what they watch, so they have a round of their own.
+/// The profile rounds of a point, in order. The observers slow what they watch, so they have a round of their own.
 const PROFILE_KINDS: [ProfileKind; 4] =
     [ProfileKind::Stacks, ProfileKind::Observers, ProfileKind::Stacks, ProfileKind::Stacks];
 /// The other rounds take at least this many times as long as the profile rounds, which so get a fifth of the time.
 const REST_PER_PROFILE: u32 = 4;
 /// Profile rounds may always take this long, since a fifth of a very short experiment would hold none.
 const LEAST_ALLOWED: Duration = Duration::from_millis(700);
-/// Each trial is this long where time allows, for some hundreds of samples.
+/// The least, usual and greatest length of a profiled trial. The usual one gives some hundreds of samples.
 const LENGTHS: [Duration; 3] = [Duration::from_millis(30), Duration::from_millis(300), Duration::from_secs(2)];
 
-/// About what a round takes besides its trials.
+/// Estimates the time that a profile round takes besides its trials.
 fn set_up(profile_kind: ProfileKind, is_first: bool) -> Duration {
     Duration::from_millis(match profile_kind {
         ProfileKind::Stacks if is_first => 300,

@@ -13,8 +13,9 @@ const USUAL_ROUNDS: u32 = 8;
 /// a step that is left unsure ends the search.
 const LIMITS: (Duration, u32) = (Duration::from_secs(480), 100);
 const LIMITS_WITHOUT_SIGN: (Duration, u32) = (Duration::from_secs(120), 27);
-/// This many rounds nearly always show a stall that comes in one trial of ten. They are not worth more than this time.
+/// This many rounds nearly always show a stall that comes in one trial of ten.
 const THOROUGH_ROUNDS: u32 = 80;
+/// Looking for such a stall is not worth more than this time.
 const THOROUGH_TIME: Duration = Duration::from_secs(60);
 /// The last experiment plans its rounds for this share of `--time`. The rest is for a slow round, and the profile.
 const PLANNED_SHARE: f64 = 0.8;
@@ -22,10 +23,10 @@ const PLANNED_SHARE: f64 = 0.8;
 /// How far the rounds so far have settled a question.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Certainty {
-    /// There is no sign yet that more rounds would settle it.
+    /// There is no sign yet that more rounds would settle the question.
     NoSign,
     Open,
-    /// It is settled, but a rare stall that has not come yet would change the answer.
+    /// The question is settled, but a rare stall that has not come yet would change the answer.
     Provisional,
     Settled,
 }
@@ -71,7 +72,7 @@ impl Experiment {
         Self { record, events }
     }
 
-    /// Whether it ran every round that it set out to.
+    /// Whether the experiment ran every round that it set out to.
     pub fn is_whole(&self) -> bool {
         self.record.ending == Some(Ending::Finished)
     }

@@ -9,7 +9,7 @@ use crate::plan::Plan;
 use crate::protocol::{Data, Limit, Tally, Traits, TrialKind, Turn};
 use crate::stats;
 
-/// A pilot's turn is timed in these steps, in microseconds. The last stands for the recovered rate.
+/// A pilot's turn is timed in these steps, in microseconds. The last step gives the recovered rate.
 const STEPS: [u64; 10] = [125, 125, 250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000];
 const MOST_REPEATS: u32 = 5;
 /// Round trips to a server vary far more than system calls do.
@@ -21,8 +21,8 @@ const TOLERANCE: f64 = 0.03;
 /// The shortest turns, for work whose pilot shows no recovery.
 pub fn shortest(traits: &Traits) -> Slicing {
     with_head(Duration::from_micros(match traits {
-        // These push each other out of the last-level cache. That can cost a percent or two for many
-        // milliseconds: too little for a pilot to see, and too slow for the carry-over check.
+        // Variants with data of their own push each other out of the last-level cache. That can cost a percent or two
+        // for many milliseconds: too little for a pilot to see, and too slow for the carry-over check.
         Traits { data: Data::Own, .. } => 16_000,
         // The other CPUs go idle between any two turns, so the check cannot see what waking them costs.
         Traits { parallel: true, .. } => 4000,
@@ -52,7 +52,7 @@ pub fn turns(order: &[usize], warmup: Duration, repeats: u32) -> Vec<Turn> {
     order.iter().map(|&variant| turn(variant, warmup, 0)).chain(rotation).collect()
 }
 
-/// Drops as much as the slowest variant needs in the slowest phase.
+/// Chooses a head that covers the recovery of the slowest variant in the slowest phase.
 pub fn choose(traits: &Traits, variants: usize, phases: &[Vec<Tally>]) -> Slicing {
     let mut head = shortest(traits).head;
     for tallies in phases {

@@ -1,4 +1,4 @@
-//! The cells of a command that runs a known tool. They are known only once the tool has printed them.
+//! Finds the cells of a command that runs a known tool, which are known only once the tool has printed them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -84,7 +84,7 @@ impl Runner<'_, '_> {
         Ok(())
     }
 
-    /// The facts in a command's output have not gone just because it is no longer read.
+    /// Carries a tool's facts over to trials whose output was not read, so that they do not seem to have gone.
     pub(super) fn keep_tool_facts(&self, point: usize, trials: &mut [Trial]) {
         for trial in trials {
             if let Some((facts, known)) =
@@ -97,7 +97,7 @@ impl Runner<'_, '_> {
         }
     }
 
-    /// Puts each trial's phases in the plan's order. The first round's become the plan's.
+    /// Puts each trial's phases in the plan's order. In the first round, the trials' phases become the plan's.
     fn align(&mut self, point: usize, trials: &mut [Trial], reports: &BTreeMap<usize, Report>) -> Result<(), Halt> {
         let mut valid: Vec<&mut Trial> = trials.iter_mut().filter(|trial| trial.invalid.is_none()).collect();
         valid.sort_by_key(|trial| trial.variant);
@@ -140,7 +140,7 @@ impl Runner<'_, '_> {
     }
 }
 
-/// A trial's only phase stands for the one of that `name`, whatever it is called.
+/// Whether the phase called `name` was held to a fixed rate. A trial's only phase matches any name.
 fn is_paced(trial: &Trial, report: Option<&Report>, name: &str) -> bool {
     let mut phases = trial.phases.iter().zip(report.iter().flat_map(|report| &report.paced));
     phases.any(|(measured, is_paced)| *is_paced && (measured.name == name || trial.phases.len() == 1))

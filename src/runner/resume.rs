@@ -15,13 +15,13 @@ use crate::record::{self, Ending, Facts, Purpose, Record};
 #[derive(Clone, Copy, Default)]
 pub struct More {
     pub time: Option<Duration>,
-    /// In all, and not on top.
+    /// The total number of rounds, including those that have already run.
     pub rounds: Option<u32>,
     pub margin: Option<f64>,
 }
 
-/// The plan to go on with; nothing if the experiment is done and no more was asked. `first` is the
-/// plan that it started with.
+/// Returns the plan to go on with, or nothing if the experiment is done and no more was asked. `first` is the plan that
+/// the experiment started with.
 pub fn extend(record: &Record, first: &Plan, point_traits: &[Traits], more: More) -> Result<Option<Plan>> {
     let (spent, mut extended) = (Duration::try_from_secs_f64(record.seconds)?, record.clone());
     let plan = &mut extended.plan;
@@ -44,8 +44,8 @@ pub fn extend(record: &Record, first: &Plan, point_traits: &[Traits], more: More
     Ok(goes_on.then_some(extended.plan))
 }
 
-/// What is no longer as it was recorded. To see each variant's facts it runs a brief trial of each,
-/// which is not saved.
+/// Lists the facts that are no longer as they were recorded. A brief trial of each variant, which is not saved, gives
+/// that variant's facts.
 pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext) -> Result<Vec<String>, Halt> {
     let describe = |name: &str, then: Option<&str>, now: Option<&str>| {
         format!("{name} was {} and is {}", then.unwrap_or("absent"), now.unwrap_or("absent"))

@@ -124,7 +124,7 @@ impl Schedule {
         let planned = self.length.as_secs_f64() * (1.0 + self.dropped_share()) * count;
         let stretch = (outcome.turns_seconds / planned).max(1.0);
         let each = Duration::try_from_secs_f64(preparing / stretch / count).unwrap_or_default();
-        // Halfway there, so that one slow start does not lengthen every round after it by much.
+        // The length moves only halfway, so that one slow start does not lengthen every later round by much.
         let length = if each > self.length { (self.length + each) / 2 } else { self.length };
         Self { length: length.min(self.length * 2).min(self.longest), ..self }
     }

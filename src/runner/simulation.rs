@@ -31,13 +31,13 @@ pub struct Truth {
     pub speed: f64,
     /// The chance of a stall in a second, and how long it lasts.
     pub stall: (f64, f64),
-    /// The share of its speed that it loses after another's turn, and for how many seconds.
+    /// The share of its speed that the variant loses after another's turn, and for how many seconds.
     pub refill: (f64, f64),
     /// The share of a command's time in which it does not use the CPU.
     pub waits: f64,
     /// How much longer a command takes when it is paused between turns, as a share of its time.
     pub pause_cost: f64,
-    /// The round from which its trials fail.
+    /// The round from which the variant's trials fail.
     pub fails_from: Option<u32>,
 }
 
@@ -49,7 +49,7 @@ pub struct SimulatedHost {
     pub noise: NoiseModel,
     pub variants: Vec<Truth>,
     pub traits: Traits,
-    /// Multiplies the noise at each point.
+    /// The factor by which the noise is multiplied at each point.
     pub noisiness: Vec<f64>,
     /// Whether pilots see the refill.
     pub refills_in_pilots: bool,

@@ -23,10 +23,10 @@ const DEFAULTS: [&str; 1] = [""];
 const NONE: &[&[f64]] = &[&[]];
 const SINGLE: &[&[f64]] = &[&[1.0]];
 const SPREAD: &[&[f64]] = &[&[0.5, 0.5], &[0.6, 0.4], &[0.72, 0.28], &[0.34, 0.33, 0.33], &[0.125; 8]];
-/// These are the hardest to tell from a commit alone.
+/// These shares are the hardest to tell from a single commit's loss.
 const BARELY_SPREAD: &[&[f64]] = &[&[0.74, 0.26], &[0.74, 0.13, 0.13]];
 
-/// Each search draws one of each of these, a history of 2 to 64 commits, and the places of the losses.
+/// Each search draws one value from each list, a history of 2 to 64 commits, and the places of the losses.
 #[derive(Clone, Copy)]
 struct Scenario<'a> {
     noises: &'a [TrialNoise],
@@ -40,9 +40,9 @@ struct Score {
     searches: u32,
     /// Searches that named a commit without a loss, or called one alone though others had over a quarter.
     wrong: u32,
-    /// Those that named a commit rightly, or rightly said that skipped ones hide it or that there is no loss.
+    /// Searches that named a commit rightly, or rightly said that skipped commits hide it or that there is no loss.
     found: u32,
-    /// Those that narrowed the suspects down to a commit with a loss, whether or not they could confirm it.
+    /// Searches that narrowed the suspects down to a commit with a loss, whether or not they could confirm it.
     reached: u32,
     seconds: f64,
 }

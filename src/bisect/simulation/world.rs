@@ -106,7 +106,7 @@ impl History for &World {
 pub struct SimulatedMachine<'a> {
     world: &'a World,
     rng: Xoshiro256PlusPlus,
-    /// Of the experiment that is running: its commits, its primary metric and its clock.
+    /// The commits of the experiment that is running. `primary` is its primary metric, and `now` its clock.
     commits: Vec<usize>,
     primary: Metric,
     now: f64,

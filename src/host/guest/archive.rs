@@ -20,7 +20,7 @@ const MOST_ENTRIES: usize = 200_000;
 enum ArchiveEntry {
     Directory,
     Link(PathBuf),
-    /// Read from the same path when the archive is written.
+    /// A file that is read from the same path when the archive is written.
     Copy,
     Given(Vec<u8>),
 }
@@ -128,7 +128,7 @@ impl Archive {
                 "with {}, the guest's files pass a third of its memory, {most}; raise memory",
                 path.display()
             );
-            // The guest mounts its own /dev, and then copies these in.
+            // The guest mounts its own /dev, so files under /dev are put aside for it to copy in.
             put(
                 &path.strip_prefix("/dev").map_or(path.clone(), |rest| Path::new(init::ASIDE).join(rest)),
                 mode,

@@ -19,12 +19,12 @@ use crate::{facts, protocol, worker};
 
 pub const NAME: &str = "/abperf-init";
 pub const SETUP: &str = "/.setup";
-/// Holds what belongs under /dev.
+/// This directory holds the files that belong under /dev.
 pub const ASIDE: &str = "/.dev";
 const DISK: &str = "/.disk";
 const DEVICES: [&str; 2] = ["/dev/nvme0n1", "/dev/vda"];
 const DISK_PATIENCE: Duration = Duration::from_secs(10);
-/// A kernel may be built without the later ones.
+/// The filesystems that must mount. A kernel may be built without those in `USUAL`.
 const ESSENTIAL: [(&str, &str); 3] = [("proc", "/proc"), ("sysfs", "/sys"), ("devtmpfs", "/dev")];
 const USUAL: [(&str, &str); 3] =
     [("tmpfs", "/dev/shm"), ("debugfs", "/sys/kernel/debug"), ("cgroup2", "/sys/fs/cgroup")];
@@ -36,7 +36,7 @@ pub struct Setup {
     /// The directories that trials work in, the outer ones first, and whether each is in memory on the host.
     pub dirs: Vec<(bool, PathBuf)>,
     pub modules: Vec<PathBuf>,
-    /// Of the files in the archive, which would be slow to work out again in every boot.
+    /// The hashes of the files in the archive, which would be slow to work out again in every boot.
     pub hashes: HashMap<PathBuf, String>,
     /// Random words from the host.
     pub entropy: Vec<u32>,
@@ -76,7 +76,7 @@ fn has_nvme() -> bool {
 
 fn mount_disk() -> Result<()> {
     let began = Instant::now();
-    // Going by the driver, a disk that is still being probed cannot lose to the other by chance.
+    // The device is chosen by which driver is there, so that the choice does not depend on which disk is probed first.
     let device = Path::new(DEVICES[usize::from(!has_nvme())]);
     while !device.exists() {
         if began.elapsed() > DISK_PATIENCE {

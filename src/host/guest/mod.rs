@@ -27,9 +27,9 @@ use crate::record::Facts;
 use crate::setting::{self, ACCEL, DISK, KERNEL, MEMORY, VCPUS};
 
 const QEMU: &str = "qemu-system-x86_64";
-/// With these, a panic ends QEMU and its last words are in the log.
+/// With these flags, a panic ends QEMU and the kernel's last words are in the log.
 const FLAGS: &str = "console=ttyS0 quiet panic=-1";
-/// An Intel model, so that the mitigations which are for those are there to compare.
+/// The emulated CPU is an Intel model, so that the mitigations for Intel's CPUs are there to compare.
 const EMULATED_CPU: &str = "Nehalem";
 const BOOT_PATIENCE: Duration = Duration::from_secs(120);
 const DEFAULT_MEMORY: u64 = 2 << 30;
@@ -39,7 +39,7 @@ const LOG_LINES: usize = 12;
 /// The features of ext4 that Linux 4.4 has.
 const FEATURES: &str = "none,has_journal,ext_attr,dir_index,filetype,extent,64bit,flex_bg,sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum";
 
-/// All that a guest boots from. It has no name on any disk, so nothing can be left of it.
+/// Everything that a guest boots from. The image has no name on any disk, so nothing can be left of it.
 pub struct GuestImage {
     keys: Keys,
     programs: [PathBuf; 2],
@@ -56,7 +56,7 @@ pub struct Guest {
     pub patience: Duration,
 }
 
-/// The device may be there in a guest whose own CPUs cannot run another.
+/// `/dev/kvm` may exist in a guest whose own CPUs cannot run another guest, so the CPU's flags are checked too.
 fn kvm_works() -> bool {
     let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     File::options().read(true).write(true).open("/dev/kvm").is_ok()
@@ -94,7 +94,8 @@ impl GuestImage {
         [("guest".into(), how.into()), ("kernel image".into(), self.kernel_hash.clone())].into()
     }
 
-    /// It is sparse, in the current directory, and as large as is asked for or there is room for.
+    /// Makes the guest's disk: a sparse file in the current directory, as large as is asked for or as there is room
+    /// for.
     fn disk(&self) -> Result<File> {
         let disk = tempfile::tempfile_in(".").context("cannot make the guest's disk in the current directory")?;
         let free = facts::Storage::of(".".as_ref())?.free_bytes.unwrap_or(DEFAULT_DISK);
@@ -130,7 +131,8 @@ impl GuestImage {
         );
         let lines =
             format!("-serial file:{} -chardev stdio,id=worker,signal=off -serial chardev:worker", path_of(&console));
-        // A kernel is likely to have a driver for one of the two, and mounts only the first that it finds.
+        // The disk is offered as NVMe and as virtio. A kernel is likely to have a driver for one, and the guest mounts
+        // only one.
         let cache = if facts::opens_direct(&path_of(&disk)) { "none" } else { "writeback" };
         let drives = ["nvme,serial=abperf", "virtio-blk-pci"].into_iter().enumerate().map(|(number, device)| {
             format!("-drive if=none,id=d{number},format=raw,cache={cache},file.locking=off,file.filename={} -device {device},drive=d{number}", path_of(&disk))

@@ -1,4 +1,5 @@
-//! The modules that a guest's disk and filesystems need. An unpacked package has no `modules.dep`, so each is asked.
+//! Finds the modules that a guest's disk and filesystems need. An unpacked package has no `modules.dep`, so the
+//! dependencies are read from each module.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -46,7 +47,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn add(name: &str, available: &mut HashMap<String, PathBuf>, ordered: &mut Vec<(String, Vec<u8>)>) -> Result<()> {
-    // One that is not there may be built in.
+    // A module that is not there may be built in.
     let Some(path) = available.remove(&name.replace('-', "_")) else { return Ok(()) };
     let bytes = read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let about = object::File::parse(&*bytes).ok().and_then(|file| file.section_by_name(".modinfo")?.data().ok());
@@ -61,7 +62,7 @@ fn add(name: &str, available: &mut HashMap<String, PathBuf>, ordered: &mut Vec<(
     Ok(())
 }
 
-/// In an order that they can be loaded in.
+/// Returns the name and content of each module that is needed, in an order that they can be loaded in.
 pub fn needed(keys: &Keys, filesystems: BTreeSet<&str>) -> Result<Vec<(String, Vec<u8>)>> {
     let (named, mut available, mut ordered) = (keys.given_text(MODULES).map(PathBuf::from), HashMap::new(), Vec::new());
     ensure!(
