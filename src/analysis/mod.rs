@@ -157,16 +157,16 @@ impl<'a> Cell<'a> {
 }
 
 /// A candidate's primary comparisons with one baseline. A chain may give it another in some cells.
-pub struct Contest {
+pub struct VariantPair {
     pub baseline: usize,
     pub candidate: usize,
     pub comparisons: Vec<Comparison>,
 }
 
-impl Contest {
+impl VariantPair {
     /// At least one for each candidate, in their order.
     pub fn all(record: &Record) -> Vec<Self> {
-        let mut contests: Vec<Self> = Vec::new();
+        let mut variant_pairs: Vec<Self> = Vec::new();
         for candidate in 1..record.plan.variants.len() {
             let mut by_baseline: BTreeMap<usize, Vec<Comparison>> = BTreeMap::new();
             for cell in Cell::all(record).filter(|cell| cell.has(candidate)) {
@@ -178,13 +178,13 @@ impl Contest {
             if by_baseline.is_empty() {
                 by_baseline.insert(if record.plan.chain { candidate - 1 } else { 0 }, Vec::new());
             }
-            contests.extend(by_baseline.into_iter().rev().map(|(baseline, comparisons)| Self {
+            variant_pairs.extend(by_baseline.into_iter().rev().map(|(baseline, comparisons)| Self {
                 baseline,
                 candidate,
                 comparisons,
             }));
         }
-        contests
+        variant_pairs
     }
 
     /// The geometric mean of its ratios, each turned so that more is better, and how many there are.

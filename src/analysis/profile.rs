@@ -16,17 +16,17 @@ const MOST_FUNCTIONS: usize = 6;
 /// The observers have one round, so only a value that moved by this factor is mentioned.
 const NOTABLE: f64 = 2.0;
 /// About the most that a call on a file takes, in seconds.
-const CALL: f64 = 50e-6;
+const CALL_SECONDS: f64 = 50e-6;
 const ROUNDING: f64 = 1e-3;
 /// Everything passes through these on its way into the kernel.
-const DOORS: &[&str] = &["entry_", "do_syscall", "x64_sys_call", "asm_", "el0", "invoke_syscall"];
+const KERNEL_ENTRIES: &[&str] = &["entry_", "do_syscall", "x64_sys_call", "asm_", "el0", "invoke_syscall"];
 
 /// Times are for a unit of work: the baseline's, then the candidate's.
 pub struct Breakdown<'a> {
     pub times: [f64; 2],
     pub stacks: BTreeMap<&'a Stack, [f64; 2]>,
     /// The time that one sample stands for on each side.
-    grains: [f64; 2],
+    sample_seconds: [f64; 2],
     pub lost: u64,
 }
 
@@ -51,7 +51,7 @@ impl<'a> Cell<'a> {
         let profiles = self.profiles(comparison).filter(|both| both.iter().all(|profile| profile.seconds() > 0.0))?;
         let times = self.times(comparison);
         let wholes = if self.is_paced() { self.wall_times(comparison) } else { times };
-        let (mut stacks, mut grains) = (BTreeMap::<&Stack, [f64; 2]>::new(), [0.0; 2]);
+        let (mut stacks, mut sample_seconds) = (BTreeMap::<&Stack, [f64; 2]>::new(), [0.0; 2]);
         for (side, profile) in profiles.into_iter().enumerate() {
             let scale = wholes[side] / profile.seconds();
             profile
@@ -60,9 +60,9 @@ impl<'a> Cell<'a> {
                 .for_each(|(stack, seconds)| stacks.entry(stack).or_default()[side] += seconds * scale);
             let running =
                 profile.stacks.iter().filter(|(stack, _)| stack.state == State::Running).map(|(_, seconds)| seconds);
-            grains[side] = running.sum::<f64>() * scale / profile.samples.max(1) as f64;
+            sample_seconds[side] = running.sum::<f64>() * scale / profile.samples.max(1) as f64;
         }
-        Some(Breakdown { times, stacks, grains, lost: profiles[0].lost.saturating_add(profiles[1].lost) })
+        Some(Breakdown { times, stacks, sample_seconds, lost: profiles[0].lost.saturating_add(profiles[1].lost) })
     }
 
     /// What the observers saw on each side, in one round.
@@ -86,8 +86,8 @@ impl<'a> Cell<'a> {
             let is_amount = metric.has_role(&Role::PerOperation);
             let [before, after] = values.map(|value| value.or(is_amount.then_some(0.0)));
             let values = [before?, after?];
-            let matters =
-                !is_amount || change(values).abs() * if metric.unit == Unit::Seconds { 1.0 } else { CALL } >= least;
+            let matters = !is_amount
+                || change(values).abs() * if metric.unit == Unit::Seconds { 1.0 } else { CALL_SECONDS } >= least;
             (matters && (values[1] / values[0]).ln().abs() >= NOTABLE.ln()).then_some((metric, values))
         };
         self.observed(comparison).into_iter().filter_map(notable).collect()
@@ -117,7 +117,7 @@ impl<'a> Breakdown<'a> {
             let inward = stack.frames.iter().skip(1).rev().map(String::as_str).enumerate();
             let is_named = |(depth, frame): &(usize, &str)| {
                 let (file, function) = Stack::split(frame);
-                *depth == 0 || file == Stack::KERNEL && !DOORS.iter().any(|door| function.starts_with(door))
+                *depth == 0 || file == Stack::KERNEL && !KERNEL_ENTRIES.iter().any(|entry| function.starts_with(entry))
             };
             let mut seen = std::collections::BTreeSet::new();
             inward.filter(is_named).filter(move |(_, frame)| seen.insert(*frame))
@@ -133,7 +133,7 @@ impl<'a> Breakdown<'a> {
                 }
             }
             let has_changed = |times: [f64; 2]| {
-                let error = (times[0] * self.grains[0] + times[1] * self.grains[1]).sqrt();
+                let error = (times[0] * self.sample_seconds[0] + times[1] * self.sample_seconds[1]).sqrt();
                 change(times).abs() >= (change(self.times).abs() * LEAST_SHARE).max(error * LEAST_ERRORS)
             };
             let depth = |(times, depths): &([f64; 2], f64)| depths / (times[0] + times[1]);

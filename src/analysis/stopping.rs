@@ -40,7 +40,7 @@ impl Cell<'_> {
                 stats::log_ratio_interval(&baseline, &candidate, self.alpha)
             }
         };
-        let (measured, needed) = self.exposure(variant);
+        let (measured, needed) = self.seconds_measured_and_needed(variant);
         match interval.filter(|_| self.recorded().rounds >= LEAST_ROUNDS) {
             Some(interval) if is_inside(&interval, self.record.plan.margin) && measured < needed => Standing::Short,
             Some(interval) if interval.half_width < self.narrow_enough(&interval) => Standing::Done,
@@ -68,7 +68,7 @@ impl Cell<'_> {
         };
         // t shrinks as rounds are added, so the first answer is refined once.
         let for_width = rounds_at(rounds_at(done)?)?;
-        let (measured, needed) = self.exposure(candidate);
+        let (measured, needed) = self.seconds_measured_and_needed(candidate);
         let may_be_same = interval.centre.abs() < self.record.plan.margin;
         let for_time = if may_be_same { done * needed / measured } else { 0.0 };
         Some((for_width.max(for_time) - done).max(1.0) * recorded.seconds / done).filter(|seconds| seconds.is_finite())

@@ -77,7 +77,7 @@ pub(super) fn log_of_loss(loss: f64, better: Direction) -> f64 {
 
 impl Cell<'_> {
     /// The seconds measured for the side that has fewer, and the seconds that `same` needs.
-    pub(super) fn exposure(&self, candidate: usize) -> (f64, f64) {
+    pub(super) fn seconds_measured_and_needed(&self, candidate: usize) -> (f64, f64) {
         let sides = [self.counted(self.baseline_of(candidate)), self.counted(candidate)];
         let writes = sides.iter().any(|side| side.mostly_wrote());
         (sides[0].seconds.min(sides[1].seconds), seconds_for_same(writes))
@@ -118,7 +118,7 @@ impl Cell<'_> {
 
         let (baseline, other) = self.pairs(candidate, metric);
         comparison.ratio = stats::ratio(&baseline, &other);
-        let (measured, needed) = self.exposure(candidate);
+        let (measured, needed) = self.seconds_measured_and_needed(candidate);
         let unseen = if measured < BRIEF_SECONDS { UNSEEN_DRIFT } else { 0.0 };
         comparison.interval = match is_imported {
             true => stats::log_ratio_interval_of_series(&baseline, &other, unseen, self.alpha),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::number::{self, counted, rough_time};
-use crate::analysis::{CONFIDENCE, Cell, Comparison, Contest, Verdict};
+use crate::analysis::{CONFIDENCE, Cell, Comparison, VariantPair, Verdict};
 use crate::host::LEFT_IN_BOOT;
 use crate::record::Record;
 use crate::setting::{HOST, REBOOT};
@@ -51,15 +51,15 @@ fn verdicts(record: &Record) -> Vec<String> {
     if record.points.is_empty() {
         return vec!["The sides have no cell in common, so there is nothing to compare.".into()];
     }
-    let headline = |contest: &Contest| {
-        let (name, baseline) = (&variants[contest.candidate].name, &variants[contest.baseline].name);
-        match &contest.comparisons[..] {
+    let headline = |pair: &VariantPair| {
+        let (name, baseline) = (&variants[pair.candidate].name, &variants[pair.baseline].name);
+        match &pair.comparisons[..] {
             [] => format!("{name} and {baseline} have no cell in common."),
             [only] => one_cell(only, name, baseline, record.plan.margin),
-            many => many_cells(many, name, baseline) + &overall(record, contest).unwrap_or_default(),
+            many => many_cells(many, name, baseline) + &overall(record, pair).unwrap_or_default(),
         }
     };
-    Contest::all(record).iter().map(headline).collect()
+    VariantPair::all(record).iter().map(headline).collect()
 }
 
 fn one_cell(comparison: &Comparison, name: &str, baseline: &str, margin: f64) -> String {
@@ -90,8 +90,8 @@ fn many_cells(comparisons: &[Comparison], name: &str, baseline: &str) -> String 
     format!("Against {baseline}, {name} is {}.", parts.join(", "))
 }
 
-fn overall(record: &Record, contest: &Contest) -> Option<String> {
-    let (gain, _) = contest.overall().filter(|_| record.plan.is_imported())?;
+fn overall(record: &Record, pair: &VariantPair) -> Option<String> {
+    let (gain, _) = pair.overall().filter(|_| record.plan.is_imported())?;
     Some(format!(" Geometric mean gain: {gain:.3}."))
 }
 

@@ -4,24 +4,24 @@ use super::answer;
 use super::document::Align::{Left, Right};
 use super::document::Table;
 use super::number::{self, quantity};
-use super::tables::Group;
+use super::tables::CellGroup;
 use crate::analysis::Cell;
 
 /// More would not fit the width, so they go to another table.
 const MOST_ACROSS: usize = 3;
 
 /// The cells of each point, if the group has this shape.
-fn columns<'a>(group: &'a Group) -> Option<Vec<&'a [Cell<'a>]>> {
+fn columns<'a>(group: &'a CellGroup) -> Option<Vec<&'a [Cell<'a>]>> {
     let columns: Vec<&[Cell]> = group.cells.chunk_by(|a, b| a.index == b.index).collect();
     let is_alike = |column: &&[Cell]| column[0].point().phases == columns[0][0].point().phases;
     (columns.len() > 1 && columns[0].len() > 1 && columns.iter().all(is_alike)).then_some(columns)
 }
 
-pub fn tables(group: &Group) -> Option<Vec<Table>> {
+pub fn tables(group: &CellGroup) -> Option<Vec<Table>> {
     Some(columns(group)?.chunks(MOST_ACROSS).map(|columns| table(group, columns)).collect())
 }
 
-fn table(group: &Group, columns: &[&[Cell]]) -> Table {
+fn table(group: &CellGroup, columns: &[&[Cell]]) -> Table {
     let (title, variants) =
         (group.title(group.primary.map(|metric| metric.name.as_str())), &group.record.plan.variants);
     let across = columns.iter().map(|column| (column[0].point().label.as_str(), Right));

@@ -11,7 +11,7 @@ use crate::units::{Metric, Role, Statistic, Unit};
 const MOST_DETAIL_ROWS: usize = 80;
 
 /// Cells that share a table.
-pub struct Group<'a> {
+pub struct CellGroup<'a> {
     pub record: &'a Record,
     pub cells: Vec<Cell<'a>>,
     /// Absent if they are of several workloads.
@@ -20,7 +20,7 @@ pub struct Group<'a> {
     pub primary: Option<&'a Metric>,
 }
 
-impl<'a> Group<'a> {
+impl<'a> CellGroup<'a> {
     /// A table's rows each name a workload, and belong together.
     pub fn all(record: &'a Record) -> Vec<Self> {
         let cells: Vec<Cell> = Cell::all(record).collect();
@@ -173,16 +173,16 @@ fn tidy(tables: impl IntoIterator<Item = Table>) -> Vec<Table> {
 }
 
 pub fn verdicts(record: &Record) -> Vec<Table> {
-    let tables = |group: &Group| {
+    let tables = |group: &CellGroup| {
         grid::tables(group).unwrap_or_else(|| group.compared().map(|variant| group.verdicts(variant)).collect())
     };
-    tidy(Group::all(record).iter().flat_map(tables))
+    tidy(CellGroup::all(record).iter().flat_map(tables))
 }
 
 /// The tables of latencies and other metrics, and whether some were left out to keep the report readable.
 pub fn details(record: &Record, all: bool) -> (Vec<Table>, bool) {
     let (mut tables, mut is_cut) = (Vec::new(), false);
-    for group in Group::all(record) {
+    for group in CellGroup::all(record) {
         for own in [tidy([group.latencies()]), tidy(group.compared().map(|variant| group.other_metrics(variant)))] {
             let is_long = own.iter().map(|table| table.rows.len()).sum::<usize>() > MOST_DETAIL_ROWS;
             is_cut |= is_long && !all;

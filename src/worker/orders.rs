@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::plan::Keys;
 use crate::protocol::{Limit, Load};
 use crate::record::{Counters, Latency};
-use crate::workload::{Clock, Findings, Stretch};
+use crate::workload::{Clock, Findings, LaneTally};
 
 /// The hidden command that starts a process of a trial.
 pub const TRIAL_ROLE: &str = "__trial";
@@ -69,7 +69,7 @@ pub enum TrialAnswer {
         counters: Counters,
         server: Option<i32>,
     },
-    Turned(Vec<Stretch>),
+    Turned(Vec<LaneTally>),
     /// The seconds that the flush took, if there was anything to flush.
     Flushed(Option<f64>),
     Ended {

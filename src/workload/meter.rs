@@ -11,7 +11,7 @@ use crate::record::Latency;
 
 /// What one lane did in the measured part of one turn. Times are the machine's [`Clock`].
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct LaneTally {
     pub start: u64,
     pub end: u64,
     pub operations: u64,
@@ -63,7 +63,7 @@ impl Meter {
     ///
     /// The measured part begins and ends between operations. Cutting one at either end would bias
     /// the rate of slow operations, and hide the stalls that matter most.
-    pub fn turn(&mut self, lane: &mut dyn Lane, start: u64, head: Duration, limit: Limit) -> Result<Stretch> {
+    pub fn turn(&mut self, lane: &mut dyn Lane, start: u64, head: Duration, limit: Limit) -> Result<LaneTally> {
         self.skip();
         self.operations = 0;
         if !head.is_zero() {
@@ -72,7 +72,7 @@ impl Meter {
         }
         let dropped = self.operations;
         if limit == Limit::Time(Duration::ZERO) {
-            return Ok(Stretch { dropped, ..Stretch::default() });
+            return Ok(LaneTally { dropped, ..LaneTally::default() });
         }
         self.deadline = match limit {
             Limit::Time(time) | Limit::Paused { time, .. } => start + self.clock.ticks(head + time),
@@ -82,7 +82,7 @@ impl Meter {
         let start = self.now;
         self.left_out = 0;
         lane.run(self)?;
-        Ok(Stretch {
+        Ok(LaneTally {
             start,
             end: (self.now - self.left_out).max(start),
             operations: self.operations,

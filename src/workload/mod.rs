@@ -21,7 +21,7 @@ use anyhow::{Context, Result};
 
 pub use clock::Clock;
 pub use command::check_syntax;
-pub use meter::{Meter, Stretch};
+pub use meter::{LaneTally, Meter};
 pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 
 use crate::facts::{Inspection, Storage};

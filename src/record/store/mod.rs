@@ -1,11 +1,11 @@
 //! The results file: one SQLite database, committed after every event.
 
-mod companions;
 mod format;
 mod load;
 mod migrate;
 #[cfg(test)]
 mod tests;
+mod working_files;
 mod write;
 
 use std::fs::{self, File};
@@ -58,7 +58,7 @@ impl Store {
         if path.symlink_metadata().is_ok() {
             return Err(Self::refuse(path));
         }
-        match companions::taken(path) {
+        match working_files::taken(path) {
             Some(other) => bail!(
                 "{} exists, and SQLite would delete it as a working file of {}; choose another name for the results",
                 other.display(),
@@ -110,7 +110,7 @@ impl Store {
     /// A file of an earlier format is upgraded in the same commit as its first new event.
     pub fn append(&mut self, event: &Event) -> Result<()> {
         let mut commit = || {
-            check_companions(&self.whole_path)?;
+            check_working_files(&self.whole_path)?;
             if matches!(event, Event::Round(_) | Event::End(_)) {
                 self.connection.pragma_update(None, "synchronous", "FULL")?;
             }
@@ -124,8 +124,8 @@ impl Store {
 }
 
 /// SQLite looks for its working files as each transaction begins.
-fn check_companions(path: &Path) -> Result<()> {
-    match companions::of(path).into_iter().find(|companion| !companion.is_own) {
+fn check_working_files(path: &Path) -> Result<()> {
+    match working_files::of(path).into_iter().find(|working_file| !working_file.is_own) {
         Some(other) => bail!(
             "SQLite would delete {} as one of its working files; rename that file, or the results",
             other.path.display()
@@ -137,8 +137,8 @@ fn check_companions(path: &Path) -> Result<()> {
 /// It is opened for writing where that is allowed, so that SQLite can roll back a commit that was killed.
 /// With nothing to roll back and someone else's file in the way, SQLite is told to look at no other file.
 fn open_to_read(path: &Path) -> Result<Connection> {
-    let companions = companions::of(path);
-    if companions.is_empty() || companions.iter().any(|companion| companion.is_own) {
+    let working_files = working_files::of(path);
+    if working_files.is_empty() || working_files.iter().any(|working_file| working_file.is_own) {
         return open(path);
     }
     let whole = std::path::absolute(path)?;
@@ -149,7 +149,7 @@ fn open_to_read(path: &Path) -> Result<Connection> {
 
 /// SQLite would take `:memory:` and `file:x` for instructions, so it gets absolute paths.
 fn open(path: &Path) -> Result<Connection> {
-    check_companions(path)?;
+    check_working_files(path)?;
     let connection = Connection::open_with_flags(std::path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // `report` may read while a run writes; whichever comes second waits.
     connection.busy_timeout(std::time::Duration::from_secs(120))?;

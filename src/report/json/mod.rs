@@ -18,7 +18,7 @@ pub use parts::{DifferenceJson, MetricJson, Params};
 
 use self::cell::CellJson;
 use self::comparison::ComparisonJson;
-use crate::analysis::{self, CONFIDENCE, Cell, Contest, Twin};
+use crate::analysis::{self, CONFIDENCE, Cell, Twin, VariantPair};
 use crate::record::{Ending, Record, Remark};
 
 #[derive(Serialize)]
@@ -70,11 +70,11 @@ impl<'a> ReportJson<'a> {
     pub fn new(record: &'a Record, saved_in: Option<&'a str>) -> Self {
         let names: Vec<&str> = record.plan.variants.iter().map(|variant| variant.name.as_str()).collect();
         let twins = twins(record);
-        let overall = |contest: &Contest| {
-            let (geometric_mean, cells) = contest.overall().unzip();
+        let overall = |pair: &VariantPair| {
+            let (geometric_mean, cells) = pair.overall().unzip();
             OverallJson {
-                baseline: names[contest.baseline],
-                candidate: names[contest.candidate],
+                baseline: names[pair.baseline],
+                candidate: names[pair.candidate],
                 geometric_mean,
                 cells: cells.unwrap_or(0),
             }
@@ -82,7 +82,7 @@ impl<'a> ReportJson<'a> {
         Self {
             comparisons: comparison::all(record, &twins),
             differences: DifferenceJson::all(&analysis::differences(record), &names),
-            overall: Contest::all(record).iter().map(overall).collect(),
+            overall: VariantPair::all(record).iter().map(overall).collect(),
             interleaved: !record.plan.is_imported(),
             remarks: record.remarks.iter().map(|(kind, text)| RemarkJson { kind: remark_word(*kind), text }).collect(),
             cells: Cell::all(record).map(|cell| CellJson::new(record, &cell, &twins[cell.index])).collect(),

@@ -17,7 +17,7 @@ use crate::setting::AppliedSettings;
 use crate::units::{Metric, Statistic};
 use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec, TurnOrder};
 use crate::worker::survey::Site;
-use crate::workload::{Clock, Findings, Stretch, Workload};
+use crate::workload::{Clock, Findings, LaneTally, Workload};
 
 /// A trial whose processes are up.
 pub struct RunningTrial<'a> {
@@ -168,7 +168,7 @@ impl<'a> RunningTrial<'a> {
         Ok(())
     }
 
-    fn turn(&mut self, head: Duration, limit: Limit) -> Result<Vec<Stretch>> {
+    fn turn(&mut self, head: Duration, limit: Limit) -> Result<Vec<LaneTally>> {
         let expected = match limit {
             Limit::Time(time) | Limit::Paused { time, .. } => head + time,
             Limit::Runs(_) => head,
@@ -182,7 +182,7 @@ impl<'a> RunningTrial<'a> {
             .collect())
     }
 
-    fn add(&mut self, lanes: &[Stretch], seconds: f64) -> Tally {
+    fn add(&mut self, lanes: &[LaneTally], seconds: f64) -> Tally {
         let tally = Tally { operations: lanes.iter().map(|lane| lane.operations).sum(), seconds };
         self.tally += tally;
         self.dropped += lanes.iter().map(|lane| lane.dropped).sum::<u64>();

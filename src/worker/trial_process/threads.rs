@@ -8,7 +8,7 @@ use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::worker::orders::{LaneResult, TurnOrder};
-use crate::workload::{Clock, Lane, Meter, Prepared, Stretch};
+use crate::workload::{Clock, Lane, LaneTally, Meter, Prepared};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -45,7 +45,7 @@ struct LaneThread<'a> {
 }
 
 impl LaneThread<'_> {
-    fn turn(&mut self, turn: TurnOrder) -> Result<Stretch> {
+    fn turn(&mut self, turn: TurnOrder) -> Result<LaneTally> {
         self.meter.turn(self.lane.as_mut(), turn.start, turn.head, turn.limit)
     }
 
@@ -58,11 +58,11 @@ impl LaneThread<'_> {
 /// for which the kernel has shorter paths.
 pub struct LaneThreads<'a> {
     first: LaneThread<'a>,
-    others: Vec<(Sender<TurnOrder>, Receiver<Result<Stretch>>)>,
+    others: Vec<(Sender<TurnOrder>, Receiver<Result<LaneTally>>)>,
 }
 
 impl LaneThreads<'_> {
-    pub fn turn(&mut self, turn: TurnOrder) -> Result<Vec<Stretch>> {
+    pub fn turn(&mut self, turn: TurnOrder) -> Result<Vec<LaneTally>> {
         for (orders, _) in &self.others {
             // A thread that has gone is noticed when its answer is due.
             let _ = orders.send(turn);
@@ -72,7 +72,7 @@ impl LaneThreads<'_> {
     }
 }
 
-fn answer(answers: &Receiver<Result<Stretch>>) -> Result<Stretch> {
+fn answer(answers: &Receiver<Result<LaneTally>>) -> Result<LaneTally> {
     answers.recv().context("a thread of the trial crashed")?
 }
 
@@ -98,7 +98,7 @@ pub fn run(
             let (answer, answers) = channel();
             let work = move || {
                 let mut lane_thread = lane_thread(index).map_err(|error| answer.send(Err(error))).ok()?;
-                answer.send(Ok(Stretch::default())).ok()?;
+                answer.send(Ok(LaneTally::default())).ok()?;
                 orders.iter().try_for_each(|turn| answer.send(lane_thread.turn(turn))).ok()?;
                 Some(lane_thread.finish())
             };

@@ -13,27 +13,29 @@ const LOG_MAGIC: u32 = 0x377F_0682;
 const INDEX_VERSION: u32 = 3_007_000;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum WorkingFileKind {
     Journal,
     /// The write-ahead log and its index. A results file has them only if its user turned that mode on.
     Log,
     Index,
 }
 
-pub struct Companion {
+pub struct WorkingFile {
     pub path: PathBuf,
     /// Whether SQLite made it for this database.
     pub is_own: bool,
 }
 
-fn names(database: &Path) -> [(Kind, PathBuf); 3] {
+fn names(database: &Path) -> [(WorkingFileKind, PathBuf); 3] {
     // SQLite follows links, and names its files after the real one.
     let database = database.canonicalize().unwrap_or_else(|_| database.into());
-    [(Kind::Journal, "-journal"), (Kind::Log, "-wal"), (Kind::Index, "-shm")].map(|(kind, suffix)| {
-        let mut name = database.clone().into_os_string();
-        name.push(suffix);
-        (kind, name.into())
-    })
+    [(WorkingFileKind::Journal, "-journal"), (WorkingFileKind::Log, "-wal"), (WorkingFileKind::Index, "-shm")].map(
+        |(kind, suffix)| {
+            let mut name = database.clone().into_os_string();
+            name.push(suffix);
+            (kind, name.into())
+        },
+    )
 }
 
 /// A file that already has one of the names that a new database would need.
@@ -42,11 +44,11 @@ pub fn taken(database: &Path) -> Option<PathBuf> {
 }
 
 /// The files that SQLite would read, change or delete along with an existing database.
-pub fn of(database: &Path) -> Vec<Companion> {
+pub fn of(database: &Path) -> Vec<WorkingFile> {
     let has_log = File::open(database).is_ok_and(|file| bytes(&file, 18) == Some([2, 2]));
-    let examine = |(kind, path): (Kind, PathBuf)| {
-        let entry = path.symlink_metadata().ok().filter(|_| kind != Kind::Index || has_log)?;
-        let may_be_own = entry.is_file() && (kind == Kind::Journal || has_log);
+    let examine = |(kind, path): (WorkingFileKind, PathBuf)| {
+        let entry = path.symlink_metadata().ok().filter(|_| kind != WorkingFileKind::Index || has_log)?;
+        let may_be_own = entry.is_file() && (kind == WorkingFileKind::Journal || has_log);
         let is_own = match may_be_own.then(|| File::open(&path)) {
             // SQLite makes each one empty, and a kill may leave it so.
             Some(Ok(file)) => file.metadata().is_ok_and(|file| file.len() == 0) || has_header(kind, &file),
@@ -54,7 +56,7 @@ pub fn of(database: &Path) -> Vec<Companion> {
             Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => return None,
             _ => false,
         };
-        Some(Companion { path, is_own })
+        Some(WorkingFile { path, is_own })
     };
     names(database).into_iter().filter_map(examine).collect()
 }
@@ -68,11 +70,11 @@ fn number(file: &File, at: u64) -> Option<u32> {
     bytes(file, at).map(u32::from_be_bytes)
 }
 
-fn has_header(kind: Kind, file: &File) -> bool {
+fn has_header(kind: WorkingFileKind, file: &File) -> bool {
     match kind {
-        Kind::Journal => is_journal(file) == Some(true),
-        Kind::Log => number(file, 0).is_some_and(|magic| magic & !1 == LOG_MAGIC),
-        Kind::Index => bytes(file, 0).map(u32::from_ne_bytes) == Some(INDEX_VERSION),
+        WorkingFileKind::Journal => is_journal(file) == Some(true),
+        WorkingFileKind::Log => number(file, 0).is_some_and(|magic| magic & !1 == LOG_MAGIC),
+        WorkingFileKind::Index => bytes(file, 0).map(u32::from_ne_bytes) == Some(INDEX_VERSION),
     }
 }
 
