@@ -3,8 +3,8 @@
 use super::answer;
 use super::document::Align::{Left, Right};
 use super::document::Table;
+use super::group::CellGroup;
 use super::number::{self, quantity};
-use super::tables::CellGroup;
 use crate::analysis::Cell;
 
 /// More would not fit the width, so they go to another table.

@@ -6,6 +6,7 @@ mod csv;
 mod document;
 mod estimates;
 mod grid;
+mod group;
 mod html;
 mod json;
 mod markdown;

@@ -2,6 +2,7 @@
 
 use super::document::Align::{Left, Right};
 use super::document::Table;
+use super::group::CellGroup;
 use super::number::{self, grouped, quantity};
 use super::{answer, grid};
 use crate::analysis::Cell;
@@ -10,37 +11,7 @@ use crate::units::{Metric, Role, Statistic, Unit};
 
 const MOST_DETAIL_ROWS: usize = 80;
 
-/// Cells that share a table.
-pub struct CellGroup<'a> {
-    pub record: &'a Record,
-    pub cells: Vec<Cell<'a>>,
-    /// Absent if they are of several workloads.
-    pub workload: Option<&'a str>,
-    /// Absent if they have several.
-    pub primary: Option<&'a Metric>,
-}
-
 impl<'a> CellGroup<'a> {
-    /// A table's rows each name a workload, and belong together.
-    pub fn all(record: &'a Record) -> Vec<Self> {
-        let cells: Vec<Cell> = Cell::all(record).collect();
-        let is_table = record.plan.is_imported() && cells.iter().all(|cell| cell.phase().is_none());
-        let group = |cells: &[Cell<'a>]| {
-            let (workload, primary) = (cells[0].point().workload.as_str(), cells[0].primary());
-            Self {
-                record,
-                cells: cells.to_vec(),
-                workload: cells.iter().all(|cell| cell.point().workload == workload).then_some(workload),
-                primary: cells.iter().all(|cell| cell.primary() == primary).then_some(primary),
-            }
-        };
-        cells.chunk_by(|a, b| is_table || a.point().workload == b.point().workload).map(group).collect()
-    }
-
-    pub fn title(&self, about: Option<&str>) -> String {
-        self.workload.into_iter().chain(about).collect::<Vec<_>>().join(", ")
-    }
-
     /// What tells a cell from the others here.
     fn label(&self, cell: &Cell) -> String {
         let workload = self.workload.is_none().then_some(cell.point().workload.as_str());

@@ -1,0 +1,37 @@
+//! Sorts a report's cells into the groups that share a table.
+
+use crate::analysis::Cell;
+use crate::record::Record;
+use crate::units::Metric;
+
+/// Cells that share a table.
+pub struct CellGroup<'a> {
+    pub record: &'a Record,
+    pub cells: Vec<Cell<'a>>,
+    /// Absent if they are of several workloads.
+    pub workload: Option<&'a str>,
+    /// Absent if they have several.
+    pub primary: Option<&'a Metric>,
+}
+
+impl<'a> CellGroup<'a> {
+    /// A table's rows each name a workload, and belong together.
+    pub fn all(record: &'a Record) -> Vec<Self> {
+        let cells: Vec<Cell> = Cell::all(record).collect();
+        let is_table = record.plan.is_imported() && cells.iter().all(|cell| cell.phase().is_none());
+        let group = |cells: &[Cell<'a>]| {
+            let (workload, primary) = (cells[0].point().workload.as_str(), cells[0].primary());
+            Self {
+                record,
+                cells: cells.to_vec(),
+                workload: cells.iter().all(|cell| cell.point().workload == workload).then_some(workload),
+                primary: cells.iter().all(|cell| cell.primary() == primary).then_some(primary),
+            }
+        };
+        cells.chunk_by(|a, b| is_table || a.point().workload == b.point().workload).map(group).collect()
+    }
+
+    pub fn title(&self, about: Option<&str>) -> String {
+        self.workload.into_iter().chain(about).collect::<Vec<_>>().join(", ")
+    }
+}
