@@ -82,7 +82,9 @@ pub fn trimmed_interval(values: &[f64], trim: f64, alpha: f64) -> Option<Interva
     let cut = (values.len() as f64 * trim) as usize;
     let kept = sorted.get(cut..values.len() - cut).filter(|kept| kept.len() > 1)?;
     let winsorised: Vec<f64> = sorted.iter().map(|value| value.clamp(kept[0], kept[kept.len() - 1])).collect();
-    let (all, count, centre) = (values.len() as f64, kept.len() as f64, kept.mean());
+    let all = values.len() as f64;
+    let count = kept.len() as f64;
+    let centre = kept.mean();
     let error =
         Some((winsorised.variance() * (all - 1.0) / (count * (count - 1.0))).sqrt()).filter(|error| *error > 1e-12)?;
     Interval::of(centre, error, student(kept.len())?, alpha)
@@ -101,7 +103,8 @@ pub fn ratio(baseline: &[f64], candidate: &[f64]) -> Option<f64> {
 
 /// The interval of the logarithm of [`ratio`] for paired samples, by the delta method.
 pub fn log_ratio_interval(baseline: &[f64], candidate: &[f64], alpha: f64) -> Option<Interval> {
-    let (base, other) = (positive_mean(baseline)?, positive_mean(candidate)?);
+    let base = positive_mean(baseline)?;
+    let other = positive_mean(candidate)?;
     let deviations: Vec<f64> = baseline.iter().zip(candidate).map(|(x, y)| y / other - x / base).collect();
     around((other / base).ln(), &deviations, alpha)
 }
@@ -126,7 +129,8 @@ pub fn log_ratio_interval_of_series(baseline: &[f64], candidate: &[f64], unseen:
 /// differ by twice the variance within them.
 fn variances_of_series(values: &[f64]) -> Option<[(f64, f64); 2]> {
     const PARTS: usize = 4;
-    let (mean, count) = (positive_mean(values)?, values.len());
+    let mean = positive_mean(values)?;
+    let count = values.len();
     let noise = (summarize(values).stddev? / mean).powi(2) / count as f64;
     let drift = (count >= PARTS).then(|| {
         let quarters = (0..PARTS).map(|part| values[part * count / PARTS..(part + 1) * count / PARTS].mean());

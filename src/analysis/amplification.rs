@@ -1,16 +1,16 @@
 //! A model of what each index structure reads, writes, stores and must cache. docs/amplification.md
 //! derives it.
 
-/// The address of a page or a record.
+/// The bytes in the address of a page or a record.
 const POINTER: f64 = 8.0;
-/// What a hash table in memory keeps of a key, to skip most of the wrong records.
+/// The bytes of a key that a hash table keeps in memory, to skip most of the wrong records.
 const FINGERPRINT: f64 = 2.0;
-/// The least that a device reads.
+/// The fewest bytes that a device reads.
 const SECTOR: f64 = 4096.0;
 /// A tiered LSM holds two copies while it merges its largest runs, or once every row has been updated.
 const TIERED_SPACE: f64 = 2.0;
 
-/// Sizes are in bytes.
+/// The data and the settings that the estimates are for. Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Model {
     pub rows: f64,
@@ -29,7 +29,7 @@ pub struct Model {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     pub structure: &'static str,
-    /// `tree` or `hash`. Only a tree can scan a range.
+    /// The index is `tree` or `hash`. Only a tree can scan a range.
     pub index: &'static str,
     /// Bytes read for a point query, over the bytes of the row.
     pub read: f64,
@@ -54,9 +54,10 @@ impl Model {
         [tree, self.of_index("hash", POINTER, FINGERPRINT + POINTER)].concat()
     }
 
-    /// `per_page` and `per_row` are the bytes of an index's entry for each.
+    /// The estimates for one kind of index, whose entries take `per_page` bytes for a page and `per_row` for a row.
     fn of_index(&self, index: &'static str, per_page: f64, per_row: f64) -> Vec<Estimate> {
-        let (row, data) = (self.key + self.value, self.data());
+        let row = self.key + self.value;
+        let data = self.data();
         // A row that is larger than a page takes whole pages.
         let block = (row / self.page).ceil() * self.page;
         let estimate = |structure, read_bytes: f64, write, space, cache_bytes: f64| Estimate {
@@ -77,9 +78,9 @@ impl Model {
         let growth = (data / self.memtable).powf(levels.recip()).max(1.0);
         let leveled_space: f64 = (0..levels as i32).map(|level| growth.powi(-level)).sum();
         let lsm = |structure, merges: f64, space: f64| {
-            let (blocks, filters) =
-                (space * data / block * per_page, (space - 1.0) * self.rows * self.bloom_bits / 8.0);
-            // The log, the flush, and then the merges.
+            let blocks = space * data / block * per_page;
+            let filters = (space - 1.0) * self.rows * self.bloom_bits / 8.0;
+            // A byte is written once to the log, once by the flush, and then by the merges.
             estimate(structure, block, 2.0 + merges, space, blocks + filters)
         };
         let rewritten = (1.0 + per_row / row) / (1.0 - self.live);

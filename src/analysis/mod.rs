@@ -76,7 +76,7 @@ impl<'a> Cell<'a> {
         self.record.baseline_of(self.index, candidate)
     }
 
-    /// Whether a candidate and its baseline are both here. Imported results may lack either.
+    /// Whether this cell has both a candidate and its baseline. Imported results may lack either.
     pub fn has(&self, candidate: usize) -> bool {
         let is_here =
             |variant| self.counted(variant).trials > 0 || !self.recorded().variants[variant].faults.is_empty();
@@ -132,7 +132,7 @@ impl<'a> Cell<'a> {
         stats::log_mean_interval(&Self::values(self.counted(variant), metric), self.alpha)
     }
 
-    /// The baseline's and the candidate's values: of the rounds that have both, unless they were imported.
+    /// The baseline's and the candidate's values in the rounds that have both. Imported results give all their values.
     fn pairs(&self, candidate: usize, metric: &Metric) -> (Vec<f64>, Vec<f64>) {
         if self.record.plan.is_imported() {
             let values = |variant| Self::values(self.counted(variant), metric);
@@ -156,7 +156,7 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// A candidate's primary comparisons with one baseline. A chain may give it another in some cells.
+/// A candidate's primary comparisons with one baseline. In a chain, some cells may give it another baseline.
 pub struct VariantPair {
     pub baseline: usize,
     pub candidate: usize,
@@ -164,7 +164,7 @@ pub struct VariantPair {
 }
 
 impl VariantPair {
-    /// At least one for each candidate, in their order.
+    /// Every pair, in the order of the candidates. Each candidate has at least one.
     pub fn all(record: &Record) -> Vec<Self> {
         let mut variant_pairs: Vec<Self> = Vec::new();
         for candidate in 1..record.plan.variants.len() {
@@ -187,7 +187,7 @@ impl VariantPair {
         variant_pairs
     }
 
-    /// The geometric mean of its ratios, each turned so that more is better, and how many there are.
+    /// The geometric mean of the pair's ratios, each turned so that more is better, and the number of ratios.
     pub fn overall(&self) -> Option<(f64, usize)> {
         let gain = |comparison: &Comparison| {
             let ratio = comparison.ratio.filter(|ratio| *ratio > 0.0)?;

@@ -18,10 +18,10 @@ const NOTABLE: f64 = 2.0;
 /// About the most that a call on a file takes, in seconds.
 const CALL_SECONDS: f64 = 50e-6;
 const ROUNDING: f64 = 1e-3;
-/// Everything passes through these on its way into the kernel.
+/// Every call into the kernel passes through functions with these prefixes, so naming one would explain nothing.
 const KERNEL_ENTRIES: &[&str] = &["entry_", "do_syscall", "x64_sys_call", "asm_", "el0", "invoke_syscall"];
 
-/// Times are for a unit of work: the baseline's, then the candidate's.
+/// Where the time for a unit of work went. Each pair of times is the baseline's and then the candidate's.
 pub struct Breakdown<'a> {
     pub times: [f64; 2],
     pub stacks: BTreeMap<&'a Stack, [f64; 2]>,
@@ -51,7 +51,8 @@ impl<'a> Cell<'a> {
         let profiles = self.profiles(comparison).filter(|both| both.iter().all(|profile| profile.seconds() > 0.0))?;
         let times = self.times(comparison);
         let wholes = if self.is_paced() { self.wall_times(comparison) } else { times };
-        let (mut stacks, mut sample_seconds) = (BTreeMap::<&Stack, [f64; 2]>::new(), [0.0; 2]);
+        let mut stacks = BTreeMap::<&Stack, [f64; 2]>::new();
+        let mut sample_seconds = [0.0; 2];
         for (side, profile) in profiles.into_iter().enumerate() {
             let scale = wholes[side] / profile.seconds();
             profile
@@ -79,7 +80,7 @@ impl<'a> Cell<'a> {
         all
     }
 
-    /// What the observers saw move a long way, by enough to matter.
+    /// The observed values that moved by a large factor, and by enough to account for part of the difference.
     pub fn notably_observed(&self, comparison: &Comparison) -> Vec<(&'a Metric, [f64; 2])> {
         let least = change(self.times(comparison)).abs() * LEAST_SHARE;
         let notable = |(metric, values): (&'a Metric, [Option<f64>; 2])| {
@@ -122,14 +123,15 @@ impl<'a> Breakdown<'a> {
             let mut seen = std::collections::BTreeSet::new();
             inward.filter(is_named).filter(move |(_, frame)| seen.insert(*frame))
         };
-        let (mut left, mut found) = (self.stacks.clone(), Vec::new());
+        let mut left = self.stacks.clone();
+        let mut found = Vec::new();
         loop {
             let mut sums: BTreeMap<(&str, State), ([f64; 2], f64)> = BTreeMap::new();
             for (stack, times) in &left {
                 for (depth, frame) in candidates(stack) {
                     let (sum, depths) = sums.entry((frame, stack.state)).or_default();
-                    (*sum, *depths) =
-                        ([sum[0] + times[0], sum[1] + times[1]], *depths + depth as f64 * (times[0] + times[1]));
+                    *sum = [sum[0] + times[0], sum[1] + times[1]];
+                    *depths = *depths + depth as f64 * (times[0] + times[1]);
                 }
             }
             let has_changed = |times: [f64; 2]| {

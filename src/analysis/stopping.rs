@@ -11,19 +11,20 @@ use crate::stats::{self, Interval};
 /// Fewer rounds say too little about the noise to trust a narrow interval.
 pub const LEAST_ROUNDS: u32 = 10;
 
-/// From most to least finished.
+/// How near a comparison is to being finished, ordered from most to least finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     Done,
+    /// The interval is still too wide, or there are too few rounds to trust it.
     Wide,
-    /// Inside the margin, but not yet measured for long enough to be called `same`.
+    /// The interval is inside the margin, but too little time has been measured to call the variants `same`.
     Short,
 }
 
 /// The standing of the least finished comparison of a point.
 pub fn standing(record: &Record, point: usize) -> Standing {
     let live = record.live_variants(point);
-    // The first of them is a baseline and nothing else, unless it is alone.
+    // The first live variant is only a baseline, unless the plan has no other variant.
     let compared = live.into_iter().skip(usize::from(record.plan.variants.len() > 1));
     let each = compared.flat_map(|variant| Cell::of_point(record, point).map(move |cell| cell.standing(variant)));
     each.max().unwrap_or(Standing::Done)
@@ -48,8 +49,9 @@ impl Cell<'_> {
         }
     }
 
-    /// Half the margin, or a quarter of the effect. Near the loss that `--fail-if-worse` asks about,
-    /// the effect that matters is the distance from that.
+    /// The half-width that is narrow enough: half the margin, or a quarter of the effect. Near the loss that
+    /// `--fail-if-worse` asks about,
+    /// the effect that matters is the distance from that loss.
     fn narrow_enough(&self, interval: &Interval) -> f64 {
         let plan = &self.record.plan;
         let from_gate = plan.gate.map(|loss| (interval.centre - log_of_loss(loss, self.primary().better)).abs());
@@ -59,7 +61,8 @@ impl Cell<'_> {
 
     /// About how much longer the cell would run, if its noise and its effect stayed as they are.
     pub(super) fn seconds_more(&self, candidate: usize, interval: Option<Interval>) -> Option<f64> {
-        let (recorded, interval) = (self.recorded(), interval?);
+        let recorded = self.recorded();
+        let interval = interval?;
         let done = f64::from(recorded.rounds);
         let spread = interval.half_width / stats::critical_t(recorded.rounds as usize, self.alpha)? * done.sqrt();
         let rounds_at = |rounds: f64| {

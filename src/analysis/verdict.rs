@@ -6,7 +6,7 @@ use crate::units::{Direction, Metric, spell_percent};
 
 /// A short run misses rare stalls, so `same` needs this many seconds measured for each variant.
 const SECONDS_FOR_SAME: f64 = 10.0;
-/// Devices and journals stall at longer intervals.
+/// Work that writes needs more seconds for `same`, since devices and journals stall at longer intervals.
 const SECONDS_FOR_SAME_WRITING: f64 = 60.0;
 /// Imported runs that together last less than this see only one state of their machine. A shared machine's
 /// speed moves by about this much from one such moment to the next.
@@ -36,16 +36,16 @@ pub struct Comparison {
     pub candidate: usize,
     pub metric: Metric,
     pub primary: bool,
-    /// The baseline's, then the candidate's.
+    /// The baseline's summary, and then the candidate's.
     pub summaries: [Summary; 2],
     pub ratio: Option<f64>,
-    /// Of the logarithm of the ratio.
+    /// The interval of the logarithm of the ratio.
     pub interval: Option<Interval>,
     pub verdict: Verdict,
     pub reasons: Vec<String>,
     /// For `unknown`: about how many more seconds of running would finish the cell.
     pub seconds_more: Option<f64>,
-    /// Whether only the time measured keeps it from being `same`.
+    /// Whether the verdict would be `same` if more time had been measured.
     pub lacks_time: bool,
     /// Whether the two sides were asked for different work, so that their ratio answers no question yet.
     pub is_unlike: bool,
@@ -62,7 +62,8 @@ pub(super) fn is_inside(interval: &Interval, margin: f64) -> bool {
     interval.low().exp() > 1.0 - margin && interval.high().exp() < 1.0 + margin
 }
 
-/// Runs that were not interleaved also differ by drift, which no interval can see.
+/// Whether the whole interval lies beyond the margin. Runs that were not interleaved need that much, since they also
+/// differ by drift, which no interval can see.
 fn clears(interval: &Interval, margin: f64) -> bool {
     interval.low().exp() > 1.0 + margin || interval.high().exp() < 1.0 - margin
 }
@@ -92,7 +93,8 @@ impl Cell<'_> {
 
     pub fn compare(&self, candidate: usize, metric: &Metric) -> Comparison {
         let plan = &self.record.plan;
-        let (first, is_imported) = (self.baseline_of(candidate), plan.is_imported());
+        let first = self.baseline_of(candidate);
+        let is_imported = plan.is_imported();
         let faults = |variant: usize| {
             let name = &plan.variants[variant].name;
             self.recorded().variants[variant].faults.iter().map(move |fault| format!("{name}: {fault}"))
@@ -160,7 +162,7 @@ impl Cell<'_> {
             Verdict::Unknown if comparison.primary && !is_imported => {
                 comparison.seconds_more = self.seconds_more(candidate, comparison.interval)
             }
-            // With three stalls to be expected, there is a 5% chance of none.
+            // A stall that should have come three times in the time measured has a 5% chance of not coming at all.
             Verdict::Same => comparison.unseen_stall = Some(measured / 3.0).filter(|time| time.is_finite()),
             _ => {}
         }

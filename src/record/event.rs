@@ -8,7 +8,7 @@ use super::{Latency, Profile};
 use crate::plan::{Phase, Plan, Secrets};
 use crate::units::{Metric, Role};
 
-/// Things true of a machine, by name.
+/// The things that are true of a machine, by name.
 pub type Facts = BTreeMap<String, String>;
 /// Where a trial's facts differ from the machine's at the start. A fact that has gone has no value.
 pub type OwnFacts = BTreeMap<String, Option<String>>;
@@ -21,7 +21,7 @@ pub const LANES: &str = "lanes";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    /// The machine before anything was changed.
+    /// The machine's facts before anything was changed.
     Facts(Facts),
     /// How the runner chose to measure a point, in its own words, so that it can resume in the same way.
     Schedule {
@@ -73,19 +73,19 @@ pub enum Purpose {
 /// One trial of every variant at one point.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Round {
-    /// Its place among all the rounds of the experiment.
+    /// The round's place among all the rounds of the experiment.
     pub number: u32,
     pub point: usize,
     pub purpose: Purpose,
     pub sliced: bool,
-    /// Wall time, preparation included.
+    /// The round's wall time, preparation included.
     pub seconds: f64,
     pub noise: Noise,
-    /// In the order that they started.
+    /// The trials, in the order in which they started.
     pub trials: Vec<Trial>,
 }
 
-/// What else the machine was doing during a round. Each is absent where the kernel does not say.
+/// What else the machine was doing during a round. A measure is absent if the kernel does not give it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Noise {
     /// How many CPUs other processes kept busy.
@@ -101,9 +101,9 @@ pub struct Noise {
 /// A line of the kernel's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
-    /// Whether it came while the settings were applied, and not during or after the trial.
+    /// Whether the message came while the settings were being applied, and not during or after the trial.
     pub in_setup: bool,
-    /// From 0, an emergency, to 7.
+    /// The kernel's level, from 0 for an emergency to 7 for debugging.
     pub level: u8,
     pub text: String,
 }
@@ -113,27 +113,27 @@ pub struct Trial {
     pub variant: usize,
     pub host: String,
     pub boot: String,
-    /// Seconds since the Unix epoch.
+    /// When the trial started, in seconds since the Unix epoch.
     pub started: f64,
     /// Why the trial cannot be trusted.
     pub invalid: Option<String>,
-    /// Absent unless they were taken, and are the variant's first or have changed.
+    /// The trial's facts, if they were taken and are either the variant's first or different from the last.
     pub facts: Option<OwnFacts>,
     pub messages: Vec<Message>,
-    /// What a known tool printed. It is saved, and not loaded again.
+    /// What a known tool printed. The results file keeps this text, but abperf does not read it back.
     pub output: Option<String>,
-    /// The phases that it got through, in the plan's order.
+    /// The phases that the trial got through, in the plan's order.
     pub phases: Vec<Measured>,
 }
 
 /// One phase of one trial.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measured {
-    /// What a tool calls it. It serves only to find its place in the plan.
+    /// A tool's name for the phase, which serves only to find the phase in the plan.
     pub name: String,
-    /// The time measured.
+    /// The time that was measured.
     pub seconds: f64,
-    /// Whether it wrote to a device.
+    /// Whether the phase wrote to a device.
     pub wrote: bool,
     pub values: Vec<(Metric, f64)>,
     pub latencies: Vec<(String, Latency)>,

@@ -52,12 +52,12 @@ impl Latency {
         self.histogram.len()
     }
 
-    /// In seconds.
+    /// The mean latency, in seconds.
     pub fn mean(&self) -> f64 {
         self.nanoseconds as f64 / self.count() as f64 / 1e9
     }
 
-    /// In seconds: the middle of the bucket that holds the quantile.
+    /// The middle of the bucket that holds the quantile, in seconds.
     pub fn quantile(&self, quantile: f64) -> f64 {
         self.histogram.median_equivalent(self.histogram.value_at_quantile(quantile)) as f64 / 1e9
     }

@@ -20,18 +20,19 @@ pub use store::Store;
 use crate::plan::Plan;
 use crate::units::{Metric, Role};
 
-/// An experiment so far. It grows by a few numbers a trial; histograms are merged as they come.
+/// What an experiment has measured so far. Histograms are merged as they come, so a record grows by only a few numbers
+/// for each trial.
 #[derive(Clone, Debug)]
 pub struct Record {
     pub plan: Plan,
-    /// The machine before anything was changed.
+    /// The machine's facts before anything was changed.
     pub facts: Facts,
-    /// The number of the last round, and the wall time of them all.
+    /// The number of the last round, and the wall time of all rounds together.
     pub last_round: u32,
     pub seconds: f64,
-    /// One for each point of the plan.
+    /// What was measured at each point of the plan, in the plan's order.
     pub points: Vec<PointRecord>,
-    /// Absent while the experiment runs, or if it was killed.
+    /// The ending is absent while the experiment runs, and if it was killed.
     pub ending: Option<Ending>,
     /// What a reader should know of the files that imported results came from.
     pub remarks: Vec<(Remark, String)>,
@@ -49,14 +50,14 @@ pub enum Remark {
 
 #[derive(Clone, Debug, Default)]
 pub struct PointRecord {
-    /// The rounds that count towards the verdict.
+    /// How many rounds count towards the verdict.
     pub rounds: u32,
-    /// The wall time that those took, preparation included.
+    /// The wall time of the rounds that count, preparation included.
     pub seconds: f64,
     pub profile_seconds: f64,
     pub sliced: bool,
     pub schedule: Option<String>,
-    /// Of each round that counts, by its number.
+    /// The number and the noise of each round that counts.
     pub noise: Vec<(u32, Noise)>,
     pub notes: Vec<String>,
     pub variants: Vec<VariantRecord>,
@@ -64,10 +65,10 @@ pub struct PointRecord {
 
 #[derive(Clone, Debug, Default)]
 pub struct VariantRecord {
-    /// Why its trials were invalid, each reason once.
+    /// Why the variant's trials were invalid, with each reason given once.
     pub faults: Vec<String>,
     pub proofs: Vec<String>,
-    /// Its facts when they were first taken.
+    /// The variant's facts when they were first taken.
     pub facts: Option<OwnFacts>,
     /// The facts that later had another value, with the latest such value.
     pub changed: OwnFacts,
@@ -75,11 +76,11 @@ pub struct VariantRecord {
     pub messages: Vec<(Message, u32)>,
     /// For each phase, the valid trials of verdict rounds.
     pub counted: Vec<Samples>,
-    /// For each phase, pilots and invalid trials, which are shown only for want of anything better.
+    /// For each phase, the pilots and the invalid trials. A report shows them only if no trial counts.
     pub uncounted: Vec<Samples>,
     /// For imported results, the parameters that differ between the sides and change the work itself.
     pub amounts: BTreeMap<String, String>,
-    /// Its profile rounds together, for each phase that has any.
+    /// The variant's profile rounds added together, for each phase that was profiled.
     pub profiles: BTreeMap<usize, Profile>,
 }
 
@@ -87,9 +88,9 @@ pub struct VariantRecord {
 #[derive(Clone, Debug, Default)]
 pub struct Samples {
     pub trials: u32,
-    /// How many of them wrote to a device.
+    /// How many of the trials wrote to a device.
     pub writing: u32,
-    /// The time measured.
+    /// The time that was measured, over all the trials.
     pub seconds: f64,
     pub series: Vec<Series>,
     /// Every operation's latency, by kind.
@@ -162,7 +163,8 @@ impl Record {
             }
             Event::Resume(plan) => (self.plan, self.ending) = (Plan::clone(plan), None),
             Event::Round(round) => {
-                (self.last_round, self.seconds) = (round.number, self.seconds + round.seconds);
+                self.last_round = round.number;
+                self.seconds = self.seconds + round.seconds;
                 self.points[round.point].add(round, &self.facts);
             }
             Event::Restart { point } => self.points[*point].restart(),
@@ -175,7 +177,8 @@ impl Record {
 impl PointRecord {
     fn clear(&mut self, phases: usize) {
         for variant in &mut self.variants {
-            (variant.counted, variant.uncounted) = (vec![Samples::default(); phases], vec![Samples::default(); phases]);
+            variant.counted = vec![Samples::default(); phases];
+            variant.uncounted = vec![Samples::default(); phases];
         }
     }
 
@@ -210,7 +213,9 @@ impl PointRecord {
     }
 
     fn restart(&mut self) {
-        (self.rounds, self.seconds, self.sliced) = (0, 0.0, false);
+        self.rounds = 0;
+        self.seconds = 0.0;
+        self.sliced = false;
         self.noise.clear();
         self.variants.iter_mut().for_each(|variant| variant.counted.fill(Samples::default()));
     }
@@ -236,7 +241,7 @@ impl Message {
 }
 
 impl VariantRecord {
-    /// A flood of messages must not fill the memory. The results file keeps those beyond this too.
+    /// This limit keeps a flood of messages from filling the memory. The results file still has every message.
     const MOST_KINDS_OF_MESSAGE: usize = 100;
 
     fn add_surroundings(&mut self, trial: &Trial, machine: &Facts) {
@@ -272,7 +277,7 @@ impl Samples {
             .for_each(|(name, value)| self.counters.entry(name.clone()).or_default().push((round, *value)));
     }
 
-    /// Nearly any command writes once in a while, if only an access time.
+    /// Whether most trials wrote. One is not enough, since nearly any command now and then updates an access time.
     pub fn mostly_wrote(&self) -> bool {
         self.writing * 2 > self.trials
     }

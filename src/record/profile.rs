@@ -29,7 +29,7 @@ pub struct Stack {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
-    /// They add up to the wall time: threads that are busy together share each moment.
+    /// The seconds in each stack. Threads that are busy together share each moment, so the sum is the wall time.
     pub stacks: Vec<(Stack, f64)>,
     pub samples: u64,
     pub lost: u64,
@@ -39,7 +39,7 @@ pub struct Profile {
 impl Stack {
     pub const KERNEL: &str = "kernel";
 
-    /// A frame's file and function. One whose name is not known goes by its file.
+    /// Splits a frame into its file and its function. A function whose name is not known goes by its file's name.
     pub fn split(frame: &str) -> (&str, &str) {
         frame.split_once('`').unwrap_or((frame, frame))
     }
@@ -67,7 +67,8 @@ impl Profile {
 
     pub fn merge(&mut self, other: &Self) {
         self.set_stacks([self.stacks.clone(), other.stacks.clone()].concat());
-        (self.samples, self.lost) = (self.samples.saturating_add(other.samples), self.lost.saturating_add(other.lost));
+        self.samples = self.samples.saturating_add(other.samples);
+        self.lost = self.lost.saturating_add(other.lost);
         if !other.observed.is_empty() {
             self.observed.clone_from(&other.observed);
         }

@@ -52,7 +52,8 @@ fn verdicts(record: &Record) -> Vec<String> {
         return vec!["The sides have no cell in common, so there is nothing to compare.".into()];
     }
     let headline = |pair: &VariantPair| {
-        let (name, baseline) = (&variants[pair.candidate].name, &variants[pair.baseline].name);
+        let name = &variants[pair.candidate].name;
+        let baseline = &variants[pair.baseline].name;
         match &pair.comparisons[..] {
             [] => format!("{name} and {baseline} have no cell in common."),
             [only] => one_cell(only, name, baseline, record.plan.margin),
@@ -98,7 +99,8 @@ fn overall(record: &Record, pair: &VariantPair) -> Option<String> {
 /// The least and the most of `counts`, as in `5 to 10 rounds`.
 fn range(counts: impl Iterator<Item = u32>, noun: &str) -> String {
     let counts: Vec<usize> = counts.map(|count| count as usize).collect();
-    let (least, most) = (*counts.iter().min().unwrap_or(&0), *counts.iter().max().unwrap_or(&0));
+    let least = *counts.iter().min().unwrap_or(&0);
+    let most = *counts.iter().max().unwrap_or(&0);
     if least == most { counted(most, noun) } else { format!("{least} to {}", counted(most, noun)) }
 }
 

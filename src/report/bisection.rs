@@ -73,11 +73,13 @@ fn remainder(finding: &Finding) -> String {
     let mut text = String::new();
     let (Some(remainder), Some(newest)) = (&finding.remainder, finding.suspects.first()) else { return text };
     if let Some(before) = &remainder.before {
-        let (share, parent) = (percent(before), remainder.parent.short());
+        let share = percent(before);
+        let parent = remainder.parent.short();
         text += &format!(" {share} was already lost before that; to find where, bisect again with --bad {parent}.");
     }
     if let Some(after) = &remainder.after {
-        let (share, newest) = (percent(after), newest.short());
+        let share = percent(after);
+        let newest = newest.short();
         text += &format!(" {share} is lost after that; to find where, bisect again with --good {newest}.");
     }
     text

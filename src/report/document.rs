@@ -3,10 +3,10 @@
 #[derive(Default)]
 pub struct Document {
     pub answer: Vec<String>,
-    /// What the answer rests on.
+    /// A sentence on what the answer rests on, such as the number of rounds.
     pub basis: String,
     pub tables: Vec<Table>,
-    /// A group of lines for each difference. They and the notes each have a short label.
+    /// A group of lines for each difference. Each of these lines, like each note, has a short label.
     pub why: Vec<Vec<(&'static str, String)>>,
     pub notes: Vec<(&'static str, String)>,
     pub details: Vec<Table>,

@@ -7,10 +7,10 @@ use super::group::CellGroup;
 use super::number::{self, quantity};
 use crate::analysis::Cell;
 
-/// More would not fit the width, so they go to another table.
+/// More columns than this would not fit the width, so the rest go to another table.
 const MOST_ACROSS: usize = 3;
 
-/// The cells of each point, if the group has this shape.
+/// The cells of each point, if the group has several points that all have the same several phases.
 fn columns<'a>(group: &'a CellGroup) -> Option<Vec<&'a [Cell<'a>]>> {
     let columns: Vec<&[Cell]> = group.cells.chunk_by(|a, b| a.index == b.index).collect();
     let is_alike = |column: &&[Cell]| column[0].point().phases == columns[0][0].point().phases;
@@ -22,8 +22,8 @@ pub fn tables(group: &CellGroup) -> Option<Vec<Table>> {
 }
 
 fn table(group: &CellGroup, columns: &[&[Cell]]) -> Table {
-    let (title, variants) =
-        (group.title(group.primary.map(|metric| metric.name.as_str())), &group.record.plan.variants);
+    let title = group.title(group.primary.map(|metric| metric.name.as_str()));
+    let variants = &group.record.plan.variants;
     let across = columns.iter().map(|column| (column[0].point().label.as_str(), Right));
     let mut table = Table::new([(title.as_str(), Left)].into_iter().chain(across));
     for (phase, first) in columns[0].iter().enumerate() {

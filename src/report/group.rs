@@ -8,19 +8,20 @@ use crate::units::Metric;
 pub struct CellGroup<'a> {
     pub record: &'a Record,
     pub cells: Vec<Cell<'a>>,
-    /// Absent if they are of several workloads.
+    /// The cells' workload, unless they are of several.
     pub workload: Option<&'a str>,
-    /// Absent if they have several.
+    /// The cells' primary metric, unless they have several.
     pub primary: Option<&'a Metric>,
 }
 
 impl<'a> CellGroup<'a> {
-    /// A table's rows each name a workload, and belong together.
+    /// Groups the cells by workload. Each row of an imported table names a workload, so such cells stay together.
     pub fn all(record: &'a Record) -> Vec<Self> {
         let cells: Vec<Cell> = Cell::all(record).collect();
         let is_table = record.plan.is_imported() && cells.iter().all(|cell| cell.phase().is_none());
         let group = |cells: &[Cell<'a>]| {
-            let (workload, primary) = (cells[0].point().workload.as_str(), cells[0].primary());
+            let workload = cells[0].point().workload.as_str();
+            let primary = cells[0].primary();
             Self {
                 record,
                 cells: cells.to_vec(),

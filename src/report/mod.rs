@@ -66,8 +66,8 @@ pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all:
 }
 
 fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Document {
-    let ((details, is_cut), (why, is_brief)) =
-        (tables::details(record, all || format == Format::Html), why::explanations(record, all));
+    let (details, is_cut) = tables::details(record, all || format == Format::Html);
+    let (why, is_brief) = why::explanations(record, all);
     Document {
         answer: [answer::headlines(record), notes::twins(record)].concat(),
         basis: answer::basis(record),

@@ -7,7 +7,7 @@ use super::surroundings;
 use crate::analysis::{self, Cell, Verdict};
 use crate::record::{Ending, Record, Remark};
 
-/// The same text at more points than this is given once, with their number.
+/// A text that applies to more points than this is given with the number of points, and not with their names.
 const MOST_PLACES: usize = 3;
 
 pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'static str, String)> {
@@ -75,7 +75,7 @@ fn left_out(record: &Record, point: usize) -> Vec<String> {
         .collect()
 }
 
-/// Each text once, after the points that it is about unless that is all of them.
+/// Gives each text once, after the names of the points that it is about. A text about every point names none.
 fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> {
     let mut places: Vec<(String, Vec<String>)> = Vec::new();
     let mut known: HashMap<String, usize> = HashMap::new();
@@ -96,7 +96,7 @@ fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> 
     places.into_iter().map(place).collect()
 }
 
-/// The reason is worth its line only where the table does not make it plain.
+/// Says why verdicts are `unknown`, but only where the table does not already make the reason plain.
 fn unknowns(record: &Record) -> Vec<String> {
     let verdicts: Vec<_> = Cell::all(record).flat_map(Cell::verdicts).collect();
     match &verdicts[..] {

@@ -14,7 +14,7 @@ fn decimals(value: f64, digits: i32) -> usize {
 }
 
 fn three_digits(value: f64) -> String {
-    // Nudged, so that 9.996 gets the decimals of the 10.0 that it rounds to.
+    // The value is nudged up, so that 9.996 gets the decimals of the 10.0 that it rounds to.
     format!("{value:.*}", decimals(value * 1.0005, 3))
 }
 
@@ -53,8 +53,9 @@ pub fn ratio(ratio: Option<f64>, interval: Option<Interval>) -> (String, String)
     };
     let places = decimals(ratio.min(1e9) * 1.1, 3).max(decimals(ratio * interval.half_width / 2.0, 1));
     let scale = 10f64.powi(places as i32);
-    // Rounded outwards, so that the printed interval is never narrower than the real one.
-    let (low, high) = ((interval.low().exp() * scale).floor() / scale, (interval.high().exp() * scale).ceil() / scale);
+    // The limits are rounded outwards, so that the printed interval is never narrower than the real one.
+    let low = (interval.low().exp() * scale).floor() / scale;
+    let high = (interval.high().exp() * scale).ceil() / scale;
     let limits = match high / ratio {
         ..10.0 => format!("[{low:.places$}, {high:.places$}]"),
         ..WIDEST => format!("[{low:.places$}, {}]", three_digits(high)),

@@ -35,7 +35,7 @@ struct ChangeRow<'a> {
     after: Option<&'a str>,
 }
 
-/// The form that is saved, and that `--format json` prints.
+/// A snapshot in the form that is saved, which is also what `--format json` prints.
 pub fn snapshot_json(facts: &Facts, noise: &[String]) -> Result<String> {
     json::render(&SnapshotJson { facts, noise })
 }

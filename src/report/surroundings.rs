@@ -40,7 +40,7 @@ pub fn proofs(record: &Record) -> Vec<String> {
     (!groups.is_empty()).then(|| groups.iter().map(spell).collect::<Vec<String>>().join("; ")).into_iter().collect()
 }
 
-/// Its values, and of lists only the items that differ.
+/// A difference's values. Where the fact is a list, each value keeps only the items that differ.
 pub fn distinctive(difference: &Difference) -> Vec<Option<String>> {
     let mut values = difference.values.clone();
     if let Some((_, separator)) = LISTS.iter().find(|(fact, _)| *fact == difference.fact) {
@@ -54,9 +54,10 @@ pub fn distinctive(difference: &Difference) -> Vec<Option<String>> {
     values
 }
 
-/// Each value once, in order, with the names that have it unless the value says as much.
+/// Spells each value of a difference once, with the variants that have it, unless a variant is named after it.
 pub fn describe(difference: &Difference, names: &[&str]) -> String {
-    let (values, mut seen) = (distinctive(difference), BTreeSet::new());
+    let values = distinctive(difference);
+    let mut seen = BTreeSet::new();
     let spell = |value: &Option<String>| {
         let owners: Vec<&str> =
             names.iter().zip(&values).filter(|(_, own)| *own == value).map(|(name, _)| *name).collect();
@@ -69,11 +70,11 @@ pub fn describe(difference: &Difference, names: &[&str]) -> String {
     format!("{}: {}", difference.fact, spelled.join(" → "))
 }
 
-/// The intended differences, and the others.
+/// The lines on the intended differences, and the lines on the others.
 pub fn differences(record: &Record) -> [Vec<String>; 2] {
     let names: Vec<&str> = record.plan.variants.iter().map(|variant| variant.name.as_str()).collect();
     let all = analysis::differences(record);
-    // The options that were asked for say it more briefly than all those in force.
+    // An intended change to a list is not shown, since the variant's keys say it more briefly than the list in force.
     let is_said = |difference: &Difference| {
         difference.is_obvious || difference.intended && LISTS.iter().any(|(fact, _)| *fact == difference.fact)
     };
@@ -91,7 +92,8 @@ pub fn differences(record: &Record) -> [Vec<String>; 2] {
 }
 
 pub fn twin(record: &Record, twin: &Twin) -> String {
-    let (one, other) = (&record.plan.variants[twin.variant].name, &record.plan.variants[twin.earlier].name);
+    let one = &record.plan.variants[twin.variant].name;
+    let other = &record.plan.variants[twin.earlier].name;
     match twin.keys.contains(&"setup") {
         true => {
             format!("{one} and {other} are identical in every fact that abperf takes; only a check can prove a setup")
@@ -135,7 +137,8 @@ pub fn mean_noise<'a>(rounds: impl Iterator<Item = &'a (u32, Noise)> + Clone) ->
 
 pub fn noise(record: &Record) -> Vec<String> {
     let rounds = record.points.iter().flat_map(|point| &point.noise);
-    let (mean, mut parts) = (mean_noise(rounds.clone()), Vec::new());
+    let mean = mean_noise(rounds.clone());
+    let mut parts = Vec::new();
     parts.extend(mean.neighbours.map(|cpus| format!("neighbours used {cpus:.2} CPUs")));
     parts.extend(mean.steal.map(|share| format!("steal {:.1}%", share * 100.0)));
     if let [Some(cpu), Some(io), Some(memory)] = mean.pressure.map(|share| share.map(|share| share * 100.0)) {
@@ -147,7 +150,7 @@ pub fn noise(record: &Record) -> Vec<String> {
     marked.into_iter().chain((!parts.is_empty()).then(|| parts.join(", "))).collect()
 }
 
-/// Each kind of message once, the gravest first, with the variants that had it unless all did.
+/// Gives each kind of kernel message once, the gravest first. A line names its variants unless all had the message.
 pub fn kernel_log(record: &Record) -> Vec<String> {
     if record.facts.get("kernel log").is_some_and(|log| log != "readable") {
         return vec!["its log is not readable without root".into()];

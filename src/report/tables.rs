@@ -12,7 +12,7 @@ use crate::units::{Metric, Role, Statistic, Unit};
 const MOST_DETAIL_ROWS: usize = 80;
 
 impl<'a> CellGroup<'a> {
-    /// What tells a cell from the others here.
+    /// The words that tell a cell from the others in its group.
     fn label(&self, cell: &Cell) -> String {
         let workload = self.workload.is_none().then_some(cell.point().workload.as_str());
         let words = [workload, cell.phase(), Some(&cell.point().label)].into_iter().flatten();
@@ -23,7 +23,7 @@ impl<'a> CellGroup<'a> {
         format!("{} {}", self.label(cell), if cell.phase() == Some(what) { "" } else { what }).trim().into()
     }
 
-    /// The baseline that heads a variant's tables. A row that has another says so.
+    /// The baseline that heads a variant's tables. A row with a different baseline names it in its label.
     fn baseline_of(&self, variant: usize) -> usize {
         self.cells[0].baseline_of(variant)
     }
@@ -31,7 +31,8 @@ impl<'a> CellGroup<'a> {
     /// A table with the columns of [`Self::row`]. Variant 0 stands for a variant on its own.
     fn table(&self, title: &str, variant: usize) -> Table {
         let name = |variant: usize| self.record.plan.variants[variant].name.as_str();
-        let (first, other) = (name(self.baseline_of(variant)), if variant == 0 { "" } else { name(variant) });
+        let first = name(self.baseline_of(variant));
+        let other = if variant == 0 { "" } else { name(variant) };
         let sides = [(title, Left), (first, Right), ("sd", Right), (other, Right), ("sd", Right)];
         Table::new(sides.into_iter().chain([("ratio", Right), ("interval", Left), ("p", Right), ("verdict", Left)]))
     }
@@ -95,7 +96,8 @@ impl<'a> CellGroup<'a> {
     fn other_metrics(&self, variant: usize) -> Table {
         let mut table = self.table(&self.title(Some("other metrics")), variant);
         for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
-            let (metrics, kinds) = (cell.metrics(), &cell.shown(variant).latencies);
+            let metrics = cell.metrics();
+            let kinds = &cell.shown(variant).latencies;
             let summaries = |metric| [0, variant].map(|variant| cell.summary(variant, metric));
             for (index, metric) in metrics.iter().enumerate().skip(1) {
                 let repeats =
@@ -152,7 +154,8 @@ pub fn verdicts(record: &Record) -> Vec<Table> {
 
 /// The tables of latencies and other metrics, and whether some were left out to keep the report readable.
 pub fn details(record: &Record, all: bool) -> (Vec<Table>, bool) {
-    let (mut tables, mut is_cut) = (Vec::new(), false);
+    let mut tables = Vec::new();
+    let mut is_cut = false;
     for group in CellGroup::all(record) {
         for own in [tidy([group.latencies()]), tidy(group.compared().map(|variant| group.other_metrics(variant)))] {
             let is_long = own.iter().map(|table| table.rows.len()).sum::<usize>() > MOST_DETAIL_ROWS;

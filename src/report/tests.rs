@@ -37,7 +37,8 @@ fn an_interrupted_run_says_so() {
 
 #[test]
 fn the_results_file_gives_the_same_report() {
-    let (dir, mut machine) = (tempfile::tempdir().unwrap(), study());
+    let dir = tempfile::tempdir().unwrap();
+    let mut machine = study();
     let path = dir.path().join("results");
     let mut store = None;
     let record = machine.run_into(&mut |event, record| {

@@ -13,14 +13,14 @@ pub fn printable(text: &str) -> String {
     text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-/// Makes `text` printable and wraps it, after `label` and then under it.
+/// Makes `text` printable and wraps it. The first line starts with `label`, and the others are indented to match.
 pub fn wrap(label: &str, text: &str) -> String {
     let indent = " ".repeat(display_width(label));
     let options = options(WIDTH).initial_indent(label).subsequent_indent(&indent);
     textwrap::fill(&printable(text), options) + "\n"
 }
 
-/// Breaking at hyphens would split file names and flags.
+/// Lines are not broken at hyphens, since that would split file names and flags.
 fn options<'a>(width: usize) -> textwrap::Options<'a> {
     textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation)
 }
@@ -35,7 +35,8 @@ pub fn render(document: &Document) -> String {
 }
 
 fn notes(notes: &[(&'static str, String)]) -> String {
-    let (widest, mut previous) = (notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0), "");
+    let widest = notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    let mut previous = "";
     let note = |(label, text): &(&'static str, String)| {
         let shown = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
         wrap(&format!("{shown:widest$}{GAP}"), text)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// Long enough to get the counter's rate to about one part in 20,000.
+/// A calibration of this length finds the counter's rate to about one part in 20,000.
 const CALIBRATION_NANOSECONDS: u64 = 1_000_000;
 
 /// The CPU's time-stamp counter where the kernel itself trusts it, and the monotonic clock elsewhere.
@@ -47,10 +47,12 @@ impl Clock {
     }
 }
 
-/// Both clocks at one moment: of several tries, the one least disturbed.
+/// Reads both clocks at one moment. It tries several times, and keeps the try that was least disturbed.
 fn both_clocks() -> (u64, u64) {
     let read = |_| {
-        let (before, time, after) = (counter(), monotonic(), counter());
+        let before = counter();
+        let time = monotonic();
+        let after = counter();
         (after.abs_diff(before), before.midpoint(after), time)
     };
     let (_, tick, time) = (0..8).map(read).min().unwrap_or_default();
@@ -82,9 +84,13 @@ mod tests {
     fn it_keeps_time_with_the_kernel() {
         let clock = Clock::calibrate();
         // However the machine stalls, the inner span is no longer than the clock's, and the outer no shorter.
-        let (outer, start, inner) = (monotonic(), clock.now(), monotonic());
+        let outer = monotonic();
+        let start = clock.now();
+        let inner = monotonic();
         std::thread::sleep(Duration::from_millis(50));
-        let (inner, ticks, outer) = (monotonic() - inner, clock.now() - start, monotonic() - outer);
+        let inner = monotonic() - inner;
+        let ticks = clock.now() - start;
+        let outer = monotonic() - outer;
         let measured = clock.nanoseconds(ticks) as f64;
         assert!(inner as f64 * 0.99 < measured && measured < outer as f64 * 1.01, "{inner} {measured} {outer}");
     }

@@ -16,21 +16,22 @@ pub struct LaneTally {
     pub end: u64,
     pub operations: u64,
     pub bytes: u64,
-    /// The operations of the head.
+    /// The operations that were done in the turn's unmeasured head.
     pub dropped: u64,
 }
 
 /// How many operations share a reading of the clock, where that would be a large part of each.
 const BATCH: u64 = 64;
 
-/// The clock is read once an operation, or once a batch: each one's end is the next one's start.
+/// Counts and times one lane's operations. An operation's end is the next one's start, so the clock is read only once
+/// for each operation or batch.
 pub struct Meter {
     clock: Clock,
     now: u64,
     deadline: u64,
-    /// The ticks of this turn that were none of the work's.
+    /// The ticks of this turn that were spent on something other than the work.
     left_out: u64,
-    /// Absent while the work is only warming up.
+    /// The limit is absent while the work is only warming up.
     limit: Option<Limit>,
     operations: u64,
     bytes: u64,
@@ -67,7 +68,8 @@ impl Meter {
         self.skip();
         self.operations = 0;
         if !head.is_zero() {
-            (self.limit, self.deadline) = (None, self.now + self.clock.ticks(head));
+            self.limit = None;
+            self.deadline = self.now + self.clock.ticks(head);
             lane.run(self)?;
         }
         let dropped = self.operations;
@@ -78,7 +80,9 @@ impl Meter {
             Limit::Time(time) | Limit::Paused { time, .. } => start + self.clock.ticks(head + time),
             Limit::Runs(_) => u64::MAX,
         };
-        (self.limit, self.operations, self.bytes) = (Some(limit), 0, 0);
+        self.limit = Some(limit);
+        self.operations = 0;
+        self.bytes = 0;
         let start = self.now;
         self.left_out = 0;
         lane.run(self)?;
@@ -156,14 +160,14 @@ impl Meter {
         self.operations -= 1;
     }
 
-    /// Reads the clock. The time since counts in the rate, but in no operation's latency.
+    /// Reads the clock. The time since the last reading counts in the rate, but in no operation's latency.
     #[inline]
     pub fn skip(&mut self) -> u64 {
         self.now = self.clock.now();
         self.now
     }
 
-    /// Reads the clock. The time since counts in nothing.
+    /// Reads the clock. The time since the last reading counts neither in the rate nor in any latency.
     pub fn leave_out(&mut self) {
         let before = self.now;
         self.left_out += self.skip().saturating_sub(before);

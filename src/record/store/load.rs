@@ -1,4 +1,4 @@
-//! Reads a results file. It may come from anyone, so it is treated as data and checked.
+//! Turns the rows of a results file into a record. The file may come from anyone, so all that it holds is checked.
 
 use anyhow::{Result, ensure};
 use rusqlite::backup::{Backup, StepResult};

@@ -24,7 +24,7 @@ use crate::plan::Plan;
 pub struct Store {
     connection: Connection,
     path: PathBuf,
-    /// The same file, wherever the current directory is by now.
+    /// The absolute form of `path`, which stays right when the current directory changes.
     whole_path: PathBuf,
 }
 
@@ -134,7 +134,7 @@ fn check_working_files(path: &Path) -> Result<()> {
     }
 }
 
-/// It is opened for writing where that is allowed, so that SQLite can roll back a commit that was killed.
+/// Opens the file for writing where that is allowed, so that SQLite can roll back a commit that was killed.
 /// With nothing to roll back and someone else's file in the way, SQLite is told to look at no other file.
 fn open_to_read(path: &Path) -> Result<Connection> {
     let working_files = working_files::of(path);

@@ -1,4 +1,4 @@
-//! The names beside a database that SQLite takes for its own. It deletes whatever has one of them,
+//! SQLite keeps working files beside a database, and deletes any file that has one of their names,
 //! so abperf looks at what is there before SQLite does.
 
 use std::fs::File;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::format::APPLICATION_ID;
 
 const JOURNAL_MAGIC: [u8; 8] = [0xD9, 0xD5, 0x05, 0xF9, 0x20, 0xA1, 0x63, 0xD7];
-/// Its last bit gives the byte order of the checksums.
+/// The start of a write-ahead log. A log sets the last bit to give the byte order of its checksums.
 const LOG_MAGIC: u32 = 0x377F_0682;
 const INDEX_VERSION: u32 = 3_007_000;
 
@@ -22,7 +22,7 @@ enum WorkingFileKind {
 
 pub struct WorkingFile {
     pub path: PathBuf,
-    /// Whether SQLite made it for this database.
+    /// Whether SQLite made the file for this database.
     pub is_own: bool,
 }
 
@@ -50,9 +50,9 @@ pub fn of(database: &Path) -> Vec<WorkingFile> {
         let entry = path.symlink_metadata().ok().filter(|_| kind != WorkingFileKind::Index || has_log)?;
         let may_be_own = entry.is_file() && (kind == WorkingFileKind::Journal || has_log);
         let is_own = match may_be_own.then(|| File::open(&path)) {
-            // SQLite makes each one empty, and a kill may leave it so.
+            // SQLite creates each working file empty, and a kill may leave it so.
             Some(Ok(file)) => file.metadata().is_ok_and(|file| file.len() == 0) || has_header(kind, &file),
-            // A run has just finished a commit.
+            // The file has just gone, because a run finished a commit.
             Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => return None,
             _ => false,
         };
@@ -78,9 +78,10 @@ fn has_header(kind: WorkingFileKind, file: &File) -> bool {
     }
 }
 
-/// Whether it is the rollback journal of a results file. Another database's would wreck this one.
+/// Whether `file` is a results file's rollback journal. Rolling back another database's would wreck the results.
 fn is_journal(file: &File) -> Option<bool> {
-    let (sector, page) = (number(file, 20)?, number(file, 24)?);
+    let sector = number(file, 20)?;
+    let page = number(file, 24)?;
     let is_size = |size: u32| size.is_power_of_two() && (32..=65_536).contains(&size);
     // The magic number is zero until the journal has been synced.
     if ![JOURNAL_MAGIC, [0; 8]].contains(&bytes(file, 0)?) || !is_size(sector) || !is_size(page) {

@@ -12,10 +12,10 @@ use crate::report::document::Table;
 use crate::report::{answer, number, printable, why};
 use crate::units::Unit;
 
-/// More points would only hide each other. Those that are drawn keep each stretch's extremes.
+/// More points than this would only hide each other. A longer series is thinned to the extremes of each stretch.
 const MOST_POINTS: usize = 600;
 const BINS: usize = 40;
-/// The tail is drawn in steps of this many nines.
+/// The latency's tail is drawn in steps of this many nines, where p99 has two nines and p99.9 has three.
 const TAIL_STEP: f64 = 0.2;
 
 type Points = Vec<(f64, f64)>;
@@ -53,14 +53,16 @@ fn boxes(record: &Record, cell: &Cell, samples: &[Points]) -> Markup {
     let values = samples.iter().flatten().map(|(_, value)| *value);
     let mut plot = Plot::new(Axis::across([-0.5, samples.len() as f64 - 0.5], false), Axis::up(values, false));
     for (variant, points) in samples.iter().enumerate().filter(|(_, points)| !points.is_empty()) {
-        let (x, mut data) = (variant as f64, Data::new(Vec::from_iter(points.iter().map(|(_, value)| *value))));
+        let x = variant as f64;
+        let mut data = Data::new(Vec::from_iter(points.iter().map(|(_, value)| *value)));
         let [least, lower, median, upper, most] = [0.0, 0.25, 0.5, 0.75, 1.0].map(|share| data.quantile(share));
-        let (left, right) = (x - 0.25, x + 0.25);
+        let left = x - 0.25;
+        let right = x + 0.25;
         let outline = vec![(left, lower), (right, lower), (right, upper), (left, upper), (left, lower)];
         let strokes =
             [outline, vec![(left, median), (right, median)], vec![(x, least), (x, lower)], vec![(x, upper), (x, most)]];
         plot.path(&format!("box {}", plot::class(variant)), strokes);
-        // The golden ratio spreads neighbours evenly.
+        // Each dot is moved sideways by a multiple of the golden ratio, which spreads neighbouring dots evenly.
         plot.dots(
             variant,
             thinned(points.clone())
@@ -94,7 +96,8 @@ fn density(record: &Record, kind: &str, latencies: &[(usize, &Latency)]) -> Mark
             .iter()
             .flat_map(|(_, latency)| [latency.quantile(0.001).max(1e-9) / 1.1, latency.quantile(0.999).max(1e-9) * 1.1])
     };
-    let (low, high) = (ends().fold(f64::MAX, f64::min), ends().fold(0.0, f64::max));
+    let low = ends().fold(f64::MAX, f64::min);
+    let high = ends().fold(0.0, f64::max);
     let shares = |latency: &Latency| {
         let mut bins = [0.0; BINS];
         for (seconds, count) in latency.buckets().filter(|(seconds, _)| (low..high).contains(seconds)) {
@@ -120,7 +123,8 @@ fn density(record: &Record, kind: &str, latencies: &[(usize, &Latency)]) -> Mark
 
 fn tail(record: &Record, kind: &str, latencies: &[(usize, &Latency)]) -> Markup {
     let line = |latency: &Latency| {
-        let (first, last) = (2f64.log10(), (latency.count() as f64).log10());
+        let first = 2f64.log10();
+        let last = (latency.count() as f64).log10();
         let nines = (0..).map(|step| first + f64::from(step) * TAIL_STEP).take_while(|nines| *nines < last);
         Vec::from_iter(
             nines
@@ -130,10 +134,8 @@ fn tail(record: &Record, kind: &str, latencies: &[(usize, &Latency)]) -> Markup 
     };
     let lines: Vec<(usize, Points)> = latencies.iter().map(|(variant, latency)| (*variant, line(latency))).collect();
     let all = || lines.iter().flat_map(|(_, line)| line);
-    let (most, mut plot) = (
-        all().map(|(x, _)| *x).fold(0.0, f64::max),
-        Plot::new(Axis::across(all().map(|(x, _)| *x), false), Axis::up(all().map(|(_, y)| *y), true)),
-    );
+    let most = all().map(|(x, _)| *x).fold(0.0, f64::max);
+    let mut plot = Plot::new(Axis::across(all().map(|(x, _)| *x), false), Axis::up(all().map(|(_, y)| *y), true));
     lines.iter().for_each(|(variant, line)| plot.line(*variant, line.clone()));
     let named = (1..=most as usize).map(|nines| {
         (nines as f64, format!("p{:.*}", nines.saturating_sub(2), 100.0 - 100.0 * 0.1f64.powi(nines as i32)))
@@ -167,7 +169,8 @@ fn explanation(record: &Record, cell: &Cell, comparison: &Comparison) -> Markup 
     let observed = cell.observed(comparison).into_iter().map(|(metric, both)| {
         (metric.name.clone(), both.map(|own| own.unwrap_or(f64::NAN)), metric.unit, String::new())
     });
-    let (per, others): (_, Vec<_>) = (cell.unit_of_work().unwrap_or_default(), counters.collect());
+    let per = cell.unit_of_work().unwrap_or_default();
+    let others: Vec<_> = counters.collect();
     html! {
         (sided("clue", "can account for", clues.collect()))
         @if let Some(breakdown) = cell.breakdown(comparison) {
@@ -182,7 +185,8 @@ fn explanation(record: &Record, cell: &Cell, comparison: &Comparison) -> Markup 
 }
 
 pub fn render(record: &Record, cell: &Cell, is_open: bool) -> Markup {
-    let (samples, verdicts): (_, Vec<Comparison>) = (samples(cell), cell.verdicts().collect());
+    let samples = samples(cell);
+    let verdicts: Vec<Comparison> = cell.verdicts().collect();
     let latencies = |kind: &str| {
         let own = |variant: usize| {
             cell.shown(variant).latencies.iter().find(|(own, latency)| own == kind && latency.count() > 0)

@@ -9,11 +9,11 @@ use crate::record::Stack;
 use crate::report::{printable, why};
 
 const WIDTH: usize = 900;
-/// The slower side's time is this many counts.
+/// inferno takes whole counts, so the slower side's time is scaled to this many.
 const WHOLE: f64 = 10_000.0;
 
 pub fn render(breakdown: &Breakdown, names: [&str; 2]) -> Option<Markup> {
-    // Only one side's stacks have widths, and what the faster side lacks is what there is to see.
+    // Only one side can give the frames their widths. The slower side does, since it has the stacks that cost time.
     let slower = usize::from(breakdown.times[1] > breakdown.times[0]);
     let whole: f64 = breakdown.stacks.values().map(|times| times[slower]).sum();
     let line = |(stack, times): (&&Stack, &[f64; 2])| {
@@ -26,12 +26,15 @@ pub fn render(breakdown: &Breakdown, names: [&str; 2]) -> Option<Markup> {
         )
     };
     let lines: Vec<String> = breakdown.stacks.iter().map(line).collect();
-    let (mut options, mut drawn) = (Options::default(), Vec::new());
-    (options.image_width, options.min_width, options.no_javascript, options.count_name) =
-        (Some(WIDTH), 0.2, true, "of 10,000".into());
+    let mut options = Options::default();
+    let mut drawn = Vec::new();
+    options.image_width = Some(WIDTH);
+    options.min_width = 0.2;
+    options.no_javascript = true;
+    options.count_name = "of 10,000".into();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut drawn).ok()?;
 
-    // Its frames alone are kept, since its script and its style would act on the whole page.
+    // Only the graph's frames are kept, since inferno's script and style would act on the whole page.
     let drawn = String::from_utf8(drawn).ok()?;
     let height: f64 = drawn.split_once(" height=\"")?.1.split_once('"')?.0.parse().ok()?;
     let frames = drawn.split_once("<svg id=\"frames\"")?.1.trim_end().strip_suffix("</svg>")?.replace(" fg:", " data-");

@@ -13,9 +13,9 @@ use super::surroundings;
 use crate::analysis::{self, Cell};
 use crate::record::Record;
 
-/// Nothing may be fetched, whatever a page came to hold.
+/// This policy forbids the browser to fetch anything, whatever text has got into the page.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-/// With more cells than this they start folded, and the browser need not lay them out.
+/// If a report has more cells than this, the cells start folded, so that the browser need not lay them out.
 const MOST_OPEN: usize = 4;
 
 fn table(table: &Table) -> Markup {
@@ -65,7 +65,7 @@ fn page(document: &Document, body: Markup) -> String {
     page.into_string() + "\n"
 }
 
-/// A document that has no measurements to plot.
+/// Renders a document that has no measurements to plot.
 pub fn render(document: &Document) -> String {
     page(
         document,

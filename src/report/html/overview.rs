@@ -38,8 +38,9 @@ pub fn ratios(record: &Record, cells: &[Cell]) -> Markup {
     let axis = Axis::over(reach.chain(margins), true, [8.0, WIDTH - 180.0]);
     let bottom = HEAD + rows.len() as f64 * ROW;
     let row = |index: usize, (cell, own): &(&Cell, Comparison)| {
-        let (y, verdict, (ratio, interval)) =
-            (HEAD + index as f64 * ROW + 25.0, answer::word(own.verdict), number::ratio(own.ratio, own.interval));
+        let y = HEAD + index as f64 * ROW + 25.0;
+        let verdict = answer::word(own.verdict);
+        let (ratio, interval) = number::ratio(own.ratio, own.interval);
         let whose = if record.plan.variants.len() > 2 {
             format!("{}: ", record.plan.variants[own.candidate].name)
         } else {
@@ -72,7 +73,7 @@ pub fn ratios(record: &Record, cells: &[Cell]) -> Markup {
     html! { @if !rows.is_empty() { div.ratios { (plot::figure(&title, [WIDTH, bottom + 6.0], body)) } } }
 }
 
-/// A workload, a phase, all but the last key of a label, and that key.
+/// What the cells of one sweep share: the workload, the phase, the label without its last key, and that key's name.
 type Sweep<'a> = (&'a str, Option<&'a str>, &'a str, &'a str);
 
 /// The sweep that a cell is in, and its value there.
@@ -91,7 +92,8 @@ pub fn sweeps(record: &Record, cells: &[Cell]) -> Vec<Markup> {
         }
     }
     let draw = |((workload, phase, rest, key), members): &(Sweep, Vec<(&Cell, &str)>)| {
-        let (metric, variants) = (members[0].0.primary(), 0..record.plan.variants.len());
+        let metric = members[0].0.primary();
+        let variants = 0..record.plan.variants.len();
         let means = |variant| {
             Vec::from_iter(
                 members

@@ -15,10 +15,10 @@ const BOTTOM: f64 = 190.0;
 const LINE: f64 = 16.0;
 /// About how wide a character is.
 pub const LETTER: f64 = 6.4;
-/// `plots.css` has a colour and a dash for so many variants.
+/// `plots.css` has a colour and a dash for this many variants.
 const STYLES: usize = 6;
 
-/// Maps values to places.
+/// An axis maps values to places on the page.
 #[derive(Clone, Copy)]
 pub struct Axis {
     low: f64,
@@ -30,7 +30,7 @@ pub struct Axis {
 pub type Ticks = Vec<(f64, String)>;
 
 impl Axis {
-    /// Just wide enough for `values`.
+    /// Makes an axis that is just wide enough for `values`.
     pub fn over(values: impl IntoIterator<Item = f64>, is_log: bool, places: [f64; 2]) -> Self {
         let scaled =
             values.into_iter().map(|value| if is_log { value.ln() } else { value }).filter(|value| value.is_finite());
@@ -97,9 +97,10 @@ impl Axis {
     }
 }
 
-/// Printable, and cut to `width`.
+/// Makes `text` printable, and cuts it to fit `width`.
 pub fn clip(text: &str, width: f64) -> String {
-    let (text, most) = (printable(text), (width / LETTER) as usize);
+    let text = printable(text);
+    let most = (width / LETTER) as usize;
     if text.chars().count() <= most { text } else { text.chars().take(most.saturating_sub(1)).chain(['…']).collect() }
 }
 
@@ -132,7 +133,8 @@ impl Plot {
     }
 
     fn places(&self, points: impl IntoIterator<Item = (f64, f64)>) -> impl Iterator<Item = String> {
-        let (across, up) = (self.x, self.y);
+        let across = self.x;
+        let up = self.y;
         points.into_iter().map(move |(x, y)| format!("{} {}", across.at(x), up.at(y)))
     }
 
@@ -153,9 +155,11 @@ impl Plot {
         self.marks.push(html! { path class={ "dots " (class(variant)) } d=(steps) {} });
     }
 
-    /// With `legend`, the variants' lines are named under it.
+    /// Finishes the plot. With `legend`, the variants' lines are named under the plot.
     pub fn finish(self, title: &str, [across, up]: [Ticks; 2], legend: Option<&Record>) -> Markup {
-        let (mut x, mut y, mut keys) = (LEFT, BOTTOM + LINE * 2.2, Vec::new());
+        let mut x = LEFT;
+        let mut y = BOTTOM + LINE * 2.2;
+        let mut keys = Vec::new();
         for (index, variant) in legend.iter().flat_map(|record| record.plan.variants.iter().enumerate()) {
             let name = clip(&variant.name, RIGHT - LEFT - 30.0);
             let width = name.chars().count() as f64 * LETTER + 44.0;
