@@ -10,8 +10,6 @@ use anyhow::{Result, bail};
 use crate::plan::Keys;
 use crate::setting::ENV;
 
-/// The keys whose values `/bin/sh` runs on the worker's machine.
-
 /// The words after which a command may start.
 const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
 const BUILTINS: [&str; 9] = ["[[", "source", "pushd", "popd", "shopt", "declare", "let", "mapfile", "readarray"];
