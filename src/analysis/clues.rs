@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::meanings::{self, Cost, Meaning};
+use super::meanings::{self, Meaning};
 use super::{Cell, Comparison, Verdict};
-use crate::record::{LANES, OPERATIONS, SECONDS, Series};
+use crate::observe::counter::{Cause, Cost, Counter, Owner};
+use crate::observe::trial_counters::ALL_CPU;
+use crate::record::Series;
 use crate::stats::{self, Interval};
 use crate::units::{Basis, Role, Unit};
+use crate::worker::{COUNTER_CATALOGUE, LANES, OPERATIONS, SECONDS};
 
 /// There are dozens of counters, so each is judged more strictly than a verdict.
 const ALPHA: f64 = 0.01;
@@ -14,7 +17,7 @@ const LEAST_ROUNDS: usize = 3;
 /// A clue can account for at least this much of the difference.
 const LEAST_SHARE: f64 = 0.2;
 const MOST_CLUES: usize = 4;
-/// The first of a family is chosen if it accounts for this much of what the best does.
+/// Of the counters of one cause, the clue is the first that accounts for this much of what the best does.
 const NEARLY: f64 = 0.6;
 /// Of a counter's change for each operation, at least this much must show in its rate for each second.
 const OWN_PART: f64 = 0.25;
@@ -24,14 +27,17 @@ const LEAST_OF_DEVICE: f64 = 0.05;
 /// One counter on both sides.
 #[derive(Clone, Debug)]
 pub struct Movement {
+    /// The name under which the counter is saved.
     pub counter: String,
+    /// The name that people are shown.
+    pub label: String,
     pub unit: Unit,
-    /// Whether it is a level, such as memory, and not an amount for each unit of work.
+    /// Whether the counter is a level, such as memory, and not an amount for each unit of work.
     pub is_level: bool,
     pub means: [f64; 2],
-    /// Of the logarithm of the ratio.
+    /// The interval for the logarithm of the ratio.
     pub interval: Option<Interval>,
-    /// How much of the difference it can account for; nothing unless it really moved.
+    /// How much of the difference the counter can account for, which is nothing unless it really moved.
     pub share: f64,
 }
 
@@ -42,7 +48,7 @@ fn means(pairs: &Pairs) -> [f64; 2] {
     pairs.each_ref().map(|values| stats::summarize(values).mean.unwrap_or(0.0))
 }
 
-/// Differences that do not vary at all are those of an exact count.
+/// Whether the two sides differ by more than chance. Differences that do not vary at all come from an exact count.
 fn has_moved(pairs: &Pairs) -> bool {
     let size = means(pairs).into_iter().fold(f64::MIN_POSITIVE, f64::max);
     let steps: Vec<f64> = pairs[0].iter().zip(&pairs[1]).map(|(before, after)| (after - before) / size).collect();
@@ -76,35 +82,46 @@ impl<'a> Cell<'a> {
         comparison.summaries.map(|own| self.time_for(own.mean.unwrap_or(f64::NAN)))
     }
 
+    fn saved(&self, variant: usize, name: &str, round: u32) -> Option<f64> {
+        let values = self.counted(variant).counters.get(name)?;
+        values.binary_search_by_key(&round, |(own, _)| *own).ok().map(|index| values[index].1)
+    }
+
+    fn declared(&self, variant: usize, counter: &Counter, round: u32) -> Option<f64> {
+        self.saved(variant, &counter.name(), round)
+    }
+
+    /// A counter's value in one trial. The members of a family are not saved when they stand still, and are then zero.
     fn counter(&self, variant: usize, name: &str, round: u32) -> Option<f64> {
-        let counters = &self.counted(variant).counters;
-        let find = |name: &str| {
-            let values = counters.get(name)?;
-            values.binary_search_by_key(&round, |(own, _)| *own).ok().map(|index| values[index].1)
-        };
-        // A server has hundreds, and those that stood still are not saved. Another kind of server has none of them.
-        let is_kin = |other: usize| {
+        let is_still = || self.could_have(variant, name) && self.declared(variant, &SECONDS, round).is_some();
+        self.saved(variant, name, round).or_else(|| is_still().then_some(0.0))
+    }
+
+    /// Whether a variant's program has this member of a family. It does if some variant saved the member, and shares
+    /// another member with this variant, so that the two run the same kind of program.
+    fn could_have(&self, variant: usize, name: &str) -> bool {
+        let Some(family) = COUNTER_CATALOGUE.family(name) else { return false };
+        let members = || self.counted(variant).counters.keys().filter(|own| family.member(own).is_some());
+        (0..self.recorded().variants.len()).any(|other| {
             let others = &self.counted(other).counters;
-            others.contains_key(name) && counters.keys().any(|own| own.starts_with("db.") && others.contains_key(own))
-        };
-        let is_still = || name.starts_with("db.") && (0..self.recorded().variants.len()).any(is_kin);
-        find(name).or_else(|| (is_still() && find(SECONDS).is_some()).then_some(0.0))
+            others.contains_key(name) && members().any(|own| others.contains_key(own))
+        })
     }
 
     /// The units of work in one trial.
     fn work(&self, variant: usize, round: u32) -> Option<f64> {
         let samples = self.counted(variant);
         let value = |series: Option<&Series>| series?.values.get(&round).copied();
-        let seconds = self.counter(variant, SECONDS, round);
+        let seconds = self.declared(variant, &SECONDS, round);
         match self.primary().work.as_ref()?.basis {
-            Basis::Duration => self.counter(variant, OPERATIONS, round),
+            Basis::Duration => self.declared(variant, &OPERATIONS, round),
             Basis::Paced => Some(value(samples.series_as(&Role::EventRate))? * seconds?),
             Basis::Rate { .. } => Some(seconds? / self.time_for(value(samples.series(self.primary()))?)),
         }
     }
 
     fn paired(&self, sides: [usize; 2], value: impl Fn(usize, u32) -> Option<f64>) -> Pairs {
-        let rounds = self.counted(sides[0]).counters.get(SECONDS).into_iter().flatten();
+        let rounds = self.counted(sides[0]).counters.get(SECONDS.name().as_ref()).into_iter().flatten();
         let both = rounds.filter_map(|(round, _)| value(sides[0], *round).zip(value(sides[1], *round)));
         let (baseline, candidate) = both.filter(|(one, other)| one.is_finite() && other.is_finite()).unzip();
         [baseline, candidate]
@@ -116,14 +133,14 @@ impl<'a> Cell<'a> {
 
     /// The wall time for a unit of work. At a fixed rate it is not the latency.
     pub(super) fn wall_times(&self, comparison: &Comparison) -> [f64; 2] {
-        means(&self.per_work([comparison.baseline, comparison.candidate], SECONDS))
+        means(&self.per_work([comparison.baseline, comparison.candidate], &SECONDS.name()))
     }
 
     /// How many things were going on at once, which share the time that a counter adds up.
     fn widths(&self, sides: [usize; 2]) -> [f64; 2] {
         let width = |variant, round| {
-            let cpu: f64 = ["CPU", "server CPU"].iter().filter_map(|name| self.counter(variant, name, round)).sum();
-            Some(self.counter(variant, LANES, round)?.max(cpu / self.counter(variant, SECONDS, round)?))
+            let cpu: f64 = ALL_CPU.iter().filter_map(|counter| self.declared(variant, counter, round)).sum();
+            Some(self.declared(variant, &LANES, round)?.max(cpu / self.declared(variant, &SECONDS, round)?))
         };
         if self.is_paced() { [1.0; 2] } else { means(&self.paired(sides, width)) }
     }
@@ -131,7 +148,7 @@ impl<'a> Cell<'a> {
     /// A counter that runs at the same rate on both sides moves for each operation only because throughput did.
     fn moves_by_itself(&self, sides: [usize; 2], name: &str, for_work: [f64; 2]) -> bool {
         let rates = self.paired(sides, |variant, round| {
-            Some(self.counter(variant, name, round)? / self.counter(variant, SECONDS, round)?)
+            Some(self.counter(variant, name, round)? / self.declared(variant, &SECONDS, round)?)
         });
         let change = |[before, after]: [f64; 2]| (after - before) / before.max(after);
         has_moved(&rates) && change(means(&rates)) / change(for_work) > OWN_PART
@@ -142,75 +159,137 @@ impl<'a> Cell<'a> {
         let sides = [comparison.baseline, comparison.candidate];
         let names: BTreeSet<&String> =
             sides.iter().flat_map(|variant| self.counted(*variant).counters.keys()).collect();
+        // Only where the work is counted in bytes can the operations for each unit of it change.
+        let is_in_bytes = self.primary().unit == Unit::BytesPerSecond;
         let is_shown = |name: &&String| {
-            ![SECONDS, LANES].contains(&name.as_str())
-                && (*name != OPERATIONS || self.primary().unit == Unit::BytesPerSecond)
+            !SECONDS.is_named(name) && !LANES.is_named(name) && (is_in_bytes || !OPERATIONS.is_named(name))
         };
-        let all: BTreeMap<&str, Pairs> =
-            names.into_iter().filter(is_shown).map(|name| (name.as_str(), self.per_work(sides, name))).collect();
-        let (times, widths) = (self.times(comparison), self.widths(sides));
-        let share_of = |[before, after]: [f64; 2]| (after / widths[1] - before / widths[0]) / (times[1] - times[0]);
-        let share_by = |name: &str| all.get(name).map_or(0.0, |pairs| share_of(means(pairs)));
-        let bytes = |end: &str, side: usize| {
-            all.iter().filter(|(name, _)| name.contains(end)).map(|(_, pairs)| means(pairs)[side]).sum::<f64>()
+        let accounts = TimeAccounts {
+            per_work: names
+                .into_iter()
+                .filter(is_shown)
+                .map(|name| (name.as_str(), self.per_work(sides, name)))
+                .collect(),
+            times: self.times(comparison),
+            widths: self.widths(sides),
         };
-        let has_device = [0, 1].map(|side| bytes(" storage", side) >= bytes("device bytes", side) * LEAST_OF_DEVICE);
+        let slower = accounts.slower();
+        let has_device = accounts.keeps_device_busy(slower);
 
-        let movement = |(name, pairs): (&&str, &Pairs)| {
-            let Meaning { unit, cost, within, family, .. } = meanings::of(name).1;
-            let is_level = family == "level";
-            let pairs = &if is_level {
-                self.paired(sides, |variant, round| self.counter(variant, name, round))
-            } else {
-                pairs.clone()
+        let movement = |(name, per_work): (&&str, &Pairs)| {
+            let Meaning { counter, label, rank } = meanings::of(name);
+            let pairs = match counter.is_level {
+                true => &self.paired(sides, |variant, round| self.counter(variant, name, round)),
+                false => per_work,
             };
-            let (means, slower) = (means(pairs), usize::from(times[1] > times[0]));
-            let share = match cost {
-                Cost::Own | Cost::Time => share_of(means),
-                Cost::Each(seconds) => share_of(means) * seconds,
-                Cost::Any => share_of(means) * times[slower] * widths[slower] / means[slower],
-                // The time counts only as far as their number explains it.
-                Cost::TimedBy(time) => {
-                    let each = all.get(time).map_or(0.0, |pairs| self::means(pairs)[slower]) / means[slower];
-                    (share_of(means) * each).min(share_by(time))
-                }
-                Cost::Nothing => 0.0,
+            if pairs[0].is_empty() {
+                return None;
+            }
+            let means = means(pairs);
+            let share = accounts.share_by_cost(counter.cost, means);
+            // The work's own time counts even at a steady rate. On a device, that time may be a neighbour's.
+            let is_own_time = matches!(counter.cost, Cost::OwnTime | Cost::TimedBy(_) | Cost::Any)
+                && (counter.owner != Owner::Machine || has_device);
+            let is_real = share > 0.0
+                && means[slower] > means[1 - slower]
+                && has_moved(pairs)
+                && (is_own_time || self.moves_by_itself(sides, name, means));
+            let bound =
+                counter.part_of.iter().map(|whole| accounts.share_of_counter(whole)).reduce(f64::max).unwrap_or(1.0);
+            let movement = Movement {
+                counter: (*name).into(),
+                label: label.into(),
+                unit: counter.unit,
+                is_level: counter.is_level,
+                means,
+                interval: stats::log_ratio_interval(&pairs[0], &pairs[1], ALPHA),
+                share: if is_real { share.min(bound).clamp(0.0, 1.0) } else { 0.0 },
             };
-            let bound = within.iter().map(|name| share_by(name)).reduce(f64::max).unwrap_or(1.0);
-            let is_neighbours = ["flushes", "reads", "writes"].contains(&family) && !has_device[slower];
-            let is_own = matches!(cost, Cost::Own | Cost::TimedBy(_) | Cost::Any) && !is_neighbours
-                || self.moves_by_itself(sides, name, means);
-            let is_real = share > 0.0 && has_moved(pairs) && is_own && (means[slower] > means[1 - slower]);
-            let (share, interval) = (
-                if is_real { share.min(bound).clamp(0.0, 1.0) } else { 0.0 },
-                stats::log_ratio_interval(&pairs[0], &pairs[1], ALPHA),
-            );
-            (!pairs[0].is_empty()).then(|| Movement { counter: (*name).into(), unit, is_level, means, interval, share })
+            Some((rank, movement))
         };
-        let mut movements: Vec<Movement> = all.iter().filter_map(movement).collect();
-        movements.sort_by_key(|movement| meanings::of(&movement.counter).0);
-        movements
+        let mut ranked: Vec<_> = accounts.per_work.iter().filter_map(movement).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().map(|(_, movement)| movement).collect()
     }
 
-    /// The largest first.
+    /// The counters that best account for a difference, with the largest share first.
     pub fn clues(&self, comparison: &Comparison) -> Vec<Movement> {
         let mut moved = if comparison.differs() { self.movements(comparison) } else { Vec::new() };
         moved.retain(|movement| movement.share >= LEAST_SHARE);
-        let family = |movement: &Movement| meanings::of(&movement.counter).1.family;
+        let cause = |movement: &Movement| meanings::of(&movement.counter).counter.cause;
         let mut clues: Vec<Movement> = Vec::new();
         for movement in &moved {
-            let best = moved
-                .iter()
-                .filter(|other| family(other) == family(movement))
-                .map(|other| other.share)
-                .fold(0.0, f64::max);
-            let covered = meanings::of(&movement.counter).1.sums_up;
-            let is_said = clues.iter().any(|clue| family(clue) == family(movement) || covered.contains(&family(clue)));
-            clues.extend((!is_said && movement.share >= best * NEARLY).then(|| movement.clone()));
+            let counter = meanings::of(&movement.counter).counter;
+            let rivals = moved.iter().filter(|other| cause(other) == counter.cause);
+            let best = rivals.map(|other| other.share).fold(0.0, f64::max);
+            let is_said = clues.iter().map(cause).any(|said| said == counter.cause || counter.sums_up.contains(&said));
+            if !is_said && movement.share >= best * NEARLY {
+                clues.push(movement.clone());
+            }
         }
         clues.sort_by(|a, b| b.share.total_cmp(&a.share));
         clues.truncate(MOST_CLUES);
         clues
+    }
+}
+
+/// What is needed to say how much of one comparison's difference in time a counter can account for.
+struct TimeAccounts<'a> {
+    /// Each counter for a unit of work, by its name.
+    per_work: BTreeMap<&'a str, Pairs>,
+    /// Each side's time for a unit of work.
+    times: [f64; 2],
+    /// How many things each side had going on at once.
+    widths: [f64; 2],
+}
+
+impl TimeAccounts<'_> {
+    fn slower(&self) -> usize {
+        usize::from(self.times[1] > self.times[0])
+    }
+
+    fn means_of(&self, counter: &Counter) -> Option<[f64; 2]> {
+        self.per_work.get(counter.name().as_ref()).map(means)
+    }
+
+    /// The share of the difference that a change between these two times is.
+    fn share_of(&self, [before, after]: [f64; 2]) -> f64 {
+        (after / self.widths[1] - before / self.widths[0]) / (self.times[1] - self.times[0])
+    }
+
+    fn share_of_counter(&self, time: &Counter) -> f64 {
+        self.means_of(time).map_or(0.0, |means| self.share_of(means))
+    }
+
+    fn share_by_cost(&self, cost: Cost, means: [f64; 2]) -> f64 {
+        let slower = self.slower();
+        match cost {
+            Cost::OwnTime | Cost::Time => self.share_of(means),
+            Cost::Each(seconds) => self.share_of(means) * seconds,
+            Cost::Any => self.share_of(means) * self.times[slower] * self.widths[slower] / means[slower],
+            // The events' time counts only as far as their number explains it.
+            Cost::TimedBy(time) => {
+                let each = self.means_of(time).map_or(0.0, |times| times[slower]) / means[slower];
+                (self.share_of(means) * each).min(self.share_of_counter(time))
+            }
+            Cost::Nothing => 0.0,
+        }
+    }
+
+    /// Whether the device's traffic on one side is the work's or its server's, and not a neighbour's.
+    fn keeps_device_busy(&self, side: usize) -> bool {
+        let mut own_bytes = 0.0;
+        let mut device_bytes = 0.0;
+        for (name, pairs) in &self.per_work {
+            let Counter { unit, cause, owner, .. } = meanings::of(name).counter;
+            if unit == Unit::Bytes && matches!(cause, Cause::StorageReads | Cause::StorageWrites) {
+                match owner {
+                    Owner::Work | Owner::Server => own_bytes += means(pairs)[side],
+                    Owner::Machine => device_bytes += means(pairs)[side],
+                }
+            }
+        }
+        own_bytes >= device_bytes * LEAST_OF_DEVICE
     }
 }
 
@@ -233,8 +312,9 @@ mod tests {
             let rate = [2e4, 1e4][variant] * rng.random_range(0.95..1.05);
             let noisy =
                 counters(variant, rate).into_iter().map(|(name, value)| (name, value * rng.random_range(0.9..1.1)));
-            let counters =
-                noisy.chain([(SECONDS, 1.0), (LANES, 1.0)]).map(|(name, value)| (name.into(), value)).collect();
+            let mut counters = noisy.map(|(name, value)| (name.into(), value)).collect();
+            SECONDS.set(&mut counters, 1.0);
+            LANES.set(&mut counters, 1.0);
             let measured =
                 Measured { seconds: 1.0, values: vec![(Metric::operations(), rate)], counters, ..Measured::default() };
             record.points[0].variants[variant].counted[0].add(round, &measured);

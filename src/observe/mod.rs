@@ -2,6 +2,7 @@
 
 pub mod block;
 mod capabilities;
+pub mod counter;
 mod cpu;
 mod disk;
 pub mod io;

@@ -13,11 +13,8 @@ pub type Facts = BTreeMap<String, String>;
 /// Where a trial's facts differ from the machine's at the start. A fact that has gone has no value.
 pub type OwnFacts = BTreeMap<String, Option<String>>;
 
-/// How far each counter went in a trial's measured work. These three say how much work that was.
+/// How far each counter went in a trial's measured work. `observe::counter` says what the names mean.
 pub type Counters = BTreeMap<String, f64>;
-pub const OPERATIONS: &str = "operations";
-pub const SECONDS: &str = "seconds";
-pub const LANES: &str = "lanes";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {

@@ -9,10 +9,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-pub use event::{
-    Counters, Ending, Event, Facts, LANES, Measured, Message, Noise, OPERATIONS, OwnFacts, Purpose, Round, SECONDS,
-    Trial,
-};
+pub use event::{Counters, Ending, Event, Facts, Measured, Message, Noise, OwnFacts, Purpose, Round, Trial};
 pub use latency::Latency;
 pub use profile::{Profile, Stack, State};
 pub use store::Store;

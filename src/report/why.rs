@@ -41,7 +41,7 @@ fn arrow(values: [f64; 2], unit: Unit) -> String {
 
 pub fn counter(cell: &Cell, movement: &Movement) -> String {
     let per = cell.unit_of_work().filter(|_| !movement.is_level).map(|work| format!(" per {work}")).unwrap_or_default();
-    format!("{}{per}", movement.counter.trim_start_matches("db."))
+    format!("{}{per}", movement.label)
 }
 
 pub fn function(function: &Function) -> String {

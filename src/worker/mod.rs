@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use anyhow::{Context, Result};
 
 pub use orders::TRIAL_ROLE;
+pub use rounds::{COUNTER_CATALOGUE, LANES, OPERATIONS, SECONDS};
 pub use sent_files::{carried, files};
 pub use trial_process::serve as serve_as_trial_process;
 

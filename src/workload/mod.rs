@@ -26,6 +26,7 @@ pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 
 use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
+use crate::observe::counter::CounterFamily;
 use crate::plan::{AcrossFiles, Content, Entry, Key, Keys, Phase, Text};
 use crate::protocol::{Load, Report, Traits};
 use crate::record::{Counters, Facts, Measured};
@@ -43,6 +44,10 @@ static ALL: &[&dyn Workload] = &[
 
 pub fn entries() -> Vec<&'static dyn Entry> {
     ALL.iter().map(|workload| *workload as &dyn Entry).collect()
+}
+
+pub fn counter_families() -> Vec<&'static CounterFamily> {
+    ALL.iter().filter_map(|workload| workload.counter_family()).collect()
 }
 
 pub fn named(name: &str) -> Result<&'static dyn Workload> {
@@ -89,6 +94,11 @@ pub trait Workload: Entry {
     /// The metric for the operations that the meter counts each second in `phase`.
     fn throughput(&self, _phase: &str) -> Metric {
         Metric::operations()
+    }
+
+    /// The counters that the workload adds to those of every trial.
+    fn counter_family(&self) -> Option<&'static CounterFamily> {
+        None
     }
 
     /// Adds what is worked out from a whole trial.

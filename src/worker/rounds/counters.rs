@@ -1,15 +1,29 @@
 //! Reads a trial's counters at the edges of its measured work.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::trial_processes::TrialProcesses;
+use crate::observe::counter::{Cause, Cost, Counter, CounterCatalogue, Owner, declare_counters};
 use crate::observe::trial_counters;
-use crate::record::{Counters, LANES, OPERATIONS, SECONDS};
+use crate::record::Counters;
 use crate::setting::AppliedSettings;
 use crate::worker::orders::{TrialAnswer, TrialOrder};
+
+// These three say how much work the other counters are of.
+declare_counters! {
+    pub OPERATIONS = Counter::count("operations", Owner::Work, Cause::Calls, Cost::Any);
+    pub SECONDS = Counter::time("seconds", Owner::Work, Cause::None, Cost::Nothing);
+    pub LANES = Counter::count("lanes", Owner::Work, Cause::None, Cost::Nothing).level();
+}
+
+pub static COUNTER_CATALOGUE: LazyLock<CounterCatalogue> = LazyLock::new(|| CounterCatalogue {
+    counters: DECLARED.iter().copied().chain(trial_counters::declared()).collect(),
+    families: crate::workload::counter_families(),
+});
 
 pub struct CounterReader {
     pub disk: Option<PathBuf>,
@@ -20,9 +34,10 @@ pub struct CounterReader {
 }
 
 /// What was done between the two edges.
-pub struct Work {
+pub struct WorkDone {
+    /// The operations that were measured.
     pub measured: u64,
-    /// With the heads of slices, which the counters cannot leave out.
+    /// All operations, with those in the heads of slices, which the counters cannot leave out.
     pub all: u64,
     pub seconds: f64,
     pub lanes: usize,
@@ -58,27 +73,32 @@ impl CounterReader {
     }
 
     /// How far each counter went. [`scaled`] finishes the job, once the workload has added its own.
-    pub fn stop(&mut self, trial_processes: &mut TrialProcesses, work: &Work) -> Result<Counters> {
+    pub fn stop(&mut self, trial_processes: &mut TrialProcesses, work: &WorkDone) -> Result<Counters> {
         let Some((before, began)) = self.start.take() else { return Ok(Counters::new()) };
-        let (elapsed, machine) = (began.map(|began| began.elapsed()), self.of_machine(began.is_some()));
+        let elapsed = began.map(|began| began.elapsed());
+        let machine = self.of_machine(began.is_some());
         let mut counters =
             trial_counters::since(&before, trial_counters::sum([machine, self.of_processes(trial_processes)?]));
-        let own: f64 = ["CPU", "server CPU"].iter().filter_map(|name| counters.get(*name)).sum();
-        if let Some((busy, elapsed)) = counters.remove("busy CPU").zip(elapsed) {
-            counters.insert("other tasks' CPU".into(), (busy - own).max(0.0));
-            counters.insert("time off the CPU".into(), (elapsed.as_secs_f64() * work.lanes as f64 - own).max(0.0));
+        if let Some(elapsed) = elapsed {
+            trial_counters::split_busy_time(&mut counters, elapsed, work.lanes);
         }
         Ok(counters)
     }
 }
 
 /// The counters of the measured work alone, with what they are to be divided by.
-pub fn scaled(mut counters: Counters, work: &Work) -> Counters {
-    let amounts = counters.iter_mut().filter(|(name, _)| !name.ends_with("memory"));
-    amounts.for_each(|(_, value)| *value *= work.measured as f64 / work.all.max(work.measured) as f64);
+pub fn scaled(mut counters: Counters, work: &WorkDone) -> Counters {
+    let measured_share = work.measured as f64 / work.all.max(work.measured) as f64;
+    for (name, value) in &mut counters {
+        let is_level = COUNTER_CATALOGUE.find(name).is_some_and(|(counter, _)| counter.is_level);
+        if !is_level {
+            *value *= measured_share;
+        }
+    }
     if !counters.is_empty() {
-        let sizes = [(OPERATIONS, work.measured as f64), (SECONDS, work.seconds), (LANES, work.lanes as f64)];
-        counters.extend(sizes.map(|(name, value)| (name.to_owned(), value)));
+        OPERATIONS.set(&mut counters, work.measured as f64);
+        SECONDS.set(&mut counters, work.seconds);
+        LANES.set(&mut counters, work.lanes as f64);
     }
     counters
 }

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+pub use self::counters::{COUNTER_CATALOGUE, LANES, OPERATIONS, SECONDS};
 pub use self::state::WorkerState;
 
 use self::attempt::Attempt;

@@ -12,6 +12,7 @@ use crate::observe::io::{Io, Split};
 use crate::observe::irq::Irq;
 use crate::observe::query::Query;
 use crate::observe::stacks::{Sampler, Symbols};
+use crate::observe::trial_counters::ALL_RUN_QUEUE_WAITS;
 use crate::observe::{Observer, ProbeSummary, Scope};
 use crate::protocol::ProfileKind;
 use crate::record::{Counters, Profile};
@@ -84,8 +85,8 @@ impl Profiler {
         operations: u64,
     ) -> Result<Profile> {
         if let Some((sampler, symbols)) = &mut self.sampler {
-            let waits = counters.iter().filter(|(name, _)| name.ends_with("run-queue wait"));
-            return Ok(sampler.profile(children, waits.map(|(_, seconds)| seconds).sum(), &mut symbols.borrow_mut()));
+            let waits = ALL_RUN_QUEUE_WAITS.iter().filter_map(|wait| wait.get(counters));
+            return Ok(sampler.profile(children, waits.sum(), &mut symbols.borrow_mut()));
         }
         let seconds = self.began.elapsed().as_secs_f64();
         let mut summary = ProbeSummary::new(operations);

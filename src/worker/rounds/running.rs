@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::counters::{self, CounterReader, Work};
+use super::counters::{self, CounterReader, WorkDone};
 use super::profiler::Profiler;
 use super::state::RoundContext;
 use super::trial_processes::TrialProcesses;
@@ -205,7 +205,7 @@ impl<'a> RunningTrial<'a> {
         ensure!(self.tally.rate().is_some(), "no operation was done");
         let traits = &self.site.needs.traits;
         let Tally { operations, seconds } = self.tally;
-        let work = Work { measured: operations, all: operations + self.dropped, seconds, lanes: self.lanes };
+        let work = WorkDone { measured: operations, all: operations + self.dropped, seconds, lanes: self.lanes };
         self.profiler.iter().try_for_each(|profiler| profiler.borrow_mut().stop())?;
         let mut counters = self.counter_reader.stop(&mut self.trial_processes, &work)?;
         let profile = self
@@ -245,7 +245,7 @@ impl<'a> RunningTrial<'a> {
         if let [only] = &mut measured[..] {
             counters.append(&mut found.counters);
             // A tool's rate covers the time that the tool measured, so its amount of work comes from that time.
-            let work = Work { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
+            let work = WorkDone { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
             only.counters = counters::scaled(counters, &work);
             only.profile = profile;
         }

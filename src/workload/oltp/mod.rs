@@ -43,6 +43,7 @@ use super::{Needs, Prepared, Template, TrialContext, Workload};
 use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::journal::Change;
+use crate::observe::counter::CounterFamily;
 use crate::plan::{Conflict, Declaration, Entry, Key, Keys, Phase, Scope, Text, Value};
 use crate::protocol::{Traits, TrialKind};
 use crate::record::Measured;
@@ -207,6 +208,10 @@ impl Entry for Oltp {
 }
 
 impl Workload for Oltp {
+    fn counter_family(&self) -> Option<&'static CounterFamily> {
+        Some(&status::STATUS)
+    }
+
     fn permit(&self, keys: &Keys, _destroy: &[String]) -> Result<()> {
         if keys.has(URL) {
             existing::check(keys).context("url")?;
