@@ -10,12 +10,12 @@ pub struct Meaning<'a> {
     pub counter: Counter,
     /// The name that people are shown.
     pub label: &'a str,
-    pub rank: Rank,
+    pub rank: CounterRank,
 }
 
 /// The order in which counters are listed, and in which they are preferred as clues.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
+pub enum CounterRank {
     Declared { cause: Cause, place: usize },
     Undeclared,
 }
@@ -24,10 +24,14 @@ pub fn of(name: &str) -> Meaning<'_> {
     let family = COUNTER_CATALOGUE.family(name);
     let label = family.and_then(|family| family.member(name)).unwrap_or(name);
     match COUNTER_CATALOGUE.find(name) {
-        Some((counter, place)) => Meaning { counter, label, rank: Rank::Declared { cause: counter.cause, place } },
-        None => {
-            Meaning { counter: family.map_or(UNKNOWN, |family| (family.other)(label)), label, rank: Rank::Undeclared }
+        Some((counter, place)) => {
+            Meaning { counter, label, rank: CounterRank::Declared { cause: counter.cause, place } }
         }
+        None => Meaning {
+            counter: family.map_or(UNKNOWN, |family| (family.other)(label)),
+            label,
+            rank: CounterRank::Undeclared,
+        },
     }
 }
 
@@ -43,7 +47,7 @@ mod tests {
             names.extend(family.known.iter().map(|counter| format!("{}{}", family.prefix, counter.name())));
         }
         for name in &names {
-            assert!(of(name).rank != Rank::Undeclared, "{name}");
+            assert!(of(name).rank != CounterRank::Undeclared, "{name}");
             assert_eq!(names.iter().filter(|other| *other == name).count(), 1, "{name}");
         }
     }

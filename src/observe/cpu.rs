@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::observer::{Observer, Watchable};
 use super::sample::Scale::{Kib, One, Percent};
-use super::sample::{Column, Field, Part, Row, Sample, each_row};
-use super::scope::{Scope, ScopeFlags};
+use super::sample::{Column, Field, Row, Sample, SamplePart, each_row};
+use super::scope::{ProcessScope, ScopeFlags};
 use crate::facts;
 
 /// Past this many, the processes that have ended are added up as one.
@@ -102,12 +102,12 @@ impl Sample for CpuSample {
         each_row(&self.processes).chain(each_row(&self.command)).collect()
     }
 
-    fn parts(&self, _is_total: bool) -> Vec<Part<'_>> {
+    fn parts(&self, _is_total: bool) -> Vec<SamplePart<'_>> {
         let columns = if self.in_seconds { ProcessRow::IN_SECONDS } else { ProcessRow::IN_SHARES };
         let as_process =
             |row: &CommandRow| ProcessRow { command: row.command.into(), time: row.time, ..ProcessRow::default() };
         let closing = self.command.as_ref().map(as_process);
-        vec![Part::table(columns, self.processes.iter().chain(&closing))]
+        vec![SamplePart::table(columns, self.processes.iter().chain(&closing))]
     }
 }
 
@@ -144,7 +144,7 @@ struct SampledProcess {
 }
 
 pub struct Cpu {
-    scope: Scope,
+    scope: ProcessScope,
     pub(super) cpus: f64,
     living: BTreeMap<i32, SampledProcess>,
     ended: Vec<SampledProcess>,
@@ -196,7 +196,7 @@ impl SampledProcess {
 }
 
 impl Cpu {
-    pub fn start(scope: &Scope) -> Result<Self> {
+    pub fn start(scope: &ProcessScope) -> Result<Self> {
         let cpus = facts::online_cpus()?.len() as f64;
         let mut cpu = Self {
             scope: scope.clone(),
@@ -251,7 +251,7 @@ impl Cpu {
     }
 
     fn rows<'a>(&self, processes: impl Iterator<Item = (&'a SampledProcess, CpuUse)>, seconds: f64) -> Vec<ProcessRow> {
-        let is_listed = matches!(self.scope, Scope::Processes(_));
+        let is_listed = matches!(self.scope, ProcessScope::Processes(_));
         let mut shown: Vec<_> = processes.filter(|(_, used)| is_listed || used.cpu > 0.0).collect();
         shown.sort_by(|a, b| b.1.cpu.total_cmp(&a.1.cpu));
         let row = |(process, used): (&SampledProcess, CpuUse)| {
@@ -278,7 +278,7 @@ impl Cpu {
     }
 
     fn command_row(&self, seconds: f64) -> Option<CommandRow> {
-        let Scope::Family(_) = self.scope else { return None };
+        let ProcessScope::Family(_) = self.scope else { return None };
         let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok()?;
         let [user, system] =
             [usage.user_time(), usage.system_time()].map(|time| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6);
@@ -292,11 +292,11 @@ impl Watchable for Cpu {
     const ABOUT: &str = "Each process's CPU time, run-queue wait and memory";
     type Flags = CpuFlags;
 
-    fn scope(flags: &CpuFlags, has_command: bool) -> Result<Scope> {
+    fn scope(flags: &CpuFlags, has_command: bool) -> Result<ProcessScope> {
         flags.scope.scope(has_command)
     }
 
-    fn from_flags(flags: &CpuFlags, scope: &Scope) -> Result<Self> {
+    fn from_flags(flags: &CpuFlags, scope: &ProcessScope) -> Result<Self> {
         Ok(Self { in_seconds: flags.seconds, ..Self::start(scope)? })
     }
 }

@@ -10,7 +10,7 @@ use super::kernel_counters::{CounterSets, ProcFile, Readings, SECTOR, per};
 use super::observer::{Observer, Watchable};
 use super::sample::Scale::{Kib, Milliseconds, One, Percent};
 use super::sample::{Column, Tabular};
-use super::scope::Scope;
+use super::scope::ProcessScope;
 
 const DISKSTATS: &str = "/proc/diskstats";
 
@@ -171,7 +171,7 @@ impl Watchable for Disk {
     const ABOUT: &str = "Each block device's counters, as in iostat -x";
     type Flags = DeviceFlags;
 
-    fn from_flags(flags: &DeviceFlags, _scope: &Scope) -> Result<Self> {
+    fn from_flags(flags: &DeviceFlags, _scope: &ProcessScope) -> Result<Self> {
         let file = ProcFile::open(DISKSTATS)?;
         let mut disk = Self { file, sets: CounterSets::default(), names: kernel_names(&flags.device)? };
         disk.sample(1.0).map(|_| disk)

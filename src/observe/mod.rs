@@ -22,7 +22,7 @@ mod vm;
 
 pub use link::{InterfaceLink, bring_loopback_up};
 pub use observer::{Listing, Observer};
-pub use scope::Scope;
+pub use scope::ProcessScope;
 pub use summary::ProbeSummary;
 
 /// The observers that `abperf watch` offers, in the order of its help. `net` comes before them and is not listed,

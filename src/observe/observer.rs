@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::sample::Sample;
-use super::scope::Scope;
+use super::scope::ProcessScope;
 
 /// An observer starts observing when it is made.
 pub trait Observer {
@@ -26,11 +26,11 @@ pub trait Watchable: Observer<Sample: Sample> + Sized + 'static {
     type Flags: Args;
 
     /// The processes that the flags choose. The watch ends when they do.
-    fn scope(_flags: &Self::Flags, _has_command: bool) -> Result<Scope> {
-        Ok(Scope::All)
+    fn scope(_flags: &Self::Flags, _has_command: bool) -> Result<ProcessScope> {
+        Ok(ProcessScope::All)
     }
 
-    fn from_flags(flags: &Self::Flags, scope: &Scope) -> Result<Self>;
+    fn from_flags(flags: &Self::Flags, scope: &ProcessScope) -> Result<Self>;
 }
 
 type AnyObserver = Box<dyn Observer<Sample = Box<dyn Sample>>>;
@@ -41,7 +41,7 @@ pub struct Listing {
     pub about: &'static str,
     pub add_flags: fn(Command) -> Command,
     /// Starts the observer from its subcommand's arguments, and from whether they include a command to run.
-    pub start: fn(&ArgMatches, bool) -> Result<(AnyObserver, Scope)>,
+    pub start: fn(&ArgMatches, bool) -> Result<(AnyObserver, ProcessScope)>,
 }
 
 impl Listing {
@@ -50,7 +50,7 @@ impl Listing {
     }
 }
 
-fn start<O: Watchable>(matches: &ArgMatches, has_command: bool) -> Result<(AnyObserver, Scope)> {
+fn start<O: Watchable>(matches: &ArgMatches, has_command: bool) -> Result<(AnyObserver, ProcessScope)> {
     let flags = O::Flags::from_arg_matches(matches)?;
     let scope = O::scope(&flags, has_command)?;
     let observer = O::from_flags(&flags, &scope).with_context(|| format!("watch {}", O::NAME))?;

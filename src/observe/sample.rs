@@ -15,7 +15,7 @@ pub trait Sample {
     fn rows(&self) -> Vec<&dyn Row>;
 
     /// What the text shows, for one interval or for the totals.
-    fn parts(&self, is_total: bool) -> Vec<Part<'_>>;
+    fn parts(&self, is_total: bool) -> Vec<SamplePart<'_>>;
 }
 
 /// Any row that serde can write.
@@ -49,12 +49,12 @@ impl<R: Tabular + Row> Sample for Vec<R> {
         each_row(self).collect()
     }
 
-    fn parts(&self, _is_total: bool) -> Vec<Part<'_>> {
-        vec![Part::table(R::COLUMNS, self)]
+    fn parts(&self, _is_total: bool) -> Vec<SamplePart<'_>> {
+        vec![SamplePart::table(R::COLUMNS, self)]
     }
 }
 
-pub enum Part<'a> {
+pub enum SamplePart<'a> {
     Table {
         headings: Vec<Heading>,
         lines: Vec<Vec<Field>>,
@@ -70,7 +70,7 @@ pub enum Part<'a> {
     Paragraph(String),
 }
 
-impl Part<'_> {
+impl SamplePart<'_> {
     pub fn table<'r, R: 'r>(columns: &[Column<R>], rows: impl IntoIterator<Item = &'r R>) -> Self {
         let line = |row| columns.iter().map(|column| (column.field)(row)).collect();
         Self::Table {

@@ -21,18 +21,18 @@ pub struct ScopeFlags {
 
 impl ScopeFlags {
     /// With `--pid` or `--cgroup`, a command only says how long the watch lasts.
-    pub fn scope(&self, has_command: bool) -> Result<Scope> {
+    pub fn scope(&self, has_command: bool) -> Result<ProcessScope> {
         match &self.cgroup {
-            Some(cgroup) => Scope::of_cgroup(cgroup),
-            None if !self.pid.is_empty() => Scope::of_processes(&self.pid),
-            None if has_command => Ok(Scope::Family(std::process::id() as i32)),
-            None => Ok(Scope::All),
+            Some(cgroup) => ProcessScope::of_cgroup(cgroup),
+            None if !self.pid.is_empty() => ProcessScope::of_processes(&self.pid),
+            None if has_command => Ok(ProcessScope::Family(std::process::id() as i32)),
+            None => Ok(ProcessScope::All),
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Scope {
+pub enum ProcessScope {
     All,
     /// Each process's id comes with the time that it started, since an id may be reused.
     Processes(Vec<(i32, u64)>),
@@ -62,7 +62,7 @@ fn in_cgroup(dir: &Path) -> Vec<i32> {
     own.lines().filter_map(|line| line.parse().ok()).chain(inside).collect()
 }
 
-impl Scope {
+impl ProcessScope {
     /// A thread stands for its process.
     pub fn of_processes(ids: &[i32]) -> Result<Self> {
         let find = |id: &i32| {

@@ -99,7 +99,7 @@ pub fn declared() -> impl Iterator<Item = Counter> {
 }
 
 /// Counters with their values, which are absent where they could not be read.
-type Values = Vec<(Counter, Option<f64>)>;
+type CounterValues = Vec<(Counter, Option<f64>)>;
 
 /// Leaves out the values that are absent, and adds up those of the same counter.
 fn add_up(values: impl IntoIterator<Item = (Counter, Option<f64>)>) -> Counters {
@@ -144,8 +144,8 @@ fn seconds(ticks: u64) -> f64 {
 
 /// What only each living thread knows. `getrusage` has the context switches of the threads that have ended too, but
 /// only for the process that calls it.
-fn of_threads(pid: i32, with_switches: bool) -> Values {
-    let mut values = Values::new();
+fn of_threads(pid: i32, with_switches: bool) -> CounterValues {
+    let mut values = CounterValues::new();
     for (_, dir) in facts::entries(format!("/proc/{pid}/task")) {
         let scheduler = read_to_string(dir.join("sched")).unwrap_or_default();
         let count = |name: &str| field(&scheduler, name).map(|count| count as f64);
@@ -160,15 +160,15 @@ fn of_threads(pid: i32, with_switches: bool) -> Values {
 }
 
 /// The calls and bytes of a process and of the children that it has reaped.
-fn of_io(pid: i32) -> Values {
-    let Ok(io) = Io::from_file(format!("/proc/{pid}/io")) else { return Values::new() };
+fn of_io(pid: i32) -> CounterValues {
+    let Ok(io) = Io::from_file(format!("/proc/{pid}/io")) else { return CounterValues::new() };
     let counts =
         [(READ_CALLS, io.syscr), (WRITE_CALLS, io.syscw), (READ_BYTES, io.read_bytes), (WRITE_BYTES, io.write_bytes)];
     counts.map(|(counter, count)| (counter, Some(count as f64))).into()
 }
 
-fn of_usage(whose: UsageWho) -> Values {
-    let Ok(usage) = getrusage(whose) else { return Values::new() };
+fn of_usage(whose: UsageWho) -> CounterValues {
+    let Ok(usage) = getrusage(whose) else { return CounterValues::new() };
     let [user, system] = [usage.user_time(), usage.system_time()].map(|time| time.num_microseconds() as f64 / 1e6);
     let values = [
         (CPU, user + system),
@@ -222,9 +222,9 @@ pub fn of_server(processes: &[i32]) -> Counters {
     add_up(values.map(|(counter, value)| (counter.of_server(), value)))
 }
 
-fn of_cpus() -> Values {
+fn of_cpus() -> CounterValues {
     let parsed = read_to_string("/proc/stat").ok().and_then(|text| parse_stat(&text).ok());
-    let Some((stat, interrupts)) = parsed else { return Values::new() };
+    let Some((stat, interrupts)) = parsed else { return CounterValues::new() };
     let [iowait, steal] = [stat.total.iowait, stat.total.steal].map(|ticks| ticks.map(seconds));
     // Busy time is only sampled at ticks, but idle time is measured.
     let busy = || {
@@ -234,7 +234,7 @@ fn of_cpus() -> Values {
     vec![(BUSY_CPU, busy()), (IO_WAIT, iowait), (STEAL, steal), (INTERRUPTS, interrupts.map(|count| count as f64))]
 }
 
-fn of_network() -> Values {
+fn of_network() -> CounterValues {
     let interfaces = procfs::net::dev_status().unwrap_or_default();
     let total = |amount: fn(&DeviceStatus) -> u64| Some(interfaces.values().map(amount).sum::<u64>() as f64);
     vec![
@@ -250,7 +250,7 @@ fn throttled_seconds(cgroup: &Path) -> Option<f64> {
     Some(microseconds as f64 / 1e6)
 }
 
-fn of_device(disk: &Path) -> Values {
+fn of_device(disk: &Path) -> CounterValues {
     let counts: Readings<17> = numbers(read_to_string(disk.join("stat")).unwrap_or_default().split_ascii_whitespace());
     let [reads, _, read_sectors, read_time, writes, _, write_sectors, write_time, .., flushes, flush_time] = counts;
     let scaled = |count: Option<u64>, unit: f64| Some(count? as f64 * unit);
@@ -282,9 +282,9 @@ pub fn of_machine(disk: Option<&Path>, cgroups: &[PathBuf]) -> Counters {
 
 /// The CPU's own counters, for this process and all that it goes on to start.
 #[derive(Default)]
-pub struct Hardware(Vec<(Counter, perf_event::Counter)>);
+pub struct HardwareCounters(Vec<(Counter, perf_event::Counter)>);
 
-impl Hardware {
+impl HardwareCounters {
     pub fn open() -> Self {
         Self::of(&[
             (CYCLES, Event::CPU_CYCLES),
@@ -323,7 +323,7 @@ mod tests {
     /// Few virtual machines have hardware counters, so one of the kernel's own stands in for them.
     #[test]
     fn perf_counters_follow_the_threads_that_are_started() {
-        let mut counters = Hardware::of(&[(MINOR_FAULTS, perf_event::events::Software::PAGE_FAULTS)]);
+        let mut counters = HardwareCounters::of(&[(MINOR_FAULTS, perf_event::events::Software::PAGE_FAULTS)]);
         if crate::skip::can(!counters.0.is_empty(), "perf events") {
             let before = counters.read();
             let touch =

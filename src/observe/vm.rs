@@ -8,7 +8,7 @@ use super::kernel_counters::{ProcFile, advance, parse_stat, per};
 use super::observer::{Observer, Watchable};
 use super::sample::Scale::{Kib, One, Percent};
 use super::sample::{Column, Tabular};
-use super::scope::Scope;
+use super::scope::ProcessScope;
 
 /// The first six fields are levels at the end of the span. The CPU's times and the pressures are shares of the span.
 #[derive(Serialize)]
@@ -162,7 +162,7 @@ impl Watchable for Vm {
     const ABOUT: &str = "Tasks, memory, paging, CPU and pressure, as in vmstat";
     type Flags = ();
 
-    fn from_flags((): &(), _scope: &Scope) -> Result<Self> {
+    fn from_flags((): &(), _scope: &ProcessScope) -> Result<Self> {
         let mut files = VmFiles {
             stat: ProcFile::open("/proc/stat")?,
             vmstat: ProcFile::open("/proc/vmstat")?,

@@ -52,7 +52,7 @@ pub struct Traits {
     pub writes: bool,
     /// Whether its writes wait in the page cache for a final sync.
     pub syncs_at_end: bool,
-    pub data: Data,
+    pub data: CachedData,
     /// Whether a trial runs on several CPUs at once.
     pub parallel: bool,
     pub kind: TrialKind,
@@ -152,7 +152,7 @@ pub enum ProfileKind {
 
 /// What a point's trials keep in the CPU's caches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Data {
+pub enum CachedData {
     #[default]
     None,
     /// The same files for every variant, or copies of them.
@@ -239,7 +239,7 @@ pub const TOOL_FACT: &str = "tool.";
 
 /// What is known of a tool's results in one trial, besides their values.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct ToolReport {
     pub tool: String,
     /// For each phase, whether it was held to a fixed rate.
     pub paced: Vec<bool>,
@@ -262,7 +262,7 @@ pub struct Outcome {
     pub proofs: Vec<(usize, String)>,
     pub notes: Vec<String>,
     /// For each variant whose command printed a tool's results.
-    pub reports: BTreeMap<usize, Report>,
+    pub reports: BTreeMap<usize, ToolReport>,
 }
 
 impl Outcome {

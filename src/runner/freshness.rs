@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::protocol::Report;
+use crate::protocol::ToolReport;
 
 /// A variant is called invalid only when its results have stayed the same for this many runs. That rules out chance,
 /// and gives the other variants time to show the same.
@@ -30,7 +30,7 @@ pub enum Assessment {
 impl Freshness {
     /// Takes the reports of a round's valid trials. A user who `insists` on a tool is trusted that
     /// its results can be constant.
-    pub fn judge(&mut self, reports: &BTreeMap<usize, Report>, insists: bool) -> Assessment {
+    pub fn judge(&mut self, reports: &BTreeMap<usize, ToolReport>, insists: bool) -> Assessment {
         let mut stale = Vec::new();
         for (&variant, report) in reports {
             let history =

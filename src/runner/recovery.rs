@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::budget;
 use super::schedule::Slicing;
 use crate::plan::Plan;
-use crate::protocol::{Data, Limit, Tally, Traits, TrialKind, Turn};
+use crate::protocol::{CachedData, Limit, Tally, Traits, TrialKind, Turn};
 use crate::stats;
 
 /// A pilot's turn is timed in these steps, in microseconds. The last step gives the recovered rate.
@@ -23,7 +23,7 @@ pub fn shortest(traits: &Traits) -> Slicing {
     with_head(Duration::from_micros(match traits {
         // Variants with data of their own push each other out of the last-level cache. That can cost a percent or two
         // for many milliseconds: too little for a pilot to see, and too slow for the carry-over check.
-        Traits { data: Data::Own, .. } => 16_000,
+        Traits { data: CachedData::Own, .. } => 16_000,
         // The other CPUs go idle between any two turns, so the check cannot see what waking them costs.
         Traits { parallel: true, .. } => 4000,
         // A turn must hold enough round trips.

@@ -6,7 +6,7 @@ use super::Runner;
 use super::freshness::Assessment;
 use crate::host::Halt;
 use crate::plan::Phase;
-use crate::protocol::{Outcome, Report, TOOL_FACT};
+use crate::protocol::{Outcome, TOOL_FACT, ToolReport};
 use crate::record::{Event, Measured, Purpose, Trial};
 use crate::units::Metric;
 
@@ -98,7 +98,7 @@ impl Runner<'_, '_> {
     }
 
     /// Puts each trial's phases in the plan's order. In the first round, the trials' phases become the plan's.
-    fn align(&mut self, point: usize, trials: &mut [Trial], reports: &BTreeMap<usize, Report>) -> Result<(), Halt> {
+    fn align(&mut self, point: usize, trials: &mut [Trial], reports: &BTreeMap<usize, ToolReport>) -> Result<(), Halt> {
         let mut valid: Vec<&mut Trial> = trials.iter_mut().filter(|trial| trial.invalid.is_none()).collect();
         valid.sort_by_key(|trial| trial.variant);
         let has_results = |trial: &&mut Trial| trial.phases.iter().any(|measured| !measured.name.is_empty());
@@ -141,7 +141,7 @@ impl Runner<'_, '_> {
 }
 
 /// Whether the phase called `name` was held to a fixed rate. A trial's only phase matches any name.
-fn is_paced(trial: &Trial, report: Option<&Report>, name: &str) -> bool {
+fn is_paced(trial: &Trial, report: Option<&ToolReport>, name: &str) -> bool {
     let mut phases = trial.phases.iter().zip(report.iter().flat_map(|report| &report.paced));
     phases.any(|(measured, is_paced)| *is_paced && (measured.name == name || trial.phases.len() == 1))
 }

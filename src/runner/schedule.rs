@@ -10,7 +10,7 @@ use super::{Runner, budget, recovery};
 use crate::host::Halt;
 use crate::plan::scheduling::{SLICE, TIMEOUT, TRIAL, WARMUP};
 use crate::plan::{Plan, Point};
-use crate::protocol::{Data, Limit, Method, Outcome, Traits, TrialKind, Turn};
+use crate::protocol::{CachedData, Limit, Method, Outcome, Traits, TrialKind, Turn};
 use crate::record::{Measured, Purpose};
 use crate::units::Role;
 
@@ -183,7 +183,7 @@ impl Runner<'_, '_> {
                 let outcome = self.round(point, Purpose::Pilot, order, Method::Sliced { turns })?;
                 Ok(schedule.with_slicing(recovery::choose(&traits, variants, &outcome.turns)))
             }
-            None if sliced && (forced || traits.data == Data::None) => Ok(schedule),
+            None if sliced && (forced || traits.data == CachedData::None) => Ok(schedule),
             _ => self.whole_schedule(point, None),
         }
     }

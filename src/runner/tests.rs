@@ -4,7 +4,7 @@ use super::simulation::{NoiseModel, SimulatedHost, Truth, speeds};
 use super::*;
 use crate::analysis::{Cell, Comparison, Gate, Verdict};
 use crate::plan::tests::plan;
-use crate::protocol::{Data, Limit, TrialKind};
+use crate::protocol::{CachedData, Limit, TrialKind};
 
 const EXPERIMENTS: u64 = 600;
 /// 5%, and two standard errors of a share of that many.
@@ -183,7 +183,7 @@ fn sliced_machine(seed: u64, refills: [(f64, f64); 2]) -> SimulatedHost {
         NoiseModel::Normal(0.01),
         variants.into(),
     );
-    machine.traits = Traits { data: Data::Shared, ..Traits::default() };
+    machine.traits = Traits { data: CachedData::Shared, ..Traits::default() };
     machine
 }
 

@@ -28,7 +28,7 @@ use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
 use crate::observe::counter::CounterFamily;
 use crate::plan::{AcrossFiles, Content, Entry, Key, Keys, Phase, Text};
-use crate::protocol::{Load, Report, Traits};
+use crate::protocol::{Load, ToolReport, Traits};
 use crate::record::{Counters, Facts, Measured};
 use crate::units::Metric;
 
@@ -223,7 +223,7 @@ pub struct Findings {
     pub reported: Vec<Measured>,
     pub output: Option<String>,
     /// Evidence of when `reported` was measured. It is present for a command, whose output may not be of this run.
-    pub report: Option<Report>,
+    pub report: Option<ToolReport>,
     pub facts: Facts,
     /// The counters that only the workload can read, over all its work since the mark.
     pub counters: Counters,

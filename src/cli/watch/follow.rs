@@ -15,14 +15,14 @@ use super::options::Timing;
 use crate::cli::output::{self, Status};
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes::describe_exit;
-use crate::observe::{Observer, Scope};
+use crate::observe::{Observer, ProcessScope};
 use crate::report::{SampleSpan, SpanKind};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Follower<'a> {
     pub timing: &'a Timing,
-    pub scope: Scope,
+    pub scope: ProcessScope,
     /// How many samples are still to be taken.
     pub count: Option<u64>,
     pub has_totals: bool,

@@ -15,7 +15,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork, getpgrp, getppid, setpgid};
 
 use crate::journal::processes;
-use crate::observe::Scope;
+use crate::observe::ProcessScope;
 
 const PASSED_ON: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// How long the command has to end by itself, once it has been told to.
@@ -74,7 +74,7 @@ fn go_on_in_child(awaited: &SigSet, parent: Option<Pid>) -> Result<()> {
 
 /// Asks every descendant to end, and kills those that do not. The caller must be a subreaper.
 pub fn end_family() {
-    for pid in Scope::Family(Pid::this().as_raw()).members() {
+    for pid in ProcessScope::Family(Pid::this().as_raw()).members() {
         let _ = kill(Pid::from_raw(pid), Signal::SIGTERM);
     }
     let began = Instant::now();

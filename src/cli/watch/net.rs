@@ -7,7 +7,7 @@ use super::options::{Timing, WatchFormat};
 use crate::cli::output::Status;
 use crate::observe::net::{Net, NetSample, NetSelection};
 use crate::observe::sample::each_row;
-use crate::observe::{InterfaceLink, Scope};
+use crate::observe::{InterfaceLink, ProcessScope};
 use crate::report::{NicstatForm, NicstatPrinter, SampleSpan, SpanKind, json_lines};
 
 #[derive(clap::Args)]
@@ -96,5 +96,5 @@ pub fn run(args: &NetArgs, format: WatchFormat) -> Result<Status> {
     }
     // A script that reads nicstat's tables would take the totals for another sample.
     let has_totals = format == WatchFormat::Json || timing.interval.is_none();
-    Follower { timing, scope: Scope::All, count, has_totals }.follow(&mut net, render)
+    Follower { timing, scope: ProcessScope::All, count, has_totals }.follow(&mut net, render)
 }

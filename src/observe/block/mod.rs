@@ -7,8 +7,8 @@ use super::disk::{self, DeviceFlags};
 use super::observer::{Observer, Watchable};
 use super::probe::{LostRow, Probe, ProbeHistogram, Tallies};
 use super::sample::Scale::{Kib, One};
-use super::sample::{Column, Distribution, Part, Row, Sample, each_row};
-use super::scope::Scope;
+use super::sample::{Column, Distribution, Row, Sample, SamplePart, each_row};
+use super::scope::ProcessScope;
 use crate::units::Unit;
 
 /// In the order of the probe's numbers for them.
@@ -40,14 +40,17 @@ impl RequestsRow {
         Column::time("max", |row: &Self| row.latency.max.into()),
     ];
 
-    fn histograms(&self) -> Vec<Part<'_>> {
+    fn histograms(&self) -> Vec<SamplePart<'_>> {
         let title = |what: &str| format!("{} {}, {what}", self.device, self.operation);
-        let mut parts =
-            vec![Part::Histogram { title: title("latency"), unit: Unit::Seconds, buckets: &self.latency.buckets }];
+        let mut parts = vec![SamplePart::Histogram {
+            title: title("latency"),
+            unit: Unit::Seconds,
+            buckets: &self.latency.buckets,
+        }];
         if self.bytes > 0 {
-            parts.push(Part::Histogram { title: title("size"), unit: Unit::Bytes, buckets: &self.size.buckets });
+            parts.push(SamplePart::Histogram { title: title("size"), unit: Unit::Bytes, buckets: &self.size.buckets });
         }
-        parts.push(Part::Histogram { title: title("depth"), unit: Unit::Plain, buckets: &self.depth.buckets });
+        parts.push(SamplePart::Histogram { title: title("depth"), unit: Unit::Plain, buckets: &self.depth.buckets });
         parts
     }
 }
@@ -62,8 +65,8 @@ impl Sample for BlockSample {
         each_row(&self.requests).chain(each_row(&self.lost)).collect()
     }
 
-    fn parts(&self, is_total: bool) -> Vec<Part<'_>> {
-        let mut parts = vec![Part::table(RequestsRow::COLUMNS, &self.requests)];
+    fn parts(&self, is_total: bool) -> Vec<SamplePart<'_>> {
+        let mut parts = vec![SamplePart::table(RequestsRow::COLUMNS, &self.requests)];
         if is_total {
             parts.extend(self.requests.iter().flat_map(RequestsRow::histograms));
         }
@@ -85,7 +88,7 @@ impl Block {
             let is_disk = std::path::Path::new("/sys/block").join(name).join("mq").exists();
             anyhow::ensure!(is_disk, "{name} has no requests of its own; name the disk that it is on");
         }
-        let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), &Scope::All, &[])?;
+        let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), &ProcessScope::All, &[])?;
         probe.attach(&["block_rq_complete", "block_rq_issue"])?;
         Ok(Self { probe, devices })
     }
@@ -113,7 +116,7 @@ impl Watchable for Block {
     const ABOUT: &str = "Histograms of each block device's latency, request size and queue depth";
     type Flags = DeviceFlags;
 
-    fn from_flags(flags: &DeviceFlags, _scope: &Scope) -> Result<Self> {
+    fn from_flags(flags: &DeviceFlags, _scope: &ProcessScope) -> Result<Self> {
         Self::start(&flags.device)
     }
 }

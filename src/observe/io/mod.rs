@@ -11,7 +11,7 @@ pub use self::rows::IoSample;
 use self::rows::{ByFile, ByProcess, FilesystemRow, NoteRow};
 use super::observer::{Observer, Watchable};
 use super::probe::{EventTally, Probe, Tallies, TallyKey};
-use super::scope::{Scope, ScopeFlags};
+use super::scope::{ProcessScope, ScopeFlags};
 
 #[derive(clap::Args)]
 pub struct IoFlags {
@@ -44,7 +44,7 @@ pub struct Io {
 }
 
 impl Io {
-    pub fn start(scope: &Scope, split: Split) -> Result<Self> {
+    pub fn start(scope: &ProcessScope, split: Split) -> Result<Self> {
         let [by_process, by_file] = [split.by_process, split.by_file].map(|is_on| u32::from(is_on).to_ne_bytes());
         let globals = [("calls", &calls::table()[..]), ("by_process", &by_process), ("by_file", &by_file)];
         let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), scope, &globals)?;
@@ -116,11 +116,11 @@ impl Watchable for Io {
     const ABOUT: &str = "Each filesystem's sequential, random and page I/O, and its calls on names";
     type Flags = IoFlags;
 
-    fn scope(flags: &IoFlags, has_command: bool) -> Result<Scope> {
+    fn scope(flags: &IoFlags, has_command: bool) -> Result<ProcessScope> {
         flags.scope.scope(has_command)
     }
 
-    fn from_flags(IoFlags { by, .. }: &IoFlags, scope: &Scope) -> Result<Self> {
+    fn from_flags(IoFlags { by, .. }: &IoFlags, scope: &ProcessScope) -> Result<Self> {
         Self::start(scope, Split { by_process: by.contains(&SplitBy::Process), by_file: by.contains(&SplitBy::File) })
     }
 }

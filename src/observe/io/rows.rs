@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::observe::probe::LostRow;
 use crate::observe::sample::Scale::{Kib, One};
-use crate::observe::sample::{Column, Field, Part, Row, Sample, each_row, largest};
+use crate::observe::sample::{Column, Field, Row, Sample, SamplePart, each_row, largest};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename = "filesystem")]
@@ -176,12 +176,12 @@ impl Sample for IoSample {
         each_row(&self.filesystems).chain(each_row(&self.lost)).chain(each_row(&self.note)).collect()
     }
 
-    fn parts(&self, is_total: bool) -> Vec<Part<'_>> {
+    fn parts(&self, is_total: bool) -> Vec<SamplePart<'_>> {
         let lines: Vec<_> = largest(&self.filesystems, is_total).iter().flat_map(FilesystemRow::lines).collect();
-        let mut parts = vec![Part::table(FilesystemLine::COLUMNS, &lines)];
+        let mut parts = vec![SamplePart::table(FilesystemLine::COLUMNS, &lines)];
         parts.extend(self.lost.map(LostRow::remark));
         if is_total && let Some(note) = &self.note {
-            parts.push(Part::Remark(note.text.into()));
+            parts.push(SamplePart::Remark(note.text.into()));
         }
         parts
     }

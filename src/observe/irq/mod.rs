@@ -11,7 +11,7 @@ use self::rows::{FenceRow, SourceRow, TakenBy, VictimRow};
 use super::cpu::Cpu;
 use super::observer::{Observer, Watchable};
 use super::probe::{EventTally, Probe, Tallies, TallyKey};
-use super::scope::{Scope, ScopeFlags};
+use super::scope::{ProcessScope, ScopeFlags};
 use crate::units::spell_cpus;
 
 const SOFT: u16 = 1;
@@ -60,7 +60,7 @@ fn sum<K>(parts: &BTreeMap<K, EventTally>) -> u64 {
 }
 
 impl Irq {
-    pub fn start(scope: &Scope) -> Result<Self> {
+    pub fn start(scope: &ProcessScope) -> Result<Self> {
         let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), scope, &[])?;
         probe.attach(&["irq_handler_exit", "irq_handler_entry", "softirq_exit", "softirq_entry"])?;
         for vector in ["local_timer", "call_function", "call_function_single"] {
@@ -136,11 +136,11 @@ impl Watchable for Irq {
     const ABOUT: &str = "The time that interrupts take from each process";
     type Flags = ScopeFlags;
 
-    fn scope(flags: &ScopeFlags, has_command: bool) -> Result<Scope> {
+    fn scope(flags: &ScopeFlags, has_command: bool) -> Result<ProcessScope> {
         flags.scope(has_command)
     }
 
-    fn from_flags(_flags: &ScopeFlags, scope: &Scope) -> Result<Self> {
+    fn from_flags(_flags: &ScopeFlags, scope: &ProcessScope) -> Result<Self> {
         Self::start(scope)
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::observe::probe::LostRow;
 use crate::observe::sample::Scale::{One, Percent};
-use crate::observe::sample::{Column, Part, Row, Sample, each_row, largest};
+use crate::observe::sample::{Column, Row, Sample, SamplePart, each_row, largest};
 
 /// One source's interrupts on one CPU.
 #[derive(Serialize)]
@@ -71,13 +71,13 @@ pub struct FenceRow {
 }
 
 impl FenceRow {
-    fn advice(&self) -> Part<'_> {
+    fn advice(&self) -> SamplePart<'_> {
         let advice = match self.everywhere {
             true => "It comes on every CPU, so steer it to a few before fencing those off.".into(),
             false => format!("It comes on CPU {}: keep the processes that matter off there.", self.cpus),
         };
         let percent = self.share * 100.0;
-        Part::Paragraph(format!("{} took {percent:.0}% of the time that processes lost. {advice}", self.source))
+        SamplePart::Paragraph(format!("{} took {percent:.0}% of the time that processes lost. {advice}", self.source))
     }
 }
 
@@ -95,10 +95,10 @@ impl Sample for IrqSample {
         tables.chain(each_row(&self.lost)).chain(each_row(&self.fence)).collect()
     }
 
-    fn parts(&self, is_total: bool) -> Vec<Part<'_>> {
+    fn parts(&self, is_total: bool) -> Vec<SamplePart<'_>> {
         let mut parts = vec![
-            Part::table(SourceRow::COLUMNS, largest(&self.sources, is_total)),
-            Part::table(VictimRow::COLUMNS, largest(&self.victims, is_total)),
+            SamplePart::table(SourceRow::COLUMNS, largest(&self.sources, is_total)),
+            SamplePart::table(VictimRow::COLUMNS, largest(&self.victims, is_total)),
         ];
         parts.extend(self.lost.map(LostRow::remark));
         parts.extend(self.fence.as_ref().map(FenceRow::advice));

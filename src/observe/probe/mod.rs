@@ -14,7 +14,7 @@ use aya::{Btf, Ebpf, EbpfLoader, Pod};
 
 pub use self::tallies::{EventTally, LostRow, ProbeHistogram, Tallies, TallyKey};
 use super::capabilities::{CAP_BPF, CAP_PERFMON, is_capable};
-use super::scope::Scope;
+use super::scope::ProcessScope;
 
 const EPOCH: u32 = 0;
 const LOST: u32 = 1;
@@ -46,7 +46,7 @@ unsafe impl Pod for EventTally {}
 pub struct Probe {
     pub bpf: Ebpf,
     btf: Btf,
-    scope: Scope,
+    scope: ProcessScope,
     /// The processes that were listed for it, so that those which leave a cgroup can be taken off.
     listed: Vec<i32>,
     epoch: u64,
@@ -65,7 +65,7 @@ impl Probe {
     }
 
     /// `globals` are the values of the probe's constants, as bytes.
-    pub fn load(object: &[u8], scope: &Scope, globals: &[(&str, &[u8])]) -> Result<Self> {
+    pub fn load(object: &[u8], scope: &ProcessScope, globals: &[(&str, &[u8])]) -> Result<Self> {
         Self::check_allowed()?;
         let btf = Btf::from_sys_fs().with_context(|| format!("cannot read {TYPES}"))?;
         let (namespace, cgroup) = (std::fs::metadata("/proc/self/ns/pid")?.ino(), scope.unified_cgroup());
@@ -74,7 +74,7 @@ impl Probe {
             cgroup_level: cgroup.map_or(0, |(_, level)| level),
             pid_namespace: if namespace == FIRST_PID_NAMESPACE { 0 } else { namespace as u32 },
             own_pid: std::process::id(),
-            is_listed: (!matches!(scope, Scope::All) && cgroup.is_none()).into(),
+            is_listed: (!matches!(scope, ProcessScope::All) && cgroup.is_none()).into(),
         };
         let mut loader = EbpfLoader::new();
         loader.btf(Some(&btf)).override_global("scope", &filter, true);
@@ -112,8 +112,8 @@ impl Probe {
         let mut followed: HashMap<_, u32, u32> =
             self.bpf.map_mut("followed").context("the probe lacks a map")?.try_into()?;
         let (members, how) = match &self.scope {
-            Scope::Family(parent) if *parent == std::process::id() as i32 => (vec![*parent], CHILDREN),
-            Scope::Processes(_) => (self.scope.members(), ITSELF),
+            ProcessScope::Family(parent) if *parent == std::process::id() as i32 => (vec![*parent], CHILDREN),
+            ProcessScope::Processes(_) => (self.scope.members(), ITSELF),
             _ => (self.scope.members(), ITSELF | CHILDREN),
         };
         for gone in std::mem::replace(&mut self.listed, members.clone()).iter().filter(|pid| !members.contains(pid)) {
@@ -143,7 +143,7 @@ impl Probe {
             table.remove(key)?;
         }
         self.totals.merge(&tallies);
-        if matches!(self.scope, Scope::Cgroup(_)) && self.scope.unified_cgroup().is_none() {
+        if matches!(self.scope, ProcessScope::Cgroup(_)) && self.scope.unified_cgroup().is_none() {
             self.list()?;
         }
         Ok(tallies)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::observe::sample::{Bucket, Distribution, Part};
+use crate::observe::sample::{Bucket, Distribution, SamplePart};
 
 /// The totals keep no more processes and files apart than this, so that their memory is bounded.
 const MOST_KEYS: usize = 50_000;
@@ -117,8 +117,8 @@ pub struct LostRow {
 }
 
 impl LostRow {
-    pub fn remark<'a>(self) -> Part<'a> {
-        Part::Remark(format!("{} events were lost.", self.events))
+    pub fn remark<'a>(self) -> SamplePart<'a> {
+        SamplePart::Remark(format!("{} events were lost.", self.events))
     }
 }
 

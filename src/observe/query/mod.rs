@@ -14,7 +14,7 @@ use self::rows::{PreemptorRow, QueriesRow};
 pub use self::rows::{QueryGroup, QuerySample};
 use super::observer::{Observer, Watchable};
 use super::probe::{EventTally, Probe, ProbeHistogram, Tallies, TallyKey};
-use super::scope::Scope;
+use super::scope::ProcessScope;
 
 const LATENCY: u16 = 0;
 const WAS_PREEMPTED: u32 = 1;
@@ -37,7 +37,7 @@ pub struct Query {
 }
 
 /// The one server that is running, among `scope`.
-fn find_server(scope: &Scope) -> Result<i32> {
+fn find_server(scope: &ProcessScope) -> Result<i32> {
     let stat = |pid| Process::new(pid).and_then(|process| process.stat()).ok();
     let is_server = |own: &Stat| {
         SERVERS.contains(&own.comm.as_str())
@@ -63,7 +63,7 @@ impl Query {
         let hooks = hooks::find(&program).with_context(|| format!("process {server}"))?;
         let globals =
             [("command_at", &hooks.command_at.to_ne_bytes()[..]), ("result_at", &hooks.result_at.to_ne_bytes())];
-        let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), &Scope::Family(server), &globals)?;
+        let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), &ProcessScope::Family(server), &globals)?;
         probe.attach(&["sched_switch"])?;
         for (name, offset) in &hooks.places {
             let uprobe: &mut UProbe = probe.bpf.program_mut(name).context("the probe lacks a program")?.try_into()?;
@@ -111,16 +111,16 @@ impl Watchable for Query {
     const ABOUT: &str = "A database server's throughput and latency, and who pre-empts its queries";
     type Flags = QueryFlags;
 
-    fn scope(flags: &QueryFlags, _has_command: bool) -> Result<Scope> {
+    fn scope(flags: &QueryFlags, _has_command: bool) -> Result<ProcessScope> {
         let server = match (flags.pid, &flags.cgroup) {
             (Some(pid), _) => pid,
-            (None, Some(cgroup)) => find_server(&Scope::of_cgroup(cgroup)?)?,
-            (None, None) => find_server(&Scope::All)?,
+            (None, Some(cgroup)) => find_server(&ProcessScope::of_cgroup(cgroup)?)?,
+            (None, None) => find_server(&ProcessScope::All)?,
         };
-        Scope::of_processes(&[server])
+        ProcessScope::of_processes(&[server])
     }
 
-    fn from_flags(_flags: &QueryFlags, scope: &Scope) -> Result<Self> {
+    fn from_flags(_flags: &QueryFlags, scope: &ProcessScope) -> Result<Self> {
         Self::start(scope.members().pop().context("the server has ended")?)
     }
 }

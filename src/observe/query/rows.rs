@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use crate::observe::probe::LostRow;
 use crate::observe::sample::Scale::One;
-use crate::observe::sample::{Column, Distribution, Part, Row, Sample, each_row, largest};
+use crate::observe::sample::{Column, Distribution, Row, Sample, SamplePart, each_row, largest};
 use crate::units::Unit;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,9 +53,9 @@ impl QueriesRow {
         Column::time("max", |row: &Self| row.latency.max.into()),
     ];
 
-    fn histogram(&self) -> Part<'_> {
+    fn histogram(&self) -> SamplePart<'_> {
         let title = format!("Latency, {}", self.group.name());
-        Part::Histogram { title, unit: Unit::Seconds, buckets: &self.latency.buckets }
+        SamplePart::Histogram { title, unit: Unit::Seconds, buckets: &self.latency.buckets }
     }
 }
 
@@ -90,10 +90,10 @@ impl Sample for QuerySample {
         each_row(&self.groups).chain(each_row(&self.preemptors)).chain(each_row(&self.lost)).collect()
     }
 
-    fn parts(&self, is_total: bool) -> Vec<Part<'_>> {
+    fn parts(&self, is_total: bool) -> Vec<SamplePart<'_>> {
         let mut parts = vec![
-            Part::table(QueriesRow::COLUMNS, &self.groups),
-            Part::table(PreemptorRow::COLUMNS, largest(&self.preemptors, is_total)),
+            SamplePart::table(QueriesRow::COLUMNS, &self.groups),
+            SamplePart::table(PreemptorRow::COLUMNS, largest(&self.preemptors, is_total)),
         ];
         if is_total {
             // Without a hit, the histogram of the misses would repeat that of all queries.

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use textwrap::core::display_width;
 
 use super::span::{PAGE, SampleSpan, SpanKind};
-use crate::observe::sample::{Bucket, Field, Heading, Notation, Part, Sample};
+use crate::observe::sample::{Bucket, Field, Heading, Notation, Sample, SamplePart};
 use crate::report::number::{MISSING, grouped, quantity};
 use crate::report::text::{printable, wrap};
 use crate::units::Unit;
@@ -34,10 +34,10 @@ impl TablePrinter {
         let clock = if is_total { String::new() } else { span.clock(&self.zone) };
         for part in sample.parts(is_total) {
             text += &match part {
-                Part::Table { headings, lines } => self.table(&headings, &lines, span.seconds, &clock),
-                Part::Histogram { title, unit, buckets } => histogram(&title, unit, buckets),
-                Part::Remark(sentence) => wrap("", &sentence),
-                Part::Paragraph(sentences) => format!("\n{}", wrap("", &sentences)),
+                SamplePart::Table { headings, lines } => self.table(&headings, &lines, span.seconds, &clock),
+                SamplePart::Histogram { title, unit, buckets } => histogram(&title, unit, buckets),
+                SamplePart::Remark(sentence) => wrap("", &sentence),
+                SamplePart::Paragraph(sentences) => format!("\n{}", wrap("", &sentences)),
             };
         }
         text

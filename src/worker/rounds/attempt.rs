@@ -14,7 +14,7 @@ use super::state::{RoundContext, WorkerState};
 use super::templates::TemplateDirectory;
 use crate::facts::ProcessView;
 use crate::journal::{self, ScratchDirectory};
-use crate::observe::Scope;
+use crate::observe::ProcessScope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
 use crate::setting::AppliedSettings;
@@ -166,7 +166,7 @@ impl<'a> Attempt<'a> {
         outcome.reports.extend(found.report.map(|report| (self.trial.variant, report)));
         if found.inspection.is_some() {
             // A process that was born just before its tracer ended is left stopped.
-            for pid in Scope::Family(Pid::this().as_raw()).members() {
+            for pid in ProcessScope::Family(Pid::this().as_raw()).members() {
                 let _ = kill(Pid::from_raw(pid), Signal::SIGCONT);
             }
         }

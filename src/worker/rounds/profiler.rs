@@ -13,7 +13,7 @@ use crate::observe::irq::Irq;
 use crate::observe::query::Query;
 use crate::observe::stacks::{Sampler, Symbols};
 use crate::observe::trial_counters::ALL_RUN_QUEUE_WAITS;
-use crate::observe::{Observer, ProbeSummary, Scope};
+use crate::observe::{Observer, ProbeSummary, ProcessScope};
 use crate::protocol::ProfileKind;
 use crate::record::{Counters, Profile};
 
@@ -46,7 +46,7 @@ impl Profiler {
             }
             return profiler;
         }
-        let children = Scope::Family(std::process::id() as i32);
+        let children = ProcessScope::Family(std::process::id() as i32);
         profiler.probes.io = profiler.unless_failed("io", Io::start(&children, Split::default()));
         profiler.probes.irq = profiler.unless_failed("irq", Irq::start(&children));
         if with_device {

@@ -16,7 +16,7 @@ use crate::observe;
 use crate::observe::stacks::Sampler;
 use crate::plan::Content;
 use crate::plan::{Keys, Point};
-use crate::protocol::{Data, ProfileKind, Traits};
+use crate::protocol::{CachedData, ProfileKind, Traits};
 use crate::setting::{self, CAPACITY, Demands, FS, VariantSurvey};
 use crate::workload::{self, DIR, Needs, Workload};
 
@@ -144,13 +144,13 @@ fn traits(sites: &[Site], demands: Demands, shared: bool) -> Traits {
         unsafe_to_slice: all.unsafe_to_slice.or(demands.hazard.map(Into::into)),
         cannot_slice: all.cannot_slice.or(demands.exclusive.or(crowded).map(Into::into)),
         data: match sites[0].needs.scratch {
-            false => Data::None,
+            false => CachedData::None,
             true if shared
                 || sites.iter().all(|site| template(site).is_some() && template(site) == template(&sites[0])) =>
             {
-                Data::Shared
+                CachedData::Shared
             }
-            true => Data::Own,
+            true => CachedData::Own,
         },
         parallel: sites.iter().any(|site| site.needs.lanes > 1),
         needs_inspection: demands.inspection || all.needs_inspection,

@@ -16,7 +16,7 @@ pub use self::threads::Pinned;
 use self::threads::LaneCpus;
 use super::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::journal::processes;
-use crate::observe::trial_counters::{self, Hardware};
+use crate::observe::trial_counters::{self, HardwareCounters};
 use crate::protocol;
 use crate::workload::{self, Prepared, TrialContext};
 
@@ -60,7 +60,7 @@ fn follow_orders(socket: &WorkerSocket) -> Result<()> {
         }
     };
     let mut prepared = None;
-    let mut hardware = spec.counts_hardware.then(Hardware::open).unwrap_or_default();
+    let mut hardware = spec.counts_hardware.then(HardwareCounters::open).unwrap_or_default();
     loop {
         let answer = match (socket.order()?, &prepared) {
             (TrialOrder::Load, _) => {
@@ -102,7 +102,7 @@ fn run_phase(
     prepared: &dyn Prepared,
     phase: &str,
     placement: &LaneCpus,
-    hardware: &mut Hardware,
+    hardware: &mut HardwareCounters,
 ) -> Result<TrialAnswer> {
     prepared.begin(phase, placement.cpus.as_deref())?;
     let results = threads::run(prepared, phase, spec.clock, placement, |lane_threads| {

@@ -8,7 +8,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getsid};
 use procfs::process::Process;
 
-use crate::observe::Scope;
+use crate::observe::ProcessScope;
 
 /// A process that is still there and idle after this long is taken for a server.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -48,7 +48,7 @@ pub fn is_any() -> bool {
 
 /// The descendants that have not made a session of their own, as a daemon does.
 fn attached() -> Vec<i32> {
-    let mut family = Scope::Family(Pid::this().as_raw()).members();
+    let mut family = ProcessScope::Family(Pid::this().as_raw()).members();
     family.retain(|pid| getsid(Some(Pid::from_raw(*pid))) == getsid(None));
     family
 }

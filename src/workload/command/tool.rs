@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::printed::Printed;
 use crate::import::{self, Run, ToolOutput};
-use crate::protocol::{Report, TOOL_FACT};
+use crate::protocol::{TOOL_FACT, ToolReport};
 use crate::record::Measured;
 use crate::text::numbered;
 use crate::workload::Findings;
@@ -61,7 +61,7 @@ pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<(
     if !phases.is_empty() {
         // Runs may have been side by side, so their times are not added up.
         let longest = reading.runs.iter().filter_map(|run| run.seconds).fold(0.0, f64::max);
-        found.report = Some(Report {
+        found.report = Some(ToolReport {
             tool: reading.tool.clone(),
             paced: phases.iter().map(|(_, runs)| runs.iter().any(|run| run.is_paced)).collect(),
             is_too_long: longest > wall.as_secs_f64() * SLACK + ROUNDING_SECONDS,
