@@ -97,8 +97,8 @@ impl<'a> Cell<'a> {
         self.saved(variant, name, round).or_else(|| is_still().then_some(0.0))
     }
 
-    /// Whether a variant's program has this member of a family. It does if some variant saved the member, and shares
-    /// another member with this variant, so that the two run the same kind of program.
+    /// Whether a variant's program has this member of a family. It does if a variant that saved the member has
+    /// any member in common with this variant, since the two then run the same kind of program.
     fn could_have(&self, variant: usize, name: &str) -> bool {
         let Some(family) = COUNTER_CATALOGUE.family(name) else { return false };
         let members = || self.counted(variant).counters.keys().filter(|own| family.member(own).is_some());
@@ -131,7 +131,7 @@ impl<'a> Cell<'a> {
         self.paired(sides, |variant, round| Some(self.counter(variant, name, round)? / self.work(variant, round)?))
     }
 
-    /// The wall time for a unit of work. At a fixed rate it is not the latency.
+    /// The wall time for a unit of work. At a fixed rate, that time is not the latency.
     pub(super) fn wall_times(&self, comparison: &Comparison) -> [f64; 2] {
         means(&self.per_work([comparison.baseline, comparison.candidate], &SECONDS.name()))
     }
@@ -304,10 +304,8 @@ mod tests {
 
     /// The clues when the candidate is half as fast, and `counters` gives a second's worth for a variant and its rate.
     fn clues(seed: u64, counters: impl Fn(usize, f64) -> Vec<(&'static str, f64)>) -> Vec<String> {
-        let (mut record, mut rng) = (
-            Record::new(crate::plan::tests::plan("fileio", "-b engine=libaio")),
-            Xoshiro256PlusPlus::seed_from_u64(seed),
-        );
+        let mut record = Record::new(crate::plan::tests::plan("fileio", "-b engine=libaio"));
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         for (round, variant) in (0..10).flat_map(|round| [(round, 0), (round, 1)]) {
             let rate = [2e4, 1e4][variant] * rng.random_range(0.95..1.05);
             let noisy =

@@ -20,7 +20,7 @@ pub enum Owner {
 /// How much time one more of a counter can cost.
 #[derive(Clone, Copy, Debug)]
 pub enum Cost {
-    /// The counter is time that the work itself takes, which can fill every second on both sides and still be the answer.
+    /// The counter is the work's own time, which can fill every second on both sides and still be the answer.
     OwnTime,
     /// The counter is time that may well be spent whatever the work does.
     Time,

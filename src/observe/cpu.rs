@@ -14,7 +14,7 @@ use super::sample::{Column, Field, Row, Sample, SamplePart, each_row};
 use super::scope::{ProcessScope, ScopeFlags};
 use crate::facts;
 
-/// Past this many, the processes that have ended are added up as one.
+/// When more processes than this have ended, the smallest are added up as one.
 const MOST_ENDED: usize = 1000;
 
 #[derive(clap::Args)]
@@ -111,7 +111,7 @@ impl Sample for CpuSample {
     }
 }
 
-/// What a process used, in seconds. The total is exact, but its user and system parts are counted in the kernel's ticks.
+/// What a process used, in seconds. The total is exact, but the user and system parts are counted in ticks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CpuUse {
     pub cpu: f64,

@@ -1,4 +1,6 @@
-//! A network interface's state, speed and duplex. sysfs would be of another namespace's interfaces.
+//! A network interface's state, speed and duplex.
+//!
+//! These are asked of a socket, because sysfs may show the interfaces of another network namespace.
 #![allow(unsafe_code)]
 
 use std::os::fd::AsRawFd;
@@ -13,7 +15,7 @@ const GET_SETTINGS: u32 = 1;
 pub struct InterfaceLink {
     pub is_up: bool,
     pub is_loopback: bool,
-    /// Bits a second.
+    /// The speed in bits a second.
     pub speed: Option<f64>,
     pub is_full_duplex: Option<bool>,
 }
@@ -71,7 +73,7 @@ impl InterfaceLink {
     }
 }
 
-/// A guest has nobody else to do it.
+/// Brings up the loopback interface, which in a guest no other program does.
 pub fn bring_loopback_up() {
     // SAFETY: `ifreq` is integers and a union of them with pointers, for which zero is a value.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };

@@ -144,14 +144,14 @@ pub struct Net {
     links_since: Instant,
 }
 
-/// A name may be long enough to touch its first number, and may hold a colon.
+/// An interface's name may be long enough to touch its first number, and may hold a colon.
 pub(super) fn parse_interfaces(text: &str) -> impl Iterator<Item = (&str, Readings<16>)> {
     text.lines()
         .filter_map(|line| line.rsplit_once(':'))
         .map(|(name, rest)| (name.trim(), numbers(rest.split_ascii_whitespace())))
 }
 
-/// Each line of names is followed by one of values.
+/// In /proc/net/snmp and netstat, each line of names is followed by a line of their values.
 fn parse_protocol<const N: usize>(text: &str, protocol: &str, names: [&str; N]) -> Readings<N> {
     let lines: Vec<&str> = text
         .lines()

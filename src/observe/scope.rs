@@ -63,7 +63,7 @@ fn in_cgroup(dir: &Path) -> Vec<i32> {
 }
 
 impl ProcessScope {
-    /// A thread stands for its process.
+    /// The id of a thread stands for its whole process.
     pub fn of_processes(ids: &[i32]) -> Result<Self> {
         let find = |id: &i32| {
             let pid = Process::new(*id).and_then(|process| process.status()).ok().map(|status| status.tgid);
@@ -90,7 +90,7 @@ impl ProcessScope {
         let Self::Cgroup(dir) = self else { return None };
         let tree =
             Mount::all().into_iter().find(|mount| mount.filesystem == "cgroup2" && dir.starts_with(&mount.point))?;
-        // Only the real root lacks this file.
+        // Only the machine's own root cgroup lacks this file. The root of a cgroup namespace has it.
         let is_whole = !tree.point.join("cgroup.type").exists();
         is_whole.then_some((dir.metadata().ok()?.ino(), dir.strip_prefix(&tree.point).ok()?.iter().count() as u32))
     }
@@ -110,7 +110,8 @@ impl ProcessScope {
                 {
                     children.entry(stat.ppid).or_default().push(stat.pid);
                 }
-                let (mut family, mut next) = (vec![*head], 0);
+                let mut family = vec![*head];
+                let mut next = 0;
                 while let Some(parent) = family.get(next) {
                     family.extend(children.remove(parent).unwrap_or_default());
                     next += 1;

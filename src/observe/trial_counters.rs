@@ -88,7 +88,7 @@ declare_counters! {
 
     PEAK_MEMORY = Counter::bytes("peak memory", Work, Cause::None, Nothing).level();
     CYCLES = Counter::count("cycles", Work, Cause::None, Nothing);
-    /// This one is not saved, since [`split_busy_time`] replaces it.
+    /// The machine's busy time is not saved, since [`split_busy_time`] replaces it.
     BUSY_CPU = Counter::time("busy CPU", Machine, Cause::None, Nothing);
 }
 

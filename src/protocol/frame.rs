@@ -8,7 +8,7 @@ use flate2::write::DeflateEncoder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Opens the stream from a worker. The number changes whenever a message does.
+/// A worker's stream opens with this line. The number changes whenever a message does.
 const GREETING: &[u8] = b"abperf protocol 2\n";
 /// A frame with nothing in it, which only says that its sender is there.
 pub const PING: &[u8] = &[0; 4];
@@ -24,7 +24,9 @@ pub fn greet(stream: &mut impl Write) -> io::Result<()> {
 }
 
 pub fn expect_greeting(stream: &mut impl Read) -> io::Result<()> {
-    let (start, mut line, mut byte) = (&GREETING[..GREETING.len() - 2], Vec::new(), [0]);
+    let start = &GREETING[..GREETING.len() - 2];
+    let mut line = Vec::new();
+    let mut byte = [0];
     let mut stream = stream.take(MOST_AHEAD);
     while !line.ends_with(GREETING) {
         if line.ends_with(b"\n") && std::mem::take(&mut line).windows(start.len()).any(|part| part == start) {
@@ -53,7 +55,8 @@ pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
     while header == PING {
         stream.read_exact(&mut header)?;
     }
-    let (header, length) = (u32::from_le_bytes(header), (u32::from_le_bytes(header) & !DEFLATED) as usize);
+    let header = u32::from_le_bytes(header);
+    let length = (header & !DEFLATED) as usize;
     if length > LARGEST {
         return Err(io::Error::other(format!("a frame of {length} bytes is past the limit")));
     }

@@ -23,10 +23,10 @@ pub enum Request {
     Survey {
         points: Vec<Point>,
         destroy: Vec<String>,
-        /// The files that their keys name, for a worker on another machine.
+        /// The files that the points' keys name, for a worker on another machine.
         files: Vec<(String, Vec<u8>)>,
     },
-    /// Takes the machine's facts. Each trial's own are then given as differences from these.
+    /// Takes the machine's facts. Each trial's own facts are then given as differences from these.
     Facts,
     Round(RoundPlan),
 }
@@ -48,9 +48,9 @@ pub struct Traits {
     pub unsafe_to_slice: Option<String>,
     /// Why the variants cannot take turns at all.
     pub cannot_slice: Option<String>,
-    /// Whether it writes to a device.
+    /// Whether a trial writes to a device.
     pub writes: bool,
-    /// Whether its writes wait in the page cache for a final sync.
+    /// Whether a trial's writes wait in the page cache for a final sync.
     pub syncs_at_end: bool,
     pub data: CachedData,
     /// Whether a trial runs on several CPUs at once.
@@ -58,7 +58,7 @@ pub struct Traits {
     pub kind: TrialKind,
     /// Whether the user insists that a command's own results are taken, in place of its wall time.
     pub must_report: bool,
-    /// The share of its server's CPUs that a rate is to be found for.
+    /// A rate is to be found that keeps this share of the server's CPUs busy.
     pub server_share: Option<f64>,
     /// How long a trial should be, where the usual is too short.
     pub trial: Option<Duration>,
@@ -66,13 +66,13 @@ pub struct Traits {
     pub patience: Duration,
     /// Whether a setting can be proved only by inspecting a command.
     pub needs_inspection: bool,
-    /// What profile rounds may do there.
+    /// The kinds of profile that the worker's machine allows.
     pub profile_kinds: Vec<ProfileKind>,
     pub notes: Vec<String>,
 }
 
 impl Traits {
-    /// For the more demanding of the two, in each respect.
+    /// Combines two variants' traits, keeping the more demanding in each respect.
     pub fn with(self, other: Self) -> Self {
         Self {
             unsafe_to_slice: self.unsafe_to_slice.or(other.unsafe_to_slice),
@@ -97,7 +97,8 @@ impl Traits {
     }
 }
 
-/// What one trial of a workload is. Where variants differ in it, their point is scheduled for the later kind.
+/// What one trial of a workload is. If a point's variants differ in kind, it is scheduled for the one that
+/// comes later in this list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum TrialKind {
     /// abperf's own threads work for a length of time.
@@ -155,7 +156,7 @@ pub enum ProfileKind {
 pub enum CachedData {
     #[default]
     None,
-    /// The same files for every variant, or copies of them.
+    /// Every variant uses the same files, or copies of them.
     Shared,
     Own,
 }
@@ -178,18 +179,18 @@ pub struct RoundPlan {
     pub seed: u64,
 }
 
-/// The events a second, where the plan leaves them to be found.
+/// The rate of events for a round, which the plan may leave to be found.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Load {
     Planned,
-    /// A try, flat out if it has no rate. It need not be met.
+    /// The round tries this rate and need not reach it. Without a rate it runs flat out.
     Seeking(Option<f64>),
     Found(f64),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Method {
-    /// One trial after another.
+    /// The trials run one after another.
     Whole { warmup: Duration, limit: Limit },
     /// All trials start, and take these turns in each phase. Counted work repeats the list until it is done.
     Sliced { turns: Vec<Turn> },
@@ -198,18 +199,18 @@ pub enum Method {
 /// When a stretch of measured work ends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Limit {
-    /// At the end of the first operation after this long. Nothing is measured if it is zero.
+    /// The work ends with the first operation after this long. Nothing is measured if the time is zero.
     Time(Duration),
-    /// After this many runs.
+    /// The work ends after this many runs.
     Runs(u32),
-    /// After `runs` runs in all, but pausing the run in hand after `time`.
+    /// The work ends after `runs` runs in all, but the run in hand is paused after `time`.
     Paused { time: Duration, runs: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub variant: usize,
-    /// Work that is done first and dropped.
+    /// The turn first works for this long without measuring.
     pub head: Duration,
     pub limit: Limit,
 }
@@ -234,7 +235,7 @@ impl std::ops::AddAssign for Tally {
     }
 }
 
-/// Starts the names of the facts that come from a tool's output.
+/// This prefix starts the names of the facts that come from a tool's output.
 pub const TOOL_FACT: &str = "tool.";
 
 /// What is known of a tool's results in one trial, besides their values.
@@ -245,13 +246,13 @@ pub struct ToolReport {
     pub paced: Vec<bool>,
     /// Whether the tool says that it measured for longer than the command ran.
     pub is_too_long: bool,
-    /// Equal where every value that the tool printed is.
+    /// Two reports have the same digest if the tool printed the same values.
     pub digest: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
-    /// In the order that they started.
+    /// The trials, in the order that they started.
     pub trials: Vec<Trial>,
     /// For each phase of a sliced round, what each of its turns did.
     pub turns: Vec<Vec<Tally>>,
@@ -261,7 +262,7 @@ pub struct Outcome {
     /// What was shown to hold, and for which variant.
     pub proofs: Vec<(usize, String)>,
     pub notes: Vec<String>,
-    /// For each variant whose command printed a tool's results.
+    /// The report of each variant whose command printed a tool's results.
     pub reports: BTreeMap<usize, ToolReport>,
 }
 
@@ -278,7 +279,7 @@ impl Outcome {
         };
     }
 
-    /// Adds the noise of the machine under a guest. Its processes are neighbours as well as the guest's own.
+    /// Adds the noise of the machine under a guest. That machine's processes are neighbours, as well as the guest's.
     pub fn add_host_noise(&mut self, host: Noise) {
         let neighbours = self.noise.neighbours.into_iter().chain(host.neighbours).reduce(|own, more| own + more);
         self.add_noise(Noise { neighbours, ..host });

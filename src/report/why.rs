@@ -11,6 +11,7 @@ const MOST_EXPLAINED: usize = 8;
 const MOST_FUNCTIONS: usize = 3;
 const MOST_OBSERVED: usize = 3;
 
+/// Lines of a report, each with the label that stands before it.
 pub type Notes = Vec<(&'static str, String)>;
 
 pub fn state(state: State) -> &'static str {
@@ -104,10 +105,12 @@ pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
         differing.sort_by_key(|(place, _)| *place);
     }
     let group = |(_, (cell, comparison)): &(usize, (Cell, Comparison))| {
-        let lines = Some(explain(cell, comparison)).filter(|lines| !lines.is_empty())?;
-        let (name, verdict) = (&record.plan.variants[comparison.candidate].name, answer::word(comparison.verdict));
-        let heading = (record.plan.family() > 1).then(|| ("Cell", format!("{}: {name} is {verdict}", title(cell))));
-        Some(heading.into_iter().chain(lines).collect())
+        let mut lines = explain(cell, comparison);
+        if !lines.is_empty() && record.plan.family() > 1 {
+            let name = &record.plan.variants[comparison.candidate].name;
+            lines.insert(0, ("Cell", format!("{}: {name} is {}", title(cell), answer::word(comparison.verdict))));
+        }
+        lines
     };
-    (differing.iter().filter_map(group).collect(), is_cut)
+    (differing.iter().map(group).filter(|lines| !lines.is_empty()).collect(), is_cut)
 }

@@ -28,7 +28,8 @@ pub fn guard() -> Result<()> {
     unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
     let awaited = SigSet::from_iter(PASSED_ON.into_iter().chain([Signal::SIGCHLD]));
     let mask = awaited.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let (first, group) = (Pid::this(), getpgrp());
+    let first = Pid::this();
+    let group = getpgrp();
 
     go_on_in_child(&awaited, None)?;
     prctl::set_pdeathsig(Signal::SIGCHLD)?;

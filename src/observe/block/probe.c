@@ -45,7 +45,7 @@ HOOK(block_rq_issue)
 	struct queue *queue = own.disk ? queue_of(own.disk) : 0;
 	if (!queue)
 		return 0;
-	/* It was requeued, or its last completion was missed. */
+	/* The request was requeued, or its last completion was missed. */
 	if (before)
 		retire(id, before->disk);
 	/* A shallow queue may not use that request again for long, and would look deeper until it did. */

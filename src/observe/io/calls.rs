@@ -18,7 +18,7 @@ const WRITES_AT: u8 = 19;
 const OPENS: u8 = 20;
 const SUBMITS: u8 = 21;
 
-/// What they do, and which of their arguments are the descriptor and the path.
+/// What some system calls do, which of their arguments are the descriptor and the path, and their numbers.
 type CallGroup = (u8, i8, i8, &'static [c_long]);
 
 const EVERYWHERE: &[CallGroup] = &[
@@ -55,7 +55,7 @@ const OLDER: &[CallGroup] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER: &[CallGroup] = &[];
 
-/// The probe's `calls`.
+/// The bytes of the probe's table `calls`, which has three for each system call.
 pub fn table() -> Vec<u8> {
     let mut table = vec![[0; 3]; MOST_CALLS];
     for (does, descriptor, path, numbers) in EVERYWHERE.iter().chain(OLDER) {

@@ -18,7 +18,7 @@ const MOST_NAMES: usize = 10_000;
 
 #[derive(Default)]
 pub struct Mounts {
-    /// By the kernel's own device number: the mount point, and the type.
+    /// Each filesystem's mount point and type, by the kernel's own device number.
     names: HashMap<u32, (String, String)>,
     routes: BTreeMap<Vec<u8>, u32>,
     table: Vec<Mount>,
@@ -32,9 +32,10 @@ fn trie_key(route: &[u8]) -> Key<[u8; ROUTE_BYTES]> {
     Key::new(route.len() as u32 * 8, std::array::from_fn(|index| route.get(index).copied().unwrap_or(0)))
 }
 
-/// From each directory above a mount point, the text that leads into the mount.
+/// The paths that lead into each mount from each directory above it, with the mount's device.
 fn routes(mounts: &[Mount]) -> BTreeMap<Vec<u8>, u32> {
-    let (mut routes, mut starts) = (BTreeMap::new(), HashMap::new());
+    let mut routes = BTreeMap::new();
+    let mut starts = HashMap::new();
     for mount in mounts {
         for above in mount.point.ancestors().skip(1) {
             let start = starts.entry(above).or_insert_with(|| {
@@ -45,7 +46,9 @@ fn routes(mounts: &[Mount]) -> BTreeMap<Vec<u8>, u32> {
                 Some([&number(holder).to_ne_bytes()[..], &above.metadata().ok()?.ino().to_ne_bytes()].concat())
             });
             let (Some(start), Ok(rest)) = (start, mount.point.strip_prefix(above)) else { continue };
-            for path in [rest].into_iter().chain((above == Path::new("/")).then_some(mount.point.as_path())) {
+            // From the root, the absolute path leads into the mount as well.
+            let paths = if above == Path::new("/") { vec![rest, &mount.point] } else { vec![rest] };
+            for path in paths {
                 let each = [b'/', 0].map(|end| [start, path.as_os_str().as_bytes(), &[end]].concat());
                 routes.extend(
                     each.into_iter().filter(|route| route.len() <= ROUTE_BYTES).map(|route| (route, number(mount))),
@@ -66,7 +69,7 @@ impl Mounts {
         if self.names.len() > MOST_NAMES {
             self.names.clear();
         }
-        // Of a filesystem's several mounts, the first of its whole tree names it.
+        // A filesystem with several mounts is named by the first mount of its whole tree.
         let (whole, parts): (Vec<_>, Vec<_>) = mounts.iter().rev().partition(|mount| mount.root == Path::new("/"));
         let named = parts
             .into_iter()
@@ -87,7 +90,7 @@ impl Mounts {
         Ok(())
     }
 
-    /// The mount point and the type. A block device that is read directly stands for itself.
+    /// A device's mount point and type of filesystem. A block device that is read directly stands for itself.
     pub fn name(&self, device: u32) -> (Option<String>, Option<String>) {
         if let Some((point, filesystem)) = self.names.get(&device) {
             return (Some(point.clone()), Some(filesystem.clone()));

@@ -20,7 +20,7 @@ struct io_rw { struct kiocb kiocb; u64 addr; u32 len; } KERNEL;
 struct io_rsrc_node { u64 file_ptr; } KERNEL;
 struct io_rsrc_data { u32 nr; struct io_rsrc_node **nodes; } KERNEL;
 struct io_file_table { struct io_rsrc_data data; } KERNEL;
-/* Before Linux 6.13. */
+/* This is the table's layout before Linux 6.13. */
 struct io_file_table___flat { u64 *files; } KERNEL;
 struct io_ring_ctx { struct io_file_table file_table; } KERNEL;
 struct io_cqe { int fd; } KERNEL;
@@ -32,7 +32,7 @@ struct iovec { u64 base, length; };
 
 static struct pt_regs *(*const registers_of)(struct task_struct *task) = (void *)175;
 
-/* What is counted. A write is its read and one more. */
+/* The kinds that are counted. The number of a kind of write is that of its read plus one. */
 enum { SEQUENTIAL = 0, RANDOM = 2, PAGE = 4, LOOKUP = 6, LISTING, ATTRIBUTE, CREATE, REMOVE, RENAME };
 /* What a system call does, besides those from LOOKUP on. */
 enum { IGNORED, MOVES = 16, MOVES_AT = 18, OPENS = 20, SUBMITS };
@@ -67,7 +67,7 @@ INLINE u64 argument(void *registers, int index)
 	return index == 0 ? first : index == 1 ? second : index == 2 ? third : fourth;
 }
 
-/* Negative outside a system call. */
+/* The number of the system call is negative outside one. */
 INLINE s64 call_number(void *registers)
 {
 	struct pt_regs___x86 *x86 = registers;

@@ -22,7 +22,7 @@ const ITSELF: u32 = 1;
 const CHILDREN: u32 = 2;
 /// The inode of the machine's first namespace of process ids.
 const FIRST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
-/// An event that began in the old epoch has been added by then.
+/// This long after the epoch changes, every event that began in the old one has been added to the table.
 const GRACE: Duration = Duration::from_millis(2);
 const TYPES: &str = "/sys/kernel/btf/vmlinux";
 
@@ -47,7 +47,7 @@ pub struct Probe {
     pub bpf: Ebpf,
     btf: Btf,
     scope: ProcessScope,
-    /// The processes that were listed for it, so that those which leave a cgroup can be taken off.
+    /// The processes that the probe was told to follow, so that those which leave a cgroup can be taken off.
     listed: Vec<i32>,
     epoch: u64,
     lost: u64,
@@ -68,7 +68,8 @@ impl Probe {
     pub fn load(object: &[u8], scope: &ProcessScope, globals: &[(&str, &[u8])]) -> Result<Self> {
         Self::check_allowed()?;
         let btf = Btf::from_sys_fs().with_context(|| format!("cannot read {TYPES}"))?;
-        let (namespace, cgroup) = (std::fs::metadata("/proc/self/ns/pid")?.ino(), scope.unified_cgroup());
+        let namespace = std::fs::metadata("/proc/self/ns/pid")?.ino();
+        let cgroup = scope.unified_cgroup();
         let filter = Filter {
             cgroup: cgroup.map_or(0, |(id, _)| id),
             cgroup_level: cgroup.map_or(0, |(_, level)| level),
@@ -125,7 +126,7 @@ impl Probe {
             .context("there are too many processes to follow")
     }
 
-    /// What has happened since the last time, with the number of events that could not be counted.
+    /// What has happened since the last call, with the number of events that could not be counted.
     pub fn drain(&mut self) -> Result<Tallies> {
         let mut control: Array<_, u64> = self.bpf.map_mut("control").context("the probe lacks a map")?.try_into()?;
         self.epoch ^= 1;
@@ -149,7 +150,7 @@ impl Probe {
         Ok(tallies)
     }
 
-    /// The kernel skips a program that would interrupt itself.
+    /// How many events were missed because the kernel skips a program that would interrupt itself.
     fn skipped(&self) -> u64 {
         let misses = |program: &aya::programs::Program| {
             let about =

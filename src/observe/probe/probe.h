@@ -58,11 +58,11 @@ struct task_struct {
 	struct fs_struct *fs;
 } KERNEL;
 
-/* Set by the loader. */
+/* The loader sets whose events count. */
 const volatile struct {
 	u64 cgroup;
 	u32 cgroup_level;
-	/* Zero for the machine's first. */
+	/* This is zero for the machine's first namespace. */
 	u32 pid_namespace;
 	u32 own_pid;
 	u32 is_listed;
@@ -157,7 +157,7 @@ HOOK(sched_process_fork)
 	return 0;
 }
 
-/* Its id may be given to another. */
+/* A process that has exited is no longer followed, since its id may be given to another. */
 HOOK(sched_process_exit)
 {
 	struct task_struct *task = (void *)arguments[0];

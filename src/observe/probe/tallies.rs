@@ -41,7 +41,7 @@ fn text(bytes: &[u8]) -> String {
 }
 
 impl TallyKey {
-    /// Stands for all the processes past the limit.
+    /// This process id stands for all the processes past [`MOST_KEYS`].
     pub const OTHERS: u32 = u32::MAX;
 
     pub fn without_kind(self) -> Self {
@@ -52,7 +52,7 @@ impl TallyKey {
         text(&self.name)
     }
 
-    /// Its id, unless it has none here, and its name.
+    /// The process's id, unless it has none in this namespace, and its name.
     pub fn process(&self) -> (Option<u32>, String) {
         match (self.pid, text(&self.command)) {
             (Self::OTHERS, _) => (None, "others".into()),
@@ -66,7 +66,7 @@ impl TallyKey {
 pub struct Tallies {
     all: BTreeMap<TallyKey, EventTally>,
     lost: u64,
-    /// Whether names are of files, and so may be dropped past the limit too.
+    /// Whether the keys' names are those of files, which like processes are not kept apart past [`MOST_KEYS`].
     pub has_files: bool,
 }
 

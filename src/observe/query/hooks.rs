@@ -14,12 +14,13 @@ const REGISTERS: [usize; 3] = [offset_of!(Registers, rdi), offset_of!(Registers,
 const REGISTERS: [usize; 3] =
     [offset_of!(Registers, regs), offset_of!(Registers, regs) + 16, offset_of!(Registers, regs)];
 
-/// The starts of the C++ names. MariaDB's takes the command first, and MySQL's third.
+/// The mangled names of `dispatch_command` start with these. MariaDB's takes the command first, and MySQL's third.
 const DISPATCHERS: [&str; 2] = ["_Z16dispatch_command19enum_server_command", "_Z16dispatch_commandP3THD"];
 const CACHE: &str = "_ZN11Query_cache21send_result_to_client";
 
 pub struct UprobeSites {
-    /// The probe's programs, each with an offset in the file. An end comes before its beginning.
+    /// The probe's programs, each with an offset in the file. The program for a query's end is listed before the
+    /// one for its beginning, so that no query is seen to begin and not to end.
     pub places: Vec<(&'static str, u64)>,
     pub command_at: u32,
     pub result_at: u32,

@@ -12,7 +12,7 @@ const volatile u32 command_at = 0, result_at = 0;
 
 struct query {
 	u64 began;
-	/* While it waits for the CPU: since when, and who took it. */
+	/* While the query waits for the CPU: since when, and who took it. */
 	u64 off_since;
 	u32 flags, pid;
 	char command[16];

@@ -19,7 +19,7 @@ use crate::record::Profile;
 const DRAIN_EVERY: Duration = Duration::from_millis(10);
 
 pub struct Sampler {
-    /// Whether to sample from now on. Each is answered with what has happened since the last.
+    /// Each order says whether to sample from now on, and is answered with what has happened since the last.
     orders: Sender<bool>,
     batches: Receiver<Result<Batch>>,
     processes: Processes,
@@ -36,7 +36,9 @@ impl Sampler {
     }
 
     pub fn open() -> Result<Self> {
-        let ((orders, ordered), (answer, batches), parent) = (channel(), channel(), nix::unistd::gettid().as_raw());
+        let (orders, ordered) = channel();
+        let (answer, batches) = channel();
+        let parent = nix::unistd::gettid().as_raw();
         std::thread::spawn(move || {
             let mut rings = Rings::open(parent).map_err(|error| answer.send(Err(error))).ok()?;
             loop {
@@ -52,7 +54,7 @@ impl Sampler {
     }
 
     fn switch(&self, is_on: bool) -> Result<Batch> {
-        // A thread that has gone has left its error.
+        // If the sampling thread has gone, its error is waiting among the batches.
         let _ = self.orders.send(is_on);
         self.batches.recv().context("the sampler has stopped")?
     }
@@ -67,7 +69,7 @@ impl Sampler {
         self.switch(false).map(|batch| self.taken = batch)
     }
 
-    /// The profile of `heads` and their descendants, which by the scheduler's count were `queued` so long.
+    /// The profile of `heads` and their descendants, which by the scheduler's count waited `queued` seconds for a CPU.
     pub fn profile(&mut self, heads: &[i32], queued: f64, symbols: &mut Symbols) -> Profile {
         let batch = std::mem::take(&mut self.taken);
         let (changes, stacks) = self.processes.resolve(&batch, heads, symbols);

@@ -11,14 +11,14 @@ use perf_event::{Builder, Clock, SampleFlag, Sampler};
 use crate::facts;
 use crate::observe::capabilities::{CAP_PERFMON, is_capable};
 
-/// Not a round number, so that it keeps step with no timer.
+/// The period is not a round number, so that it keeps step with no timer.
 pub const PERIOD: Duration = Duration::from_micros(331);
-/// Sampling ends here, so that a long command cannot fill the memory.
+/// Sampling ends after this many records, so that a long command cannot fill the memory.
 const MOST_MOMENTS: usize = 3_000_000;
 /// Any user may lock 516 KiB for each CPU.
 const SMALL_RING: usize = 128 << 10;
 const ALL_LARGE_RINGS: usize = 16 << 20;
-/// The library does not know this kind of record.
+/// This is `PERF_RECORD_SWITCH`, which the perf-event crate does not parse.
 const SWITCH: u32 = 14;
 const SWITCHED_OUT: u16 = 1 << 13;
 const WAS_PREEMPTED: u16 = 1 << 14;
@@ -38,7 +38,7 @@ pub enum Happened {
     Executed(Box<str>),
     Mapped(Box<Mapping>),
     Exited,
-    /// Each with the index of its chain of addresses.
+    /// A sample, and a thread that is leaving the CPU, each have the index of their chain of addresses.
     Sampled(u32),
     Leaving(u32),
     Left {
@@ -65,7 +65,7 @@ pub struct Batch {
 enum RingKind {
     Clock,
     Switches,
-    /// It is always on, since a program is mapped long before it is measured.
+    /// This ring is always on, since a program is mapped long before it is measured.
     Tasks,
 }
 
@@ -74,7 +74,8 @@ pub struct Rings {
     batch: Batch,
 }
 
-/// Trying would switch perf's hooks on in the scheduler, for the trials that come next too.
+/// Whether this process may sample. It does not try, since that would leave perf's hooks on in the scheduler for the
+/// trials that come next.
 pub fn is_allowed(with_kernel: bool) -> bool {
     let paranoia = facts::value("/proc/sys/kernel/perf_event_paranoid").and_then(|level| level.parse::<i32>().ok());
     paranoia.is_some_and(|level| level <= 2 - i32::from(with_kernel) || is_capable(CAP_PERFMON))
@@ -82,7 +83,8 @@ pub fn is_allowed(with_kernel: bool) -> bool {
 
 impl Rings {
     pub fn open(thread: i32) -> Result<Self> {
-        let (cpus, with_kernel) = (facts::online_cpus()?, is_allowed(true));
+        let cpus = facts::online_cpus()?;
+        let with_kernel = is_allowed(true);
         facts::allow_open_files(cpus.len() as u64 * 3 + 256)?;
         let large = (ALL_LARGE_RINGS / cpus.len()).clamp(SMALL_RING, 4 << 20).next_power_of_two();
         let open = |kind: RingKind, cpu: usize, size: usize| {
@@ -112,7 +114,7 @@ impl Rings {
         Ok(Self { rings, batch: Batch::default() })
     }
 
-    /// Returns what has happened since the last time, in order.
+    /// Switches sampling on or off, and returns what has happened since the last switch, in order.
     pub fn switch(&mut self, is_on: bool) -> Result<Batch> {
         if is_on {
             self.drain();
@@ -145,8 +147,8 @@ impl Batch {
         // Every record but a sample ends with its process, its thread and its time.
         let bytes = record.to_contiguous();
         let (ids, time) = bytes.last_chunk::<16>()?.split_at(8);
-        let (mut process, mut thread) =
-            (u32::from_ne_bytes(*ids.first_chunk()?), u32::from_ne_bytes(*ids.last_chunk()?));
+        let mut process = u32::from_ne_bytes(*ids.first_chunk()?);
+        let mut thread = u32::from_ne_bytes(*ids.last_chunk()?);
         let mut nanoseconds = u64::from_ne_bytes(*time.first_chunk()?);
         if record.ty() == SWITCH {
             let left = Happened::Left { was_preempted: record.misc() & WAS_PREEMPTED != 0 };
@@ -157,7 +159,8 @@ impl Batch {
         let what = match record.parse_record().ok()? {
             Record::Sample(sample) => {
                 (process, thread, nanoseconds) = (sample.pid()?, sample.tid()?, sample.time()?);
-                let (chain, next) = (sample.callchain()?, self.chains.len() as u32);
+                let chain = sample.callchain()?;
+                let next = self.chains.len() as u32;
                 let index =
                     self.chains.get(chain).copied().unwrap_or_else(|| *self.chains.entry(chain.into()).or_insert(next));
                 if kind == RingKind::Clock { Happened::Sampled(index) } else { Happened::Leaving(index) }

@@ -40,7 +40,7 @@ const IO: &[&str] = &[
     "ceph_",
     "swap_",
 ];
-/// Every wait ends in some of these, which say nothing of what it is for.
+/// Every wait ends in some of these functions, which say nothing of what it is for.
 const WAITING: &[&str] =
     &["schedule", "perf_", "wait_for_comp", "wait_for_common", "bit_wait", "wait_on_bit", "_raw_spin", "finish_task"];
 
@@ -70,7 +70,7 @@ impl DebugFile {
     }
 }
 
-/// It lasts for an experiment, because reading the kernel's symbols takes a while.
+/// The names of addresses, which are kept for a whole experiment because reading the kernel's symbols takes a while.
 pub struct Symbols {
     symbolizer: Symbolizer,
     known: HashMap<(Arc<str>, u64), String>,
@@ -123,15 +123,17 @@ impl Symbols {
 struct MappedProcess {
     name: String,
     mappings: Vec<Mapping>,
-    /// The first of its line that was seen.
+    /// The earliest of the process's ancestors that was seen, or the process itself.
     head: u32,
-    /// Its stacks, by their chain and by whether they are waits.
+    /// The indexes of the process's stacks, by their chain and by whether they are waits.
     resolved: HashMap<(u32, bool), usize>,
 }
 
 impl MappedProcess {
     fn stack(&self, chain: &[u64], is_wait: bool, symbols: &mut Symbols) -> Stack {
-        let (mut frames, mut is_kernel, mut is_innermost) = (Vec::new(), false, true);
+        let mut frames = Vec::new();
+        let mut is_kernel = false;
+        let mut is_innermost = true;
         for &address in chain {
             if address >= MARKS {
                 (is_kernel, is_innermost) = (address == IN_KERNEL, true);
@@ -193,7 +195,9 @@ impl Processes {
     pub fn resolve(&mut self, batch: &Batch, heads: &[i32], symbols: &mut Symbols) -> (Vec<ThreadChange>, Vec<Stack>) {
         let chains: HashMap<u32, &[u64]> =
             batch.chains.iter().map(|(chain, index)| (*index, chain.as_slice())).collect();
-        let (mut changes, mut stacks, mut leaving) = (Vec::new(), Vec::new(), HashMap::new());
+        let mut changes = Vec::new();
+        let mut stacks = Vec::new();
+        let mut leaving = HashMap::new();
         self.0.values_mut().for_each(|process| process.resolved.clear());
         for moment in &batch.moments {
             self.follow(moment);

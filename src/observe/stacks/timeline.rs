@@ -14,7 +14,7 @@ const BUSY: f64 = 0.05;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ThreadEvent {
     Arrived,
-    /// Each with the index of its stack.
+    /// A sample and a sleep each have the index of their stack.
     Sampled(usize),
     Slept(usize),
     Queued,
@@ -29,7 +29,10 @@ pub struct ThreadChange {
 
 /// The seconds that each thread ran, and that all of them were seen to be queued and asleep.
 fn totals(changes: &[ThreadChange]) -> (HashMap<u32, f64>, f64, HashMap<u32, f64>) {
-    let (mut ran, mut queued, mut slept, mut last) = (HashMap::new(), 0.0, HashMap::new(), HashMap::new());
+    let mut ran = HashMap::new();
+    let mut queued = 0.0;
+    let mut slept = HashMap::new();
+    let mut last = HashMap::new();
     for change in changes {
         match last.insert(change.thread, (change.seconds, change.what)) {
             Some((since, ThreadEvent::Arrived | ThreadEvent::Sampled(_))) => {
@@ -45,20 +48,25 @@ fn totals(changes: &[ThreadChange]) -> (HashMap<u32, f64>, f64, HashMap<u32, f64
 
 struct Thread {
     what: ThreadEvent,
-    /// Where the sum of shares stood when it began, if it is one of those that share.
+    /// Where the sum of shares stood when the thread entered this state, if the state is one that shares the time.
     from: Option<f64>,
     since: usize,
 }
 
-/// `queued` is the scheduler's count, which has the waits after waking that look like sleep here. `period` is
+/// Gives each stack its seconds of the wall time.
+///
+/// `queued` is the scheduler's count, which includes the waits after waking that look like sleep here. `period` is
 /// given if only user code was sampled, and then the rest of the running time is the kernel's.
 pub fn apportion(changes: &[ThreadChange], stacks: &[Stack], queued: f64, period: Option<f64>) -> Vec<(Stack, f64)> {
     let (ran, seen_queued, slept) = totals(changes);
     let busiest = ran.values().copied().fold(0.0, f64::max);
     let is_busy = |thread: &u32| ran.get(thread).is_some_and(|own| *own >= busiest * BUSY);
-    let (mut threads, mut sleepers) = (HashMap::<u32, Thread>::new(), BTreeMap::new());
+    let mut threads = HashMap::<u32, Thread>::new();
+    let mut sleepers = BTreeMap::new();
     let (mut weights, mut running, mut waiting) = (vec![0.0; stacks.len()], 0.0, 0.0);
-    let (mut sharing, mut share, mut now) = (0u32, 0.0, changes.first().map_or(0.0, |first| first.seconds));
+    let mut sharing = 0u32;
+    let mut share = 0.0;
+    let mut now = changes.first().map_or(0.0, |first| first.seconds);
     let end = changes.last().map_or(0.0, |last| last.seconds);
     let seen: std::collections::BTreeSet<u32> = changes.iter().map(|change| change.thread).collect();
     let closing: Vec<ThreadChange> =

@@ -13,7 +13,7 @@ use crate::record::Counters;
 use crate::setting::AppliedSettings;
 use crate::worker::orders::{TrialAnswer, TrialOrder};
 
-// These three say how much work the other counters are of.
+// These three say how much work was done while the other counters ran.
 declare_counters! {
     pub OPERATIONS = Counter::count("operations", Owner::Work, Cause::Calls, Cost::Any);
     pub SECONDS = Counter::time("seconds", Owner::Work, Cause::None, Cost::Nothing);
@@ -45,7 +45,8 @@ pub struct WorkDone {
 
 impl CounterReader {
     pub fn new(settings: &AppliedSettings) -> Self {
-        let (disk, cgroups) = (settings.storage.disk().map(Path::to_owned), settings.launch.cgroups.clone());
+        let disk = settings.storage.disk().map(Path::to_owned);
+        let cgroups = settings.launch.cgroups.clone();
         Self { disk, cgroups, start: None, server: None }
     }
 
