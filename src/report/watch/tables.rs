@@ -115,3 +115,48 @@ fn histogram(title: &str, unit: Unit, buckets: &[Bucket]) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::Serialize;
+
+    use super::*;
+    use crate::observe::sample::{Column, Scale, Tabular};
+    use crate::report::json_lines;
+
+    #[derive(Serialize)]
+    #[serde(tag = "kind", rename = "pipe")]
+    struct PipeRow {
+        name: &'static str,
+        bytes: u64,
+        wait: Option<f64>,
+    }
+
+    impl Tabular for PipeRow {
+        const COLUMNS: &[Column<Self>] = &[
+            Column::text("name", |row: &Self| row.name.into()),
+            Column::rate("KB/s", Scale::Kib, |row: &Self| row.bytes.into()).width(6).decimals(1),
+            Column::time("wait", |row: &Self| row.wait.into()),
+        ];
+    }
+
+    #[test]
+    fn a_declared_row_is_scaled_in_a_table_and_not_in_json() {
+        let sample = vec![
+            PipeRow { name: "a\n", bytes: 3072, wait: Some(0.002) },
+            PipeRow { name: "longer", bytes: 0, wait: None },
+        ];
+        let span = SampleSpan { kind: SpanKind::Total, seconds: 2.0, end: jiff::Timestamp::UNIX_EPOCH };
+        let expected = r"
+In all, over 2.0 s:
+         name     KB/s     wait
+         a\n       1.5  2.00 ms
+         longer    0.0        -
+";
+        assert_eq!(TablePrinter::new().render(&sample, &span), expected);
+        assert_eq!(
+            json_lines(&sample.rows(), &span).unwrap().lines().next().unwrap(),
+            r#"{"time":0.0,"seconds":2.0,"total":true,"kind":"pipe","name":"a\n","bytes":3072,"wait":0.002}"#
+        );
+    }
+}
