@@ -50,8 +50,7 @@ impl Cell<'_> {
     }
 
     /// The half-width that is narrow enough: half the margin, or a quarter of the effect. Near the loss that
-    /// `--fail-if-worse` asks about,
-    /// the effect that matters is the distance from that loss.
+    /// `--fail-if-worse` asks about, the effect that matters is the distance from that loss.
     fn narrow_enough(&self, interval: &Interval) -> f64 {
         let plan = &self.record.plan;
         let from_gate = plan.gate.map(|loss| (interval.centre - log_of_loss(loss, self.primary().better)).abs());
