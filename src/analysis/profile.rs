@@ -131,7 +131,7 @@ impl<'a> Breakdown<'a> {
                 for (depth, frame) in candidates(stack) {
                     let (sum, depths) = sums.entry((frame, stack.state)).or_default();
                     *sum = [sum[0] + times[0], sum[1] + times[1]];
-                    *depths = *depths + depth as f64 * (times[0] + times[1]);
+                    *depths += depth as f64 * (times[0] + times[1]);
                 }
             }
             let has_changed = |times: [f64; 2]| {

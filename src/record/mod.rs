@@ -161,7 +161,7 @@ impl Record {
             Event::Resume(plan) => (self.plan, self.ending) = (Plan::clone(plan), None),
             Event::Round(round) => {
                 self.last_round = round.number;
-                self.seconds = self.seconds + round.seconds;
+                self.seconds += round.seconds;
                 self.points[round.point].add(round, &self.facts);
             }
             Event::Restart { point } => self.points[*point].restart(),
