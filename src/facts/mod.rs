@@ -51,9 +51,14 @@ pub fn named_by(word: &str) -> [String; 2] {
     [format!("file {}", word.trim_start_matches("./")), format!("program {program}")]
 }
 
+/// Whether a fact holds the content of a program, which is known only from inspecting a command.
+pub fn is_program(name: &str) -> bool {
+    name.starts_with("program ")
+}
+
 /// Whether a fact has its name from a command, so that a copy under another name has another fact.
 pub fn is_named_by_command(name: &str) -> bool {
-    name.starts_with("program ") || name.starts_with("file ")
+    is_program(name) || name.starts_with("file ")
 }
 
 /// The value in a one-value file, if it can be read.

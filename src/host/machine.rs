@@ -28,6 +28,7 @@ pub struct LiveWorker {
     pub is_surveyed: bool,
     /// The pairs of point and variant that this worker has run.
     pub warm: BTreeSet<(usize, usize)>,
+    /// The points that have had a sample from this worker.
     pub sampled: BTreeSet<usize>,
     /// Whether the worker has the facts that the record starts from, and so sends only how a trial's facts differ.
     pub has_baseline: bool,
@@ -43,8 +44,13 @@ impl Machine {
             }
             _ => WorkerConnection::local(self.holds)?,
         };
-        let (is_surveyed, warm, sampled, has_baseline) = Default::default();
-        Ok(self.up.insert(LiveWorker { connection, is_surveyed, warm, sampled, has_baseline }))
+        Ok(self.up.insert(LiveWorker {
+            connection,
+            is_surveyed: false,
+            warm: BTreeSet::new(),
+            sampled: BTreeSet::new(),
+            has_baseline: false,
+        }))
     }
 
     pub fn survey(&mut self, destroy: &[String]) -> Result<Vec<Traits>, Halt> {

@@ -8,11 +8,10 @@ use anyhow::{Context, ensure};
 use super::guest::GuestImage;
 use super::machine::{LiveWorker, Machine};
 use super::place::Place;
-use super::{Boots, Halt, Host};
+use super::{Boots, Halt, Host, Visit};
 use crate::journal::guardian::Holds;
-use crate::plan::scheduling::WARMUP;
 use crate::plan::{Plan, Point};
-use crate::protocol::{Limit, Method, Outcome, RoundPlan, Traits};
+use crate::protocol::{Outcome, RoundPlan, Traits};
 use crate::record::{Facts, OwnFacts, Purpose, Trial};
 use crate::setting::REBOOT;
 use crate::{facts, setting};
@@ -25,6 +24,7 @@ pub struct Machines {
     pub point_traits: Vec<Traits>,
     started: Instant,
     baseline: Facts,
+    /// The facts that were last reported for each point and variant.
     told: HashMap<(usize, usize), OwnFacts>,
     /// How many verdict rounds each point has had. A point takes its machines in turn by this count.
     turns: Vec<usize>,
@@ -44,11 +44,16 @@ impl Machines {
             }
         }
         check_reboots(&machines)?;
-        let (point_traits, baseline, told) = Default::default();
-        let turns = vec![0; plan.points.len()];
-        let boots = Boots::of(plan);
-        let mut machines =
-            Self { plan: plan.clone(), machines, boots, point_traits, started: Instant::now(), baseline, told, turns };
+        let mut machines = Self {
+            plan: plan.clone(),
+            machines,
+            boots: Boots::of(plan),
+            point_traits: Vec::new(),
+            started: Instant::now(),
+            baseline: Facts::new(),
+            told: HashMap::new(),
+            turns: vec![0; plan.points.len()],
+        };
         machines.survey()?;
         match machines.machines.iter().find_map(|machine| machine.fault.clone()).filter(|_| is_dry) {
             Some(fault) => Err(Halt::Failed(fault)),
@@ -105,63 +110,19 @@ impl Machines {
         self.machines.iter().position(|machine| machine.place == places[self.turns[point] % places.len()]).unwrap_or(0)
     }
 
-    /// Runs a part of a round. A point's sample needs a boot that has not given it one.
-    fn visit(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
-        let machine = &self.machines[index];
-        machine.fault.clone().map_or(Ok(()), |fault| Err(Halt::Failed(fault)))?;
-        let is_spent = |up: &LiveWorker| {
-            machine.place.boots() && plan.purpose == Purpose::Verdict && up.sampled.contains(&plan.point)
-        };
-        if machine.up.as_ref().is_none_or(is_spent) {
-            self.clear_for(index);
-            if let Place::Boot(host, keys) = &self.machines[index].place {
-                self.boots.reboot(host, keys)?;
-            }
-            self.machines[index].connect(deadline)?;
+    /// Turns the whole facts of a trial into their differences from the baseline, or into nothing if those have already
+    /// been reported.
+    fn reduce_facts(&mut self, machine: usize, point: usize, trial: &mut Trial) {
+        let Some(mut own) = trial.facts.take() else { return };
+        let of_image = self.machines[machine].image.iter().flat_map(GuestImage::facts);
+        own.extend(of_image.map(|(name, value)| (name, Some(value))));
+        for name in self.baseline.keys() {
+            own.entry(name.clone()).or_insert(None);
         }
-        self.run_at(index, plan, deadline)
-    }
-
-    fn run_at(&mut self, index: usize, plan: &RoundPlan, deadline: Option<Instant>) -> Result<Outcome, Halt> {
-        let (machine, traits) = (&mut self.machines[index], &self.point_traits[plan.point]);
-        if machine.up.as_ref().is_some_and(|up| !up.is_surveyed) {
-            machine.survey(&self.plan.destroy)?;
+        own.retain(|name, value| self.baseline.get(name) != value.as_ref());
+        if self.told.insert((point, trial.variant), own.clone()).as_ref() != Some(&own) {
+            trial.facts = Some(own);
         }
-        let up = machine.up.as_mut().context("there is no worker")?;
-        let point = machine.points.iter().position(|(own, _)| *own == plan.point).unwrap_or(0);
-        let mut own = RoundPlan { point, ..plan.clone() };
-        // A command's pilot warmed another machine or boot, and what it showed of the programs stayed there.
-        let cold: Vec<usize> =
-            plan.order.iter().copied().filter(|variant| up.warm.insert((plan.point, *variant))).collect();
-        let is_wanted =
-            traits.needs_inspection || self.plan.points[plan.point].keys[0].time(WARMUP) != Some(Duration::ZERO);
-        let mut warm_up = Outcome::default();
-        if machine.place != Place::Local && traits.kind.runs_command() && is_wanted && !plan.inspect && !cold.is_empty()
-        {
-            let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1) };
-            warm_up = up
-                .connection
-                .round(RoundPlan { order: cold, method, inspect: true, profile_kind: None, ..own.clone() }, deadline)?;
-        }
-        // A warm-up is traced and cold, so only its failures join the round.
-        let (failed, warmed): (Vec<_>, Vec<_>) = warm_up.trials.into_iter().partition(|trial| trial.invalid.is_some());
-        own.order.retain(|variant| failed.iter().all(|trial| trial.variant != *variant));
-        let mut outcome = if own.order.is_empty() { Outcome::default() } else { up.connection.round(own, deadline)? };
-        outcome.proofs.extend(warm_up.proofs);
-        for trial in outcome.trials.iter_mut().filter(|trial| trial.facts.is_none()) {
-            trial.facts = warmed.iter().find(|own| own.variant == trial.variant).and_then(|own| own.facts.clone());
-        }
-        outcome.trials.extend(failed);
-        up.sampled.extend((plan.purpose == Purpose::Verdict).then_some(plan.point));
-        for trial in outcome.trials.iter_mut().filter(|_| !up.has_baseline) {
-            let Some(mut own) = trial.facts.take() else { continue };
-            own.extend(machine.image.iter().flat_map(GuestImage::facts).map(|(name, value)| (name, Some(value))));
-            self.baseline.keys().for_each(|name| _ = own.entry(name.clone()).or_insert(None));
-            own.retain(|name, value| self.baseline.get(name) != value.as_ref());
-            trial.facts =
-                (self.told.insert((plan.point, trial.variant), own.clone()).as_ref() != Some(&own)).then_some(own);
-        }
-        Ok(outcome)
     }
 }
 
@@ -202,8 +163,80 @@ impl Host for Machines {
         self.started.elapsed()
     }
 
-    fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
-        Ok(self.block(&[plan], deadline)?.remove(0))
+    fn route(&mut self, rounds: &[RoundPlan]) -> Vec<Visit> {
+        let mut machines: Vec<usize> = Vec::new();
+        for plan in rounds {
+            for &variant in &plan.order {
+                let machine = self.machine_of(plan.point, variant);
+                if !machines.contains(&machine) {
+                    machines.push(machine);
+                }
+            }
+        }
+        // The order of pilots does not matter, so the machines that need no boot go first.
+        if rounds.iter().all(|plan| plan.purpose == Purpose::Pilot) {
+            machines.sort_by_key(|machine| self.machines[*machine].up.is_none());
+        }
+        let mut visits = Vec::new();
+        for machine in machines {
+            for (round, plan) in rounds.iter().enumerate() {
+                let mut part = plan.clone();
+                part.order.retain(|variant| self.machine_of(plan.point, *variant) == machine);
+                if !part.order.is_empty() {
+                    visits.push(Visit { machine, round, part });
+                }
+            }
+        }
+        for plan in rounds.iter().filter(|plan| plan.purpose == Purpose::Verdict) {
+            self.turns[plan.point] += 1;
+        }
+        visits
+    }
+
+    fn arrive(&mut self, visit: &Visit, deadline: Option<Duration>) -> Result<Vec<usize>, Halt> {
+        let RoundPlan { point, purpose, ref order, .. } = visit.part;
+        let machine = &self.machines[visit.machine];
+        if let Some(fault) = &machine.fault {
+            return Err(Halt::Failed(fault.clone()));
+        }
+        // A point's sample needs a boot that has not given it one.
+        let is_spent =
+            |up: &LiveWorker| machine.place.boots() && purpose == Purpose::Verdict && up.sampled.contains(&point);
+        if machine.up.as_ref().is_none_or(is_spent) {
+            self.clear_for(visit.machine);
+            if let Place::Boot(host, keys) = &self.machines[visit.machine].place {
+                self.boots.reboot(host, keys)?;
+            }
+            self.machines[visit.machine].connect(deadline.map(|deadline| self.started + deadline))?;
+        }
+        let machine = &mut self.machines[visit.machine];
+        if machine.up.as_ref().is_some_and(|up| !up.is_surveyed) {
+            machine.survey(&self.plan.destroy)?;
+        }
+        let up = machine.up.as_mut().context("there is no worker")?;
+        if purpose == Purpose::Verdict {
+            up.sampled.insert(point);
+        }
+        if machine.place == Place::Local {
+            return Ok(Vec::new());
+        }
+        Ok(order.iter().copied().filter(|variant| up.warm.insert((point, *variant))).collect())
+    }
+
+    fn round(&mut self, machine: usize, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
+        let Machine { points, up, .. } = &mut self.machines[machine];
+        let up = up.as_mut().context("there is no worker")?;
+        let point = plan.point;
+        let own = RoundPlan { point: points.iter().position(|(own, _)| *own == point).unwrap_or(0), ..plan };
+        let mut outcome = up.connection.round(own, deadline.map(|deadline| self.started + deadline))?;
+        if !up.has_baseline {
+            outcome.trials.iter_mut().for_each(|trial| self.reduce_facts(machine, point, trial));
+        }
+        Ok(outcome)
+    }
+
+    fn survive(&mut self, machine: usize, halt: Halt) -> Result<String, Halt> {
+        self.machines[machine].crash(halt)
     }
 
     fn boots(&self) -> bool {
@@ -222,39 +255,5 @@ impl Host for Machines {
             machine.up = None;
         }
         self.boots.restore()
-    }
-
-    fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {
-        let mut route: Vec<usize> = Vec::new();
-        for machine in
-            plans.iter().flat_map(|plan| plan.order.iter().map(|variant| self.machine_of(plan.point, *variant)))
-        {
-            route.extend((!route.contains(&machine)).then_some(machine));
-        }
-        if plans.iter().all(|plan| plan.purpose == Purpose::Pilot) {
-            route.sort_by_key(|machine| self.machines[*machine].up.is_none());
-        }
-        let mut outcomes = vec![Outcome::default(); plans.len()];
-        for (machine, index) in
-            route.into_iter().flat_map(|machine| (0..plans.len()).map(move |index| (machine, index)))
-        {
-            let mut part = plans[index].clone();
-            part.order.retain(|variant| self.machine_of(part.point, *variant) == machine);
-            if !part.order.is_empty() {
-                let visited =
-                    self.visit(machine, &part, deadline.map(|deadline| self.started + deadline)).or_else(|halt| {
-                        let invalid = Some(self.machines[machine].crash(halt)?);
-                        let trials = part.order.iter().map(|&variant| Trial {
-                            variant,
-                            invalid: invalid.clone(),
-                            ..Trial::default()
-                        });
-                        Ok::<_, Halt>(Outcome { trials: trials.collect(), ..Outcome::default() })
-                    });
-                outcomes[index].add(visited?);
-            }
-        }
-        plans.iter().filter(|plan| plan.purpose == Purpose::Verdict).for_each(|plan| self.turns[plan.point] += 1);
-        Ok(outcomes)
     }
 }

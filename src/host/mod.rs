@@ -42,21 +42,42 @@ impl From<anyhow::Error> for Halt {
     }
 }
 
+/// The part of a round that runs on one machine.
+pub struct Visit {
+    pub machine: usize,
+    /// The index of the round, among those that were routed together.
+    pub round: usize,
+    /// The round's plan, with only the variants that run on this machine.
+    pub part: RoundPlan,
+}
+
+/// The machines of an experiment. The defaults are those of a single machine that is always there.
 pub trait Host {
     /// The time since the host was started.
     fn elapsed(&self) -> Duration;
 
-    /// Runs a round, giving up on it when [`Self::elapsed`] reaches `deadline`.
-    fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt>;
+    /// Splits `rounds`, which are about to run, by machine. The visits to one machine are next to each other.
+    fn route(&mut self, rounds: &[RoundPlan]) -> Vec<Visit> {
+        rounds.iter().enumerate().map(|(round, plan)| Visit { machine: 0, round, part: plan.clone() }).collect()
+    }
+
+    /// Makes a visit's machine ready, and boots it if need be. Returns the variants that are cold there: those that
+    /// have not run since a worker was started on another machine or in a guest.
+    fn arrive(&mut self, _visit: &Visit, _deadline: Option<Duration>) -> Result<Vec<usize>, Halt> {
+        Ok(Vec::new())
+    }
+
+    /// Runs a round on a machine that is ready, giving up on it when [`Self::elapsed`] reaches `deadline`.
+    fn round(&mut self, machine: usize, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt>;
+
+    /// If `halt` concerns only the variants on `machine`, as a guest's crash does, returns why they are invalid.
+    fn survive(&mut self, _machine: usize, halt: Halt) -> Result<String, Halt> {
+        Err(halt)
+    }
 
     /// Whether each sample needs a boot. One boot should then serve a round of every point.
     fn boots(&self) -> bool {
         false
-    }
-
-    /// Runs a round of each of several points, with one boot for each variant.
-    fn block(&mut self, plans: &[RoundPlan], deadline: Option<Duration>) -> Result<Vec<Outcome>, Halt> {
-        plans.iter().map(|plan| self.round(plan.clone(), deadline)).collect()
     }
 
     /// Leaves it to the owner of `boots` to boot machines back, after a series of experiments.

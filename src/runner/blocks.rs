@@ -32,8 +32,8 @@ impl Runner<'_, '_> {
                 schedules.push(schedule);
             }
         }
-        let (started, deadline) = (self.host.elapsed(), self.deadline());
-        let outcomes = self.host.block(&plans, deadline)?;
+        let started = self.host.elapsed();
+        let outcomes = self.run_together(&plans)?;
         let each = (self.host.elapsed() - started) / plans.len().max(1) as u32;
         let outcomes = plans
             .iter()

@@ -16,6 +16,7 @@ mod schedule;
 pub mod simulation;
 #[cfg(test)]
 mod tests;
+mod visits;
 
 use std::time::Duration;
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{RunContext, budget, schedule};
+use super::{RunContext, budget, schedule, visits};
 use crate::analysis::{self, Standing};
+use crate::facts;
 use crate::host::{Halt, LEFT_IN_BOOT};
 use crate::plan::Plan;
 use crate::protocol::{Limit, Load, Method, RoundPlan, Traits};
@@ -72,7 +73,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
         let limit = if traits.kind.is_timed() { Limit::Time(Duration::from_millis(10)) } else { Limit::Runs(1) };
         let (method, timeout) =
             (Method::Whole { warmup: Duration::ZERO, limit }, schedule::timeout(&record.plan.points[point], traits));
-        let inspect = known.keys().any(|name| name.starts_with("program "));
+        let inspect = known.keys().any(|name| facts::is_program(name));
         let plan = RoundPlan {
             point,
             purpose: Purpose::Pilot,
@@ -85,7 +86,8 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
             timeout,
             seed: 0,
         };
-        for mut trial in context.host.round(plan, None)?.trials {
+        let warms_up = |point| visits::needs_warm_up(&record.plan, point, traits);
+        for mut trial in visits::run(context.host, &[plan], warms_up, None)?.remove(0).trials {
             trial.scrub(context.secrets);
             let (name, variant) = (&record.plan.variants[trial.variant].name, &recorded.variants[trial.variant]);
             changed.extend(trial.invalid.map(|reason| format!("{name} is now invalid: {reason}")));

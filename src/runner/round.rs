@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rand::Rng;
 
-use super::{Runner, schedule};
+use super::{Runner, schedule, visits};
 use crate::host::Halt;
 use crate::protocol::{Load, Method, Outcome, RoundPlan};
 use crate::record::{Event, Purpose, Round};
@@ -41,13 +41,20 @@ impl Runner<'_, '_> {
     }
 
     /// When `--time` is up, by the host's clock.
-    pub(super) fn deadline(&self) -> Option<Duration> {
+    fn deadline(&self) -> Option<Duration> {
         self.record.plan.time.map(|time| time.saturating_sub(self.earlier) + self.began)
     }
 
+    /// Runs rounds of several points with one visit to each machine, and records nothing.
+    pub(super) fn run_together(&mut self, plans: &[RoundPlan]) -> Result<Vec<Outcome>, Halt> {
+        let deadline = self.deadline();
+        let warms_up = |point: usize| visits::needs_warm_up(&self.record.plan, point, &self.points[point].traits);
+        visits::run(self.host, plans, warms_up, deadline)
+    }
+
     pub(super) fn run_round(&mut self, plan: RoundPlan) -> Result<Outcome, Halt> {
-        let (started, deadline) = (self.host.elapsed(), self.deadline());
-        let outcome = self.host.round(plan.clone(), deadline)?;
+        let started = self.host.elapsed();
+        let outcome = self.run_together(std::slice::from_ref(&plan))?.remove(0);
         self.record_round(&plan, outcome, self.host.elapsed() - started)
     }
 

@@ -172,7 +172,7 @@ impl Host for SimulatedHost {
         Duration::from_secs_f64(self.now)
     }
 
-    fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
+    fn round(&mut self, _machine: usize, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
         self.history.push(plan.clone());
         let number = self.history.len() as u32;
         if let Some((_, halt)) = self.halt_at.as_ref().filter(|(at, _)| *at == number) {

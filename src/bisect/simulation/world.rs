@@ -135,7 +135,7 @@ impl Host for SimulatedMachine<'_> {
         Duration::from_secs_f64(self.now)
     }
 
-    fn round(&mut self, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
+    fn round(&mut self, _machine: usize, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
         let mut outcome = Outcome::default();
         for variant in plan.order {
             let seconds = self.world.seconds(self.commits[variant], &mut self.rng);
