@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use super::guest::Guest;
+use super::running_guest::RunningGuest;
 use super::{GUARDIAN_ROLE, Halt, is_interrupted};
 use crate::facts::Activity;
 use crate::journal::guardian::Holds;
@@ -29,7 +29,7 @@ const HURRIED_CLOSE: Duration = Duration::from_millis(600);
 pub enum Carrier {
     Guardian,
     Ssh(String),
-    Qemu(Guest),
+    Qemu(RunningGuest),
 }
 
 pub struct WorkerConnection {

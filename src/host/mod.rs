@@ -7,6 +7,7 @@ mod machine;
 mod machines;
 mod place;
 mod reboot;
+mod running_guest;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};

@@ -3,7 +3,9 @@
 mod blocks;
 mod budget;
 mod carry_over;
+mod forecast;
 mod freshness;
+mod pilots;
 mod profile;
 mod question;
 mod rate;
@@ -25,7 +27,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-pub use budget::{Forecast, forecast};
+pub use forecast::{Forecast, forecast};
 pub use question::{Certainty, Experiment, Question, settle};
 pub use resume::{More, changed_facts, extend};
 

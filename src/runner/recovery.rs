@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::budget;
-use super::schedule::Slicing;
 use crate::plan::Plan;
 use crate::protocol::{CachedData, Limit, Tally, Traits, TrialKind, Turn};
 use crate::stats;
@@ -17,6 +18,13 @@ const MOST_REPEATS_WITH_SERVER: u32 = 15;
 const LEAST_REPEATS: u32 = 3;
 /// A step that is this much slower than the recovered rate has not recovered.
 const TOLERANCE: f64 = 0.03;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slicing {
+    /// The work dropped at the start of each turn.
+    pub head: Duration,
+    pub slice: Duration,
+}
 
 /// The shortest turns, for work whose pilot shows no recovery.
 pub fn shortest(traits: &Traits) -> Slicing {

@@ -1,4 +1,4 @@
-//! How a point's rounds are run, and the pilots that decide it.
+//! How a point's rounds are run: the length of their trials, and their slices.
 
 use std::time::Duration;
 
@@ -6,12 +6,12 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::{Runner, budget, recovery};
-use crate::host::Halt;
+use super::budget;
+use super::recovery::{self, Slicing};
 use crate::plan::scheduling::{SLICE, TIMEOUT, TRIAL, WARMUP};
 use crate::plan::{Plan, Point};
-use crate::protocol::{CachedData, Limit, Method, Outcome, Traits, TrialKind, Turn};
-use crate::record::{Measured, Purpose};
+use crate::protocol::{Limit, Method, Outcome, Traits, Turn};
+use crate::record::Measured;
 use crate::units::Role;
 
 const fn ms(milliseconds: u64) -> Duration {
@@ -20,14 +20,9 @@ const fn ms(milliseconds: u64) -> Duration {
 
 /// A short command is repeated to fill this, so that starting a trial does not take most of the time.
 const COMMAND_TRIAL: Duration = ms(20);
-const COMMAND_SLICE: Duration = ms(5);
-const COMMAND_PILOTS: usize = 4;
 /// A command is sliced only if its CPU time is this close to its wall time.
 pub const COMMAND_BUSY_WITHIN: f64 = 0.05;
-/// A trial of buffered writes runs this many times as long as its final sync, so that its rate is
-/// close to that of a long one.
-const TRIAL_PER_SYNC: f64 = 25.0;
-const LONGEST_TRIAL: Duration = ms(5000);
+pub const LONGEST_TRIAL: Duration = ms(5000);
 /// One pass in this many gives each variant two turns in a row, for the carry-over check.
 const DOUBLED_PASS: u32 = 4;
 /// Bounds the size of a round's plan, however long its trials are.
@@ -45,13 +40,6 @@ pub struct Schedule {
     pub slicing: Option<Slicing>,
     /// The events a second that pilots found.
     pub rate: Option<f64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slicing {
-    /// The work dropped at the start of each turn.
-    pub head: Duration,
-    pub slice: Duration,
 }
 
 /// Whether slices are to be tried, by default or on request.
@@ -102,7 +90,7 @@ impl Schedule {
     }
 
     /// Long slices need longer trials, to hold enough turns for the carry-over check.
-    fn with_slicing(self, slicing: Slicing) -> Self {
+    pub fn with_slicing(self, slicing: Slicing) -> Self {
         Self {
             slicing: Some(slicing),
             length: self.length.max(slicing.slice * (DOUBLED_PASS + 1)).min(self.longest),
@@ -151,105 +139,6 @@ impl Schedule {
             taken += repeats as u32;
         }
         Method::Sliced { turns }
-    }
-}
-
-impl Runner<'_, '_> {
-    /// Runs whatever pilots the point needs.
-    pub(super) fn choose_schedule(&mut self, point: usize) -> Result<Schedule, Halt> {
-        let (planned, traits) = (&self.record.plan.points[point], self.points[point].traits.clone());
-        let (sliced, forced) = (wants_slices(planned, &traits), planned.keys[0].switch(SLICE) == Some(true));
-        let warning = match (&traits.cannot_slice, &traits.unsafe_to_slice) {
-            (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
-            (_, Some(why)) if sliced && !traits.kind.runs_command() => {
-                Some(format!("sliced on request, which can mislead because {why}"))
-            }
-            _ => None,
-        };
-        traits.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
-
-        if !traits.kind.is_timed() {
-            return self.command_schedule(point, sliced);
-        }
-        if let Some(share) = traits.server_share {
-            let schedule = self.whole_schedule(point, None)?;
-            return self.find_rate(point, schedule, share);
-        }
-        let schedule = Schedule::planned(&self.record.plan, point, &traits, true);
-        match recovery::repeats(&self.record.plan, point, &traits) {
-            Some(repeats) if sliced => {
-                let order = self.shuffled(point);
-                let (variants, turns) = (order.len(), recovery::turns(&order, schedule.warmup, repeats));
-                let outcome = self.round(point, Purpose::Pilot, order, Method::Sliced { turns })?;
-                Ok(schedule.with_slicing(recovery::choose(&traits, variants, &outcome.turns)))
-            }
-            None if sliced && (forced || traits.data == CachedData::None) => Ok(schedule),
-            _ => self.whole_schedule(point, None),
-        }
-    }
-
-    pub(super) fn whole_schedule(&mut self, point: usize, runs: Option<u32>) -> Result<Schedule, Halt> {
-        let (plan, traits) = (&self.record.plan, &self.points[point].traits);
-        let schedule = Schedule { runs, ..Schedule::planned(plan, point, traits, false) };
-        let longest = budget::longest_trial(plan, point).min(LONGEST_TRIAL);
-        if !traits.syncs_at_end || plan.points[point].keys[0].has(TRIAL) || longest <= schedule.length {
-            return Ok(schedule);
-        }
-        let pilot = self.pilot(point, schedule)?;
-        let sync = phases(&pilot).filter_map(|(_, phase)| phase.value_as(&Role::FinalSync)).fold(0.0, f64::max);
-        let length = Duration::from_secs_f64(sync * TRIAL_PER_SYNC).clamp(schedule.length, longest);
-        Ok(Schedule { length, longest: length, ..schedule })
-    }
-
-    /// The pilots are also the command's warm-up, unless `warmup` is zero.
-    fn command_schedule(&mut self, point: usize, sliced: bool) -> Result<Schedule, Halt> {
-        let schedule = Schedule::planned(&self.record.plan, point, &self.points[point].traits, false);
-        let keys = &self.record.plan.points[point].keys[0];
-        let Traits { kind, needs_inspection, .. } = self.points[point].traits;
-        let repeats = self.points[point].traits.kind.repeats();
-        let needs_pilot = keys.has(TRIAL) && repeats || sliced || needs_inspection;
-        if keys.time(WARMUP) == Some(Duration::ZERO) && !needs_pilot {
-            return Ok(schedule);
-        }
-        let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);
-        for _ in 0..COMMAND_PILOTS {
-            let pilot = self.pilot(point, schedule)?;
-            if matches!(kind, TrialKind::FixedWork | TrialKind::Tool) || self.has_tool(point) {
-                if sliced {
-                    self.note(point, "not sliced, because the tool times itself")?;
-                }
-                return Ok(Schedule { longest: schedule.length, ..schedule });
-            }
-            // A pilot whose results were not its own has measured nothing.
-            let Some(longest) = phases(&pilot).map(|(_, phase)| phase.seconds).reduce(f64::max) else { continue };
-            slowest = slowest.min(longest);
-            for (variant, phase) in phases(&pilot) {
-                busiest[variant] = busy_share(phase).unwrap_or(0.0).max(busiest[variant]);
-            }
-            if !sliced && (!repeats || slowest > schedule.length.as_secs_f64()) {
-                break;
-            }
-        }
-        let filling = (schedule.length.as_secs_f64() / slowest.max(1e-4)).round().clamp(1.0, 1e6) as u32;
-        let schedule = Schedule { runs: Some(if repeats { filling } else { 1 }), longest: schedule.length, ..schedule };
-        let mut shares = self.record.live_variants(point).into_iter().map(|variant| busiest[variant]);
-        match shares.find(|share| (share - 1.0).abs() > COMMAND_BUSY_WITHIN) {
-            Some(share) if sliced => {
-                let habit = if share < 1.0 { "waits" } else { "uses several CPUs" };
-                self.note(point, &format!("not sliced, because the command {habit}: it used {share:.2} CPUs"))?;
-                Ok(schedule)
-            }
-            _ => Ok(Schedule {
-                slicing: sliced.then_some(Slicing { head: Duration::ZERO, slice: COMMAND_SLICE }),
-                ..schedule
-            }),
-        }
-    }
-
-    pub(super) fn pilot(&mut self, point: usize, schedule: Schedule) -> Result<Outcome, Halt> {
-        let order = self.shuffled(point);
-        let method = schedule.method(&order, &mut self.rng);
-        self.round(point, Purpose::Pilot, order, method)
     }
 }
 

@@ -18,6 +18,7 @@ pub use self::init::{NAME as INIT, run as init};
 
 use super::Halt;
 use super::connection::{Carrier, WorkerConnection};
+use super::running_guest::RunningGuest;
 use crate::facts::{self, Hashes};
 use crate::journal::shell;
 use crate::memory_file::{self, path_of};
@@ -35,7 +36,6 @@ const BOOT_PATIENCE: Duration = Duration::from_secs(120);
 const DEFAULT_MEMORY: u64 = 2 << 30;
 const DEFAULT_DISK: u64 = 16 << 30;
 const MOST_CPUS: usize = 4;
-const LOG_LINES: usize = 12;
 /// The features of ext4 that Linux 4.4 has.
 const FEATURES: &str = "none,has_journal,ext_attr,dir_index,filetype,extent,64bit,flex_bg,sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum";
 
@@ -46,14 +46,6 @@ pub struct GuestImage {
     archive: File,
     kernel_hash: String,
     has_kvm: bool,
-}
-
-/// A running guest's logs.
-pub struct Guest {
-    console: File,
-    errors: File,
-    _disk: File,
-    pub patience: Duration,
 }
 
 /// `/dev/kvm` may exist in a guest whose own CPUs cannot run another guest, so the CPU's flags are checked too.
@@ -154,7 +146,7 @@ impl GuestImage {
         let patience = keys.time(TIMEOUT).unwrap_or(BOOT_PATIENCE);
         WorkerConnection::over(
             qemu.spawn().with_context(|| format!("cannot start {QEMU}"))?,
-            Carrier::Qemu(Guest { console, errors, _disk: disk, patience }),
+            Carrier::Qemu(RunningGuest { console, errors, _disk: disk, patience }),
         )
     }
 
@@ -171,25 +163,6 @@ impl GuestImage {
                 self.boot(deadline)
             }
             greeted => greeted.map(|()| connection),
-        }
-    }
-}
-
-impl Guest {
-    pub fn last_words(&self) -> String {
-        let read = |log: &File| String::from_utf8_lossy(&std::fs::read(path_of(log)).unwrap_or_default()).into_owned();
-        let (console, errors) = (read(&self.console), read(&self.errors));
-        let lines: Vec<&str> = console.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        // A panic's reason comes before its long trace.
-        let (before, tail) = lines.split_at(lines.len().saturating_sub(LOG_LINES));
-        let causes = before
-            .iter()
-            .filter(|line| ["abperf:", "Kernel panic", "BUG:", "Oops"].iter().any(|mark| line.contains(mark)))
-            .take(3);
-        match Vec::from_iter(causes.chain(tail).copied()) {
-            shown if shown.is_empty() => shell::last_lines(errors.as_bytes(), false)
-                .map_or("its console is empty".into(), |said| format!("QEMU said: {said}")),
-            shown => format!("its console ends: {}", shown.join(" / ")),
         }
     }
 }
