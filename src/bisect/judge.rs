@@ -87,7 +87,7 @@ pub enum Confirmation {
 
 /// A part of the loss: what lies between two variants, or all but that.
 #[derive(Clone, Copy)]
-enum Part {
+enum LossPart {
     Between(usize, usize),
     Outside(usize, usize),
 }
@@ -152,19 +152,19 @@ impl Rounds {
     }
 
     /// By how much `part` exceeds `share` of the loss.
-    fn excess(&self, part: Part, share: f64, alpha: f64) -> Option<Interval> {
+    fn excess(&self, part: LossPart, share: f64, alpha: f64) -> Option<Interval> {
         let excess = |own: &[f64]| match part {
-            Part::Between(from, to) => own[to] - own[from] - whole_loss(own) * share,
-            Part::Outside(from, to) => own[from] - own[to] + whole_loss(own) * (1.0 - share),
+            LossPart::Between(from, to) => own[to] - own[from] - whole_loss(own) * share,
+            LossPart::Outside(from, to) => own[from] - own[to] + whole_loss(own) * (1.0 - share),
         };
         self.interval(excess, alpha)
     }
 
-    fn is_above(&self, part: Part, share: f64, alpha: f64) -> bool {
+    fn is_above(&self, part: LossPart, share: f64, alpha: f64) -> bool {
         self.excess(part, share, alpha).is_some_and(|excess| excess.low() > 0.0)
     }
 
-    fn is_below(&self, part: Part, share: f64, alpha: f64) -> bool {
+    fn is_below(&self, part: LossPart, share: f64, alpha: f64) -> bool {
         self.excess(part, share, alpha).is_some_and(|excess| excess.high() < 0.0)
     }
 
@@ -176,7 +176,7 @@ impl Rounds {
     }
 
     pub fn judge(&self, variant: usize) -> Judgement {
-        let so_far = Part::Between(0, variant);
+        let so_far = LossPart::Between(0, variant);
         if !self.shows_loss() {
             Judgement::Unsure
         } else if self.is_above(so_far, BAD_ABOVE, STEP_ALPHA) {
@@ -194,7 +194,7 @@ impl Rounds {
         if self.loss(LAST_ALPHA).is_none_or(|loss| loss.low() <= 0.0) {
             return (None, share);
         }
-        if self.is_above(Part::Between(parent, commit), TRACE, LAST_ALPHA) {
+        if self.is_above(LossPart::Between(parent, commit), TRACE, LAST_ALPHA) {
             self.apportion(parent, commit)
         } else {
             (self.contradiction(parent, commit), share)
@@ -207,14 +207,14 @@ impl Rounds {
     /// each quadruple it the reverse holds. So a commit must be alone on both scales. The trim may also have removed
     /// stalls that another commit brought, so a hint of those in the untrimmed rounds keeps the question open.
     fn apportion(&self, parent: usize, commit: usize) -> (Option<Confirmation>, Option<Position>) {
-        let others = Part::Outside(parent, commit);
+        let others = LossPart::Outside(parent, commit);
         let ratios = self.logarithms();
         let untrimmed = self.untrimmed();
-        let hints = |part: Part| {
+        let hints = |part: LossPart| {
             untrimmed.excess(part, 0.0, LAST_ALPHA).is_some_and(|excess| excess.p < HINT)
                 && untrimmed.excess(part, LITTLE, LAST_ALPHA).is_some_and(|excess| excess.centre > 0.0)
         };
-        let has_hint = hints(Part::Between(0, parent)) || hints(Part::Between(commit, self.costs[0].len() - 1));
+        let has_hint = hints(LossPart::Between(0, parent)) || hints(LossPart::Between(commit, self.costs[0].len() - 1));
         if !has_hint && [self, &ratios].iter().all(|view| view.is_below(others, MUCH, LAST_ALPHA)) {
             return (Some(Confirmation::Alone), self.between(parent, commit));
         }
@@ -229,7 +229,7 @@ impl Rounds {
     }
 
     /// The first view of the rounds in which `others` have more than a little of the loss.
-    fn showing_spread(&self, others: Part) -> Option<Self> {
+    fn showing_spread(&self, others: LossPart) -> Option<Self> {
         let views = [Self { costs: self.costs.clone(), trim: self.trim }, self.logarithms(), self.untrimmed()];
         views.into_iter().find(|view| view.is_above(others, LITTLE, SPREAD_ALPHA))
     }
@@ -237,14 +237,14 @@ impl Rounds {
     /// The shares of a spread loss that come before a commit and after it, on the scale of the commit's own share.
     /// A side that has only a trace is left out.
     pub fn around(&self, parent: usize, commit: usize) -> [Option<Position>; 2] {
-        let view = self.showing_spread(Part::Outside(parent, commit));
+        let view = self.showing_spread(LossPart::Outside(parent, commit));
         [(0, parent), (commit, self.costs[0].len() - 1)]
             .map(|(from, to)| view.as_ref()?.between(from, to).filter(|side| side.share > TRACE))
     }
 
     /// Says where the loss is, if it is not between `parent` and `commit`.
     fn contradiction(&self, parent: usize, commit: usize) -> Option<Confirmation> {
-        let [before, own, so_far] = [(0, parent), (parent, commit), (0, commit)].map(|(a, b)| Part::Between(a, b));
+        let [before, own, so_far] = [(0, parent), (parent, commit), (0, commit)].map(|(a, b)| LossPart::Between(a, b));
         if self.is_below(own, LITTLE, LAST_ALPHA)
             && self.is_above(before, LITTLE, LAST_ALPHA)
             && self.is_below(so_far, 1.0 - LITTLE, LAST_ALPHA)

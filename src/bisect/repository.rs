@@ -13,7 +13,7 @@ use crate::journal::{BuildDirectory, remove_tree, shell};
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// Inside a hook or a rebase, these variables would point every command back at the user's checkout.
-const GIT_PLACES: [&str; 7] = [
+const GIT_VARIABLES: [&str; 7] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
@@ -71,8 +71,10 @@ pub struct Repository {
     built: HashMap<String, Result<PathBuf, String>>,
 }
 
-fn unplaced(mut command: Command) -> Command {
-    GIT_PLACES.iter().for_each(|name| _ = command.env_remove(name));
+fn without_git_variables(mut command: Command) -> Command {
+    for name in GIT_VARIABLES {
+        command.env_remove(name);
+    }
     command
 }
 
@@ -95,7 +97,7 @@ impl Repository {
     }
 
     fn git(&self, dir: &Path, arguments: &[&str]) -> Result<String> {
-        let mut git = unplaced(self.build_directory.command("git"));
+        let mut git = without_git_variables(self.build_directory.command("git"));
         let output = git.arg("-C").arg(dir).args(arguments).stdin(Stdio::null()).output().context("cannot run git")?;
         ensure!(
             output.status.success(),
@@ -162,7 +164,7 @@ impl History for Repository {
             self.git(&self.build_directory.path().join("clone"), &add)?;
             let built = self.build.iter().try_for_each(|build| {
                 say(format!("building {commit}"));
-                let mut command = unplaced(self.build_directory.command("/bin/sh"));
+                let mut command = without_git_variables(self.build_directory.command("/bin/sh"));
                 command.args(["-c", build]).current_dir(&tree).env("ABPERF_REVISION", &commit.id);
                 shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
             });

@@ -75,7 +75,8 @@ pub fn series(
     let Some((from, to)) = range.split_once("..").filter(|(from, to)| !from.is_empty() && !to.starts_with('.')) else {
         bail!("--revisions {range}: write it as A..B");
     };
-    let (from, to) = (repository.commit(from)?, repository.commit(if to.is_empty() { "HEAD" } else { to })?);
+    let from = repository.commit(from)?;
+    let to = repository.commit(if to.is_empty() { "HEAD" } else { to })?;
     *range = format!("{}..{}", from.id, to.id);
     let commits = [vec![from.clone()], repository.series(&from, &to)?].concat();
     ensure!(
@@ -84,7 +85,8 @@ pub fn series(
         commits.len()
     );
     plan_for(base, &[])?;
-    let (mut trees, mut notes) = (Vec::new(), Vec::new());
+    let mut trees = Vec::new();
+    let mut notes = Vec::new();
     for commit in commits {
         match if builds { repository.tree(&commit, say)? } else { Ok(PathBuf::new()) } {
             Ok(tree) => trees.push((commit, tree)),

@@ -62,7 +62,8 @@ pub fn run(args: &AmpArgs) -> Result<Status> {
     );
     let [rows, key, value, page, memtable] =
         [args.rows, args.key, args.value, args.page, args.memtable].map(|size| size as f64);
-    let (fanout, bloom_bits) = (args.fanout.into(), args.bloom_bits.into());
+    let fanout = args.fanout.into();
+    let bloom_bits = args.bloom_bits.into();
     let model = Model { rows, key, value, page, fill: args.fill, memtable, fanout, bloom_bits, live: args.live };
     Ok(output::print(report::render_estimates(&model, args.format)?, Status::Done))
 }

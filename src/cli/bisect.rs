@@ -77,7 +77,8 @@ fn save(last: &runner::Experiment, experiment: &ExperimentArgs) -> Result<String
 }
 
 pub fn run(args: &BisectArgs) -> Result<Status> {
-    let (base, experiment) = (args.experiment.plan_with(true)?, &args.experiment);
+    let base = args.experiment.plan_with(true)?;
+    let experiment = &args.experiment;
     ensure!(base.gate.is_none(), "--fail-if-worse does not apply to a bisection");
     bisect::plan_for(&base, &[])?;
     experiment.check_output()?;

@@ -97,7 +97,8 @@ impl ExperimentArgs {
             },
             &catalogue,
         )?;
-        let (plan, text) = (draft.resolve(&catalogue)?, is_file.then_some(draft.text.as_str()));
+        let plan = draft.resolve(&catalogue)?;
+        let text = is_file.then_some(draft.text.as_str());
         Ok(Plan { origin: Some(Origin::of_this_process(text, Some(plan.seed))), ..plan })
     }
 

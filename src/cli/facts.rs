@@ -57,7 +57,8 @@ pub fn run(args: &FactsArgs) -> Result<Status> {
 }
 
 fn take(dir: &Path) -> Result<Facts> {
-    let (mut facts, me) = (facts::machine(), ProcessView::of(std::process::id() as i32)?);
+    let mut facts = facts::machine();
+    let me = ProcessView::of(std::process::id() as i32)?;
     facts.extend(Storage::of(dir).with_context(|| format!("cannot use --dir {}", dir.display()))?.facts());
     facts.extend(me.placement());
     facts.extend(Inspection::of_one(&me).contents(dir, &mut Hashes::default()));
@@ -65,7 +66,8 @@ fn take(dir: &Path) -> Result<Facts> {
 }
 
 fn show(args: &FactsArgs) -> Result<String> {
-    let (facts, before) = (take(&args.dir)?, Activity::now(false));
+    let facts = take(&args.dir)?;
+    let before = Activity::now(false);
     std::thread::sleep(WATCHED_FOR);
     let noise = facts::noise_sources(&facts, &Activity::now(false).since(&before));
     if let Some(path) = &args.output {
@@ -81,7 +83,8 @@ fn read(path: &Path) -> Result<Facts> {
     struct Snapshot {
         facts: Facts,
     }
-    let (name, mut text) = (path.display(), String::new());
+    let name = path.display();
+    let mut text = String::new();
     let decode =
         |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(LARGEST_SNAPSHOT + 1);
     File::open(path)

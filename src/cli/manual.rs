@@ -75,7 +75,9 @@ pub fn completions(args: &CompletionsArgs) -> Result<Status> {
 pub fn man() -> Result<Status> {
     let mut command = Cli::command().disable_help_subcommand(true);
     command.build();
-    let (page, mut text, mut roff) = (Man::new(command.clone()), Vec::new(), Roff::new());
+    let page = Man::new(command.clone());
+    let mut text = Vec::new();
+    let mut roff = Roff::new();
     page.render_title(&mut text)?;
     page.render_name_section(&mut text)?;
     page.render_synopsis_section(&mut text)?;

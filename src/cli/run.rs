@@ -48,7 +48,8 @@ pub struct RunArgs {
 }
 
 pub fn run(args: &RunArgs) -> Result<Status> {
-    let (experiment, RevisionArgs { repo, build }) = (&args.experiment, &args.source);
+    let experiment = &args.experiment;
+    let RevisionArgs { repo, build } = &args.source;
     ensure!(args.revisions.is_some() || build.is_none() && repo == ".", "--repo and --build go with --revisions");
     let asked = experiment.plan_with(args.revisions.is_some())?;
     experiment.check_output()?;
@@ -69,7 +70,9 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     }
     let mut session = Session::open(&plan, false)?;
     session.point_traits.iter_mut().for_each(|traits| traits.notes.extend(notes.clone()));
-    let (shown, facts, id) = (session.secrets.scrub_plan(&plan), session.facts()?, started::new_id());
+    let shown = session.secrets.scrub_plan(&plan);
+    let facts = session.facts()?;
+    let id = started::new_id();
     let _claim =
         Started { plan: asked, shown: shown.clone(), dir: std::env::current_dir()?.into(), series }.save(&id)?;
     let store = Store::create(experiment.results_paths(), &shown, &id)?;

@@ -198,7 +198,8 @@ impl Drop for WorkerConnection {
     /// Closing the input has the guardian clean up, and the output ends when it has. A guest leaves nothing to clean.
     fn drop(&mut self) {
         self.input = None;
-        let (closed, is_local) = (Instant::now(), matches!(self.carrier, Carrier::Guardian));
+        let closed = Instant::now();
+        let is_local = matches!(self.carrier, Carrier::Guardian);
         let is_worth_waiting = is_local || matches!(self.carrier, Carrier::Ssh(_)) && !self.is_lost;
         while is_worth_waiting
             && !(is_interrupted() && closed.elapsed() > HURRIED_CLOSE)

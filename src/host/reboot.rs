@@ -94,7 +94,8 @@ pub fn patience(keys: &Keys) -> Duration {
 
 /// Takes `host` from the boot `before` into the one that `keys` ask for, and returns that.
 pub fn reboot(host: &str, keys: &Keys, before: &BootState) -> Result<BootState> {
-    let (patience, began) = (patience(keys), Instant::now());
+    let patience = patience(keys);
+    let began = Instant::now();
     let named =
         [KERNEL, CMDLINE, REVISION].map(|key| format!("ABPERF_{}={}", key.name().to_uppercase(), keys.text(key)));
     // Only a failure that the far side reports counts, since ssh is cut off when the command works.

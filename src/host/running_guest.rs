@@ -21,7 +21,8 @@ pub struct RunningGuest {
 impl RunningGuest {
     pub fn last_words(&self) -> String {
         let read = |log: &File| String::from_utf8_lossy(&std::fs::read(path_of(log)).unwrap_or_default()).into_owned();
-        let (console, errors) = (read(&self.console), read(&self.errors));
+        let console = read(&self.console);
+        let errors = read(&self.errors);
         let lines: Vec<&str> = console.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         // A panic's reason comes before its long trace.
         let (before, tail) = lines.split_at(lines.len().saturating_sub(LOG_LINES));

@@ -22,7 +22,8 @@ impl Runner<'_, '_> {
             self.mirrored = Some(order.iter().rev().copied().collect());
             order
         });
-        let (mut plans, mut schedules) = (Vec::new(), Vec::new());
+        let mut plans = Vec::new();
+        let mut schedules = Vec::new();
         for point in points {
             let live = self.record.live_variants(point);
             let order: Vec<usize> = order.iter().copied().filter(|variant| live.contains(variant)).collect();

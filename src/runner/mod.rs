@@ -202,8 +202,8 @@ impl Runner<'_, '_> {
 
     /// The points that are not done, and have time for another round.
     fn open_points(&self) -> Result<Vec<usize>, Halt> {
-        let (plan, now) =
-            (&self.record.plan, self.now() + self.points.iter().map(|progress| progress.reserve).sum::<Duration>());
+        let plan = &self.record.plan;
+        let now = self.now() + self.points.iter().map(|progress| progress.reserve).sum::<Duration>();
         let rounds = |point: usize| self.record.points[point].rounds;
         let is_open = |point: &usize| match plan.rounds {
             _ if self.record.live_variants(*point).is_empty() => false,

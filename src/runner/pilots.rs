@@ -20,8 +20,10 @@ const TRIAL_PER_SYNC: f64 = 25.0;
 impl Runner<'_, '_> {
     /// Runs whatever pilots the point needs.
     pub(super) fn choose_schedule(&mut self, point: usize) -> Result<Schedule, Halt> {
-        let (planned, traits) = (&self.record.plan.points[point], self.points[point].traits.clone());
-        let (sliced, forced) = (wants_slices(planned, &traits), planned.keys[0].switch(SLICE) == Some(true));
+        let planned = &self.record.plan.points[point];
+        let traits = self.points[point].traits.clone();
+        let sliced = wants_slices(planned, &traits);
+        let forced = planned.keys[0].switch(SLICE) == Some(true);
         let warning = match (&traits.cannot_slice, &traits.unsafe_to_slice) {
             (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
             (_, Some(why)) if sliced && !traits.kind.runs_command() => {
@@ -42,7 +44,8 @@ impl Runner<'_, '_> {
         match recovery::repeats(&self.record.plan, point, &traits) {
             Some(repeats) if sliced => {
                 let order = self.shuffled(point);
-                let (variants, turns) = (order.len(), recovery::turns(&order, schedule.warmup, repeats));
+                let variants = order.len();
+                let turns = recovery::turns(&order, schedule.warmup, repeats);
                 let outcome = self.round(point, Purpose::Pilot, order, Method::Sliced { turns })?;
                 Ok(schedule.with_slicing(recovery::choose(&traits, variants, &outcome.turns)))
             }
@@ -52,7 +55,8 @@ impl Runner<'_, '_> {
     }
 
     pub(super) fn whole_schedule(&mut self, point: usize, runs: Option<u32>) -> Result<Schedule, Halt> {
-        let (plan, traits) = (&self.record.plan, &self.points[point].traits);
+        let plan = &self.record.plan;
+        let traits = &self.points[point].traits;
         let schedule = Schedule { runs, ..Schedule::planned(plan, point, traits, false) };
         let longest = budget::longest_trial(plan, point).min(LONGEST_TRIAL);
         if !traits.syncs_at_end || plan.points[point].keys[0].has(TRIAL) || longest <= schedule.length {
@@ -74,7 +78,8 @@ impl Runner<'_, '_> {
         if keys.time(WARMUP) == Some(Duration::ZERO) && !needs_pilot {
             return Ok(schedule);
         }
-        let (mut slowest, mut busiest) = (f64::INFINITY, vec![0.0; self.record.plan.variants.len()]);
+        let mut slowest = f64::INFINITY;
+        let mut busiest = vec![0.0; self.record.plan.variants.len()];
         for _ in 0..COMMAND_PILOTS {
             let pilot = self.pilot(point, schedule)?;
             if matches!(kind, TrialKind::FixedWork | TrialKind::Tool) || self.has_tool(point) {

@@ -42,7 +42,8 @@ impl Runner<'_, '_> {
 
     /// The time that a point's verdict rounds must leave of `--time`, as things stand.
     pub(super) fn reserve(&self, point: usize) -> Duration {
-        let (progress, plan) = (&self.points[point], &self.record.plan);
+        let progress = &self.points[point];
+        let plan = &self.record.plan;
         let is_likely =
             self.record.points[point].rounds >= analysis::LEAST_ROUNDS && !progress.traits.profile_kinds.is_empty();
         match plan.time.filter(|_| is_likely && plan.rounds.is_none() && !self.differing(point).is_empty()) {
@@ -55,8 +56,11 @@ impl Runner<'_, '_> {
 
     /// The schedule of a round that fits in `room`, if any does.
     fn fit(&self, point: usize, variants: usize, room: Duration) -> Option<Schedule> {
-        let (progress, recorded, [least, usual, most]) = (&self.points[point], &self.record.points[point], LENGTHS);
-        let (schedule, live) = (progress.schedule?.as_whole(), self.record.live_variants(point));
+        let progress = &self.points[point];
+        let recorded = &self.record.points[point];
+        let [least, usual, most] = LENGTHS;
+        let schedule = progress.schedule?.as_whole();
+        let live = self.record.live_variants(point);
         let steps = self.record.plan.points[point].phases.len() as u32;
         let measured: f64 =
             recorded.variants.iter().flat_map(|variant| &variant.counted).map(|samples| samples.seconds).sum();
@@ -90,7 +94,8 @@ impl Runner<'_, '_> {
         let wanted = (0..self.points.len()).filter(is_due).map(|point| (point, self.differing(point)));
         let wanted: Vec<_> = wanted.filter(|(_, variants)| !variants.is_empty()).collect();
         let end = self.now() + (self.now() / REST_PER_PROFILE).max(LEAST_ALLOWED);
-        let (end, mut done) = (end.min(self.record.plan.time.unwrap_or(end)), 0);
+        let end = end.min(self.record.plan.time.unwrap_or(end));
+        let mut done = 0;
         for (pass, profile_kind) in PROFILE_KINDS.into_iter().enumerate() {
             for (place, (point, variants)) in wanted.iter().enumerate() {
                 let is_asked = self.record.plan.points[*point].keys[0].switch(PROFILE) == Some(true);

@@ -97,7 +97,8 @@ fn next_batch(time: Option<Duration>, is_last: bool, certainty: Certainty, round
 
 /// Measures `plan` until `question` is settled or the limits are reached. The last experiment is also profiled.
 pub fn settle(plan: Plan, facts: Facts, mut context: RunContext, question: &Question) -> Experiment {
-    let (time, exactly) = (plan.time, plan.rounds);
+    let time = plan.time;
+    let exactly = plan.rounds;
     let mut experiment = Experiment { record: Record::new(plan), events: Vec::new() };
     experiment.add(Event::Facts(facts));
     let mut rounds = exactly.unwrap_or(question.least_rounds);

@@ -56,7 +56,8 @@ impl Runner<'_, '_> {
                 let Some((peak, mut share)) = self.try_rate(point, schedule, None)? else {
                     return self.find_rate_without(point, schedule, wanted, live);
                 };
-                let (mut rate, miss) = (peak, |share: f64| (share / wanted - 1.0).abs());
+                let mut rate = peak;
+                let miss = |share: f64| (share / wanted - 1.0).abs();
                 for _ in 0..MOST_PILOTS {
                     rate = (rate * (wanted / share).clamp(0.1, 10.0)).min(peak * MOST_OF_PEAK).round().max(1.0);
                     let Some((_, found)) = self.try_rate(point, schedule, Some(rate))? else {
@@ -68,7 +69,8 @@ impl Runner<'_, '_> {
                     }
                 }
                 if miss(share) > 2.0 * CLOSE {
-                    let (wanted, share) = (spell_percent(wanted), share * 100.0);
+                    let wanted = spell_percent(wanted);
+                    let share = share * 100.0;
                     return Err(Halt::Failed(format!(
                         "no rate takes {wanted} of the server's CPUs: {rate} events a second took {share:.0}%, and \
                          flat out it did {peak:.0}; add clients, or ask for less"

@@ -128,7 +128,8 @@ impl Runner<'_, '_> {
             match found.collect::<Result<Vec<_>, _>>() {
                 Ok(aligned) => trial.phases = aligned,
                 Err(Phase { name, primary, .. }) => {
-                    let (metric, found) = (&primary.name, describe(trial));
+                    let metric = &primary.name;
+                    let found = describe(trial);
                     trial.invalid = Some(format!(
                         "its output has no {metric} for {name}, but {found}; tool=false compares wall times"
                     ));

@@ -24,7 +24,8 @@ pub struct More {
 /// Returns the plan to go on with, or nothing if the experiment is done and no more was asked. `first` is the plan that
 /// the experiment started with.
 pub fn extend(record: &Record, first: &Plan, point_traits: &[Traits], more: More) -> Result<Option<Plan>> {
-    let (spent, mut extended) = (Duration::try_from_secs_f64(record.seconds)?, record.clone());
+    let spent = Duration::try_from_secs_f64(record.seconds)?;
+    let mut extended = record.clone();
     let plan = &mut extended.plan;
     plan.margin = more.margin.unwrap_or(plan.margin);
     plan.set_gate(plan.gate)?;
@@ -63,7 +64,8 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
         values.filter(|(_, then, now)| then != now).map(|(name, then, now)| describe(name, then, now)).collect();
 
     for (point, recorded) in record.points.iter().enumerate() {
-        let (order, traits) = (record.live_variants(point), &context.point_traits[point]);
+        let order = record.live_variants(point);
+        let traits = &context.point_traits[point];
         let Some(known) = order.first().and_then(|variant| recorded.variants[*variant].facts.as_ref()) else {
             continue;
         };
@@ -71,8 +73,8 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
             break;
         }
         let limit = if traits.kind.is_timed() { Limit::Time(Duration::from_millis(10)) } else { Limit::Runs(1) };
-        let (method, timeout) =
-            (Method::Whole { warmup: Duration::ZERO, limit }, schedule::timeout(&record.plan.points[point], traits));
+        let method = Method::Whole { warmup: Duration::ZERO, limit };
+        let timeout = schedule::timeout(&record.plan.points[point], traits);
         let inspect = known.keys().any(|name| facts::is_program(name));
         let plan = RoundPlan {
             point,
@@ -89,7 +91,8 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
         let warms_up = |point| visits::needs_warm_up(&record.plan, point, traits);
         for mut trial in visits::run(context.host, &[plan], warms_up, None)?.remove(0).trials {
             trial.scrub(context.secrets);
-            let (name, variant) = (&record.plan.variants[trial.variant].name, &recorded.variants[trial.variant]);
+            let name = &record.plan.variants[trial.variant].name;
+            let variant = &recorded.variants[trial.variant];
             changed.extend(trial.invalid.map(|reason| format!("{name} is now invalid: {reason}")));
             let Some((then, now)) = variant.facts.as_ref().zip(trial.facts.as_ref()) else { continue };
             // A fact that changed from round to round before is expected to go on changing.

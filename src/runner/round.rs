@@ -36,7 +36,8 @@ impl Runner<'_, '_> {
         // A command is held and looked at in its first run, which is never a sample.
         let inspect = purpose == Purpose::Pilot && self.record.points[point].variants[order[0]].facts.is_none();
         let load = progress.schedule.and_then(|schedule| schedule.rate).map_or(progress.load, Load::Found);
-        let (listen, seed) = (self.listens(point), self.rng.next_u64());
+        let listen = self.listens(point);
+        let seed = self.rng.next_u64();
         RoundPlan { point, purpose, order, method, inspect, listen, profile_kind: None, load, timeout, seed }
     }
 
@@ -72,13 +73,16 @@ impl Runner<'_, '_> {
             purpose = Purpose::Pilot;
         }
 
-        let (progress, sliced) = (&mut self.points[point], matches!(plan.method, Method::Sliced { .. }));
+        let progress = &mut self.points[point];
+        let sliced = matches!(plan.method, Method::Sliced { .. });
         progress.spent += took;
         if purpose == Purpose::Verdict {
             progress.last_round = took;
         }
 
-        let (number, seconds, trials) = (self.record.last_round + 1, took.as_secs_f64(), outcome.trials.clone());
+        let number = self.record.last_round + 1;
+        let seconds = took.as_secs_f64();
+        let trials = outcome.trials.clone();
         self.emit(Event::Round(Round { number, point, purpose, sliced, seconds, noise: outcome.noise, trials }))?;
         for (variant, text) in &outcome.proofs {
             let text = self.secrets.scrub_setting(text);

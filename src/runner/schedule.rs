@@ -131,7 +131,8 @@ impl Schedule {
         };
         let warm = |&variant| Turn { variant, head: warmup, limit: Limit::Time(Duration::ZERO) };
         let mut turns: Vec<Turn> = order.iter().filter(|_| !warmup.is_zero()).map(warm).collect();
-        let (mut pass, mut taken) = (order.to_vec(), 0);
+        let mut pass = order.to_vec();
+        let mut taken = 0;
         while taken < wanted {
             pass.shuffle(rng);
             let repeats = if taken % (DOUBLED_PASS + 1) == 1 && self.runs.is_none() { 2 } else { 1 };

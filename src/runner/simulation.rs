@@ -89,7 +89,8 @@ impl SimulatedHost {
     }
 
     pub fn run_into(&mut self, sink: &mut super::Sink) -> Record {
-        let (plan, point_traits) = (self.plan.clone(), vec![self.traits.clone(); self.plan.points.len()]);
+        let plan = self.plan.clone();
+        let point_traits = vec![self.traits.clone(); self.plan.points.len()];
         super::run(
             Record::new(plan),
             super::RunContext { host: self, point_traits, secrets: &Secrets::default(), profiles: false },
@@ -150,10 +151,13 @@ impl SimulatedHost {
             Method::Sliced { turns } => turns,
             Method::Whole { .. } => unreachable!("a timed trial is a length of time"),
         };
-        let (mut running, mut since, mut tallies) = (None, 0.0, Vec::new());
+        let mut running = None;
+        let mut since = 0.0;
+        let mut tallies = Vec::new();
         for turn in turns {
             let Limit::Time(length) = turn.limit else { unreachable!("a timed trial is a length of time") };
-            let (head, length) = (turn.head.as_secs_f64(), length.as_secs_f64());
+            let head = turn.head.as_secs_f64();
+            let length = length.as_secs_f64();
             since = head + if running.replace(turn.variant) == Some(turn.variant) { since } else { 0.0 };
             let (loss, lasts) = self.variants[turn.variant].refill;
             let is_felt = length > 0.0 && (self.refills_in_pilots || self.history.len() > 1);
@@ -212,7 +216,8 @@ impl Host for SimulatedHost {
 }
 
 fn measured(tally: Tally, wrote: bool) -> Measured {
-    let (rate, mut latency) = (tally.rate().unwrap_or(1.0), Latency::default());
+    let rate = tally.rate().unwrap_or(1.0);
+    let mut latency = Latency::default();
     latency.record((1e9 / rate) as u64);
     let values = vec![(Metric::operations(), rate), (Metric::bandwidth(), rate * 4096.0)];
     Measured { seconds: tally.seconds, wrote, values, latencies: vec![("read".into(), latency)], ..Measured::default() }

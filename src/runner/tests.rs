@@ -129,7 +129,8 @@ fn the_time_still_needed_is_about_right() {
         machine.elapsed().as_secs_f64() + more.unwrap_or(0.0)
     };
     let median = |line| crate::stats::median(&(0..15).map(|seed| total(line, seed)).collect::<Vec<_>>()).unwrap();
-    let (foretold, taken) = (median("--vary name=a,b --time 20s"), median("--vary name=a,b --time 1h"));
+    let foretold = median("--vary name=a,b --time 20s");
+    let taken = median("--vary name=a,b --time 1h");
     assert!((0.7..1.3).contains(&(foretold / taken)), "{foretold} s against {taken} s");
 }
 

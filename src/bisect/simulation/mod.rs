@@ -209,7 +209,8 @@ fn table() {
     let seed = setting("SEED").unwrap_or_else(rand::random);
     let searches = setting("SEARCHES").unwrap_or(2000);
     println!("SEED={seed}\n| loss | noise | limits | searches | wrong | found | reached | simulated time |");
-    let (mut rows, mut too_wrong) = (0, 0);
+    let mut rows = 0;
+    let mut too_wrong = 0;
     let mut row = |loss: &str, noises: &[TrialNoise], losses: &[f64], shares: &[&[f64]]| {
         for (name, limits) in [("--rounds", &ROUNDS[..]), ("--time", &TIMES), ("default", &DEFAULTS)] {
             // Searches without limits take far more rounds.

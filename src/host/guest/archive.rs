@@ -41,20 +41,23 @@ impl Archive {
 
     /// Adds each directory and link on the way to `path`, and returns where it leads.
     pub fn reach(&mut self, path: &Path) -> Option<PathBuf> {
-        let (mut reached, mut rest, mut links) = (PathBuf::new(), std::path::absolute(path).ok()?, 0);
+        let mut reached = PathBuf::new();
+        let mut rest = std::path::absolute(path).ok()?;
+        let mut links = 0;
         loop {
             let mut parts = rest.components();
             let Some(part) = parts.next() else { return Some(reached) };
             let after = parts.as_path().to_owned();
             if part == Component::ParentDir {
-                _ = reached.pop()
+                reached.pop();
             } else {
-                reached.push(part)
+                reached.push(part);
             }
             rest = match fs::read_link(&reached) {
                 Ok(target) if links < MOST_LINKS => {
                     self.entries.entry(reached.clone()).or_insert(ArchiveEntry::Link(target.clone()));
-                    (links, _) = (links + 1, reached.pop());
+                    links += 1;
+                    reached.pop();
                     target.join(after)
                 }
                 Ok(_) => return None,
@@ -95,7 +98,8 @@ impl Archive {
 
     pub fn write(self, file: &mut File, most_bytes: u64) -> Result<()> {
         ensure!(self.entries.len() <= MOST_ENTRIES, "a guest can be given at most {MOST_ENTRIES} files");
-        let (mut output, mut total) = (BufWriter::new(file), 0);
+        let mut output = BufWriter::new(file);
+        let mut total = 0;
         let mut put = |path: &Path, mode: u32, bytes: &[u8]| {
             let header = cpio::newc::Builder::new(path.to_string_lossy().trim_start_matches('/')).mode(mode).nlink(1);
             let mut entry = header.rdev_major(5).rdev_minor(1).write(&mut output, bytes.len().try_into()?);

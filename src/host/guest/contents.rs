@@ -73,8 +73,9 @@ fn add_needed(archive: &mut Archive, keys: &Keys, dir: &Path) -> Result<()> {
 }
 
 pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
-    let (mut archive, home, own) =
-        (Archive::default(), std::env::current_dir()?, format!("/proc/{}/exe", std::process::id()));
+    let mut archive = Archive::default();
+    let home = std::env::current_dir()?;
+    let own = format!("/proc/{}/exe", std::process::id());
     archive.give(init::NAME, remote::lean(std::fs::read(&own)?));
     archive.give("/etc/passwd", USERS.into());
     archive.give("/etc/group", GROUPS.into());
@@ -82,9 +83,12 @@ pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
     ["/bin/sh", "/etc/ld.so.cache"].iter().for_each(|path| archive.add(path.as_ref()));
 
     let catalogue = worker::catalogue();
-    let (mut dirs, mut filesystems, mut seen) = (BTreeSet::from([home.clone()]), BTreeSet::new(), BTreeSet::new());
+    let mut dirs = BTreeSet::from([home.clone()]);
+    let mut filesystems = BTreeSet::new();
+    let mut seen = BTreeSet::new();
     for (point, keys) in points.iter().flat_map(|point| point.keys.iter().map(move |keys| (point, keys))) {
-        let (dir, before) = (home.join(keys.text(DIR)), archive.fresh.len());
+        let dir = home.join(keys.text(DIR));
+        let before = archive.fresh.len();
         ensure!(dir.is_dir(), "cannot use dir={}: there is no such directory", keys.text(DIR));
         dirs.extend(archive.reach(&dir));
         filesystems.extend(keys.given_text(FS));
@@ -118,7 +122,8 @@ pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
     let mut known = Hashes::default();
     let files = archive.copies().map(|path| (path, path)).chain([(Path::new("/proc/self/exe"), Path::new(&own))]);
     let hashes = files.filter_map(|(there, here)| Some((there.to_str()?.into(), known.of(here)?))).collect();
-    let (path, entropy) = (std::env::var("PATH").unwrap_or_default(), rand::random::<[u32; 128]>().into());
+    let path = std::env::var("PATH").unwrap_or_default();
+    let entropy = rand::random::<[u32; 128]>().into();
     let setup = Setup { home, path, dirs, modules: loaded, hashes, entropy };
     archive.give(init::SETUP, serde_json::to_vec(&setup)?);
     Ok(archive)

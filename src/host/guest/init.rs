@@ -45,7 +45,8 @@ pub struct Setup {
 /// A new guest has so few interrupts that `getrandom` would stall whoever calls it first, for a second or far more.
 fn seed_the_kernel(entropy: &[u32]) -> Result<()> {
     const RNDADDENTROPY: u32 = 0x4008_5203;
-    let (device, bytes) = (File::open("/dev/urandom")?, size_of_val(entropy) as u32);
+    let device = File::open("/dev/urandom")?;
+    let bytes = size_of_val(entropy) as u32;
     let request = [&[bytes * 8, bytes], entropy].concat();
     // SAFETY: the request is a `rand_pool_info`: the bits to credit, the length, and so many bytes.
     let status = unsafe { nix::libc::ioctl(device.as_raw_fd(), RNDADDENTROPY as _, request.as_ptr()) };

@@ -109,12 +109,11 @@ impl GuestImage {
     }
 
     fn start(&self) -> Result<WorkerConnection> {
-        let (keys, disk) = (&self.keys, self.disk()?);
-        let (console, errors, mut qemu) = (
-            memory_file::create("abperf-console", &[])?,
-            memory_file::create("abperf-qemu", &[])?,
-            Command::new(&self.programs[0]),
-        );
+        let keys = &self.keys;
+        let disk = self.disk()?;
+        let console = memory_file::create("abperf-console", &[])?;
+        let errors = memory_file::create("abperf-qemu", &[])?;
+        let mut qemu = Command::new(&self.programs[0]);
         let cpus = keys.given_number(VCPUS).unwrap_or(facts::allowed_cpus(0)?.len().min(MOST_CPUS) as u64);
         let (accel, cpu) = if self.has_kvm { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
         let machine = format!(

@@ -29,7 +29,8 @@ fn index(dir: &Path, found: &mut HashMap<String, PathBuf>) {
 /// Where a distribution keeps the modules of `boot/vmlinuz-RELEASE`, installed or only unpacked.
 fn beside(kernel: &Path) -> Option<PathBuf> {
     let kernel = kernel.canonicalize().ok()?;
-    let (release, root) = (kernel.file_name()?.to_str()?.split_once('-')?.1, kernel.parent()?.parent()?);
+    let release = kernel.file_name()?.to_str()?.split_once('-')?.1;
+    let root = kernel.parent()?.parent()?;
     ["lib", "usr/lib"].into_iter().map(|lib| root.join(lib).join("modules").join(release)).find(|dir| dir.is_dir())
 }
 
@@ -64,7 +65,9 @@ fn add(name: &str, available: &mut HashMap<String, PathBuf>, ordered: &mut Vec<(
 
 /// Returns the name and content of each module that is needed, in an order that they can be loaded in.
 pub fn needed(keys: &Keys, filesystems: BTreeSet<&str>) -> Result<Vec<(String, Vec<u8>)>> {
-    let (named, mut available, mut ordered) = (keys.given_text(MODULES).map(PathBuf::from), HashMap::new(), Vec::new());
+    let named = keys.given_text(MODULES).map(PathBuf::from);
+    let mut available = HashMap::new();
+    let mut ordered = Vec::new();
     ensure!(
         named.as_ref().is_none_or(|dir| dir.is_dir()),
         "modules={}: there is no such directory",
