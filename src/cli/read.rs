@@ -11,16 +11,13 @@ use crate::units::Direction;
 use crate::worker;
 
 const EXAMPLES: &str = "\
-The tool is recognised from the content: fio, sysbench, IOR, mdtest, IO-500, md-workbench, pgbench,
-db_bench, hyperfine, abperf's own results, or a CSV table with a `variant` column.
-
 Examples:
   abperf read fio.json
   fio job.fio | abperf read /dev/stdin --format json";
 
 /// Show what abperf understands of another tool's output
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = format!("The tool is recognised from the content: {}.\n\n{EXAMPLES}", import::known_formats()))]
 pub struct ReadArgs {
     /// The tool's output, which may hold many runs and other lines
     file: PathBuf,

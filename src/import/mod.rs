@@ -41,18 +41,26 @@ const TABLE: &str = "table";
 /// A reader returns nothing for text that is not its tool's, and an error for text that is but cannot be read.
 type Reader = fn(&ToolOutput) -> Result<Reading>;
 
-static READERS: &[Reader] = &[
-    fio::read,
-    hyperfine::read,
-    ior::read,
-    mdtest::read,
-    io500::read,
-    sysbench::read,
-    pgbench::read,
-    db_bench::read,
-    md_workbench::read,
-    latency_log::read,
+/// Each reader, with the name that help and errors give to what it reads.
+static READERS: &[(&str, Reader)] = &[
+    ("fio", fio::read),
+    ("sysbench", sysbench::read),
+    ("IOR", ior::read),
+    ("mdtest", mdtest::read),
+    ("IO-500", io500::read),
+    ("md-workbench", md_workbench::read),
+    ("md-workbench", latency_log::read),
+    ("pgbench", pgbench::read),
+    ("db_bench", db_bench::read),
+    ("hyperfine's --export-json", hyperfine::read),
 ];
+
+/// All that can be read, as a list for a sentence.
+pub fn known_formats() -> String {
+    let mut names: Vec<&str> = READERS.iter().map(|(name, _)| *name).collect();
+    names.dedup();
+    format!("{}, abperf's own, or a CSV table with a `variant` column", names.join(", "))
+}
 
 pub struct ToolOutput<'a> {
     /// The file's name, where there is one.
@@ -214,7 +222,7 @@ pub fn recognise(source: &ToolOutput) -> Result<Reading> {
     let plain = has_markup.then(|| console::strip_ansi_codes(source.text).replace('\u{A0}', " "));
     let source = &ToolOutput { text: plain.as_deref().unwrap_or(source.text), ..*source };
     let mut all = Reading::default();
-    for reader in READERS {
+    for (_, reader) in READERS {
         let mut reading = reader(source)?;
         if reading.runs.is_empty() && reading.failures.is_empty() {
             continue;
@@ -283,9 +291,6 @@ fn read_unnamed(path: &Path, columns: &Columns, catalogue: &Catalogue) -> Result
         Some(table) => Ok(table),
         None if text.trim().is_empty() => bail!("it is empty"),
         None if text.contains('\0') => bail!("it is a binary file, and holds no results that abperf knows"),
-        None => bail!(
-            "it holds no results that abperf knows: fio, sysbench, IOR, mdtest, IO-500, md-workbench, pgbench, \
-             db_bench, hyperfine's --export-json, abperf's own, or a CSV table with a `variant` column"
-        ),
+        None => bail!("it holds no results that abperf knows: {}", known_formats()),
     }
 }
