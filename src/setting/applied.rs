@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::{ALL, Launch, LoopImages, SETUP, TEARDOWN};
+use super::{ALL, Launch, LoopImages};
 use crate::facts::{ProcessView, Storage};
 use crate::journal::{Change, Scratch, ScratchDirectory, Undo};
-use crate::plan::Keys;
+use crate::plan::{Keys, Scope};
 use crate::record::Facts;
 
 /// What settings draw on, which lasts from trial to trial.
@@ -67,7 +67,7 @@ impl<'a> AppliedSettings<'a> {
 
     /// Whether the user's commands may change what is at `dir` between trials.
     pub fn has_hooks(&self) -> bool {
-        self.variants.iter().any(|keys| keys.has(SETUP) || keys.has(TEARDOWN))
+        self.variants.iter().flat_map(super::among).any(|(_, key)| key.scope == Scope::Hook && key.prepares)
     }
 
     /// Proves the settings that are not properties of a process. Every setting has been applied by now, so one that a
