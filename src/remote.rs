@@ -15,7 +15,7 @@ pub const BINARY: &str = "ABPERF_BINARY";
 const SECTIONS: [std::ops::Range<usize>; 2] = [0x28..0x30, 0x3C..0x40];
 
 /// Takes `$1` bytes from its input, and runs them with the other arguments once they have no name left.
-/// It is one line without quotes or `!`, which any login shell passes on as it is.
+/// The script is one line without quotes or `!`, which any login shell passes on as it is.
 const RECEIVER: &str = "for top in $TMPDIR /var/tmp /tmp /dev/shm $HOME; do \
     dir=$(mktemp -d $top/abperf-XXXXXXXX 2>/dev/null) || continue; : >$dir/abperf; chmod 700 $dir/abperf; \
     test -x $dir/abperf && exec 3>$dir/abperf 4<$dir/abperf && rm -r $dir && break; rm -r $dir; done; \
@@ -50,7 +50,7 @@ pub fn ssh(host: &str, command: &str) -> Command {
     ssh
 }
 
-/// The far side's input. Once something has been written, it is also told all the time that this side is there.
+/// The input of abperf on the other machine. After the first write, it also carries a heartbeat whenever it is idle.
 pub struct Input(Sender<Vec<u8>>);
 
 impl Write for Input {
@@ -63,7 +63,8 @@ impl Write for Input {
     }
 }
 
-/// Nothing may be written until the far side has greeted, since `head` may read ahead.
+/// Sends this program to `host` and runs it with `arguments`. Nothing may be written to its input until it has
+/// greeted, since the `head` that receives the program may read ahead.
 pub fn start<'a>(host: &str, arguments: impl IntoIterator<Item = &'a str>) -> Result<(Child, Input, ChildStdout)> {
     let path = std::env::var_os(BINARY).filter(|path| !path.is_empty()).unwrap_or("/proc/self/exe".into());
     let program = lean(std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?);
@@ -71,8 +72,8 @@ pub fn start<'a>(host: &str, arguments: impl IntoIterator<Item = &'a str>) -> Re
     let command = format!("exec sh -c '{RECEIVER}' sh {} {}", program.len(), Vec::from_iter(arguments).join(" "));
     let mut child =
         ssh(host, &command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start ssh")?;
-    let ((frames, queue), (mut input, output)) =
-        (channel::<Vec<u8>>(), child.stdin.take().zip(child.stdout.take()).context("ssh has no pipes")?);
+    let (frames, queue) = channel::<Vec<u8>>();
+    let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("ssh has no pipes")?;
     std::thread::spawn(move || {
         input.write_all(&program).ok()?;
         drop(program);
@@ -87,7 +88,7 @@ pub fn start<'a>(host: &str, arguments: impl IntoIterator<Item = &'a str>) -> Re
     Ok((child, Input(frames), output))
 }
 
-/// Why ssh may have ended as it did before the far side greeted. Its own words are on standard error.
+/// Suggests why ssh ended before abperf greeted from the other machine. ssh's own message is on standard error.
 pub fn explain(host: &str, status: std::process::ExitStatus) -> String {
     let end = crate::journal::processes::describe_exit(status);
     match status.code() {

@@ -27,7 +27,7 @@ pub use private::{DataDirectory, Install, Network, PrivateServer};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Sqlite,
-    /// MariaDB's too.
+    /// The dialect of MySQL and of MariaDB.
     Mysql,
     Postgres,
 }
@@ -46,7 +46,7 @@ pub struct StatementId(u32);
 pub struct QueryReply {
     pub rows: u64,
     pub changed: u64,
-    /// Whether a transaction is open after it.
+    /// Whether a transaction is open after the request.
     pub in_transaction: bool,
     /// The rows themselves, for a request that was sent as text.
     pub cells: Vec<Vec<String>>,
@@ -56,7 +56,7 @@ pub struct QueryReply {
 #[derive(Debug)]
 pub struct Refusal {
     pub message: String,
-    /// Whether it lost to another transaction, and may well win if it is tried again.
+    /// Whether the request lost to another transaction, and may well win if it is tried again.
     pub is_conflict: bool,
 }
 
@@ -69,7 +69,8 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 pub trait Connection: Send {
-    /// `example` has the types that the arguments will have, and the numbers that are farthest from zero.
+    /// Prepares a statement. `example` has the types that its arguments will have, with each number as far from
+    /// zero as it can be.
     fn prepare(&mut self, sql: &str, example: &[Argument]) -> Result<StatementId>;
 
     /// Drops every prepared statement.
@@ -82,10 +83,10 @@ pub trait Connection: Send {
     /// Reads once, waiting if nothing has come, and returns the reply if that completes it.
     fn receive(&mut self) -> Result<Option<QueryReply>>;
 
-    /// What becomes readable when there is something to receive. An embedded database has none.
+    /// The socket, which becomes readable when there is something to receive. An embedded database has none.
     fn socket(&self) -> Option<BorrowedFd<'_>>;
 
-    /// Whether it leads to a pooler, which lends the server's end of it to other clients.
+    /// Whether the connection leads to a pooler, which lends the server's session to other clients too.
     fn is_pooled(&mut self) -> Result<bool> {
         Ok(false)
     }
@@ -103,7 +104,7 @@ pub trait Connection: Send {
         Ok(self.wait()?.cells)
     }
 
-    /// The last cell of the first row, or nothing.
+    /// Runs a query, and returns the last cell of its first row, if there is one.
     fn value(&mut self, sql: &str) -> Result<Option<String>> {
         Ok(self.query(sql)?.into_iter().next().and_then(|mut row| row.pop()))
     }

@@ -24,7 +24,9 @@ fn execute(statement: &mut Statement, arguments: &[Argument], is_text: bool) -> 
             Argument::Text(text) => statement.raw_bind_parameter(index, text)?,
         }
     }
-    let (columns, mut rows, mut reply) = (statement.column_count(), statement.raw_query(), QueryReply::default());
+    let columns = statement.column_count();
+    let mut rows = statement.raw_query();
+    let mut reply = QueryReply::default();
     while let Some(row) = rows.next()? {
         reply.rows += 1;
         let cell = |column| match row.get_ref_unwrap(column) {
@@ -33,7 +35,9 @@ fn execute(statement: &mut Statement, arguments: &[Argument], is_text: bool) -> 
             ValueRef::Real(number) => number.to_string(),
             ValueRef::Text(text) | ValueRef::Blob(text) => String::from_utf8_lossy(text).into(),
         };
-        reply.cells.extend(is_text.then(|| (0..columns).map(cell).collect()));
+        if is_text {
+            reply.cells.push((0..columns).map(cell).collect());
+        }
     }
     Ok(reply)
 }

@@ -56,7 +56,7 @@ impl NamedAuthorities {
         if shown.is_current(now) { Ok(()) } else { Err(CertificateError::Expired.into()) }
     }
 
-    /// rustls reads no certificate of version 1, even for its key.
+    /// Checks a handshake's signature by a certificate of version 1, from which rustls will not even read the key.
     fn check_by_version_1(
         &self,
         shown: &Certificate,
@@ -120,7 +120,7 @@ impl ServerCertVerifier for NamedAuthorities {
     }
 }
 
-/// It is made once for all the connections to an address.
+/// The configuration of TLS for an address, which is made once for all its connections.
 pub fn config(address: &Address) -> anyhow::Result<Arc<ClientConfig>> {
     if let Some(config) = address.tls.get() {
         return Ok(Arc::clone(config));

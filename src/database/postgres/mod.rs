@@ -30,7 +30,7 @@ pub struct Postgres {
     output: BytesMut,
     /// The name of each prepared statement, and the types of its arguments.
     statements: Vec<(String, Vec<u32>)>,
-    /// The process that the other end said would serve this connection.
+    /// The id of the server's process for this connection, as it was given at login.
     backend: Option<i32>,
     parser: PostgresParser,
 }
@@ -148,7 +148,7 @@ impl Connection for Postgres {
             Argument::Text(_) => UNSPECIFIED,
         };
         match self.parse(sql, example.iter().map(kind).collect()) {
-            // No number becomes a smallint unless the server is left to choose.
+            // A function may take a smallint, and a number becomes one only if the server is left to choose its type.
             Err(error) if error.to_string().starts_with(NO_SUCH_FUNCTION) => {
                 self.parse(sql, vec![UNSPECIFIED; example.len()]).or(Err(error))
             }

@@ -16,7 +16,7 @@ use crate::units::parse_size;
 const INITIALISE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Where an installation, or a build tree, keeps its programs.
 const FOLDERS: &[&str] = &["bin", "sbin", "libexec", "scripts", "sql"];
-/// PostgreSQL shows these among its variables, and refuses to start if one is given.
+/// The variables of PostgreSQL that only initdb sets. The server shows them, and refuses to start if it is given one.
 const OF_INITDB: &[&str] = &["data_checksums", "wal_segment_size", "server_encoding"];
 const GRAVE_MARKS: &[&str] = &["[ERROR]", "FATAL", "PANIC"];
 
@@ -34,7 +34,7 @@ pub struct Install {
     base: Option<PathBuf>,
 }
 
-/// Distributions keep each version of PostgreSQL off the PATH.
+/// Finds the newest PostgreSQL where distributions keep each version, which is off the PATH.
 fn newest_postgres() -> Option<PathBuf> {
     let versions = facts::entries("/usr/lib/postgresql").into_iter().chain(facts::entries("/usr"));
     let numbered =
@@ -47,7 +47,7 @@ fn newest_postgres() -> Option<PathBuf> {
 }
 
 impl Install {
-    /// `basedir` is empty for the installed one.
+    /// Finds the server called `name` under `basedir`, or on the system if `basedir` is empty.
     pub fn find(name: &str, basedir: &str) -> Result<Self> {
         let base = (!basedir.is_empty()).then(|| Path::new(basedir).canonicalize()).transpose();
         let base = base.with_context(|| format!("cannot use basedir={basedir}"))?;
@@ -153,7 +153,7 @@ impl Install {
                 "data_checksums" if ["on", "1", "true", "yes"].contains(&value.to_lowercase().as_str()) => {
                     flags.push("--data-checksums".into());
                 }
-                // They are on by default from version 18, which is the first to have a flag against them.
+                // Checksums are on by default from version 18, which is the first to have a flag against them.
                 "data_checksums" => {
                     let mut initdb = data.launcher.command(&self.initialiser);
                     let help = shell::run("initdb", initdb.arg("--help"), INITIALISE_TIMEOUT)?;
@@ -179,7 +179,7 @@ impl Install {
                 "--auth-root-authentication-method=normal",
                 "--skip-test-db",
                 "--skip-name-resolve",
-                // It would look the machine's name up, which fails without a network.
+                // Otherwise the installer would look the machine's name up, which fails without a network.
                 "--force",
                 "--innodb-flush-log-at-trx-commit=0",
                 "--debug-no-sync",

@@ -18,13 +18,14 @@ pub struct Network {
 }
 
 impl Network {
-    /// Returns the options that the server must start with too.
+    /// Picks a free port on `address` and a password. Also returns the options that the server must start with.
     pub fn prepare(address: IpAddr, dialect: Dialect, data: &DataDirectory) -> Result<(Self, Vec<(String, String)>)> {
         let free = TcpListener::bind((address, 0)).and_then(|listener| listener.local_addr());
         let free = free.with_context(|| {
             format!("the server cannot listen on {address}; name this machine's address with listen")
         })?;
-        let (host, port) = (address.to_string(), free.port().to_string());
+        let host = address.to_string();
+        let port = free.port().to_string();
         let options = if dialect == Dialect::Postgres {
             std::fs::write(data.path.join("pg_hba.conf"), RULES)?;
             vec![("listen_addresses", host), ("port", port)]

@@ -25,7 +25,7 @@ fn dirty_pages(connection: &mut dyn Connection) -> Result<u64> {
     Ok(count.context("InnoDB does not count its dirty pages")?.parse()?)
 }
 
-/// Every dirty page, of whatever table, and of the undo log too.
+/// Writes out every dirty page of InnoDB, of whatever table, and of the undo log too.
 fn flush_innodb(connection: &mut dyn Connection) -> Result<()> {
     // Purging old versions of rows would dirty more pages afterwards.
     offer(connection, "SET GLOBAL innodb_max_purge_lag_wait = 0")?;
@@ -34,7 +34,7 @@ fn flush_innodb(connection: &mut dyn Connection) -> Result<()> {
     if fewest == 0 {
         return Ok(());
     }
-    // Otherwise it is left to the page cleaner, which looks once a second, and is told to allow no dirty page.
+    // The pages that remain are left to the page cleaner, which looks once a second, and is told to allow no dirty page.
     let keep = "SET @low = @@innodb_max_dirty_pages_pct_lwm, @high = @@innodb_max_dirty_pages_pct, \
         @usual = @@innodb_io_capacity, @most = @@innodb_io_capacity_max";
     let hurry = "SET GLOBAL innodb_max_dirty_pages_pct_lwm = 0, GLOBAL innodb_max_dirty_pages_pct = 0, \

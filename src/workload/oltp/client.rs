@@ -10,7 +10,7 @@ use super::sql::brief;
 use super::step::StepEffect;
 use crate::database::{Argument, Connection, Dialect, Refusal, StatementId};
 
-/// An event that loses this often is not meeting conflicts: its rows are not there.
+/// An event that fails this many times in a row is not meeting conflicts: its rows are not there.
 const MOST_TRIES: u32 = 200;
 
 /// What a lane's events have come to, warm-up included.
@@ -24,7 +24,7 @@ pub struct EventCounts {
 }
 
 impl EventCounts {
-    /// Returns them, and starts again from nothing.
+    /// Returns the counts, and starts again from zero.
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self { rows: vec![0; self.rows.len()], ..Self::default() })
     }
@@ -57,17 +57,18 @@ impl<'a> LaneWork<'a> {
 pub struct Client {
     pub connection: Box<dyn Connection>,
     statements: Vec<StatementId>,
-    /// When the event in hand began, or should have, on the machine's clock.
+    /// When the present event began, or should have, on the machine's clock.
     pub began: u64,
     seed: u64,
     rng: SmallRng,
     id: u64,
-    /// The statement in hand; none while rolling back.
+    /// The index of the statement that was sent last. There is none during a rollback.
     step: Option<usize>,
+    /// The least and the most rows that the statement may return or change.
     expected: (u64, u64),
     bytes_changed: u64,
     tries: u32,
-    /// Whether it sees what other clients have not committed, and so misses a row that one is replacing.
+    /// Whether this client sees what others have not committed, and so misses a row that one of them is replacing.
     reads_dirty: bool,
 }
 
@@ -103,13 +104,16 @@ impl Client {
     }
 
     pub fn start(&mut self, work: &mut LaneWork, seed: u64, began: u64) -> Result<()> {
-        (self.seed, self.began, self.tries) = (seed, began, 0);
+        self.seed = seed;
+        self.began = began;
+        self.tries = 0;
         self.try_again(work)
     }
 
     /// A retry draws the same arguments, so that the events that conflict are not the ones left out.
     fn try_again(&mut self, work: &mut LaneWork) -> Result<()> {
-        (self.rng, self.bytes_changed) = (SmallRng::seed_from_u64(self.seed), 0);
+        self.rng = SmallRng::seed_from_u64(self.seed);
+        self.bytes_changed = 0;
         self.send(work, 0)
     }
 

@@ -21,8 +21,9 @@ pub struct CostReading {
     at: Instant,
     server: CpuTime,
     client: CpuTime,
-    /// The bytes read and written by the server's own account, and those that the device took from anyone.
+    /// The bytes that the kernel has counted as read and written by the server.
     own: Option<[u64; 2]>,
+    /// The bytes that the device has taken from any process.
     written: Option<u64>,
     pub events: u64,
 }
@@ -51,7 +52,8 @@ impl Costs<'_> {
         }
     }
 
-    /// Over the measured part of a test. `per_event` queries make an event; `is_alone` unless it took turns.
+    /// The costs of the measured part of a test, for each query or row, of which `per_event` make an event.
+    /// The trial `is_alone` unless it took turns with another.
     pub fn while_running(
         &self,
         start: CostReading,
@@ -60,14 +62,17 @@ impl Costs<'_> {
         what: &str,
         is_alone: bool,
     ) -> Vec<(Metric, f64)> {
-        let (count, mut values) = (((end.events - start.events) * per_event) as f64, Vec::new());
+        let count = ((end.events - start.events) * per_event) as f64;
+        let mut values = Vec::new();
         if let Some(server) = self.server() {
             let (total, parts) = end.server.since(start.server);
             values.push((Metric::time(&format!("server CPU/{what}")), total / count));
             let named = ["user", "system"].into_iter().zip(parts.into_iter().flatten());
             values.extend(named.map(|(part, time)| (Metric::time(&format!("server {part} CPU/{what}")), time / count)));
             let share = total / (end.at - start.at).as_secs_f64() / self.cpus as f64;
-            values.extend(is_alone.then(|| (Metric::server_share(), share * 100.0)));
+            if is_alone {
+                values.push((Metric::server_share(), share * 100.0));
+            }
             let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
             values.extend(memory.into_iter().zip(server.memory().into_iter().flatten()));
         }
@@ -82,7 +87,8 @@ impl Costs<'_> {
         values
     }
 
-    /// Counting reads the table into the cache, so it is done only once rows may have been added or deleted.
+    /// The rows in the table. Counting reads the table into the cache, so it is done only if rows may have been
+    /// added or deleted.
     fn rows(&self, connection: &mut dyn Connection) -> Result<u64> {
         let keys = &self.instance.keys;
         let last = connection.value("SELECT MAX(id) FROM sbtest1")?.and_then(|id| id.parse().ok());
@@ -92,8 +98,8 @@ impl Costs<'_> {
         Ok(connection.value("SELECT COUNT(*) FROM sbtest1")?.unwrap_or_default().parse()?)
     }
 
-    /// Over the whole of a test that wrote, its warm-up and a checkpoint included: a server puts most
-    /// of its writing off.
+    /// The costs of the whole of a test that wrote. They include its warm-up and a checkpoint, because a server puts
+    /// most of its writing off.
     pub fn after_writing(
         &self,
         start: CostReading,
@@ -109,7 +115,8 @@ impl Costs<'_> {
         let mut values = vec![(Metric::time("checkpoint time"), began.elapsed().as_secs_f64())];
         let end = self.read(counts);
         if let Some((before, after)) = start.written.zip(end.written).filter(|_| counts.bytes_changed > 0) {
-            // A shared device counts the neighbours too, and the server's account counts a large page whole.
+            // Both counts can be too high, so the lower is taken: a shared device counts other processes too, and the
+            // server's own count takes in the whole of a large page that it changed in part.
             let own = start.own.zip(end.own).filter(|_| !self.instance.keys.has(FS));
             let bytes =
                 (after - before).min(own.map_or(u64::MAX, |(before, after)| after[1].saturating_sub(before[1])));

@@ -1,4 +1,4 @@
-//! `drivers`: clients on other machines. Here each machine is one lane, and there it is abperf in a hidden role.
+//! `drivers`: clients on other machines. Each machine runs abperf in a hidden role, and is one lane of the trial.
 
 use std::io::{self, Write};
 use std::net::IpAddr;
@@ -24,7 +24,7 @@ pub const ROLE: &str = "__driver";
 
 #[derive(Serialize, Deserialize)]
 pub enum DriverOrder {
-    /// Asks for the address that this side's connection comes from.
+    /// Asks a driver for the address that its ssh connection comes from.
     Peer,
     Connect {
         keys: Keys,
@@ -65,7 +65,8 @@ pub struct DriverHost {
 impl DriverHost {
     /// Shares the clients out among the machines.
     pub fn start_all(keys: &Keys) -> Result<Vec<Self>> {
-        let (hosts, clients) = (Vec::from_iter(remote::hosts(keys.text(DRIVERS))), keys.number(CLIENTS) as usize);
+        let hosts = Vec::from_iter(remote::hosts(keys.text(DRIVERS)));
+        let clients = keys.number(CLIENTS) as usize;
         let start = |(index, host): (usize, &&str)| {
             let (mut ssh, input, mut output) = remote::start(host, [ROLE])?;
             if protocol::expect_greeting(&mut output).is_err() {
@@ -111,8 +112,8 @@ impl Lane for LoadGenerator<'_> {
 
 /// Runs every thread's turn, and merges what they measured.
 fn turn(generators: &mut [LoadGenerator], clock: Clock, time: Duration, is_measured: bool) -> Result<DriverAnswer> {
-    let (start, (head, limit)) =
-        (clock.now(), if is_measured { (Duration::ZERO, time) } else { (time, Duration::ZERO) });
+    let start = clock.now();
+    let (head, limit) = if is_measured { (Duration::ZERO, time) } else { (time, Duration::ZERO) };
     let work = |generator: &mut LoadGenerator| {
         let mut meter = Meter::new(clock, generator.kinds());
         let stretch = meter.turn(generator, start, head, Limit::Time(limit))?;
@@ -124,10 +125,8 @@ fn turn(generators: &mut [LoadGenerator], clock: Clock, time: Duration, is_measu
         ))
     };
     std::thread::scope(|scope| {
-        let (threads, mut answer) = (
-            Vec::from_iter(generators.iter_mut().map(|generator| scope.spawn(|| work(generator)))),
-            DriverAnswer::default(),
-        );
+        let threads = Vec::from_iter(generators.iter_mut().map(|generator| scope.spawn(|| work(generator))));
+        let mut answer = DriverAnswer::default();
         for thread in threads {
             let (operations, latencies, counts, pace) = thread.join().map_err(|_| anyhow!("a thread crashed"))??;
             answer.operations += operations;
@@ -144,7 +143,7 @@ fn reply(answer: Result<DriverAnswer>) -> Result<()> {
     Ok(protocol::send(&mut output, &answer.map_err(|error| format!("{error:#}"))).and_then(|()| output.flush())?)
 }
 
-/// One test, from its beginning to its end.
+/// Runs one test on a driver, turn by turn, until it is ordered to end.
 fn serve_test(
     input: &mut Leased,
     keys: &Keys,
@@ -152,7 +151,9 @@ fn serve_test(
     spare: &mut Vec<Box<dyn Connection>>,
     (rate, seed): (Option<f64>, u64),
 ) -> Result<()> {
-    let (clients, dialect, clock) = (spare.len(), dialect(keys)?, Clock::calibrate());
+    let clients = spare.len();
+    let dialect = dialect(keys)?;
+    let clock = Clock::calibrate();
     let threads = clients.min(facts::allowed_cpus(0)?.len());
     let generator = |index: usize| {
         let share = (index..clients).step_by(threads).count();
@@ -174,7 +175,9 @@ fn serve_test(
 
 pub fn serve() -> Result<()> {
     protocol::greet(&mut io::stdout()).and_then(|()| io::stdout().flush())?;
-    let (mut input, mut own, mut spare) = (Leased::open()?, Keys::default(), Vec::new());
+    let mut input = Leased::open()?;
+    let mut own = Keys::default();
+    let mut spare = Vec::new();
     while let Ok(order) = protocol::receive(&mut input) {
         let obey = || {
             match order {

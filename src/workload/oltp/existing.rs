@@ -14,11 +14,12 @@ use crate::plan::Keys;
 
 /// A server takes a moment to forget the connections of the trial before.
 const LINGERING: Duration = Duration::from_secs(2);
-/// One part in so many of each of the server's limits is left for its other users.
+/// Each of the server's limits, divided by this, is left for its other users.
 const SPARE: u64 = 20;
 const ACCESS_DENIED: &str = "error 1044";
 
-/// Connects as abperf's own statements need. Nothing is set until it is known that no other client will inherit it.
+/// Opens a connection for abperf's own statements. Nothing is set until a pooler is ruled out, because a pooler's
+/// other clients would inherit the settings.
 pub fn connect(address: &Address) -> Result<Box<dyn Connection>> {
     let mut connection = address.connect()?;
     ensure!(
@@ -30,7 +31,7 @@ pub fn connect(address: &Address) -> Result<Box<dyn Connection>> {
     Ok(connection)
 }
 
-/// MariaDB and MySQL each lack some of the other's variables.
+/// A variable that the server lacks counts as off, since MariaDB and MySQL each lack some of the other's.
 fn is_on(admin: &mut dyn Connection, variable: &str) -> Result<bool> {
     Ok(admin.value(&format!("SHOW VARIABLES LIKE '{variable}'"))?.is_some_and(|value| value != "OFF"))
 }
@@ -39,7 +40,7 @@ fn names(admin: &mut dyn Connection, query: &str) -> Result<Names> {
     Ok(admin.query(query)?.concat().iter().map(|name| name.to_lowercase()).collect())
 }
 
-/// What keeps a connection's writes from the server's replicas, if it could have any.
+/// The statements that keep a connection's writes from the server's replicas, if the server could have any.
 pub fn unlogged(admin: &mut dyn Connection, dialect: Dialect) -> Result<Greeting> {
     let is_logging = dialect == Dialect::Mysql && is_on(admin, "log_bin")?;
     Ok(if is_logging { vec![session::UNLOGGED.into()] } else { Vec::new() })
@@ -103,7 +104,8 @@ fn check_mysql(admin: &mut dyn Connection, keys: &Keys) -> Result<()> {
     Ok(())
 }
 
-/// The publications that a new table joins. An event trigger can add it to one, so then that is tried and undone.
+/// The publications that a new table joins. An event trigger can add a table to one, so if there is such a trigger,
+/// a table is made and rolled back.
 fn publications(admin: &mut dyn Connection) -> Result<Vec<String>> {
     let mut found = admin.query("SELECT pubname FROM pg_publication WHERE puballtables")?;
     if found.is_empty() && admin.value("SELECT 1 FROM pg_event_trigger WHERE evtenabled <> 'D'")?.is_some() {
@@ -131,7 +133,7 @@ fn check_postgres(admin: &mut dyn Connection) -> Result<()> {
              stop replicating; {instead}"
         );
     }
-    // Only pgoutput keeps to publications.
+    // Every output plugin but pgoutput sends all tables, whether they are published or not.
     let slots =
         "SELECT slot_name FROM pg_replication_slots WHERE database = current_database() AND plugin <> 'pgoutput'";
     if let Some(name) = admin.value(slots)? {
@@ -159,13 +161,13 @@ fn check_room(admin: &mut dyn Connection, what: &str, wanted: u64, limit: &str, 
     }
 }
 
-/// Refuses a server on which the work could not be done, or not without harm to others. It makes nothing.
+/// Refuses a server on which the work could not be done, or not without harm to others. Nothing is left there.
 pub fn check(keys: &Keys) -> Result<()> {
     let address = Address::parse(keys.text(URL))?;
     let mut admin = connect(&address)?;
     let admin = admin.as_mut();
     let clients = keys.number(CLIENTS);
-    // abperf has two connections of its own, and this one is counted already.
+    // abperf has two connections besides the clients', and the server's count already includes this one.
     let connections = clients + 1;
     if address.dialect == Dialect::Postgres {
         check_postgres(admin)?;

@@ -14,6 +14,7 @@ use rand::{Rng, RngExt, SeedableRng};
 use super::client::{Client, LaneWork};
 use crate::workload::Meter;
 
+/// What epoll reports for the timer. For a connection it reports the client's index.
 const TIMER: u64 = u64::MAX;
 /// The rate is met if the work is no further behind than this share of the time.
 const BEHIND: f64 = 0.02;
@@ -28,17 +29,18 @@ pub struct Pace {
     pub is_behind: bool,
     /// Events finished a second.
     pub achieved: f64,
-    /// The share of the time that the generator was on a CPU, and the share of requests that it sent late.
+    /// The share of the time that the generator was on a CPU.
     pub busy: f64,
+    /// The share of the requests that the generator sent late.
     pub late: f64,
 }
 
 pub struct LoadGenerator<'a> {
     pub clients: Vec<Client>,
     pub work: LaneWork<'a>,
-    /// The longest idle first, so that all are used.
+    /// The clients that have no event. The longest idle is first, so that every connection is used.
     idle: VecDeque<usize>,
-    /// Those that can go on without waiting.
+    /// The clients that can go on without waiting.
     ready: VecDeque<usize>,
     epoll: Epoll,
     timer: TimerFd,
@@ -68,9 +70,13 @@ impl<'a> LoadGenerator<'a> {
         {
             epoll.add(socket, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
         }
-        // A seed's low half is the round's. Every variant gets the same arrivals, so that their luck cancels.
-        let (seeds, arrivals) = (SmallRng::seed_from_u64(seed), SmallRng::seed_from_u64(seed & u64::from(u32::MAX)));
-        let (idle, ready, pace) = ((0..clients.len()).collect(), VecDeque::new(), Pace::default());
+        // The low half of a seed is the same for every variant in a round, so all get the same arrivals, and their
+        // luck cancels.
+        let seeds = SmallRng::seed_from_u64(seed);
+        let arrivals = SmallRng::seed_from_u64(seed & u64::from(u32::MAX));
+        let idle = (0..clients.len()).collect();
+        let ready = VecDeque::new();
+        let pace = Pace::default();
         Ok(Self { clients, work, idle, ready, epoll, timer, armed: None, is_polled, seeds, arrivals, rate, pace })
     }
 
@@ -93,7 +99,9 @@ impl<'a> LoadGenerator<'a> {
     fn start(&mut self, began: u64) -> Result<()> {
         let Some(index) = self.idle.pop_front() else { return Ok(()) };
         self.clients[index].start(&mut self.work, self.seeds.next_u64(), began)?;
-        self.ready.extend((!self.is_polled).then_some(index));
+        if !self.is_polled {
+            self.ready.push_back(index);
+        }
         Ok(())
     }
 
@@ -146,10 +154,15 @@ impl<'a> LoadGenerator<'a> {
 
     /// Events arrive at random, whatever the server does, and each is timed from its arrival.
     fn run_at(&mut self, rate: f64, meter: &mut Meter) -> Result<()> {
-        let (clock, begun, cpu, before) = (meter.clock(), meter.skip(), thread_seconds(), self.work.counts.events);
+        let clock = meter.clock();
+        let begun = meter.skip();
+        let cpu = thread_seconds();
+        let before = self.work.counts.events;
         let give_up = meter.after(meter.time_left() + meter.time_left().max(LEAST_GRACE));
         let gap = |rng: &mut SmallRng| clock.ticks(Duration::from_secs_f64(-(1.0 - rng.random::<f64>()).ln() / rate));
-        let (mut due, mut had_room, mut late) = (begun, begun, 0);
+        let mut due = begun;
+        let mut had_room = begun;
+        let mut late = 0;
         let is_behind = loop {
             let now = meter.skip();
             if !meter.is_running() && self.work.counts.events > before {
@@ -175,7 +188,8 @@ impl<'a> LoadGenerator<'a> {
             }
         };
         let seconds = clock.seconds(meter.now() - begun);
-        let (finished, busy) = ((self.work.counts.events - before) as f64, (thread_seconds() - cpu) / seconds);
+        let finished = (self.work.counts.events - before) as f64;
+        let busy = (thread_seconds() - cpu) / seconds;
         self.pace = Pace {
             is_behind,
             achieved: finished / seconds,

@@ -16,11 +16,12 @@ use crate::database::{Connection, Dialect, Refusal};
 const IS_ORDINARY: &str = "nspname !~ '^pg_' AND nspname <> 'information_schema'";
 /// A body in standard SQL is kept parsed, and not as its text.
 const BODY: &str = "CASE prosrc WHEN '' THEN pg_get_functiondef(pg_proc.oid) ELSE prosrc END";
-/// A statement cannot run in a transaction, and a procedure cannot commit in one.
+/// The errors for a statement that cannot run in a transaction, and for a procedure that cannot commit in one.
 const NEEDS_NO_TRANSACTION: [&str; 2] = ["error 25001", "error 2D000"];
-/// A relation is of the wrong kind, and there is no such relation.
+/// The errors for a relation of the wrong kind, and for one that does not exist.
 const NOT_A_TABLE: [&str; 2] = ["error 42809", "error 42P01"];
-/// Dropping each index takes one of the locks that all of the server's clients share.
+/// No more names than this are hidden all at once, because dropping the index for each takes one of the locks that
+/// all of the server's clients share.
 const MOST_HIDDEN: usize = 1000;
 
 /// The schema and the name of a table, view, index or sequence.
@@ -28,9 +29,9 @@ type Relation = (String, String);
 
 pub struct Guard {
     schema: String,
-    /// Those that the server's own search path finds, in its order.
+    /// The relations that the server's own search path finds, in its order.
     relations: Vec<Relation>,
-    /// Those outside abperf's schema.
+    /// The routines outside abperf's schema.
     routines: Vec<Routine>,
 }
 
@@ -60,7 +61,7 @@ impl Guard {
         Ok(Self { schema: schema.into(), relations, routines: routines.collect() })
     }
 
-    /// Puts a watch on the connection `user`, from `admin`. No table is hidden at first.
+    /// Guards the connection `user`, whose locks are read through `admin`. No table is hidden at first.
     pub fn watch<'a>(
         &'a self,
         admin: &'a mut dyn Connection,
@@ -139,7 +140,7 @@ impl GuardedConnection<'_> {
         Ok(own)
     }
 
-    /// What the open transaction has locked for writing outside abperf's schema. It is asked from another
+    /// The relations that the open transaction has locked for writing outside abperf's schema. They are read by another
     /// connection, which still sees a table that the transaction has dropped.
     fn locked(&mut self) -> Result<Vec<Relation>> {
         let query = format!(
@@ -157,7 +158,8 @@ impl GuardedConnection<'_> {
     /// Refuses what `statement` has added to the locks `before`, unless the user's text `own` asked for it.
     fn check_locks(&mut self, statement: &str, own: &str, before: &[Relation]) -> Result<()> {
         let locked = self.locked()?;
-        // A table brings its indexes, sequences and triggers along, and a routine whatever it does.
+        // One full name allows every lock, since a table brings its indexes, sequences and triggers along, and a
+        // routine may write anywhere.
         let is_asked = locked.iter().any(|(schema, name)| sql::names_in_full(own, schema, name))
             || self.guard.routines.iter().any(|routine| sql::names_in_full(own, &routine.schema, &routine.name));
         if let Some((schema, name)) = locked.iter().find(|relation| !is_asked && !before.contains(relation)) {

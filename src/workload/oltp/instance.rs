@@ -28,13 +28,13 @@ pub struct Instance {
     pub dir: PathBuf,
     pub private: Option<PrivateServer>,
     pub address: Address,
-    /// Absent for SQLite.
+    /// The schema that holds the table. SQLite has none.
     schema: Option<String>,
     /// What every connection is told: SQLite's pragmas, or to stay out of the binary log.
     common: Greeting,
-    /// For the user's own statements on an existing PostgreSQL.
+    /// The guard on the user's own statements, if they run on an existing PostgreSQL.
     guard: Option<Guard>,
-    /// For clients on other machines.
+    /// The address that clients on other machines connect to.
     pub url: String,
 }
 
@@ -47,7 +47,7 @@ fn has_own_sql(keys: &Keys) -> bool {
     keys.has(SQL) || keys.has(SCHEMA)
 }
 
-/// A name that no other run has, from the scratch directory that stands for the schema.
+/// Names abperf's schema on an existing server after the template's scratch directory, which no other run has.
 pub fn schema_for(template: &Path) -> String {
     let parts = template.iter().rev().take(2).flat_map(|part| part.to_str()?.rsplit('-').next());
     format!("abperf_{}", parts.collect::<Vec<_>>().join("_"))
@@ -61,17 +61,19 @@ pub fn drop_schema(connection: &mut dyn Connection, dialect: Dialect, schema: &s
 
 /// The regular files under `dir`.
 fn files(dir: &Path) -> Vec<PathBuf> {
-    let each = facts::entries(dir).into_iter().filter_map(|(_, path)| Some((path.symlink_metadata().ok()?, path)));
-    each.flat_map(
-        |(entry, path)| {
-            if entry.is_dir() { files(&path) } else { entry.is_file().then_some(path).into_iter().collect() }
-        },
-    )
-    .collect()
+    let mut found = Vec::new();
+    for (_, path) in facts::entries(dir) {
+        match path.symlink_metadata() {
+            Ok(entry) if entry.is_dir() => found.extend(files(&path)),
+            Ok(entry) if entry.is_file() => found.push(path),
+            _ => {}
+        }
+    }
+    found
 }
 
 impl Instance {
-    /// Starts a trial's database in `dir` on a copy of `template`, or makes the template itself if they are one.
+    /// Starts a trial's database in `dir` on a copy of `template`, or makes the template if `dir` is that directory.
     pub fn start(
         keys: &Keys,
         dir: &Path,
@@ -80,9 +82,14 @@ impl Instance {
         listen: Option<IpAddr>,
         progress: &mut dyn FnMut(),
     ) -> Result<Self> {
-        let (table, is_new) = (SysbenchTable { keys, dialect: dialect(keys)? }, dir == template);
-        let (mut options, mut url) = (variables::options(&table, is_new), keys.text(URL).to_owned());
-        let (mut private, mut schema, mut common, mut guard) = Default::default();
+        let table = SysbenchTable { keys, dialect: dialect(keys)? };
+        let is_new = dir == template;
+        let mut options = variables::options(&table, is_new);
+        let mut url = keys.text(URL).to_owned();
+        let mut private = None;
+        let mut schema = None;
+        let mut common = Greeting::new();
+        let mut guard = None;
         let address = if let Some(install) = install(keys)? {
             let needed = [template].into_iter().chain(install.prefix()).map(Into::into).collect();
             let data = DataDirectory::create(dir, needed, environment)?;
@@ -116,7 +123,8 @@ impl Instance {
         } else {
             if !is_new {
                 // A copy by the kernel could share blocks with the template.
-                let (mut from, mut to) = (File::open(template.join(FILE))?, File::create_new(dir.join(FILE))?);
+                let mut from = File::open(template.join(FILE))?;
+                let mut to = File::create_new(dir.join(FILE))?;
                 let mut buffer = vec![0; 1 << 20];
                 while let read @ 1.. = from.read(&mut buffer)? {
                     to.write_all(&buffer[..read]).context("cannot copy the data")?;
@@ -159,7 +167,8 @@ impl Instance {
         self.connect([session::admin(self.address.dialect), self.enter(false)].concat())
     }
 
-    /// What the tests and the user's own statements run under. A private server's limits are the user's choice.
+    /// The settings that the tests and the user's own statements run under. A private server's limits are left
+    /// alone, since the user chose them.
     fn for_user(&self) -> Greeting {
         let dialect = self.address.dialect;
         let mut greeting = Vec::new();
@@ -180,12 +189,12 @@ impl Instance {
         [greeting, self.enter(is_wide)].concat()
     }
 
-    /// What each client is told.
+    /// The statements that each client runs as it connects.
     pub fn greeting(&self) -> Greeting {
         [self.for_user(), self.common.clone()].concat()
     }
 
-    /// Leaves the schema there and empty.
+    /// Makes the schema anew, with nothing in it.
     pub fn clear(&self) -> Result<()> {
         let Some(schema) = &self.schema else { return Ok(()) };
         let mut connection = self.connect(session::admin(self.address.dialect))?;
@@ -200,7 +209,7 @@ impl Instance {
         if self.is_shared() { Ok(()) } else { checkpoint::run(&self.table(), connection.as_mut()) }
     }
 
-    /// What follows a load and is no part of its time.
+    /// Does the work that follows a load and is no part of its time.
     pub fn finish(&self, admin: &mut dyn Connection) -> Result<()> {
         self.table().finish(admin)?;
         if self.keys.has(SCHEMA) {
@@ -258,7 +267,7 @@ impl Instance {
         Ok(())
     }
 
-    /// The bytes that the table and its indexes take, without logs. They are unknown if it has no file of its own.
+    /// The bytes that the table and its indexes take, without logs. A table with no file of its own has no size.
     pub fn space(&self, connection: &mut dyn Connection) -> Result<Option<f64>> {
         if self.address.dialect == Dialect::Postgres {
             return Ok(connection

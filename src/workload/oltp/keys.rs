@@ -6,7 +6,7 @@ use crate::database::{Address, Dialect};
 use crate::plan::{Content, Declaration, Family, Key, Keys, Program, Scope, Text, Words, declarations};
 use crate::workload::DIR;
 
-/// In the order that they run.
+/// The tests run in this order.
 pub const TEST_NAMES: &[&str] = &[
     "load",
     "point-query.pre",

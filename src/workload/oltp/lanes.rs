@@ -72,7 +72,7 @@ impl Drop for RemoteLane<'_> {
     }
 }
 
-/// The `load` test, which takes as long as it takes.
+/// The `load` test, which is a fixed amount of work and ignores the limit on time.
 pub struct LoadLane<'a> {
     pub instance: &'a Instance,
     pub state: &'a SharedState,
@@ -96,7 +96,8 @@ impl Lane for LoadLane<'_> {
         instance.table().load(state.admin.as_mut(), &mut loaded).map_err(|error| instance.explain(error))?;
         meter.lap_overhead(1);
         let rows = instance.keys.number(ROWS);
-        (state.counts.events, state.counts.bytes_changed) = (rows, rows * ROW_BYTES);
+        state.counts.events = rows;
+        state.counts.bytes_changed = rows * ROW_BYTES;
         Ok(())
     }
 }

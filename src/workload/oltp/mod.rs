@@ -51,10 +51,11 @@ use crate::remote;
 use crate::setting::{self, HOST, KERNEL};
 use crate::units::{Basis, Metric, Statistic};
 
-/// What a row takes on disk with its index and the log of its load, and what a server takes with no rows.
+/// The bytes that a row takes on disk, with its index and the log of its load.
 const STORED_ROW: u64 = 700;
+/// The bytes that a server takes on disk with no rows.
 const EMPTY_SERVER: u64 = 256 << 20;
-/// Starting a server takes about as long, and shorter trials would see little of its background work.
+/// A trial lasts about as long as a server takes to start. A shorter one would see little of its background work.
 const TRIAL_LENGTH: Duration = Duration::from_secs(1);
 const MOST_THREADS: u64 = 1024;
 
@@ -68,9 +69,10 @@ fn loads(keys: &Keys) -> bool {
     suite::tests(keys).iter().any(suite::Test::is_load)
 }
 
-/// The threads that drive the clients. SQLite works on them, so flat out it needs one for each.
+/// How many threads drive the clients. SQLite does its work on these threads, so flat out each client needs one.
 fn lanes(keys: &Keys) -> Result<usize> {
-    let (clients, cpus) = (keys.number(CLIENTS) as usize, facts::allowed_cpus(0)?.len());
+    let clients = keys.number(CLIENTS) as usize;
+    let cpus = facts::allowed_cpus(0)?.len();
     Ok(match (keys::dialect(keys)?, keys.given_text(RATE)) {
         _ if keys.has(DRIVERS) => clients.min(remote::hosts(keys.text(DRIVERS)).count()),
         (Dialect::Sqlite, None) => clients,
@@ -84,7 +86,7 @@ fn lanes(keys: &Keys) -> Result<usize> {
 fn needs_own_server(scope: Scope) -> bool {
     match scope {
         Scope::Server | Scope::Environment | Scope::Cgroup | Scope::Filesystem | Scope::Disk => true,
-        // An option is refused along with its filesystem.
+        // A filesystem's option needs the key of its filesystem, which is refused already.
         Scope::FilesystemOption => false,
         // These keys act on the clients or on their machine, which may be the server's too.
         Scope::Workload
@@ -126,7 +128,9 @@ impl Entry for Oltp {
         fn at<T>(key: Key<Text>, result: Result<T>) -> Result<T, Conflict> {
             result.map_err(|error| Conflict { key: key.name().into(), problem: format!("{}: {error:#}", key.name()) })
         }
-        let (dialect, rate, tests) = (at(URL, keys::dialect(keys))?, at(RATE, Rate::of(keys))?, suite::tests(keys));
+        let dialect = at(URL, keys::dialect(keys))?;
+        let rate = at(RATE, Rate::of(keys))?;
+        let tests = suite::tests(keys);
         let is_share = matches!(rate, Some(Rate::Share(_)));
         for key in [SCHEMA, SQL] {
             at(key, sql::check(keys.text(key), dialect, keys.has(URL)))?;
@@ -220,13 +224,17 @@ impl Workload for Oltp {
     }
 
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs> {
-        let (install, is_shared, rows) = (instance::install(keys)?, keys.has(URL), keys.number(ROWS));
+        let install = instance::install(keys)?;
+        let is_shared = keys.has(URL);
+        let rows = keys.number(ROWS);
         ensure!(
             !keys.is_on(COLD) || !storage.in_memory(),
             "cold=true cannot work on {}, which is all cache",
             storage.filesystem
         );
-        let (rate, writes, lanes) = (Rate::of(keys)?, writes(keys), lanes(keys)?);
+        let rate = Rate::of(keys)?;
+        let writes = writes(keys);
+        let lanes = lanes(keys)?;
         let hazards = [
             (keys.is_on(COLD) || keys.has(CACHE), "its data may not be cached"),
             (is_shared, "its server cannot be kept on the same CPUs"),
@@ -256,7 +264,7 @@ impl Workload for Oltp {
         let content = if loads(keys) || is_shared && writes {
             "empty".into()
         } else if is_shared {
-            // What is hidden from `sql` is settled as the table is loaded.
+            // The guard hides tables from `sql` during the load, so variants with other `sql` cannot share a load.
             format!("{rows} rows {} for {}", keys.text(SCHEMA), keys.text(SQL))
         } else {
             format!("{rows} rows {}", keys.text(SCHEMA))
@@ -267,7 +275,8 @@ impl Workload for Oltp {
         let name =
             format!("{build:?} {} {replicates} {engine:?} {:?} {content}", keys.text(URL), variables::of_load(keys));
         let bytes = if is_shared { 0 } else { rows * STORED_ROW + if install.is_some() { EMPTY_SERVER } else { 0 } };
-        let (template, memory) = (Some(Template { name, bytes }), if is_shared { 0 } else { variables::cache(keys) });
+        let template = Some(Template { name, bytes });
+        let memory = if is_shared { 0 } else { variables::cache(keys) };
         Ok(Needs {
             traits,
             processes: 1,

@@ -10,10 +10,11 @@ use crate::database::Address;
 use crate::journal::Change;
 use crate::plan::Keys;
 
-/// The hidden command that drops a schema from somebody's server, and the variable that tells it where.
+/// The hidden command that drops a schema from somebody's server.
 pub const DROP_ROLE: &str = "__drop-schema";
+/// The variable that gives that command the server's address.
 const DROP_URL: &str = "ABPERF_URL";
-/// Set if the schema was kept from the server's replicas, and so its removal must be too.
+/// This variable is set if the schema was kept from the server's replicas, and so its removal must be too.
 const DROP_UNLOGGED: &str = "ABPERF_UNLOGGED";
 
 /// The entry for the journal, if loading `template` makes a schema on an existing server.

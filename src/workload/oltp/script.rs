@@ -48,7 +48,7 @@ impl Script {
         step.params.iter().map(widest).collect()
     }
 
-    /// Draws a step's arguments into `arguments`, whose texts are used again. `id` carries the last id drawn.
+    /// Draws a step's arguments into `arguments`, reusing its strings. `id` carries the last id drawn.
     pub fn draw(&self, step: &ScriptStep, rng: &mut SmallRng, id: &mut u64, arguments: &mut Vec<Argument>) {
         arguments.resize(step.params.len(), Argument::Number(0));
         for (param, argument) in step.params.iter().zip(arguments) {
@@ -98,7 +98,8 @@ impl Script {
                 (ids.len() as u64, ids.len() as u64)
             }
             ExpectedRows::Range | ExpectedRows::DistinctInRange => {
-                let (first, last) = (numbers.next().unwrap_or(1), numbers.next().unwrap_or(0));
+                let first = numbers.next().unwrap_or(1);
+                let last = numbers.next().unwrap_or(0);
                 let rows = last.min(self.rows) + 1 - first;
                 (if step.expect == ExpectedRows::Range { rows } else { rows.div_ceil(10) }, rows)
             }

@@ -26,13 +26,13 @@ fn either(dialect: Dialect, mysql: &[&str], postgres: &[&str]) -> Greeting {
     statements.iter().map(|sql| (*sql).into()).collect()
 }
 
-/// Each statement commits, a COMMIT does nothing more, and text is UTF-8.
+/// Makes each statement commit, a COMMIT begin no new transaction, and all text UTF-8.
 pub fn basic(dialect: Dialect) -> Greeting {
     let mysql = "SET NAMES utf8mb4 COLLATE utf8mb4_general_ci, autocommit = 1, completion_type = 'NO_CHAIN'";
     either(dialect, &[mysql], &[])
 }
 
-/// No result is cut short, and the connection may be idle while others work.
+/// Lifts the limits on the rows of a result and on how long the connection may be idle.
 pub fn unlimited(dialect: Dialect) -> Greeting {
     let mysql = "SET sql_select_limit = 18446744073709551615, sql_big_selects = 1, wait_timeout = 31536000 \
         /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0, \
@@ -43,7 +43,7 @@ pub fn unlimited(dialect: Dialect) -> Greeting {
     either(dialect, &[mysql], &[postgres])
 }
 
-/// A statement may take as long as it needs.
+/// Lifts the limits on how long a statement may take.
 pub fn patient(dialect: Dialect) -> Greeting {
     // Each product runs only its own comment, and the first assignment is there for the comma to follow.
     let mysql =
@@ -53,7 +53,7 @@ pub fn patient(dialect: Dialect) -> Greeting {
     either(dialect, &[mysql], &["SET statement_timeout = 0", postgres])
 }
 
-/// For abperf's own statements, which are not measured but for the load.
+/// The settings for abperf's own statements, of which only the load is measured.
 pub fn admin(dialect: Dialect) -> Greeting {
     let mode = either(dialect, &["SET sql_mode = 'STRICT_TRANS_TABLES,NO_ENGINE_SUBSTITUTION'"], &[]);
     [patient(dialect), basic(dialect), unlimited(dialect), mode].concat()

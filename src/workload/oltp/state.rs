@@ -9,16 +9,18 @@ use crate::database::Connection;
 use crate::record::Counters;
 
 pub struct OltpState {
-    /// For everything but the measured statements.
+    /// The connection for everything but the measured statements.
     pub admin: Box<dyn Connection>,
+    /// The clients' connections, while no lane has them.
     pub spare: Vec<Box<dyn Connection>>,
     pub proofs: Vec<String>,
-    /// Of the test in hand.
+    /// What the events of the present test have come to.
     pub counts: EventCounts,
     pub paces: Vec<Pace>,
-    /// At the start of the test, at the start of its measured part, and at the end of that.
+    /// The costs are read at the start of the test, and at the start and the end of its measured part.
     pub readings: Vec<CostReading>,
     pub is_sliced: bool,
+    /// The server's counters at the start of the test.
     pub status: Counters,
 }
 

@@ -2,15 +2,17 @@
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Param {
-    /// A uniform id of the table.
+    /// An id of the table, drawn uniformly.
     Id,
     /// The id that was drawn last in this event.
     SameId,
-    /// The end of a range of this length from that id.
+    /// The end of a range of this length that starts at the id that was drawn last.
     LastOf(u64),
     Fixed(u64),
     Between(i64, i64),
+    /// A random value for sysbench's column `c`.
     C,
+    /// A random value for sysbench's column `pad`.
     Pad,
     /// So many random letters.
     Letters(usize),
@@ -20,10 +22,10 @@ pub enum Param {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ExpectedRows {
     One,
-    /// One for each different id among its arguments.
+    /// One row for each different id among the statement's arguments.
     Ids,
     Range,
-    /// update-inlist gives ten rows one `c`.
+    /// As few as a tenth of the range's rows, because update-inlist gives ten rows the same `c`.
     DistinctInRange,
     Anything,
 }
@@ -41,7 +43,7 @@ pub enum StepEffect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScriptStep {
-    /// With `?`, or a name in braces, for each parameter.
+    /// The statement has `?`, or a name in braces, for each parameter.
     pub sql: String,
     pub params: Vec<Param>,
     pub expect: ExpectedRows,

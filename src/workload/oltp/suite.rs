@@ -106,7 +106,8 @@ impl Test {
     }
 
     pub fn script(&self, keys: &Keys) -> Result<Script> {
-        let (rows, range) = (keys.number(ROWS), self.range.unwrap_or(0));
+        let rows = keys.number(ROWS);
+        let range = self.range.unwrap_or(0);
         let dialect = dialect(keys)?;
         let points = |params: Vec<Param>| {
             step(&format!("SELECT c FROM sbtest1 WHERE id IN ({})", list(params.len())), params, ExpectedRows::Ids)

@@ -16,7 +16,7 @@ pub const C_BYTES: u64 = 119;
 /// Two integers, `c` and `pad`.
 pub const ROW_BYTES: u64 = 4 + 4 + C_BYTES + 59;
 const BATCH_BYTES: usize = 512 << 10;
-/// A batch is full once it has passed its size, by less than this.
+/// A batch ends with the row that takes it past its size, so it can be this much longer.
 const LONGEST_ROW_TEXT: usize = 256;
 
 /// Appends groups of 11 random digits, joined by hyphens.
@@ -32,7 +32,7 @@ pub struct SysbenchTable<'a> {
 }
 
 impl SysbenchTable<'_> {
-    /// For MariaDB and MySQL, in the server's spelling.
+    /// The table's storage engine as MariaDB and MySQL spell it. The other databases have none.
     pub fn engine(&self) -> Option<String> {
         let engine = match self.keys.text(ENGINE).to_lowercase().as_str() {
             "" => "innodb".into(),
@@ -64,8 +64,11 @@ impl SysbenchTable<'_> {
             let limit: usize = connection.value("SELECT @@max_allowed_packet")?.unwrap_or_default().parse()?;
             batch_bytes = batch_bytes.min(limit - LONGEST_ROW_TEXT);
         }
-        let (rows, mut rng, mut next) = (self.keys.number(ROWS), SmallRng::seed_from_u64(1), 1);
-        let (mut batch, mut sent) = (String::new(), None);
+        let rows = self.keys.number(ROWS);
+        let mut rng = SmallRng::seed_from_u64(1);
+        let mut next = 1;
+        let mut batch = String::new();
+        let mut sent = None;
         loop {
             // The next statement is written while the server works on the last.
             batch.replace_range(.., "INSERT INTO sbtest1 (id, k, c, pad) VALUES ");
@@ -91,7 +94,7 @@ impl SysbenchTable<'_> {
         connection.query("CREATE INDEX k_1 ON sbtest1 (k)").map(drop)
     }
 
-    /// What follows a load and is no part of its time.
+    /// Does the work that follows a load and is no part of its time.
     pub fn finish(&self, connection: &mut dyn Connection) -> Result<()> {
         if self.dialect == Dialect::Postgres {
             connection.query(&format!("SELECT setval('sbtest1_id_seq', {})", self.keys.number(ROWS)))?;
@@ -103,7 +106,7 @@ impl SysbenchTable<'_> {
         Ok(())
     }
 
-    /// Checks its engine and, by reading it all into the cache unless it is to be cold, its rows.
+    /// Checks the table's engine. Unless the table is to be cold, this also counts its rows and reads it into the cache.
     pub fn prove(&self, connection: &mut dyn Connection) -> Result<Vec<String>> {
         let mut proved = Vec::new();
         if let Some(asked) = self.engine() {
@@ -113,17 +116,15 @@ impl SysbenchTable<'_> {
             proved.push(format!("engine={asked}"));
         }
         if !self.keys.is_on(COLD) {
-            let (rows, found) = (
-                self.keys.number(ROWS),
-                connection.value("SELECT COUNT(*) FROM sbtest1 WHERE pad <> 'x'")?.unwrap_or_default(),
-            );
+            let rows = self.keys.number(ROWS);
+            let found = connection.value("SELECT COUNT(*) FROM sbtest1 WHERE pad <> 'x'")?.unwrap_or_default();
             ensure!(
                 found == rows.to_string() || self.keys.has(SCHEMA),
                 "the table has {found} rows, not the {rows} loaded"
             );
             // A scan of the table alone leaves the indexes cold, and PostgreSQL keeps little of a large one.
             let by_index = if self.dialect == Dialect::Postgres {
-                // These last only for the transaction that the statements of one request make.
+                // These settings last only for the transaction that the statements of one request make.
                 "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; "
             } else {
                 ""

@@ -26,14 +26,15 @@ use crate::record::Counters;
 use crate::units::Metric;
 use crate::workload::{Findings, Lane, Prepared, TrialContext};
 
-/// A generator that is busier than this, or is late for more of its requests, is what is being measured.
+/// A generator that is on a CPU for more than this share of the time, or that is late for more than this share of
+/// its requests, is the limit: the result would measure it and not the server.
 const SATURATED_BUSY: f64 = 0.9;
 const SATURATED_LATE: f64 = 0.5;
 const UNLOGGED_NOTE: &str = "writes were kept out of the server's binary log and from its replicas, so that cost is \
     not in the result; replicate=true includes it";
 
 pub struct OltpTrial {
-    /// One for each lane, if the clients are on other machines.
+    /// If the clients are on other machines, each lane has one of those machines.
     remotes: Vec<Mutex<DriverHost>>,
     instance: Instance,
     storage: Storage,
@@ -61,7 +62,8 @@ impl OltpTrial {
         let here = if remotes.is_empty() { keys.number(CLIENTS) } else { 0 };
         let greeting = instance.greeting();
         let mut connect = || {
-            let (mut admin, table) = (instance.admin()?, instance.table());
+            let mut admin = instance.admin()?;
+            let table = instance.table();
             let found = variables::read(admin.as_mut(), &table)?;
             let mut proofs = variables::prove(admin.as_mut(), &instance.address, &table, &found)?;
             if !tests[0].0.is_load() {
@@ -71,22 +73,22 @@ impl OltpTrial {
                 progress();
                 session::connect(&instance.address, &greeting).with_context(|| format!("with client {number}"))
             };
-            let (spare, (counts, paces, readings)) =
-                ((1..=here).map(connection).collect::<Result<_>>()?, Default::default());
+            let spare = (1..=here).map(connection).collect::<Result<_>>()?;
             anyhow::Ok(OltpState {
                 admin,
                 spare,
                 proofs,
-                counts,
-                paces,
-                readings,
+                counts: EventCounts::default(),
+                paces: Vec::new(),
+                readings: Vec::new(),
                 is_sliced: false,
                 status: Counters::new(),
             })
         };
         let state = SharedState::new(connect().map_err(|error| instance.explain(error))?);
         for remote in &mut remotes {
-            let (url, greeting) = (instance.url.clone(), greeting.clone());
+            let url = instance.url.clone();
+            let greeting = greeting.clone();
             remote.ask(&DriverOrder::Connect { keys: keys.clone(), url, greeting, clients: remote.clients })?;
         }
         let remotes = remotes.into_iter().map(Mutex::new).collect();
@@ -94,8 +96,9 @@ impl OltpTrial {
             (Some(Rate::Fixed(rate)), _) | (_, Load::Seeking(Some(rate)) | Load::Found(rate)) => Some(rate),
             _ => None,
         };
-        let (storage, cpus, is_seeking) =
-            (Storage::of(context.dir)?, facts::allowed_cpus(0)?, matches!(context.load, Load::Seeking(_)));
+        let storage = Storage::of(context.dir)?;
+        let cpus = facts::allowed_cpus(0)?;
+        let is_seeking = matches!(context.load, Load::Seeking(_));
         Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: context.seed, state })
     }
 
@@ -113,7 +116,8 @@ impl OltpTrial {
         state.readings.push(reading);
     }
 
-    /// It needs the clients' connections, so it is read before the lanes take them and after they give them back.
+    /// Reads the server's counters. That needs the clients' connections, so it is done before the lanes take them
+    /// and after they give them back.
     fn status(&self) -> Result<Counters> {
         let OltpState { admin, spare, .. } = &mut *self.state.lock();
         let is_wanted = self.instance.keys.switch(COUNTERS) != Some(false);
@@ -122,9 +126,13 @@ impl OltpTrial {
 
     fn gather(&self, phase: &str) -> Result<Findings> {
         let status = self.status()?;
-        let ((test, script), table, mut found) = (self.test(phase)?, self.instance.table(), Findings::default());
+        let (test, script) = self.test(phase)?;
+        let table = self.instance.table();
+        let mut found = Findings::default();
         let state = &mut *self.state.lock();
-        let (admin, counts, costs) = (state.admin.as_mut(), &state.counts, self.costs());
+        let admin = state.admin.as_mut();
+        let counts = &state.counts;
+        let costs = self.costs();
         let [first, start, .., end] = state.readings[..] else { anyhow::bail!("the test was not measured") };
         let (per_event, what) = if test.is_load() { (1, "row") } else { (script.steps.len() as u64, "query") };
         found.values = costs.while_running(start, end, per_event, what, !state.is_sliced);
@@ -153,7 +161,7 @@ impl OltpTrial {
             found
                 .facts
                 .extend(variables.into_iter().map(|(name, value)| (format!("db.{name}"), value.replace(&dir, "$DIR"))));
-            // For drivers, each start takes any port that is free.
+            // A server that is open to drivers takes any free port, so its port differs in every trial.
             found.facts.retain(|name, _| self.remotes.is_empty() || !name.ends_with("port"));
         }
         if let Some(server) = self.instance.server() {
@@ -180,13 +188,14 @@ impl OltpTrial {
 
 impl Prepared for OltpTrial {
     fn lanes(&self, phase: &str) -> usize {
-        if phase == "load" { 1 } else { self.lanes }
+        if phase == suite::LOAD { 1 } else { self.lanes }
     }
 
     fn begin(&self, phase: &str, pinned: Option<&[usize]>) -> Result<()> {
         // Slices cancel drift only if the variants take their turns on the same CPUs, servers too.
         if let Some((server, cpus)) = self.instance.server().zip(pinned) {
-            // Left alone, it would use idle CPUs. On its clients' it would be spared every wake-up.
+            // The server gets CPUs of its own. Left alone it would spread to idle CPUs, and on its clients' CPUs it
+            // would be spared every wake-up.
             let lanes = self.lanes(phase);
             server.processes().pin(cpus.get(lanes..lanes * 2).unwrap_or(cpus))?;
         }
@@ -196,15 +205,18 @@ impl Prepared for OltpTrial {
         let status = self.status().map_err(|error| self.instance.explain(error))?;
         let mut state = self.state.lock();
         state.status = status;
-        (state.counts, state.paces, state.readings, state.is_sliced) =
-            (EventCounts::default(), Vec::new(), Vec::new(), pinned.is_some());
+        state.counts = EventCounts::default();
+        state.paces = Vec::new();
+        state.readings = Vec::new();
+        state.is_sliced = pinned.is_some();
         drop(state);
         self.take_reading();
         Ok(())
     }
 
     fn lane(&self, phase: &str, index: usize) -> Result<Box<dyn Lane + '_>> {
-        let ((test, script), clients) = (self.test(phase)?, self.instance.keys.number(CLIENTS) as usize);
+        let (test, script) = self.test(phase)?;
+        let clients = self.instance.keys.number(CLIENTS) as usize;
         if test.is_load() {
             return Ok(Box::new(LoadLane { instance: &self.instance, state: &self.state }));
         }
@@ -248,7 +260,8 @@ impl Prepared for OltpTrial {
     }
 
     fn verify(&self, phase: &str) -> Result<Vec<String>> {
-        let ((test, script), state) = (self.test(phase)?, self.state.lock());
+        let (test, script) = self.test(phase)?;
+        let state = self.state.lock();
         // The user's own statements have no known number of rows, but one that never has any does nothing.
         for (step, rows) in script.steps.iter().zip(&state.counts.rows).filter(|_| state.counts.events >= 100) {
             let is_plain =
@@ -257,7 +270,9 @@ impl Prepared for OltpTrial {
             ensure!(*rows > 0 || !is_plain, "`{}` never {verb} a row", sql::brief(&step.sql));
         }
         let mut proved = Vec::new();
-        proved.extend((phase != "sql").then(|| "every statement read or changed the rows that it should".into()));
+        if phase != "sql" {
+            proved.push("every statement read or changed the rows that it should".into());
+        }
         if let Some(rate) = self.rate.filter(|_| !test.is_load() && !self.is_seeking) {
             self.check_pace(rate, &state.paces)?;
             proved.push("the rate was met".into());

@@ -123,7 +123,7 @@ pub fn controls_transaction(statement: &str) -> bool {
         || is_at(0, &["set", "prepare"]) && is_at(1, &["transaction"])
 }
 
-/// Whether it is `COPY ... FROM stdin` or `LOAD DATA LOCAL`.
+/// Whether a statement is `COPY ... FROM stdin` or `LOAD DATA LOCAL`.
 fn reads_from_client(code: &[Token]) -> bool {
     let has = |first, second| code.windows(2).any(|pair| pair[0].is(first) && pair[1].is(second));
     code.first()

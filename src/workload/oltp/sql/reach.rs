@@ -7,12 +7,12 @@ use super::{effect, statements, words};
 use crate::database::Dialect;
 use crate::workload::oltp::step::StepEffect;
 
-/// In lower case.
+/// A set of names, each in lower case.
 pub type Names = BTreeSet<String>;
 
 /// Whether a statement may look names up in `public`, and wherever else PostgreSQL does.
 ///
-/// That is how functions and types are found. But `DROP FUNCTION IF EXISTS f` must never find the real one.
+/// Looking there is how functions and types are found. But `DROP FUNCTION IF EXISTS f` must never find the real one.
 pub fn may_look_outside(statement: &str) -> bool {
     let code = code(statement, Dialect::Postgres);
     // Only a body holds further statements. Elsewhere these words may be columns or values.
@@ -32,7 +32,7 @@ fn makes_routine(code: &[Token]) -> bool {
         && code.iter().take(4).any(|token| token.is_any(&["function", "procedure"]))
 }
 
-/// Whether the connections that run `sql` may look outside. What `schema` defines looks where its caller does.
+/// Whether the connections that run `sql` may look outside. A routine that `schema` makes looks where its caller does.
 pub fn clients_may_look_outside(sql: &str, schema: &str) -> bool {
     let mut acting = statements(schema, Dialect::Postgres);
     acting.retain(|statement| makes_routine(&code(statement, Dialect::Postgres)));
@@ -77,7 +77,7 @@ fn selected(code: &[Token]) -> Vec<bool> {
     code.iter().map(each).collect()
 }
 
-/// One of MariaDB's or MySQL's `databases` that `text` could change. It takes naming that database to reach it.
+/// One of MariaDB's or MySQL's `databases` that `text` could change. A statement must name one to reach it.
 pub fn foreign_database(text: &str, databases: &Names) -> Option<String> {
     statements(text, Dialect::Mysql).iter().find_map(|statement| {
         let code = code(statement, Dialect::Mysql);

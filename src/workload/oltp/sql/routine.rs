@@ -15,12 +15,12 @@ pub struct Routine {
     pub schema: String,
     pub name: String,
     pub body: String,
-    /// Its `SET` clauses.
+    /// The routine's `SET` clauses.
     pub settings: String,
 }
 
 impl Routine {
-    /// Whether it could write to this table whatever its caller's search path is.
+    /// Whether the routine could write to this table whatever its caller's search path is.
     pub fn insists_on(&self, schema: &str, table: &str) -> bool {
         let body = self.body.to_lowercase();
         if !body.contains(&table.to_lowercase()) {
@@ -61,7 +61,7 @@ fn calls(text: &str) -> impl Iterator<Item = String> {
     text.rsplit('(').skip(1).filter_map(|before| words(before).last())
 }
 
-/// Those of `routines` that `text` could call, itself or through others of them.
+/// The `routines` that `text` could call, directly or through other routines.
 pub fn reached<'a>(text: &str, routines: impl Iterator<Item = &'a Routine>) -> Vec<&'a Routine> {
     let mut left: Vec<&Routine> = routines.collect();
     let mut called: Names = calls(text).collect();
@@ -89,7 +89,7 @@ fn bare_words(text: &str) -> Vec<String> {
     parts.flat_map(|(index, part)| words(part).skip(usize::from(index > 0 && ends_a_name(part)))).collect()
 }
 
-/// The bare words of those statements in `text` that write. If it is dynamic, that is every word.
+/// The bare words of those statements in `text` that write. If the text is dynamic, every statement counts.
 pub fn written(text: &str) -> Names {
     let is_dynamic = is_dynamic(text);
     let statements = text.split(';').map(bare_words);

@@ -13,7 +13,7 @@ fn is_compound(code: &[Token], dialect: Dialect) -> bool {
             let is_kind = |token: &&Token| token.is_any(ROUTINES) || token.is_any(&["table", "view", "index", ";"]);
             rest.iter().find(is_kind).is_some_and(|kind| kind.is_any(ROUTINES))
         }
-        // MariaDB runs these outside a routine too.
+        // MariaDB runs compound statements outside a routine too.
         [first, second, ..] if is_mysql && first.is("begin") => second.is("not"),
         [first, ..] => is_mysql && first.is_any(&["if", "case", "loop", "while", "repeat", "for"]),
         [] => false,

@@ -31,7 +31,7 @@ impl Token<'_> {
         !matches!(self.kind, TokenKind::Space | TokenKind::Remark)
     }
 
-    /// Whether it is this keyword or sign.
+    /// Whether the token is this keyword or sign.
     pub fn is(&self, word: &str) -> bool {
         self.text.eq_ignore_ascii_case(word)
     }
@@ -131,7 +131,7 @@ fn first(rest: &str, dialect: Dialect) -> (TokenKind, usize) {
     }
 }
 
-/// The tokens' texts make up all of `text`.
+/// Cuts `text` into tokens, whose texts together make up all of it.
 pub fn tokens(text: &str, dialect: Dialect) -> Vec<Token<'_>> {
     let mut tokens = Vec::new();
     let mut rest = text;

@@ -15,7 +15,7 @@ const INITIAL: &[&str] = &[
     "encoding",
     "wal_segment_size",
 ];
-/// These decide only how a server runs: when it syncs, what it caches and logs, and how it shares its threads out.
+/// These variables decide only how a server runs: when it syncs, what it caches and logs, and how it shares its threads out.
 /// A `*` stands for the rest of a name.
 const OF_RUNNING: &[&str] = &[
     // MariaDB and MySQL
@@ -80,7 +80,7 @@ const OF_RUNNING: &[&str] = &[
     "synchronous",
     "wal_autocheckpoint",
 ];
-/// These change how a query is carried out, and so the order of the rows that the user's `schema` may copy.
+/// These variables change how a query is carried out, and so the order of the rows that the user's `schema` may copy.
 const OF_QUERIES: &[&str] = &[
     "automatic_index",
     "effective_cache_size",

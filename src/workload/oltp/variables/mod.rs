@@ -14,7 +14,7 @@ use crate::database::{Connection, Dialect};
 use crate::plan::{Conflict, Keys};
 use crate::units::parse_size;
 
-/// These keep a server private, or its data where each round can replace it.
+/// The options that abperf sets itself, to keep a server private and its data where each round can replace it.
 const RESERVED: &[&str] = &[
     "datadir",
     "data_directory",
@@ -39,7 +39,7 @@ const RESERVED: &[&str] = &[
     "rocksdb_datadir",
     "rocksdb_wal_dir",
 ];
-/// Variables whose paths are only read. A server empties or replaces what most others name.
+/// Variables whose paths are only read. A server empties or replaces the files that most other variables name.
 const READ_PATHS: &[&str] = &[
     "character_sets_dir",
     "lc_messages_dir",
@@ -112,10 +112,10 @@ const PRAGMAS: &[&str] = &[
     "threads",
     "wal_autocheckpoint",
 ];
-/// What abperf has set for its own connection is shown as the server has it, by undoing that for this one query.
+/// Lists PostgreSQL's settings. Those that abperf has changed for its own connection are reset for this one query.
 const POSTGRES_SETTINGS: &str = "SELECT name, CASE WHEN source = 'session' AND (name LIKE '%timeout' OR name = 'search_path') \
     THEN set_config(name, reset_val, true) ELSE current_setting(name) END FROM pg_settings";
-/// What a row takes in a cache, with its index entry, in the roomiest of the engines.
+/// The bytes that a row takes in a cache, with its index entry, in the roomiest of the engines.
 const CACHED_ROW: u64 = 400;
 /// InnoDB rounds its pool up to whole chunks.
 const CACHE_STEP: u64 = 128 << 20;
@@ -190,12 +190,12 @@ pub fn check(keys: &Keys) -> Result<(), Conflict> {
     Ok(())
 }
 
-/// Variants share a load only if these agree.
+/// The user's variables that may shape the stored data. Variants share a load only if they agree on these.
 pub fn of_load(keys: &Keys) -> ServerOptions {
     asked(keys).into_iter().filter(|(name, _)| load::may_shape_data(name, keys.has(SCHEMA))).collect()
 }
 
-/// Those that the data directory is made with.
+/// The user's variables that the data directory is made with.
 pub fn initial(keys: &Keys) -> ServerOptions {
     of_load(keys).into_iter().filter(|(name, _)| load::is_initial(name)).collect()
 }
@@ -223,8 +223,10 @@ fn cache_option(table: &SysbenchTable) -> (String, String) {
 /// abperf's own options, and then the user's, which win. A load gets those that may shape the data, and the
 /// size of the cache, which may be all that its memory limit or its machine has room for.
 pub fn options(table: &SysbenchTable, is_for_load: bool) -> ServerOptions {
-    let (keys, clients) = (table.keys, table.keys.number(CLIENTS));
-    let (mut own, mut asked) = (vec![cache_option(table)], asked(keys));
+    let keys = table.keys;
+    let clients = table.keys.number(CLIENTS);
+    let mut own = vec![cache_option(table)];
+    let mut asked = asked(keys);
     asked.retain(|(name, _)| !is_for_load || *name == own[0].0 || of_load(keys).iter().any(|(own, _)| own == name));
     let mut add = |name: &str, value: String| own.push((name.into(), value));
     if table.is_rocksdb()
@@ -250,7 +252,7 @@ pub fn options(table: &SysbenchTable, is_for_load: bool) -> ServerOptions {
         }
     }
     own.retain(|(name, _)| asked.iter().all(|(given, _)| given != name));
-    // These must be set before anything writes to SQLite's file, which auto_vacuum itself does.
+    // These pragmas must be set before anything writes to SQLite's file, and setting auto_vacuum is itself a write.
     let mut all = [own, asked].concat();
     all.sort_by_key(|(name, _)| ["page_size", "encoding", "auto_vacuum"].map(|early| name != early));
     all

@@ -80,7 +80,8 @@ fn postgres_agrees(connection: &mut dyn Connection, name: &str, asked: &str, fou
 }
 
 /// A value may be one flag of many, as in `optimizer_switch`, or stand for several, as `sql_mode=ANSI` does.
-/// It is in force if setting it for a new connection changes nothing. A number would be rounded there too.
+/// Such a value is in force if setting it for a new connection changes nothing. That proves nothing of a number, which
+/// the server would round in the same way again.
 fn mysql_agrees(address: &Address, name: &str, asked: &str, found: &str) -> Result<bool> {
     if found.parse::<f64>().is_ok() {
         return Ok(false);
