@@ -51,8 +51,8 @@ fn decode(text: &str) -> String {
 
 /// Reads what follows an address's login as a URL.
 ///
-/// The databases' own clients allow what a URL does not: a port with no host, a zone in an IPv6 address, and spaces,
-/// `#` or `+` that mean themselves. So the host is filled in, and such characters are escaped first.
+/// An address may hold what a URL may not: a port with no host, a zone in an IPv6 address, and spaces, `#` or `+` that
+/// mean themselves. So the host is filled in, and such characters are escaped first.
 fn parse_location(scheme: &str, text: &str) -> Result<Url> {
     let escape = |text| utf8_percent_encode(text, LITERAL);
     let (authority, rest) = text.split_at(text.find(['/', '?']).unwrap_or(text.len()));

@@ -1,4 +1,4 @@
-//! Reads the parts of an X.509 certificate or key that rustls does not give, and the certificates that it refuses to read.
+//! Reads the parts of an X.509 certificate or key that rustls does not give, and the certificates that it refuses.
 
 use rustls::pki_types::{SignatureVerificationAlgorithm, UnixTime};
 

@@ -77,7 +77,7 @@ fn a_web_server_is_started_measured_pinned_and_stopped() {
 #[test]
 fn the_time_of_a_grandchild_counts_while_it_runs_and_after_it_has_ended() {
     let dir = TempDir::new().unwrap();
-    let work = "sh -c 'until test -e enough; do :; done'; : >ended; exec sleep 60";
+    let work = ": >busy; sh -c 'while test -e busy; do :; done'; : >ended; exec sleep 60";
     let server = start(&dir, &format!("trap 'kill $!; exit 0' USR1; ({work}) & : >ready; wait")).unwrap();
     let began = Instant::now();
     let wait_until = |holds: &dyn Fn() -> bool| {
@@ -88,7 +88,7 @@ fn the_time_of_a_grandchild_counts_while_it_runs_and_after_it_has_ended() {
     };
     wait_until(&|| server.processes().cpu_time().total > 0.1);
     assert_eq!(server.processes().pids().len(), 3);
-    File::create(dir.path().join("enough")).unwrap();
+    std::fs::remove_file(dir.path().join("busy")).unwrap();
     wait_until(&|| dir.path().join("ended").exists());
     // An ended process's time is rounded down to ticks.
     assert!(server.processes().cpu_time().total > 0.05);

@@ -142,6 +142,9 @@ fn no_length_of_the_greetings_challenge_causes_a_panic() {
 #[test]
 fn no_damage_to_the_servers_public_key_causes_a_panic() {
     assert!(super::login::check_public_key(PUBLIC_KEY.as_bytes()).is_ok());
+    let cut_short = b"\x01-----BEGIN PUBLIC KEY-----\nMIIB\n-----END PUBLIC KEY-----\n";
+    let login = switching_to("caching_sha2_password", &[cut_short]);
+    assert_eq!(log_in(&login), Err("the server's public key is malformed".into()));
     // The lengths in the key are all in its first line, but for that of its exponent.
     let first = PUBLIC_KEY.find('\n').unwrap() + 1;
     let last = PUBLIC_KEY.rfind("\n-").unwrap();
