@@ -1,6 +1,6 @@
 //! The `command` workload.
 
-use crate::support::{Place, assert_holds, assert_invalid, can, count, mean};
+use crate::support::{Place, assert_holds, assert_invalid, can, count, eventually, mean};
 
 #[test]
 fn every_round_runs_each_variant_once_in_the_order_of_the_seed() {
@@ -66,13 +66,26 @@ fn a_command_that_waits_is_never_sliced() {
 }
 
 #[test]
-fn a_busy_command_is_sliced_or_says_why_not() {
-    let spin = "cmd=i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done";
-    let report = Place::new()
-        .run(0, &format!("command --set '{spin}' --vary name=a,b --set slice=true --set trial=1ms --rounds 2"));
-    // On a busy machine the pilot cannot tell that the command never waits.
-    assert_eq!(report["cells"][0]["sliced"], report["cells"][0]["notes"].as_array().unwrap().is_empty());
-    assert_eq!((count(&report, 0, 0, "run"), count(&report, 0, 1, "run")), (2, 2));
+fn a_busy_command_is_sliced() {
+    // Neighbours can make the command seem to wait. So it gets priority where that is allowed, and further tries. The
+    // scheduler may share the CPUs among sessions first, so the run's own session gets priority too.
+    let spin = "cmd=echo -20 2>/dev/null >/proc/self/autogroup
+        printf '<' >>log; i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; printf '>' >>log";
+    let keys = "--vary name=a,b --set slice=true --set trial=1ms --set profile=false --rounds 2";
+    eventually("the command is sliced", || {
+        let place = Place::in_memory();
+        place.write("spin", spin);
+        let run = format!("setsid -w nice -n -20 abperf run command --set \"$(cat spin)\" {keys} --format json");
+        let report = place.sh(&run).expect(0).json();
+        place.assert_clean();
+        assert_eq!((count(&report, 0, 0, "run"), count(&report, 0, 1, "run")), (2, 2));
+        let cell = &report["cells"][0];
+        assert_eq!(cell["sliced"], cell["notes"].as_array().unwrap().is_empty(), "{}", cell["notes"]);
+        // In each sliced round, both runs begin before either ends.
+        let overlaps = place.read("log").matches("<<>>").count();
+        assert!(cell["sliced"] == false || overlaps == 2, "{}", place.read("log"));
+        cell["sliced"] == true
+    });
 }
 
 #[test]
