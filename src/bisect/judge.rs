@@ -268,12 +268,16 @@ mod tests {
     use super::*;
 
     /// Makes rounds in which one trial in ten meets a burst that is twenty times the whole loss.
-    fn rounds(seed: u64, shares: &[f64]) -> Rounds {
+    fn so_many_rounds(count: usize, seed: u64, shares: &[f64]) -> Rounds {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut trial = |share: &f64| {
             1.0 + share * 0.05 + rng.random_range(-0.02..0.02) + if rng.random_bool(0.1) { 1.0 } else { 0.0 }
         };
-        Rounds::new((0..1000).map(|_| shares.iter().map(&mut trial).collect()).collect())
+        Rounds::new((0..count).map(|_| shares.iter().map(&mut trial).collect()).collect())
+    }
+
+    fn rounds(seed: u64, shares: &[f64]) -> Rounds {
+        so_many_rounds(1000, seed, shares)
     }
 
     fn quiet(count: usize, costs: &[f64]) -> Rounds {
@@ -304,11 +308,11 @@ mod tests {
             ] {
                 assert_eq!(rounds(seed, &shares).confirm(1, 2).0, Some(expected), "{seed}");
             }
-            // At about one look in three the bursts lean as another commit's stalls would, and the next look decides.
-            if let Some(confirmation) = rounds(seed, &[0.0, 0.0, 1.0, 1.0]).confirm(1, 2).0 {
-                assert_eq!(confirmation, Confirmation::Alone, "{seed}");
-                alone += 1;
-            }
+            // At about one look in three the bursts lean as another commit's stalls would, and a later look decides.
+            let look = |count| so_many_rounds(count, seed, &[0.0, 0.0, 1.0, 1.0]).confirm(1, 2).0;
+            alone += u32::from(look(1000).is_some());
+            let decided = [1000, 1500, 2250, 3375, 5000, 7500, 11_250, 17_000].into_iter().find_map(look);
+            assert_eq!(decided, Some(Confirmation::Alone), "{seed}");
         }
         assert!(alone >= 10, "{alone}");
     }

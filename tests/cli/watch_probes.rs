@@ -113,24 +113,29 @@ fn block_sees_each_request() {
             --ioengine=libaio --iodepth=8 --iodepth_batch=8 --iodepth_batch_complete=8
         abperf watch block -d $DISK -- $job >table
         echo 0 >/sys/block/${DISK#/dev/}/queue/nomerges";
-    let place = Place::new();
-    let ran = place.with_disk("16m", "", script).expect(0);
-    let [read, write, flush] = ["read", "write", "flush"].map(|operation| ran.total("operation", operation));
-    // Some kernels hide the odd completion from every tracer.
-    for (row, made, size) in [(&read, 320, 8192), (&write, 200, 16384)] {
-        let [requests, bytes] = fields(row, ["requests", "bytes"]);
-        assert!((made - 3..=made).contains(&requests) && bytes == requests * size, "{row}");
-        assert_eq!(
-            row["size"]["buckets"],
-            json!([{ "from": size as f64, "to": size as f64 * 2.0, "count": requests }])
-        );
-    }
-    assert!(write["depth"]["p50"] == 1.0 && read["depth"]["max"].as_f64() <= Some(11.0), "{write} {read}");
-    assert!(
-        (3..=5).contains(&fields(&flush, ["requests"])[0]) && flush["latency"]["p50"].as_f64() > Some(0.0),
-        "{flush}"
-    );
-    assert!(place.read("table").contains("write, latency"));
+    // Some kernels hide the odd completion from every tracer. So each try must come close, and one must be exact.
+    let is_exact = || {
+        let place = Place::new();
+        let ran = place.with_disk("16m", "", script).expect(0);
+        let [read, write, flush] = ["read", "write", "flush"].map(|operation| ran.total("operation", operation));
+        for (row, made, size) in [(&read, 320, 8192), (&write, 200, 16384)] {
+            let [requests, bytes] = fields(row, ["requests", "bytes"]);
+            assert!((made - 3..=made).contains(&requests) && bytes == requests * size, "{row}");
+            assert_eq!(
+                row["size"]["buckets"],
+                json!([{ "from": size as f64, "to": size as f64 * 2.0, "count": requests }])
+            );
+        }
+        assert!(write["depth"]["p50"] == 1.0 && read["depth"]["max"].as_f64() <= Some(11.0), "{write} {read}");
+        let [flushes] = fields(&flush, ["requests"]);
+        assert!((3..=5).contains(&flushes) && flush["latency"]["p50"].as_f64() > Some(0.0), "{flush}");
+        assert!(place.read("table").contains("write, latency"));
+
+        println!("{read}\n{write}\n{flush}");
+        let has_all = read["requests"] == 320 && write["requests"] == 200 && flushes >= 4;
+        has_all && write["depth"]["max"] == 1.0 && read["depth"]["max"].as_f64() <= Some(8.0)
+    };
+    assert!((0..20).any(|_| is_exact()));
 }
 
 #[test]

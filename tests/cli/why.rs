@@ -62,6 +62,7 @@ fn a_sleep_is_left_unexplained_and_a_lock_is_not() {
                 && named(&asleep["counters"], "counter", "time off the CPU")["share"].as_f64() > Some(0.7),
             "{asleep}"
         );
+        assert_eq!(asleep["clues"][0]["counter"], "time off the CPU", "{asleep}");
         let locked = first(&place, "command -a cmd=true -b 'cmd=flock lock flock -w 0.2 lock true || true'");
         assert!(share(&locked, "waiting_for_locks") > 0.7, "{locked}");
     }

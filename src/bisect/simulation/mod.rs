@@ -140,6 +140,8 @@ fn by_default_a_loss_in_rare_stalls_is_followed_to_its_commit() {
     let scenario = Scenario { noises: &[TrialNoise::Stalls], losses: &[0.1], shares: SINGLE, limits: &DEFAULTS };
     let score = scenario.run(20, &mut seeded(4));
     assert!(score.wrong == 0 && score.reached >= 19, "{score:?}");
+    let score = Scenario { limits: &["--time 2h"], ..scenario }.run(20, &mut seeded(4));
+    assert!(score.wrong == 0 && score.found >= 19, "{score:?}");
 }
 
 fn quiet(losses: &[(usize, f64)]) -> World {
