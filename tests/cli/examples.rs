@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{BRIEF, Place, guest_kernel, has, is_root};
+use crate::support::{BRIEF, ONE_CPU, Place, guest_kernel, has, is_root};
 
 /// Points every knob and sysctl at a file of the test's own. The kernel may lack the real one, and
 /// a test must not change it if not. Every guest boots the one kernel that there is.
@@ -33,7 +33,7 @@ const SMALL: &[(&str, &str)] = &[
 ];
 
 /// Runs the examples that boot guests, or the others.
-fn run_small(with_guests: bool, more: &str) {
+fn run_small(with_guests: bool, rounds: u32, more: &str) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
     let files = folder.read_dir().unwrap().flatten().map(|entry| entry.path());
     let texts = files
@@ -47,8 +47,8 @@ fn run_small(with_guests: bool, more: &str) {
         place.write("example.toml", with_stand_ins(&text, &place));
         let used = SMALL.iter().filter(|(sign, _)| text.contains(sign));
         let small = used.map(|(_, flags)| *flags).collect::<Vec<_>>().join(" ");
-        let run = format!("cd data; abperf run ../example.toml {small} --rounds 1 {BRIEF} {more} -o ../results");
-        place.with_ext4(&run).expect(0).says("1 round");
+        let run = format!("cd data; abperf run ../example.toml {small} --rounds {rounds} {BRIEF} {more} -o ../results");
+        place.with_ext4(&run).expect(0).says(&format!("{rounds} round"));
         place.assert_clean();
     }
 }
@@ -56,13 +56,13 @@ fn run_small(with_guests: bool, more: &str) {
 #[test]
 fn every_example_runs_small() {
     if is_root() && has("fio") && has("mariadbd") {
-        run_small(false, "");
+        run_small(false, 2, "");
     }
 }
 
 #[test]
 fn every_example_with_guests_runs_small() {
     if is_root() && guest_kernel().is_some() {
-        run_small(true, "--set server=sqlite");
+        run_small(true, 1, &format!("--set server=sqlite {ONE_CPU}"));
     }
 }

@@ -15,6 +15,8 @@ pub use crate::skip::can;
 pub const ABPERF: &str = env!("CARGO_BIN_EXE_abperf");
 /// Trials just long enough to do something.
 pub const BRIEF: &str = "--set trial=10ms --set warmup=1ms";
+/// Emulated CPUs spin while they wait for each other, so a guest with several costs far more on a busy machine.
+pub const ONE_CPU: &str = "--set vcpus=1";
 pub const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
 
 pub fn is_root() -> bool {
@@ -46,11 +48,16 @@ pub fn guest_kernel() -> Option<String> {
     kernel.filter(|_| is_there)
 }
 
+/// Waits until a condition `holds`. A check that is slow is repeated less often, to leave the CPUs to what is awaited.
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !holds() {
+    loop {
+        let checked = Instant::now();
+        if holds() {
+            return;
+        }
         assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep((checked.elapsed() * 4).clamp(Duration::from_millis(10), Duration::from_millis(100)));
     }
 }
 

@@ -153,8 +153,10 @@ fn the_real_tools_are_read() {
     let fio =
         "fio --name=j --size=1m --rw=randread --time_based --runtime=500ms --status-interval=100ms --output-format";
     let runs = ["json", "json+", "normal", "terse"].map(|format| format!("{fio}={format}"));
-    for command in
-        runs.iter().map(String::as_str).chain(["sysbench cpu --events=20 run", "sysbench memory --events=9999 run"])
+    for command in runs
+        .iter()
+        .map(String::as_str)
+        .chain(["sysbench cpu --events=20 run", "sysbench memory --memory-total-size=64m run"])
     {
         let read = place.sh(&format!("{command} >out; abperf read out --format json")).expect(0).json();
         let measurements = read["measurements"].as_array().unwrap();
