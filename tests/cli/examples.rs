@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{BRIEF, ONE_CPU, Place, guest_kernel, has, is_root};
+use crate::support::{BRIEF, Place, guest_kernel, has, is_root};
 
 /// Points every knob and sysctl at a file of the test's own. The kernel may lack the real one, and
 /// a test must not change it if not. Every guest boots the one kernel that there is.
@@ -63,6 +63,6 @@ fn every_example_runs_small() {
 #[test]
 fn every_example_with_guests_runs_small() {
     if is_root() && guest_kernel().is_some() {
-        run_small(true, 1, &format!("--set server=sqlite {ONE_CPU}"));
+        run_small(true, 1, "--set server=sqlite");
     }
 }

@@ -1,8 +1,8 @@
 //! Kernels booted under QEMU.
 
 use crate::support::{
-    ABPERF, AS_NOBODY, BRIEF, ONE_CPU, Place, assert_holds, assert_invalid, difference, guest_kernel, has, is_root,
-    primaries, proved,
+    ABPERF, AS_NOBODY, BRIEF, Place, assert_holds, assert_invalid, difference, guest_kernel, has, is_root, primaries,
+    proved,
 };
 
 #[test]
@@ -11,7 +11,7 @@ fn boot_flags_are_proved_in_the_guest_without_root() {
     let place = Place::new();
     let variants = "--vary 'cmdline=pti=off,pti=on loglevel=2,pti=of,init_on_free=1 mem=100M'";
     let run = format!(
-        "./abperf run syscall {BRIEF} --set tests=null --set kernel=kernel {ONE_CPU} {variants} --rounds 2 --set profile=false"
+        "./abperf run syscall {BRIEF} --set tests=null --set kernel=kernel {variants} --rounds 2 --set profile=false"
     );
     let ran = place
         .sh(&format!("cp {ABPERF} .; cp {kernel} kernel; chown nobody .; {AS_NOBODY} {run} --format json -o results"));
@@ -48,7 +48,7 @@ fn programs_files_and_settings_are_carried_in() {
         "[[workload]]\nuse = 'fio'\njob = 'job.fio'\nfs = 'xfs'\nwarmup = '0s'\n\
         [[workload]]\nuse = 'command'\ncmd = 'sh script.sh'\npreload = 'libjemalloc.so.2'\nsysctl.vm.swappiness = 7\n",
     );
-    let report = place.run(0, &format!("study.toml --set kernel={kernel} {ONE_CPU} --rounds 1"));
+    let report = place.run(0, &format!("study.toml --set kernel={kernel} --rounds 1"));
     assert_holds(proved(&report, 0), "fs=xfs");
     for proof in ["preload=libjemalloc.so.2", "sysctl.vm.swappiness=7"] {
         assert_holds(&report["cells"][1]["variants"][0]["proved"], proof);
@@ -65,8 +65,7 @@ fn a_guest_has_entropy_before_its_disk_is_mounted() {
 #[test]
 fn a_guests_noise_includes_its_hosts() {
     let Some(kernel) = guest_kernel() else { return };
-    let run =
-        format!("abperf run command --set kernel={kernel} {ONE_CPU} --set 'cmd=sleep 2' --set warmup=0s --rounds 1");
+    let run = format!("abperf run command --set kernel={kernel} --set 'cmd=sleep 2' --set warmup=0s --rounds 1");
     // The hog takes only idle time, so the machine is busy and no other test is slowed.
     let ran = Place::new().sh(&format!("nice -n 19 sha1sum /dev/zero & trap 'kill $!' EXIT; {run}")).expect(0);
     let cpus = ran.stdout.split_once("neighbours used ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
@@ -78,7 +77,7 @@ fn mariadb_is_carried_in() {
     if let Some(kernel) = guest_kernel().filter(|_| has("mariadbd")) {
         let keys = "--set server=mariadb --set rows=100 --set tests=point-query --set db.innodb_doublewrite=off";
         assert_holds(
-            proved(&Place::new().run(0, &format!("oltp {BRIEF} {keys} --set kernel={kernel} {ONE_CPU} --rounds 1")), 0),
+            proved(&Place::new().run(0, &format!("oltp {BRIEF} {keys} --set kernel={kernel} --rounds 1")), 0),
             "doublewrite=off",
         );
     }
@@ -88,10 +87,8 @@ fn mariadb_is_carried_in() {
 fn a_panic_or_a_hang_gives_the_end_of_the_console() {
     let Some(kernel) = guest_kernel() else { return };
     let place = Place::new();
-    let report = place.run(
-        3,
-        &format!("command --set kernel={kernel} {ONE_CPU} -a cmd=true -b 'cmd=echo c >/proc/sysrq-trigger' --rounds 1"),
-    );
+    let report = place
+        .run(3, &format!("command --set kernel={kernel} -a cmd=true -b 'cmd=echo c >/proc/sysrq-trigger' --rounds 1"));
     assert_invalid(&report, "Kernel panic - not syncing: sysrq triggered crash");
     assert!(primaries(&report).all(|own| own["ratio"].is_null()));
 

@@ -15,8 +15,6 @@ pub use crate::skip::can;
 pub const ABPERF: &str = env!("CARGO_BIN_EXE_abperf");
 /// Trials just long enough to do something.
 pub const BRIEF: &str = "--set trial=10ms --set warmup=1ms";
-/// Emulated CPUs spin while they wait for each other, so a guest with several costs far more on a busy machine.
-pub const ONE_CPU: &str = "--set vcpus=1";
 pub const AS_NOBODY: &str = "setpriv --reuid nobody --regid nogroup --clear-groups";
 
 pub fn is_root() -> bool {

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use nix::libc;
 
 use super::{RUN, assert_untouched, with_mine};
-use crate::support::{ABPERF, AS_NOBODY, ONE_CPU, Place, Ran, guest_kernel, is_root};
+use crate::support::{ABPERF, AS_NOBODY, Place, Ran, guest_kernel, is_root};
 
 /// fio adds half the file's length to `size`, and so writes it anew.
 const OVERREACHING: &str = "[job]\nrw=read\nfilename=mine.dat\noffset=50%\nsize=1m\n";
@@ -146,5 +146,5 @@ fn fio_is_confined_in_a_guest() {
     else {
         return;
     };
-    place.sh(&format!("{RUN} --set kernel={kernel} {ONE_CPU} --set carry=mine.dat")).expect(3).says(&advice(&place));
+    place.sh(&format!("{RUN} --set kernel={kernel} --set carry=mine.dat")).expect(3).says(&advice(&place));
 }
