@@ -4,10 +4,13 @@ use super::{CLIENT, run, sh, with_sshd};
 use crate::support::{ABPERF, BRIEF, Place, assert_holds, eventually, guest_kernel, has, is_root, proved};
 
 /// A guest with an ssh server, which boots again with the flags that were last written to its console.
+/// Sending abperf to an emulated machine takes seconds, so the guest also has a copy, which `launcher` starts.
 const MACHINE: &str = "mkdir -p root/bin root/etc root/dev root/proc root/sys root/var/tmp root/run/lock root/root/.ssh
 cp /bin/busybox /usr/sbin/dropbear root/bin; cp key.pub root/root/.ssh/authorized_keys; echo root:x:0:0::/root:/bin/sh >root/etc/passwd
 dropbearconvert openssh dropbear host_key root/etc/key
 cp --parents $(ldd $ABPERF /usr/sbin/dropbear | grep -v :$ | grep -o '/[^ ]*') root
+strip -o root/abperf $ABPERF
+echo 'int execv(const char *, char **); int main(int n, char **words) { return execv(\"/abperf\", words); }' | cc -x c -o launcher -
 modules='virtio_ring virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci failover net_failover virtio_net'
 for name in $modules; do find ${KERNEL%/boot/*}/lib/modules/${KERNEL#*vmlinuz-} -name $name.ko -exec cp {} root ';'; done
 cat >root/init <<END
@@ -31,15 +34,13 @@ fn a_host_is_rebooted_for_each_sample_in_mirrored_blocks_and_then_back() {
     let place = Place::isolated();
     place.sh(&format!("KERNEL={kernel} ABPERF={ABPERF}; {CLIENT}\n{MACHINE}")).expect(0);
     eventually("the guest is up", || sh(&place, "timeout 5 ssh one true").status == 0);
+    // abperf itself is sent once, to show that busybox can receive it.
+    run(&place, 0, &format!("syscall {BRIEF} --set host=one --set tests=null --rounds 1"));
     let keys = format!("--set host=one --set 'reboot={REBOOT}' --set tests=null");
     let release = kernel.rsplit_once("vmlinuz-").unwrap().1;
-    let report = run(
-        &place,
-        0,
-        &format!(
-            "syscall {BRIEF} {keys} --set kernel={release} --sweep threads=1,2 --vary cmdline=pti=on,pti=off --rounds 2"
-        ),
-    );
+    let plan = format!("--set kernel={release} --sweep threads=1,2 --vary cmdline=pti=on,pti=off --rounds 2");
+    let rebooting = format!("abperf run syscall {BRIEF} {keys} {plan} --set profile=false --format json");
+    let report = sh(&place, &format!("ABPERF_BINARY=launcher {rebooting}")).expect(0).json();
     assert_holds(proved(&report, 1), "cmdline=pti=off");
     assert!(report["cells"][0]["rounds"] == 2 && report["cells"][1]["rounds"] == 2);
     let boots = place.read("boots");
