@@ -30,6 +30,8 @@ use crate::setting::{self, ACCEL, DISK, KERNEL, MEMORY, VCPUS};
 const QEMU: &str = "qemu-system-x86_64";
 /// With these flags, a panic ends QEMU and the kernel's last words are in the log.
 const FLAGS: &str = "console=ttyS0 quiet panic=-1";
+/// Under emulation on a busy machine, the kernel's test of its timer can fail, and its tests of ciphers can lock it up.
+const EMULATION_FLAGS: &str = " no_timer_check cryptomgr.notests";
 /// The emulated CPU is an Intel model, so that the mitigations for Intel's CPUs are there to compare.
 const EMULATED_CPU: &str = "Nehalem";
 const BOOT_PATIENCE: Duration = Duration::from_secs(120);
@@ -115,6 +117,7 @@ impl GuestImage {
         let errors = memory_file::create("abperf-qemu", &[])?;
         let mut qemu = Command::new(&self.programs[0]);
         let cpus = keys.given_number(VCPUS).unwrap_or(facts::allowed_cpus(0)?.len().min(MOST_CPUS) as u64);
+        let more_flags = if self.has_kvm { "" } else { EMULATION_FLAGS };
         let (accel, cpu) = if self.has_kvm { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
         let machine = format!(
             "-accel {accel} -cpu {cpu} -smp {cpus} -m {}M",
@@ -132,7 +135,7 @@ impl GuestImage {
         for words in [fixed, machine, lines].into_iter().chain(drives) {
             qemu.args(words.split(' '));
         }
-        let flags = format!("{FLAGS} rdinit={INIT} {}", setting::flags(keys).join(" "));
+        let flags = format!("{FLAGS}{more_flags} rdinit={INIT} {}", setting::flags(keys).join(" "));
         qemu.arg("-kernel").arg(std::path::absolute(keys.text(KERNEL))?).args([
             "-initrd",
             &path_of(&self.archive),
