@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Latency, Profile};
+use super::{Latency, Profile, Timeline};
 use crate::plan::{Phase, Plan, Secrets};
 use crate::units::{Metric, Role};
 
@@ -136,6 +136,7 @@ pub struct Measured {
     pub latencies: Vec<(String, Latency)>,
     pub counters: Counters,
     pub profile: Option<Profile>,
+    pub timeline: Option<Timeline>,
 }
 
 impl Trial {

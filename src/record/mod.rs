@@ -4,6 +4,7 @@ mod event;
 mod latency;
 mod profile;
 mod store;
+mod timeline;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ pub use event::{Counters, Ending, Event, Facts, Measured, Message, Noise, OwnFac
 pub use latency::Latency;
 pub use profile::{Profile, Stack, State};
 pub use store::Store;
+pub use timeline::{MOST_INTERVALS, Mark, Slot, Timeline};
 
 use crate::plan::Plan;
 use crate::units::{Metric, Role};
@@ -94,6 +96,8 @@ pub struct Samples {
     pub latencies: Vec<(String, Latency)>,
     /// Each counter's value in each round, in order.
     pub counters: BTreeMap<String, Vec<(u32, f64)>>,
+    /// The timeline of each trial that has one, with its round.
+    pub timelines: Vec<(u32, Timeline)>,
 }
 
 /// One metric's value in each round.
@@ -267,6 +271,7 @@ impl Samples {
                 None => self.series.push(Series { metric: metric.clone(), values: [(round, *value)].into() }),
             }
         }
+        self.timelines.extend(measured.timeline.clone().map(|timeline| (round, timeline)));
         Latency::merge_by_kind(&mut self.latencies, &measured.latencies);
         measured
             .counters

@@ -222,6 +222,15 @@ impl Metric {
         Self::time("final sync").with_role(Role::FinalSync)
     }
 
+    /// The lowest rate of any second, in the unit of a timeline's rate.
+    pub fn worst_second(unit: Unit) -> Self {
+        Self::new("worst second", unit, Direction::Higher)
+    }
+
+    pub fn longest_stall() -> Self {
+        Self::time("longest stall")
+    }
+
     /// A statistic of the latency of one kind of operation.
     pub fn latency(operation: &str, statistic: Statistic) -> Self {
         Self::overall_latency(statistic)

@@ -2,14 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Keys;
-use crate::protocol::{Limit, Load};
-use crate::record::{Counters, Latency};
-use crate::workload::{Clock, Findings, LaneTally};
+use crate::protocol::Load;
+use crate::record::{Counters, Latency, Timeline};
+use crate::workload::{Clock, Findings, LaneTally, TurnOrder};
 
 /// The hidden command that starts a process of a trial.
 pub const TRIAL_ROLE: &str = "__trial";
@@ -53,13 +52,6 @@ pub enum TrialOrder {
     End,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct TurnOrder {
-    pub start: u64,
-    pub head: Duration,
-    pub limit: Limit,
-}
-
 #[derive(Serialize, Deserialize)]
 pub enum TrialAnswer {
     /// The process is still loading or preparing, and is making progress.
@@ -83,5 +75,6 @@ pub enum TrialAnswer {
 #[derive(Serialize, Deserialize)]
 pub struct LaneResult {
     pub latencies: Vec<(String, Latency)>,
+    pub timeline: Timeline,
     pub findings: Findings,
 }

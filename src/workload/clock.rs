@@ -42,6 +42,10 @@ impl Clock {
         ticks as f64 * self.nanoseconds_per_tick / 1e9
     }
 
+    pub fn ticks_in(&self, seconds: f64) -> u64 {
+        (seconds * 1e9 / self.nanoseconds_per_tick) as u64
+    }
+
     pub fn ticks(&self, duration: Duration) -> u64 {
         (duration.as_nanos() as f64 / self.nanoseconds_per_tick) as u64
     }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::recorder::Recorder;
 use super::{Clock, Lane};
 use crate::protocol::Limit;
-use crate::record::Latency;
+use crate::record::{Latency, Timeline};
 
 /// What one lane did in the measured part of one turn. Times are the machine's [`Clock`].
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +19,17 @@ pub struct LaneTally {
     pub bytes: u64,
     /// The operations that were done in the turn's unmeasured head.
     pub dropped: u64,
+}
+
+/// One turn of a lane: work that is dropped, and then work that is measured.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct TurnOrder {
+    pub start: u64,
+    pub head: Duration,
+    pub limit: Limit,
+    /// The clock's reading at the start of a whole trial's timeline. The timeline of a sliced trial has none, since it
+    /// joins the measured parts of the turns end to end.
+    pub timeline_zero: Option<u64>,
 }
 
 /// How many operations share a reading of the clock, where that would be a large part of each.
@@ -39,6 +51,7 @@ pub struct Meter {
     latencies: Vec<Latency>,
     /// For each kind, the mean latency in each batch.
     batches: Vec<Latency>,
+    recorder: Recorder,
 }
 
 impl Meter {
@@ -56,6 +69,7 @@ impl Meter {
             kinds,
             latencies,
             batches,
+            recorder: Recorder::new(clock),
         }
     }
 
@@ -64,13 +78,17 @@ impl Meter {
     ///
     /// The measured part begins and ends between operations. Cutting one at either end would bias
     /// the rate of slow operations, and hide the stalls that matter most.
-    pub fn turn(&mut self, lane: &mut dyn Lane, start: u64, head: Duration, limit: Limit) -> Result<LaneTally> {
+    pub fn turn(&mut self, lane: &mut dyn Lane, order: TurnOrder) -> Result<LaneTally> {
+        let TurnOrder { start, head, limit, timeline_zero } = order;
         self.skip();
         self.operations = 0;
         if !head.is_zero() {
             self.limit = None;
             self.deadline = self.now + self.clock.ticks(head);
-            lane.run(self)?;
+            match timeline_zero {
+                Some(_) => self.run_recorded(lane, timeline_zero)?,
+                None => lane.run(self)?,
+            }
         }
         let dropped = self.operations;
         if limit == Limit::Time(Duration::ZERO) {
@@ -85,7 +103,7 @@ impl Meter {
         self.bytes = 0;
         let start = self.now;
         self.left_out = 0;
-        lane.run(self)?;
+        self.run_recorded(lane, timeline_zero)?;
         Ok(LaneTally {
             start,
             end: (self.now - self.left_out).max(start),
@@ -93,6 +111,13 @@ impl Meter {
             bytes: self.bytes,
             dropped,
         })
+    }
+
+    fn run_recorded(&mut self, lane: &mut dyn Lane, zero: Option<u64>) -> Result<()> {
+        self.recorder.start(zero, self.now);
+        lane.run(self)?;
+        self.recorder.stop(self.now, self.operations);
+        Ok(())
     }
 
     #[inline]
@@ -148,6 +173,7 @@ impl Meter {
             operation();
         }
         let ticks = self.skip().saturating_sub(started);
+        self.recorder.add(self.now, self.operations, BATCH, self.clock.nanoseconds(ticks));
         self.operations += BATCH;
         if self.limit.is_some() {
             self.batches[kind].record((self.clock.nanoseconds(ticks) + BATCH / 2) / BATCH);
@@ -182,6 +208,7 @@ impl Meter {
     /// Counts an operation that the lane timed itself.
     #[inline]
     pub fn record(&mut self, kind: usize, nanoseconds: u64, bytes: usize) {
+        self.recorder.add(self.now, self.operations, 1, nanoseconds);
         self.operations += 1;
         self.bytes += bytes as u64;
         if self.limit.is_some() {
@@ -189,19 +216,21 @@ impl Meter {
         }
     }
 
-    /// Counts operations that another machine did and timed.
-    pub fn absorb(&mut self, operations: u64, latencies: &[(String, Latency)]) {
+    /// Counts operations that another machine did and timed, from the clock's reading `started`.
+    pub fn absorb(&mut self, started: u64, operations: u64, latencies: &[(String, Latency)], timelines: &[Timeline]) {
+        self.recorder.absorb(timelines, started, self.operations, self.operations + operations);
         self.operations += operations;
         for (own, kind) in self.latencies.iter_mut().zip(self.kinds) {
             latencies.iter().filter(|(name, _)| name == kind).for_each(|(_, more)| own.merge(more));
         }
     }
 
-    pub fn into_latencies(mut self) -> Vec<(String, Latency)> {
+    /// Returns the latencies of each kind of operation, and the timeline.
+    pub fn finish(mut self) -> (Vec<(String, Latency)>, Timeline) {
         for (own, batches) in self.latencies.iter_mut().zip(&self.batches).filter(|(_, batches)| batches.count() > 0) {
             (0..BATCH).for_each(|_| own.merge(batches));
         }
         let named = self.kinds.iter().map(|kind| (*kind).to_owned()).zip(self.latencies);
-        named.filter(|(_, latency)| latency.count() > 0).collect()
+        (named.filter(|(_, latency)| latency.count() > 0).collect(), self.recorder.into_timeline())
     }
 }

@@ -12,6 +12,7 @@ mod io500;
 mod metadata;
 mod meter;
 mod oltp;
+mod recorder;
 mod shared_counters;
 mod syscall;
 
@@ -21,7 +22,7 @@ use anyhow::{Context, Result};
 
 pub use clock::Clock;
 pub use command::check_syntax;
-pub use meter::{LaneTally, Meter};
+pub use meter::{LaneTally, Meter, TurnOrder};
 pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
 
 use crate::facts::{Inspection, Storage};

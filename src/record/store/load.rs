@@ -123,6 +123,7 @@ fn read_measured(db: &Connection, phase: &Row) -> Result<Measured> {
     let histograms = "SELECT operation, nanoseconds, hdr FROM histogram WHERE phase = ? ORDER BY position";
     Ok(Measured {
         name: String::new(),
+        timeline: None,
         seconds: phase.get(1)?,
         wrote: phase.get(2)?,
         counters: from_json::<SavedCounters>(phase.get(3)?)?.unwrap_or_default(),

@@ -12,12 +12,12 @@ use super::state::RoundContext;
 use super::trial_processes::TrialProcesses;
 use crate::plan::scheduling::COUNTERS;
 use crate::protocol::{Limit, Tally};
-use crate::record::{Latency, Measured};
+use crate::record::{Latency, Measured, Timeline};
 use crate::setting::AppliedSettings;
 use crate::units::{Metric, Statistic};
-use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec, TurnOrder};
+use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::worker::survey::Site;
-use crate::workload::{Clock, Findings, LaneTally, Workload};
+use crate::workload::{Clock, Findings, LaneTally, TurnOrder, Workload};
 
 /// A trial whose processes are up.
 pub struct RunningTrial<'a> {
@@ -37,6 +37,10 @@ pub struct RunningTrial<'a> {
     dropped: u64,
     lanes: usize,
     final_sync: Option<f64>,
+    /// The clock's reading when the current phase's load began, unless the phase is sliced.
+    timeline_zero: Option<u64>,
+    /// The seconds from then until the measured work began.
+    measured_from: f64,
 }
 
 /// The results of one phase.
@@ -109,6 +113,8 @@ impl<'a> RunningTrial<'a> {
             dropped: 0,
             lanes: 0,
             final_sync: None,
+            timeline_zero: None,
+            measured_from: 0.0,
         })
     }
 
@@ -128,6 +134,8 @@ impl<'a> RunningTrial<'a> {
         self.tally = Tally::default();
         self.bytes = 0;
         self.final_sync = None;
+        self.timeline_zero = None;
+        self.measured_from = 0.0;
         self.throughput = self.workload.throughput(phase);
         self.trial_processes
             .all(&TrialOrder::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO)
@@ -157,13 +165,18 @@ impl<'a> RunningTrial<'a> {
     /// is right even when lanes wait for a CPU.
     pub fn whole(&mut self, warmup: Duration, limit: Limit) -> Result<()> {
         if !warmup.is_zero() {
+            self.timeline_zero = Some(self.clock.now());
             self.turn(warmup, Limit::Time(Duration::ZERO))?;
             self.trial_processes.first(&TrialOrder::Flush)?;
         }
         self.mark(true)?;
+        let zero = *self.timeline_zero.get_or_insert(self.clock.now());
         let lanes = self.turn(Duration::ZERO, limit)?;
         let start = lanes.iter().map(|lane| lane.start).min();
         let end = lanes.iter().map(|lane| lane.end).max();
+        if !warmup.is_zero() {
+            self.measured_from = self.clock.seconds(start.unwrap_or(0).saturating_sub(zero));
+        }
         self.add(&lanes, self.clock.seconds(end.unwrap_or(0) - start.unwrap_or(0)));
         Ok(())
     }
@@ -173,9 +186,10 @@ impl<'a> RunningTrial<'a> {
             Limit::Time(time) | Limit::Paused { time, .. } => head + time,
             Limit::Runs(_) => head,
         };
-        let answers = self
-            .trial_processes
-            .all(&TrialOrder::Turn(TurnOrder { start: self.clock.now(), head, limit }), expected)?;
+        let answers = self.trial_processes.all(
+            &TrialOrder::Turn(TurnOrder { start: self.clock.now(), head, limit, timeline_zero: self.timeline_zero }),
+            expected,
+        )?;
         Ok(answers
             .into_iter()
             .flat_map(|answer| if let TrialAnswer::Turned(lanes) = answer { lanes } else { Vec::new() })
@@ -215,6 +229,7 @@ impl<'a> RunningTrial<'a> {
             })
             .transpose()?;
         let mut latencies = Vec::new();
+        let mut timeline: Option<Timeline> = None;
         let mut fault = None;
         let mut found = Findings::default();
         for answer in self.trial_processes.all(&TrialOrder::End, Duration::ZERO)? {
@@ -227,14 +242,23 @@ impl<'a> RunningTrial<'a> {
             for lane in lanes {
                 Latency::merge_by_kind(&mut latencies, &lane.latencies);
                 found.merge(lane.findings);
+                match &mut timeline {
+                    Some(all) => all.merge(lane.timeline),
+                    None => timeline = Some(lane.timeline),
+                }
             }
         }
         let wrote = traits.writes || found.wrote;
         let rates = if traits.kind.runs_command() { Vec::new() } else { self.rates(&latencies) };
-        let values = [rates, std::mem::take(&mut found.values)].concat();
+        // A command's runs are too few to show anything over time.
+        let timeline = timeline.filter(|_| !traits.kind.runs_command());
+        let timeline = timeline.map(|timeline| Timeline { measured_from: self.measured_from, ..timeline });
+        let over_time = timeline.as_ref().map(|timeline| timeline.metrics(wrote)).unwrap_or_default();
+        let values = [rates, over_time, std::mem::take(&mut found.values)].concat();
+        let timeline = timeline.map(Timeline::bounded);
         let mut measured = std::mem::take(&mut found.reported);
         match &mut measured[..] {
-            [] => measured.push(Measured { values, latencies, ..Measured::default() }),
+            [] => measured.push(Measured { values, latencies, timeline, ..Measured::default() }),
             // The whole command's times are kept only if it has a single phase, since they cannot be split among
             // several.
             [only] => only

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use crate::worker::orders::{LaneResult, TurnOrder};
-use crate::workload::{Clock, Lane, LaneTally, Meter, Prepared};
+use crate::worker::orders::LaneResult;
+use crate::workload::{Clock, Lane, LaneTally, Meter, Prepared, TurnOrder};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -46,11 +46,12 @@ struct LaneThread<'a> {
 
 impl LaneThread<'_> {
     fn turn(&mut self, turn: TurnOrder) -> Result<LaneTally> {
-        self.meter.turn(self.lane.as_mut(), turn.start, turn.head, turn.limit)
+        self.meter.turn(self.lane.as_mut(), turn)
     }
 
     fn finish(self) -> LaneResult {
-        LaneResult { findings: self.lane.findings(), latencies: self.meter.into_latencies() }
+        let (latencies, timeline) = self.meter.finish();
+        LaneResult { latencies, timeline, findings: self.lane.findings() }
     }
 }
 

@@ -16,8 +16,8 @@ use super::suite;
 use crate::database::{Address, Connection};
 use crate::plan::Keys;
 use crate::protocol::{self, Leased, Limit};
-use crate::record::Latency;
-use crate::workload::{Clock, Lane, Meter};
+use crate::record::{Latency, Timeline};
+use crate::workload::{Clock, Lane, Meter, TurnOrder};
 use crate::{facts, remote};
 
 pub const ROLE: &str = "__driver";
@@ -49,6 +49,8 @@ pub struct DriverAnswer {
     peer: Option<IpAddr>,
     pub operations: u64,
     pub latencies: Vec<(String, Latency)>,
+    /// A timeline for each of the driver's threads.
+    pub timelines: Vec<Timeline>,
     pub counts: EventCounts,
     pub paces: Vec<Pace>,
 }
@@ -116,22 +118,20 @@ fn turn(generators: &mut [LoadGenerator], clock: Clock, time: Duration, is_measu
     let (head, limit) = if is_measured { (Duration::ZERO, time) } else { (time, Duration::ZERO) };
     let work = |generator: &mut LoadGenerator| {
         let mut meter = Meter::new(clock, generator.kinds());
-        let stretch = meter.turn(generator, start, head, Limit::Time(limit))?;
-        anyhow::Ok((
-            stretch.operations + stretch.dropped,
-            meter.into_latencies(),
-            generator.work.counts.take(),
-            generator.pace,
-        ))
+        let stretch =
+            meter.turn(generator, TurnOrder { start, head, limit: Limit::Time(limit), timeline_zero: Some(start) })?;
+        anyhow::Ok((stretch.operations + stretch.dropped, meter.finish(), generator.work.counts.take(), generator.pace))
     };
     std::thread::scope(|scope| {
         let threads = Vec::from_iter(generators.iter_mut().map(|generator| scope.spawn(|| work(generator))));
         let mut answer = DriverAnswer::default();
         for thread in threads {
-            let (operations, latencies, counts, pace) = thread.join().map_err(|_| anyhow!("a thread crashed"))??;
+            let (operations, (latencies, timeline), counts, pace) =
+                thread.join().map_err(|_| anyhow!("a thread crashed"))??;
             answer.operations += operations;
             answer.counts.add(&counts);
             answer.paces.push(pace);
+            answer.timelines.push(timeline);
             Latency::merge_by_kind(&mut answer.latencies, &latencies);
         }
         Ok(answer)

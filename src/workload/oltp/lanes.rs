@@ -56,9 +56,10 @@ impl Lane for RemoteLane<'_> {
             time: meter.time_left().max(Duration::from_micros(1)),
             is_measured: meter.limit().is_some(),
         };
+        let started = meter.skip();
         let answer = self.remote.ask(&turn).map_err(|error| self.instance.explain(error))?;
         meter.skip();
-        meter.absorb(answer.operations, &answer.latencies);
+        meter.absorb(started, answer.operations, &answer.latencies, &answer.timelines);
         let mut state = self.state.lock();
         state.counts.add(&answer.counts);
         state.paces.extend(answer.paces.into_iter().filter(|_| meter.limit().is_some()));
