@@ -6,13 +6,15 @@ mod differences;
 mod meanings;
 mod profile;
 mod stopping;
+mod unsteady;
 mod verdict;
 
 pub use amplification::{Estimate, Model};
 pub use clues::Movement;
 pub use differences::{Difference, Twin, differences, twins};
 pub use profile::{Breakdown, Function, change};
-pub use stopping::{LEAST_ROUNDS, Standing, standing};
+pub use stopping::{LEAST_LONG_ROUNDS, LEAST_ROUNDS, Standing, standing};
+pub use unsteady::TRIALS_FOR_CYCLES;
 pub use verdict::{Comparison, Gate, Verdict, seconds_for_same};
 
 use std::collections::BTreeMap;

@@ -10,6 +10,9 @@ use crate::stats::{self, Interval};
 
 /// Fewer rounds say too little about the noise to trust a narrow interval.
 pub const LEAST_ROUNDS: u32 = 10;
+/// Trials that measure for seconds each may stop after this many rounds, if the effect is large beside the interval.
+pub const LEAST_LONG_ROUNDS: u32 = 5;
+const LONG_TRIAL_SECONDS: f64 = 2.0;
 
 /// How near a comparison is to being finished, ordered from most to least finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,20 +45,43 @@ impl Cell<'_> {
             }
         };
         let (measured, needed) = self.seconds_measured_and_needed(variant);
-        match interval.filter(|_| self.recorded().rounds >= LEAST_ROUNDS) {
-            Some(interval) if is_inside(&interval, self.record.plan.margin) && measured < needed => Standing::Short,
-            Some(interval) if interval.half_width < self.narrow_enough(&interval) => Standing::Done,
-            _ => Standing::Wide,
+        let Some(interval) = interval else { return Standing::Wide };
+        let rounds = self.recorded().rounds;
+        let losses = [self.baseline_of(variant), variant].map(|side| self.unsteady(side).map(|own| own.loss));
+        // More rounds would not narrow what deferred work leaves open.
+        let left_open = match losses.map(|loss| loss.unwrap_or(0.0)) {
+            [f64::INFINITY, f64::INFINITY] => f64::INFINITY,
+            losses => losses.iter().filter(|loss| loss.is_finite()).sum(),
+        };
+        let is_long =
+            !self.counted(variant).steadiness.is_empty() && measured >= LONG_TRIAL_SECONDS * f64::from(rounds);
+        if is_long && rounds >= LEAST_LONG_ROUNDS && interval.half_width < self.effect(&interval).max(left_open) / 4.0 {
+            let may_be_same = is_inside(&interval, self.record.plan.margin) && losses == [None, None];
+            if !may_be_same {
+                return Standing::Done;
+            }
+        }
+        if rounds < LEAST_ROUNDS {
+            Standing::Wide
+        } else if losses == [None, None] && is_inside(&interval, self.record.plan.margin) && measured < needed {
+            Standing::Short
+        } else if interval.half_width < self.narrow_enough(&interval).max(left_open / 4.0) {
+            Standing::Done
+        } else {
+            Standing::Wide
         }
     }
 
-    /// The half-width that is narrow enough: half the margin, or a quarter of the effect. Near the loss that
-    /// `--fail-if-worse` asks about, the effect that matters is the distance from that loss.
+    /// The distance of the ratio from 1, or from the loss that `--fail-if-worse` asks about if that is nearer.
+    fn effect(&self, interval: &Interval) -> f64 {
+        let gate = self.record.plan.gate;
+        let from_gate = gate.map(|loss| (interval.centre - log_of_loss(loss, self.primary().better)).abs());
+        interval.centre.abs().min(from_gate.unwrap_or(f64::INFINITY))
+    }
+
+    /// The half-width that is narrow enough: half the margin, or a quarter of the effect.
     fn narrow_enough(&self, interval: &Interval) -> f64 {
-        let plan = &self.record.plan;
-        let from_gate = plan.gate.map(|loss| (interval.centre - log_of_loss(loss, self.primary().better)).abs());
-        let effect = interval.centre.abs().min(from_gate.unwrap_or(f64::INFINITY));
-        (plan.margin.ln_1p() / 2.0).max(effect / 4.0)
+        (self.record.plan.margin.ln_1p() / 2.0).max(self.effect(interval) / 4.0)
     }
 
     /// About how much longer the cell would run, if its noise and its effect stayed as they are.

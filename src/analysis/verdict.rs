@@ -1,6 +1,7 @@
 //! Judges one candidate against the baseline in one cell.
 
 use super::Cell;
+use super::unsteady::{Unsteady, bracket};
 use crate::stats::{self, Interval, Summary};
 use crate::units::{Direction, Metric, spell_percent};
 
@@ -39,7 +40,7 @@ pub struct Comparison {
     /// The baseline's summary, and then the candidate's.
     pub summaries: [Summary; 2],
     pub ratio: Option<f64>,
-    /// The interval of the logarithm of the ratio.
+    /// The interval of the logarithm of the ratio. It covers what deferred work could do, as far as that is bounded.
     pub interval: Option<Interval>,
     pub verdict: Verdict,
     pub reasons: Vec<String>,
@@ -51,6 +52,12 @@ pub struct Comparison {
     pub is_unlike: bool,
     /// For `same`: a stall that comes less often than once in this many seconds may have gone unseen.
     pub unseen_stall: Option<f64>,
+    /// For the baseline and the candidate, why it was not measured in its steady state.
+    pub unsteady: [Option<Unsteady>; 2],
+    /// Whether the verdict is `unknown` because deferred work could overturn it.
+    pub awaits_steady_state: bool,
+    /// The ends of the interval, each of which is infinite if deferred work could move it without bound.
+    bounds: Option<[f64; 2]>,
 }
 
 /// How long each variant must be measured before it can be called the same as another.
@@ -113,6 +120,9 @@ impl Cell<'_> {
             lacks_time: false,
             is_unlike: false,
             unseen_stall: None,
+            unsteady: [None, None],
+            awaits_steady_state: false,
+            bounds: None,
         };
         if !comparison.reasons.is_empty() {
             return comparison;
@@ -126,7 +136,11 @@ impl Cell<'_> {
             true => stats::log_ratio_interval_of_series(&baseline, &other, unseen, self.alpha),
             false => stats::log_ratio_interval(&baseline, &other, self.alpha),
         };
-        let inside = comparison.interval.is_some_and(|interval| is_inside(&interval, plan.margin));
+        let noise = comparison.interval;
+        comparison.unsteady = [first, candidate].map(|variant| self.unsteady(variant));
+        comparison.cover_deferred_work();
+        let is_steady = comparison.unsteady.iter().all(Option::is_none);
+        let inside = is_steady && noise.is_some_and(|interval| is_inside(&interval, plan.margin));
         let amounts = self.unlike_amounts(first, candidate);
         comparison.is_unlike = !amounts.is_empty();
         comparison.lacks_time = inside && measured < needed && !comparison.is_unlike;
@@ -141,6 +155,9 @@ impl Cell<'_> {
             }
             None if baseline.len() < 2 => Err("an interval needs at least two rounds".to_owned()),
             None => Err("the values are zero or do not vary, so there is no interval".to_owned()),
+            Some(_) if comparison.awaits_steady_state => {
+                Err("the work that the writes put off could still overturn the ratio so far".to_owned())
+            }
             Some(_) if inside && measured >= needed => Ok(Verdict::Same),
             Some(_) if inside => Err(format!(
                 "the interval is inside the margin, but a rare stall could hide in {:.1} s a variant; same needs {needed} s",
@@ -159,6 +176,11 @@ impl Cell<'_> {
         comparison.verdict = *judged.as_ref().unwrap_or(&Verdict::Unknown);
         comparison.reasons.extend(judged.err());
         match comparison.verdict {
+            Verdict::Unknown if comparison.awaits_steady_state => {
+                let sides = [first, candidate].into_iter().zip(&comparison.unsteady);
+                let causes = sides.filter_map(|(variant, own)| Some(self.explain_unsteady(variant, own.as_ref()?)));
+                comparison.reasons.splice(..0, causes.collect::<Vec<_>>());
+            }
             Verdict::Unknown if comparison.primary && !is_imported => {
                 comparison.seconds_more = self.seconds_more(candidate, comparison.interval)
             }
@@ -171,13 +193,35 @@ impl Cell<'_> {
 }
 
 impl Comparison {
+    /// Widens the primary metric's interval to all that the unsteady sides could come to.
+    fn cover_deferred_work(&mut self) {
+        let Some(noise) = self.interval else { return };
+        self.bounds = Some([noise.low(), noise.high()]);
+        if self.unsteady.iter().all(Option::is_none) {
+            return;
+        }
+        if self.primary {
+            let [low, high] = bracket(&noise, &self.unsteady, self.metric.better);
+            self.bounds = Some([low, high]);
+            let low = if low.is_finite() { low } else { noise.low() };
+            let high = if high.is_finite() { high } else { noise.high() };
+            self.interval = Some(Interval { centre: low.midpoint(high), half_width: (high - low) / 2.0, ..noise });
+        }
+        self.awaits_steady_state = self.bounds.is_some_and(|[low, high]| low <= 0.0 && high >= 0.0);
+    }
+
     pub(super) fn gate(&self, loss: f64) -> Gate {
         let limit = log_of_loss(loss, self.metric.better);
-        match self.interval.filter(|_| !self.is_unlike) {
-            Some(interval) if (interval.centre - limit).abs() > interval.half_width => {
-                let is_above = interval.centre > limit;
-                if is_above == (self.metric.better == Direction::Higher) { Gate::Clear } else { Gate::Beyond }
-            }
+        let Some([low, high]) = self.bounds.filter(|_| !self.is_unlike) else { return Gate::Across };
+        let (is_clear, is_beyond) = match self.metric.better {
+            Direction::Higher => (low > limit, high < limit),
+            Direction::Lower => (high < limit, low > limit),
+        };
+        // The worst case of deferred work is an estimate, which is not enough to clear a candidate that may be worse.
+        let is_trusted = self.unsteady[1].is_none() || self.verdict == Verdict::Better;
+        match (is_clear && is_trusted, is_beyond) {
+            (true, _) => Gate::Clear,
+            (_, true) => Gate::Beyond,
             _ => Gate::Across,
         }
     }

@@ -11,6 +11,10 @@ pub const TRIAL: Key<Option<Duration>> =
     Key::time("trial", "How long each trial measures a phase").same_for_all().amount().sets_length();
 pub const WARMUP: Key<Option<Duration>> =
     Key::time_or_zero("warmup", "Unmeasured work before each phase").same_for_all().amount();
+pub const STEADY: Key<Option<bool>> =
+    Key::overrule("steady", "Judge writes once they are sustained, as by default; false judges the first burst")
+        .same_for_all()
+        .amount();
 pub const TIMEOUT: Key<Option<Duration>> =
     Key::time("timeout", "How long a step may overrun before it counts as hung").same_for_all().across_files(Ignored);
 pub const COUNTERS: Key<Option<bool>> =
@@ -21,4 +25,4 @@ pub const PROFILE: Key<Option<bool>> =
         .same_for_all()
         .across_files(Ignored);
 
-pub const SCHEDULING: &[Declaration] = declarations![SLICE, TRIAL, WARMUP, TIMEOUT, COUNTERS, PROFILE];
+pub const SCHEDULING: &[Declaration] = declarations![SLICE, TRIAL, WARMUP, STEADY, TIMEOUT, COUNTERS, PROFILE];

@@ -52,6 +52,8 @@ pub struct Traits {
     pub writes: bool,
     /// Whether a trial's writes wait in the page cache for a final sync.
     pub syncs_at_end: bool,
+    /// Whether the system under the workload says how much work it has put off.
+    pub has_gauges: bool,
     pub data: CachedData,
     /// Whether a trial runs on several CPUs at once.
     pub parallel: bool,
@@ -79,6 +81,7 @@ impl Traits {
             cannot_slice: self.cannot_slice.or(other.cannot_slice),
             writes: self.writes || other.writes,
             syncs_at_end: self.syncs_at_end || other.syncs_at_end,
+            has_gauges: self.has_gauges || other.has_gauges,
             data: self.data,
             parallel: self.parallel || other.parallel,
             must_report: self.must_report || other.must_report,
@@ -191,9 +194,29 @@ pub enum Load {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Method {
     /// The trials run one after another.
-    Whole { warmup: Duration, limit: Limit },
+    Whole { warmup: Duration, limit: Limit, sustain: Option<Sustain> },
     /// All trials start, and take these turns in each phase. Counted work repeats the list until it is done.
     Sliced { turns: Vec<Turn> },
+}
+
+/// The lengths of a phase whose system puts work off. They take the place of the warm-up and the limit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sustain {
+    /// The load first runs as it will be measured, from a fresh start, for this long.
+    pub burst: Duration,
+    /// The measured part lasts at least this long, and then goes on to the end of a cycle.
+    pub least: Duration,
+    /// Neither the ageing after the burst nor the measured part lasts longer than this.
+    pub most: Duration,
+}
+
+impl Method {
+    pub fn sustain(&self) -> Option<Sustain> {
+        match self {
+            Self::Whole { sustain, .. } => *sustain,
+            Self::Sliced { .. } => None,
+        }
+    }
 }
 
 /// When a stretch of measured work ends.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Latency, Profile, Timeline};
+use super::{Latency, Profile, Steadiness, Timeline};
 use crate::plan::{Phase, Plan, Secrets};
 use crate::units::{Metric, Role};
 
@@ -137,6 +137,8 @@ pub struct Measured {
     pub counters: Counters,
     pub profile: Option<Profile>,
     pub timeline: Option<Timeline>,
+    /// Absent unless the phase wrote, and was to be judged on its sustained rate.
+    pub steadiness: Option<Steadiness>,
 }
 
 impl Trial {

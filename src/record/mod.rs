@@ -3,6 +3,7 @@
 mod event;
 mod latency;
 mod profile;
+mod steadiness;
 mod store;
 mod timeline;
 
@@ -13,8 +14,9 @@ use anyhow::{Context, Result};
 pub use event::{Counters, Ending, Event, Facts, Measured, Message, Noise, OwnFacts, Purpose, Round, Trial};
 pub use latency::Latency;
 pub use profile::{Profile, Stack, State};
+pub use steadiness::{Pending, Steadiness, WorstCase};
 pub use store::Store;
-pub use timeline::{MOST_INTERVALS, Mark, Slot, Timeline};
+pub use timeline::{Mark, Slot, Timeline};
 
 use crate::plan::Plan;
 use crate::units::{Metric, Role};
@@ -98,6 +100,8 @@ pub struct Samples {
     pub counters: BTreeMap<String, Vec<(u32, f64)>>,
     /// The timeline of each trial that has one, with its round.
     pub timelines: Vec<(u32, Timeline)>,
+    /// How steady each trial was that tried to be, with its round.
+    pub steadiness: Vec<(u32, Steadiness)>,
 }
 
 /// One metric's value in each round.
@@ -272,6 +276,7 @@ impl Samples {
             }
         }
         self.timelines.extend(measured.timeline.clone().map(|timeline| (round, timeline)));
+        self.steadiness.extend(measured.steadiness.clone().map(|steadiness| (round, steadiness)));
         Latency::merge_by_kind(&mut self.latencies, &measured.latencies);
         measured
             .counters

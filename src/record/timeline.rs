@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::units::{Metric, Unit};
 
 /// A saved timeline has at most this many intervals and marks, however long its trial ran.
-pub const MOST_INTERVALS: usize = 256;
+const MOST_INTERVALS: usize = 256;
 const MOST_MARKS: usize = 256;
 
 /// What happened in each of a run of equal intervals. All times are seconds from the start of the trial's load.

@@ -1,6 +1,7 @@
 //! Spells numbers for people to read.
 
 use crate::stats::Interval;
+pub use crate::units::rough_time;
 use crate::units::{Unit, rough_size};
 
 pub const MISSING: &str = "-";
@@ -66,14 +67,6 @@ pub fn ratio(ratio: Option<f64>, interval: Option<Interval>) -> (String, String)
 
 pub fn p_value(p: f64) -> String {
     if p < 0.001 { "<0.001".into() } else { format!("{p:.3}") }
-}
-
-/// A length of time to one or two digits.
-pub fn rough_time(seconds: f64) -> String {
-    let scales = [(2.0 * 86_400.0, 86_400.0, "days"), (7200.0, 3600.0, "h"), (120.0, 60.0, "min")];
-    let (_, scale, name) = scales.into_iter().find(|(from, _, _)| seconds >= *from).unwrap_or((0.0, 1.0, "s"));
-    let value = seconds / scale;
-    format!("{value:.*} {name}", usize::from(value > 0.0 && value < 0.95))
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

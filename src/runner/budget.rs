@@ -8,7 +8,7 @@ use crate::protocol::Traits;
 
 const CELL: Duration = Duration::from_secs(60);
 const WRITING_CELL: Duration = Duration::from_secs(180);
-const SHORTEST_TRIAL: Duration = Duration::from_millis(10);
+pub const SHORTEST_TRIAL: Duration = Duration::from_millis(10);
 
 /// The time after which no round starts: `--time`, or a minute a cell and three for one that writes.
 pub fn allowance(plan: &Plan, point_traits: &[Traits]) -> Option<Duration> {

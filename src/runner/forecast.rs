@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::budget::allowance;
 use super::schedule::{Schedule, wants_slices};
-use crate::analysis::{LEAST_ROUNDS, seconds_for_same};
+use crate::analysis::{LEAST_LONG_ROUNDS, LEAST_ROUNDS, seconds_for_same};
 use crate::plan::Plan;
 use crate::protocol::Traits;
 
@@ -23,15 +23,16 @@ pub struct Forecast {
 pub fn forecast(plan: &Plan, point_traits: &[Traits]) -> Forecast {
     let sliced: Vec<bool> =
         plan.points.iter().zip(point_traits).map(|(point, traits)| wants_slices(point, traits)).collect();
-    let first_rounds = plan.rounds.unwrap_or(LEAST_ROUNDS);
     let mut least = Duration::ZERO;
     let mut owed = Duration::ZERO;
     for (point, traits) in point_traits.iter().enumerate() {
         let schedule = Schedule::planned(plan, point, traits, sliced[point]);
         let trials = plan.points[point].phases.len() * plan.variants.len();
-        let round =
-            (schedule.warmup + schedule.length.mul_f64(1.0 + schedule.dropped_share())).saturating_mul(trials as u32);
-        let rounds_for_same = (seconds_for_same(traits.writes) / schedule.length.as_secs_f64()).ceil() as u32;
+        let sustain = schedule.sustain.filter(|_| traits.has_gauges);
+        let (warmup, length) = sustain.map_or((schedule.warmup, schedule.length), |own| (own.burst, own.least));
+        let first_rounds = plan.rounds.unwrap_or(if sustain.is_some() { LEAST_LONG_ROUNDS } else { LEAST_ROUNDS });
+        let round = (warmup + length.mul_f64(1.0 + schedule.dropped_share())).saturating_mul(trials as u32);
+        let rounds_for_same = (seconds_for_same(traits.writes) / length.as_secs_f64()).ceil() as u32;
         least = least.saturating_add(round.saturating_mul(first_rounds));
         owed = owed.saturating_add(round.saturating_mul(rounds_for_same.max(first_rounds)));
     }

@@ -16,6 +16,7 @@ mod round;
 mod schedule;
 #[cfg(test)]
 pub mod simulation;
+mod sustain;
 #[cfg(test)]
 mod tests;
 mod visits;
@@ -212,9 +213,11 @@ impl Runner<'_, '_> {
         };
         let has_time = |point: &usize| {
             let progress = &self.points[*point];
+            let is_long =
+                progress.schedule.is_some_and(|schedule| schedule.sustain.is_some() && progress.traits.has_gauges);
+            let owed_rounds = if is_long { sustain::FIRST_ROUNDS } else { LEAST_ROUNDS };
             // The default allowance gives way to the first rounds, and to the time that `same` needs.
-            let is_owed =
-                plan.time.is_none() && (rounds(*point) < LEAST_ROUNDS || progress.standing == Standing::Short);
+            let is_owed = plan.time.is_none() && (rounds(*point) < owed_rounds || progress.standing == Standing::Short);
             is_owed || self.allowance.is_none_or(|allowance| now + progress.last_round < allowance)
         };
         let open: Vec<usize> = (0..self.points.len()).filter(is_open).collect();

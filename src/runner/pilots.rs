@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::recovery::{self, Slicing};
 use super::schedule::{COMMAND_BUSY_WITHIN, LONGEST_TRIAL, Schedule, busy_share, phases, wants_slices};
-use super::{Runner, budget};
+use super::{Runner, budget, sustain};
 use crate::host::Halt;
 use crate::plan::scheduling::{SLICE, TRIAL, WARMUP};
 use crate::protocol::{CachedData, Method, Outcome, Traits, TrialKind};
-use crate::record::Purpose;
+use crate::record::{Purpose, Timeline};
 use crate::units::Role;
 
 const COMMAND_SLICE: Duration = Duration::from_millis(5);
@@ -16,6 +16,8 @@ const COMMAND_PILOTS: usize = 4;
 /// A trial of buffered writes runs this many times as long as its final sync, so that its rate is
 /// close to that of a long one.
 const TRIAL_PER_SYNC: f64 = 25.0;
+/// A pilot's rate has fallen if it ends below this share of what a short trial would have seen.
+const FALLEN: f64 = 0.7;
 
 impl Runner<'_, '_> {
     /// Runs whatever pilots the point needs.
@@ -32,6 +34,10 @@ impl Runner<'_, '_> {
             _ => None,
         };
         traits.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
+
+        if sustain::applies(&traits) && sustain::is_declined(&self.record.plan, point) {
+            self.note(point, sustain::BURST_NOTE)?;
+        }
 
         if !traits.kind.is_timed() {
             return self.command_schedule(point, sliced);
@@ -59,13 +65,36 @@ impl Runner<'_, '_> {
         let traits = &self.points[point].traits;
         let schedule = Schedule { runs, ..Schedule::planned(plan, point, traits, false) };
         let longest = budget::longest_trial(plan, point).min(LONGEST_TRIAL);
-        if !traits.syncs_at_end || plan.points[point].keys[0].has(TRIAL) || longest <= schedule.length {
+        if plan.points[point].keys[0].has(TRIAL) || longest <= schedule.length {
             return Ok(schedule);
         }
-        let pilot = self.pilot(point, schedule)?;
+        if !traits.syncs_at_end {
+            let is_judged_by_shape = schedule.sustain.is_some() && !traits.has_gauges;
+            return if is_judged_by_shape { self.schedule_past_fall(point, schedule, longest) } else { Ok(schedule) };
+        }
+        let pilot = self.pilot(point, Schedule { sustain: None, ..schedule })?;
         let sync = phases(&pilot).filter_map(|(_, phase)| phase.value_as(&Role::FinalSync)).fold(0.0, f64::max);
         let length = Duration::from_secs_f64(sync * TRIAL_PER_SYNC).clamp(schedule.length, longest);
         Ok(Schedule { length, longest: length, ..schedule })
+    }
+
+    /// A device may be fast until a cache of its own is full, which short trials would never see. If the rate falls
+    /// in a long pilot, every trial warms up for as long as that pilot ran.
+    fn schedule_past_fall(&mut self, point: usize, schedule: Schedule, longest: Duration) -> Result<Schedule, Halt> {
+        if self.record.plan.points[point].keys[0].has(WARMUP) {
+            return Ok(schedule);
+        }
+        let pilot = self.pilot(point, Schedule { warmup: Duration::ZERO, length: longest, ..schedule })?;
+        let falls = |timeline: &Timeline| {
+            let part = timeline.seconds / 5.0;
+            let rates = timeline.rate(0.0..schedule.length.as_secs_f64()).zip(timeline.rate(3.0 * part..5.0 * part));
+            rates.is_some_and(|(early, late)| late < early * FALLEN)
+        };
+        if !phases(&pilot).filter_map(|(_, phase)| phase.timeline.as_ref()).any(falls) {
+            return Ok(schedule);
+        }
+        let length = schedule.length.max(longest / 2);
+        Ok(Schedule { warmup: longest, length, longest: length, ..schedule })
     }
 
     /// The pilots are also the command's warm-up, unless `warmup` is zero.

@@ -68,6 +68,10 @@ impl Runner<'_, '_> {
             |seconds: f64| Duration::from_secs_f64(seconds.max(0.0) / f64::from(recorded.rounds) / live.len() as f64);
         let around = per_trial(recorded.seconds - measured * (1.0 + progress.schedule?.dropped_share()));
         let room = (room / variants as u32).checked_sub(around)?;
+        if schedule.sustain.is_some() {
+            // Whole cycles cannot be shortened.
+            return (room >= per_trial(measured)).then_some(schedule);
+        }
         let Some(runs) = schedule.runs else {
             // What a write measures depends on how long it runs.
             let (least, wanted) = if progress.traits.writes {

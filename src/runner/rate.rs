@@ -30,7 +30,7 @@ impl Runner<'_, '_> {
     fn try_rate(&mut self, point: usize, schedule: Schedule, rate: Option<f64>) -> Result<Option<(f64, f64)>, Halt> {
         self.points[point].load = Load::Seeking(rate);
         let baseline = Vec::from_iter(self.record.live_variants(point).into_iter().take(1));
-        let method = schedule.method(&baseline, &mut self.rng);
+        let method = Schedule { sustain: None, ..schedule }.method(&baseline, &mut self.rng);
         let outcome = self.round(point, Purpose::Pilot, baseline, method)?;
         let measured = phases(&outcome).next().map(|(_, measured)| measured);
         Ok(measured.and_then(|own| Some((own.value_as(&Role::EventRate)?, own.value_as(&Role::ServerShare)? / 100.0))))

@@ -73,7 +73,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
             break;
         }
         let limit = if traits.kind.is_timed() { Limit::Time(Duration::from_millis(10)) } else { Limit::Runs(1) };
-        let method = Method::Whole { warmup: Duration::ZERO, limit };
+        let method = Method::Whole { warmup: Duration::ZERO, limit, sustain: None };
         let timeout = schedule::timeout(&record.plan.points[point], traits);
         let inspect = known.keys().any(|name| facts::is_program(name));
         let plan = RoundPlan {

@@ -6,11 +6,11 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::budget;
 use super::recovery::{self, Slicing};
+use super::{budget, sustain};
 use crate::plan::scheduling::{SLICE, TIMEOUT, TRIAL, WARMUP};
 use crate::plan::{Plan, Point};
-use crate::protocol::{Limit, Method, Outcome, Traits, Turn};
+use crate::protocol::{Limit, Method, Outcome, Sustain, Traits, Turn};
 use crate::record::Measured;
 use crate::units::Role;
 
@@ -40,6 +40,9 @@ pub struct Schedule {
     pub slicing: Option<Slicing>,
     /// The events a second that pilots found.
     pub rate: Option<f64>,
+    /// Present if writes are to be judged in their steady state.
+    #[serde(default)]
+    pub sustain: Option<Sustain>,
 }
 
 /// Whether slices are to be tried, by default or on request.
@@ -81,6 +84,7 @@ impl Schedule {
             runs: (!traits.kind.is_timed()).then_some(1),
             slicing: None,
             rate: None,
+            sustain: sustain::planned(plan, point, traits).filter(|_| !sliced),
         };
         if sliced { schedule.with_slicing(recovery::shortest(traits)) } else { schedule }
     }
@@ -122,6 +126,7 @@ impl Schedule {
             return Method::Whole {
                 warmup: self.warmup,
                 limit: self.runs.map_or(Limit::Time(self.length), Limit::Runs),
+                sustain: self.sustain,
             };
         };
         let slice = slice.max(self.length / MOST_PASSES).min(self.length);

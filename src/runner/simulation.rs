@@ -141,7 +141,7 @@ impl SimulatedHost {
 
     fn phase(&mut self, plan: &RoundPlan, totals: &mut [Tally]) -> Vec<Tally> {
         let turns = match &plan.method {
-            Method::Whole { warmup, limit: Limit::Time(length) } => {
+            Method::Whole { warmup, limit: Limit::Time(length), .. } => {
                 for &variant in &plan.order {
                     self.now += warmup.as_secs_f64();
                     totals[variant] = self.work(plan.point, variant, length.as_secs_f64(), 1.0);

@@ -41,7 +41,7 @@ fn run_visit(host: &mut dyn Host, visit: &Visit, warms_up: bool, deadline: Optio
     if !warms_up || part.inspect || cold.is_empty() {
         return host.round(visit.machine, part, deadline);
     }
-    let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1) };
+    let method = Method::Whole { warmup: Duration::ZERO, limit: Limit::Runs(1), sustain: None };
     let first_run = RoundPlan { order: cold, method, inspect: true, profile_kind: None, ..part.clone() };
     let warm_up = host.round(visit.machine, first_run, deadline)?;
 

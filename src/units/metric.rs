@@ -306,6 +306,11 @@ impl Metric {
         Self { name: format!("{part} {}", self.name), part_of: Some(self.name), role: None, ..self }
     }
 
+    /// The same quantity in the first moments of a load, before any deferred work has come due.
+    pub fn in_burst(self) -> Self {
+        Self { name: format!("burst {}", self.name), role: None, ..self }
+    }
+
     /// The same quantity, divided by the number of operations.
     pub fn per_operation(self) -> Self {
         Self { name: format!("{} per operation", self.name), ..self }.with_role(Role::PerOperation)

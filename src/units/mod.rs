@@ -114,6 +114,14 @@ pub fn spell_cpus(cpus: &[usize]) -> String {
     cpus.chunk_by(|a, b| a + 1 == *b).map(spell).collect::<Vec<_>>().join(",")
 }
 
+/// A length of time to one or two digits.
+pub fn rough_time(seconds: f64) -> String {
+    let scales = [(2.0 * 86_400.0, 86_400.0, "days"), (7200.0, 3600.0, "h"), (120.0, 60.0, "min")];
+    let (_, scale, name) = scales.into_iter().find(|(from, _, _)| seconds >= *from).unwrap_or((0.0, 1.0, "s"));
+    let value = seconds / scale;
+    format!("{value:.*} {name}", usize::from(value > 0.0 && value < 0.95))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

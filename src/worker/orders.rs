@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Keys;
-use crate::protocol::Load;
+use crate::protocol::{Load, Sustain};
 use crate::record::{Counters, Latency, Timeline};
 use crate::workload::{Clock, Findings, LaneTally, TurnOrder};
 
@@ -24,6 +24,9 @@ pub struct TrialSpec {
     pub template: Option<OsString>,
     pub load: Load,
     pub shared_file: OsString,
+    pub sustain: Option<Sustain>,
+    /// With `sustain`, a file in memory for the counter by which the first process stops the lanes of all.
+    pub stop_file: Option<OsString>,
     pub process: usize,
     pub seed: u64,
     pub clock: Clock,
@@ -57,6 +60,10 @@ pub enum TrialAnswer {
     /// The process is still loading or preparing, and is making progress.
     Busy,
     Done,
+    /// The lanes are ready, and the phase has work that is put off or has none.
+    Begun {
+        has_gauges: bool,
+    },
     Counted {
         counters: Counters,
         server: Option<i32>,

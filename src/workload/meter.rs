@@ -1,12 +1,14 @@
 //! Times a lane's operations, and tells it when to stop.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::recorder::Recorder;
-use super::{Clock, Lane};
+use super::{Clock, Lane, SharedCounters};
 use crate::protocol::Limit;
 use crate::record::{Latency, Timeline};
 
@@ -30,6 +32,29 @@ pub struct TurnOrder {
     /// The clock's reading at the start of a whole trial's timeline. The timeline of a sliced trial has none, since it
     /// joins the measured parts of the turns end to end.
     pub timeline_zero: Option<u64>,
+    pub stage: Stage,
+}
+
+/// What a turn is for. A stage other than the first ends early once the trial's stop counter reaches its number.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    /// The turn lasts as long as its order says.
+    Fixed,
+    /// The load runs flat out until the system has been forced to do the work that it puts off.
+    Ageing,
+    /// The load is measured over whole cycles of that work.
+    Cycles,
+}
+
+impl Stage {
+    /// The value of the stop counter that ends this stage.
+    pub fn stop_number(self) -> u64 {
+        match self {
+            Self::Fixed => u64::MAX,
+            Self::Ageing => 1,
+            Self::Cycles => 2,
+        }
+    }
 }
 
 /// How many operations share a reading of the clock, where that would be a large part of each.
@@ -52,10 +77,13 @@ pub struct Meter {
     /// For each kind, the mean latency in each batch.
     batches: Vec<Latency>,
     recorder: Recorder,
+    stage: Stage,
+    /// The counter that all the trial's processes share, by which a stage is ended early.
+    stop: Option<Arc<SharedCounters>>,
 }
 
 impl Meter {
-    pub fn new(clock: Clock, kinds: &'static [&'static str]) -> Self {
+    pub fn new(clock: Clock, kinds: &'static [&'static str], stop: Option<Arc<SharedCounters>>) -> Self {
         let latencies = vec![Latency::default(); kinds.len()];
         let batches = latencies.clone();
         Self {
@@ -70,6 +98,8 @@ impl Meter {
             latencies,
             batches,
             recorder: Recorder::new(clock),
+            stage: Stage::Fixed,
+            stop,
         }
     }
 
@@ -79,7 +109,8 @@ impl Meter {
     /// The measured part begins and ends between operations. Cutting one at either end would bias
     /// the rate of slow operations, and hide the stalls that matter most.
     pub fn turn(&mut self, lane: &mut dyn Lane, order: TurnOrder) -> Result<LaneTally> {
-        let TurnOrder { start, head, limit, timeline_zero } = order;
+        let TurnOrder { start, head, limit, timeline_zero, stage } = order;
+        self.stage = stage;
         self.skip();
         self.operations = 0;
         if !head.is_zero() {
@@ -122,7 +153,15 @@ impl Meter {
 
     #[inline]
     pub fn is_running(&self) -> bool {
-        self.now < self.deadline
+        self.now < self.deadline && (self.stage == Stage::Fixed || !self.is_stopped())
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.counter(0).load(Relaxed) >= self.stage.stop_number())
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage
     }
 
     /// What ends the measured work, or nothing while warming up.

@@ -6,6 +6,7 @@
 mod clock;
 mod command;
 mod content;
+pub mod deferred;
 mod fileio;
 pub mod fio;
 mod io500;
@@ -22,15 +23,17 @@ use anyhow::{Context, Result};
 
 pub use clock::Clock;
 pub use command::check_syntax;
-pub use meter::{LaneTally, Meter, TurnOrder};
+pub use meter::{LaneTally, Meter, Stage, TurnOrder};
 pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
+pub use shared_counters::SharedCounters;
 
+use self::deferred::DeferredWork;
 use crate::facts::{Inspection, Storage};
 use crate::journal::Change;
 use crate::observe::counter::CounterFamily;
 use crate::plan::{AcrossFiles, Content, Entry, Key, Keys, Phase, Text};
 use crate::protocol::{Load, ToolReport, Traits};
-use crate::record::{Counters, Facts, Measured};
+use crate::record::{Counters, Facts, Mark, Measured, Steadiness};
 use crate::units::Metric;
 
 static ALL: &[&dyn Workload] = &[
@@ -181,6 +184,16 @@ pub trait Prepared: Sync {
         Vec::new()
     }
 
+    /// What `phase` puts off, if it writes for a length of time. The first process is asked, after [`Self::begin`].
+    fn deferred(&self, _phase: &str) -> Result<Option<DeferredWork>> {
+        Ok(None)
+    }
+
+    /// Is called before the last [`Self::flush`] of a phase that has gauges, with whether the measured work went
+    /// through whole cycles. Such work ends owing as much as it did when it began. Other work must report its
+    /// [`Findings::debt`].
+    fn end_cycles(&self, _are_whole: bool) {}
+
     /// Is called between the warm-up and the measured work.
     fn mark(&self) {}
 
@@ -230,6 +243,11 @@ pub struct Findings {
     pub counters: Counters,
     pub proofs: Vec<String>,
     pub notes: Vec<String>,
+    /// The seconds that it took to do all the work that the phase had put off.
+    pub debt: Option<f64>,
+    /// These two come from the gauges of [`Prepared::deferred`], and not from the workload itself.
+    pub steadiness: Option<Steadiness>,
+    pub marks: Vec<Mark>,
     /// Whether the trial turned out to write to a device.
     pub wrote: bool,
     /// Whether the trial's command left a process running that was not part of the work.
@@ -248,6 +266,9 @@ impl Findings {
         self.counters.extend(other.counters);
         self.proofs.extend(other.proofs);
         self.notes.extend(other.notes);
+        self.debt = self.debt.or(other.debt);
+        self.steadiness = self.steadiness.take().or(other.steadiness);
+        self.marks.extend(other.marks);
         self.wrote |= other.wrote;
         self.left_server |= other.left_server;
         self.inspection = self.inspection.take().or(other.inspection);

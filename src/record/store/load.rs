@@ -124,6 +124,7 @@ fn read_measured(db: &Connection, phase: &Row) -> Result<Measured> {
     Ok(Measured {
         name: String::new(),
         timeline: None,
+        steadiness: None,
         seconds: phase.get(1)?,
         wrote: phase.get(2)?,
         counters: from_json::<SavedCounters>(phase.get(3)?)?.unwrap_or_default(),

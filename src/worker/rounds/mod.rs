@@ -48,7 +48,7 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> R
         cpus
     };
     match &plan.method {
-        Method::Whole { warmup, limit } => {
+        Method::Whole { warmup, limit, .. } => {
             for &variant in &plan.order {
                 let mut attempt = Attempt::start(&context, variant, worker);
                 attempt.settle_before(&mut outcome.notes);

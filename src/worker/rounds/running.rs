@@ -1,6 +1,7 @@
 //! Takes a trial's processes through its phases, and adds their work up into metrics.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,14 +11,19 @@ use super::counters::{self, CounterReader, WorkDone};
 use super::profiler::Profiler;
 use super::state::RoundContext;
 use super::trial_processes::TrialProcesses;
+use crate::facts::Storage;
+use crate::memory_file;
 use crate::plan::scheduling::COUNTERS;
-use crate::protocol::{Limit, Tally};
-use crate::record::{Latency, Measured, Timeline};
+use crate::protocol::{Limit, Sustain, Tally};
+use crate::record::{Latency, Measured, Steadiness, Timeline};
 use crate::setting::AppliedSettings;
 use crate::units::{Metric, Statistic};
 use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::worker::survey::Site;
-use crate::workload::{Clock, Findings, LaneTally, TurnOrder, Workload};
+use crate::workload::{Clock, Findings, LaneTally, Stage, TurnOrder, Workload};
+
+/// A long warm-up is no burst, so only this many seconds of it count as one.
+const LONGEST_BURST: f64 = 1.0;
 
 /// A trial whose processes are up.
 pub struct RunningTrial<'a> {
@@ -41,6 +47,13 @@ pub struct RunningTrial<'a> {
     timeline_zero: Option<u64>,
     /// The seconds from then until the measured work began.
     measured_from: f64,
+    sustain: Option<Sustain>,
+    _stop_file: Option<File>,
+    /// Whether the current phase puts work off, and so is aged and then measured over whole cycles.
+    has_gauges: bool,
+    storage: Storage,
+    /// The bytes that the device had taken when the current phase began.
+    written_before: Option<u64>,
 }
 
 /// The results of one phase.
@@ -74,6 +87,8 @@ impl<'a> RunningTrial<'a> {
                 environment.push(("ABPERF_HOME".into(), std::env::current_dir()?.display().to_string()));
             }
         }
+        let sustain = context.plan.method.sustain();
+        let stop_file = sustain.map(|_| memory_file::create("abperf-stop", &[])).transpose()?;
         let spec = TrialSpec {
             workload: point.workload.clone(),
             keys: point.keys[variant].clone(),
@@ -83,6 +98,8 @@ impl<'a> RunningTrial<'a> {
             template: template.map(Into::into),
             load: context.plan.load,
             shared_file: Default::default(),
+            sustain,
+            stop_file: stop_file.as_ref().map(|file| memory_file::path_of(file).into()),
             process: 0,
             // Variants that asked for the same blocks would warm the caches for each other.
             seed: context.plan.seed.wrapping_add((variant as u64) << 32),
@@ -115,6 +132,11 @@ impl<'a> RunningTrial<'a> {
             final_sync: None,
             timeline_zero: None,
             measured_from: 0.0,
+            sustain,
+            _stop_file: stop_file,
+            has_gauges: false,
+            storage: settings.storage.clone(),
+            written_before: None,
         })
     }
 
@@ -137,9 +159,11 @@ impl<'a> RunningTrial<'a> {
         self.timeline_zero = None;
         self.measured_from = 0.0;
         self.throughput = self.workload.throughput(phase);
-        self.trial_processes
-            .all(&TrialOrder::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned }, Duration::ZERO)
-            .map(drop)
+        let order = TrialOrder::Begin { phase: phase.into(), cpus: cpus.to_vec(), pinned };
+        let answers = self.trial_processes.all(&order, Duration::ZERO)?;
+        self.has_gauges = matches!(answers[0], TrialAnswer::Begun { has_gauges: true });
+        self.written_before = self.bytes_written();
+        Ok(())
     }
 
     /// Starts the counters and the profiler, just before the measured work. Unless the trial `is_alone`, other trials
@@ -156,7 +180,7 @@ impl<'a> RunningTrial<'a> {
     /// Runs one slice. Its time is the mean of its lanes', since the others would not have waited
     /// for a lane that stalled past the end.
     pub fn slice(&mut self, head: Duration, limit: Limit) -> Result<Tally> {
-        let lanes = self.turn(head, limit)?;
+        let lanes = self.turn(Stage::Fixed, head, limit)?;
         let ticks: u64 = lanes.iter().map(|lane| lane.end - lane.start).sum();
         Ok(self.add(&lanes, self.clock.seconds(ticks) / lanes.len() as f64))
     }
@@ -164,30 +188,46 @@ impl<'a> RunningTrial<'a> {
     /// Runs a phase in one go. Its time is from the first lane's start to the last one's end, which
     /// is right even when lanes wait for a CPU.
     pub fn whole(&mut self, warmup: Duration, limit: Limit) -> Result<()> {
-        if !warmup.is_zero() {
-            self.timeline_zero = Some(self.clock.now());
-            self.turn(warmup, Limit::Time(Duration::ZERO))?;
-            self.trial_processes.first(&TrialOrder::Flush)?;
-        }
+        const UNMEASURED: Limit = Limit::Time(Duration::ZERO);
+        let (stage, limit) = match self.sustain.filter(|_| self.has_gauges) {
+            Some(sustain) => {
+                self.timeline_zero = Some(self.clock.now());
+                self.turn(Stage::Fixed, sustain.burst, UNMEASURED)?;
+                self.turn(Stage::Ageing, sustain.most, UNMEASURED)?;
+                (Stage::Cycles, Limit::Time(sustain.most))
+            }
+            None if warmup.is_zero() => (Stage::Fixed, limit),
+            None => {
+                self.timeline_zero = Some(self.clock.now());
+                self.turn(Stage::Fixed, warmup, UNMEASURED)?;
+                self.trial_processes.first(&TrialOrder::Flush)?;
+                (Stage::Fixed, limit)
+            }
+        };
         self.mark(true)?;
-        let zero = *self.timeline_zero.get_or_insert(self.clock.now());
-        let lanes = self.turn(Duration::ZERO, limit)?;
-        let start = lanes.iter().map(|lane| lane.start).min();
-        let end = lanes.iter().map(|lane| lane.end).max();
-        if !warmup.is_zero() {
-            self.measured_from = self.clock.seconds(start.unwrap_or(0).saturating_sub(zero));
-        }
-        self.add(&lanes, self.clock.seconds(end.unwrap_or(0) - start.unwrap_or(0)));
+        let warm_since = self.timeline_zero;
+        self.timeline_zero.get_or_insert(self.clock.now());
+        let lanes = self.turn(stage, Duration::ZERO, limit)?;
+        let start = lanes.iter().map(|lane| lane.start).min().unwrap_or(0);
+        let end = lanes.iter().map(|lane| lane.end).max().unwrap_or(0);
+        self.measured_from = warm_since.map_or(0.0, |zero| self.clock.seconds(start.saturating_sub(zero)));
+        self.add(&lanes, self.clock.seconds(end - start));
         Ok(())
     }
 
-    fn turn(&mut self, head: Duration, limit: Limit) -> Result<Vec<LaneTally>> {
+    fn turn(&mut self, stage: Stage, head: Duration, limit: Limit) -> Result<Vec<LaneTally>> {
         let expected = match limit {
             Limit::Time(time) | Limit::Paused { time, .. } => head + time,
             Limit::Runs(_) => head,
         };
         let answers = self.trial_processes.all(
-            &TrialOrder::Turn(TurnOrder { start: self.clock.now(), head, limit, timeline_zero: self.timeline_zero }),
+            &TrialOrder::Turn(TurnOrder {
+                start: self.clock.now(),
+                head,
+                limit,
+                timeline_zero: self.timeline_zero,
+                stage,
+            }),
             expected,
         )?;
         Ok(answers
@@ -252,13 +292,23 @@ impl<'a> RunningTrial<'a> {
         let rates = if traits.kind.runs_command() { Vec::new() } else { self.rates(&latencies) };
         // A command's runs are too few to show anything over time.
         let timeline = timeline.filter(|_| !traits.kind.runs_command());
-        let timeline = timeline.map(|timeline| Timeline { measured_from: self.measured_from, ..timeline });
+        let timeline = timeline.map(|timeline| Timeline {
+            measured_from: self.measured_from,
+            marks: std::mem::take(&mut found.marks),
+            ..timeline
+        });
+        let burst = timeline.as_ref().map(|timeline| self.burst(timeline)).unwrap_or_default();
         let over_time = timeline.as_ref().map(|timeline| timeline.metrics(wrote)).unwrap_or_default();
-        let values = [rates, over_time, std::mem::take(&mut found.values)].concat();
+        let values = [rates, burst, over_time, std::mem::take(&mut found.values)].concat();
         let timeline = timeline.map(Timeline::bounded);
+        let mut steadiness = found.steadiness.take();
+        if let Some(Steadiness::ByShape { bytes_written }) = &mut steadiness {
+            let written = self.written_before.zip(self.bytes_written());
+            *bytes_written = written.map(|(before, after)| after.saturating_sub(before) as f64);
+        }
         let mut measured = std::mem::take(&mut found.reported);
         match &mut measured[..] {
-            [] => measured.push(Measured { values, latencies, timeline, ..Measured::default() }),
+            [] => measured.push(Measured { values, latencies, timeline, steadiness, ..Measured::default() }),
             // The whole command's times are kept only if it has a single phase, since they cannot be split among
             // several.
             [only] => only
@@ -279,6 +329,19 @@ impl<'a> RunningTrial<'a> {
             own.wrote |= wrote;
         }
         Ok(EndedPhase { measured, fault, found })
+    }
+
+    fn bytes_written(&self) -> Option<u64> {
+        self.sustain.and_then(|_| self.storage.counters().ok()).map(|counters| counters.bytes_written)
+    }
+
+    /// The rate and the latency from a fresh start, to be shown beside the sustained ones.
+    fn burst(&self, timeline: &Timeline) -> Vec<(Metric, f64)> {
+        let Some(sustain) = self.sustain.filter(|_| self.has_gauges) else { return Vec::new() };
+        let span = 0.0..sustain.burst.as_secs_f64().min(LONGEST_BURST);
+        let rate = timeline.rate(span.clone()).map(|rate| (self.throughput.clone().in_burst(), rate));
+        let latency = timeline.total(span).mean_latency().map(|mean| (Metric::mean_latency().in_burst(), mean));
+        rate.into_iter().chain(latency).collect()
     }
 
     fn rates(&self, latencies: &[(String, Latency)]) -> Vec<(Metric, f64)> {

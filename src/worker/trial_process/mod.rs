@@ -1,11 +1,14 @@
 //! One process of a trial, which does as the worker says.
 
+mod cycles;
 mod threads;
+mod watcher;
 
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -14,11 +17,13 @@ use nix::sys::signal::Signal;
 pub use self::threads::Pinned;
 
 use self::threads::LaneCpus;
+use self::watcher::Watcher;
 use super::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::journal::processes;
 use crate::observe::trial_counters::{self, HardwareCounters};
 use crate::protocol;
-use crate::workload::{self, Prepared, TrialContext};
+use crate::record::Steadiness;
+use crate::workload::{self, Prepared, SharedCounters, Stage, TrialContext};
 
 const BUSY_EVERY: Duration = Duration::from_millis(100);
 
@@ -105,8 +110,22 @@ fn run_phase(
     hardware: &mut HardwareCounters,
 ) -> Result<TrialAnswer> {
     prepared.begin(phase, placement.cpus.as_deref())?;
-    let results = threads::run(prepared, phase, spec.clock, placement, |lane_threads| {
-        socket.answer(&TrialAnswer::Done)?;
+    let stop = spec.stop_file.as_ref().map(|path| SharedCounters::open(path.as_ref(), 1)).transpose()?.map(Arc::new);
+    let mut steadiness = None;
+    let mut watcher = None;
+    if let Some((sustain, stop)) = spec.sustain.zip(stop.as_deref()).filter(|_| spec.process == 0) {
+        match prepared.deferred(phase)? {
+            Some(work) if !work.gauges.is_empty() => watcher = Some(Watcher::new(work, sustain, spec.clock, stop)),
+            Some(work) => {
+                steadiness =
+                    Some(work.out_of_reach.map_or(Steadiness::ByShape { bytes_written: None }, Steadiness::Proved))
+            }
+            None => {}
+        }
+    }
+    let mut watched = None;
+    let results = threads::run(prepared, phase, spec.clock, placement, &stop, |lane_threads| {
+        socket.answer(&TrialAnswer::Begun { has_gauges: watcher.is_some() })?;
         loop {
             let answer = match socket.order()? {
                 TrialOrder::Count => {
@@ -122,7 +141,16 @@ fn run_phase(
                     prepared.mark();
                     TrialAnswer::Done
                 }
-                TrialOrder::Turn(turn) => TrialAnswer::Turned(lane_threads.turn(turn)?),
+                TrialOrder::Turn(turn) => match &watcher {
+                    Some(watcher) => {
+                        let lanes = watcher.watch(turn, || lane_threads.turn(turn))?;
+                        if turn.stage == Stage::Cycles {
+                            prepared.end_cycles(watched.insert(watcher.finish()?).is_steady());
+                        }
+                        TrialAnswer::Turned(lanes)
+                    }
+                    None => TrialAnswer::Turned(lane_threads.turn(turn)?),
+                },
                 TrialOrder::Flush => {
                     let started = Instant::now();
                     TrialAnswer::Flushed(prepared.flush(phase)?.then(|| started.elapsed().as_secs_f64()))
@@ -133,7 +161,13 @@ fn run_phase(
             socket.answer(&answer)?;
         }
     })?;
-    let found = Box::new(prepared.findings(phase)?);
+    let mut found = Box::new(prepared.findings(phase)?);
+    found.steadiness = steadiness;
+    if let Some(mut watched) = watched {
+        watched.settle(found.debt);
+        found.steadiness = Some(watched.steadiness);
+        found.marks = watched.marks;
+    }
     Ok(TrialAnswer::Ended {
         lanes: results,
         found,

@@ -1,5 +1,6 @@
 //! The threads that run one phase's lanes in one process of a trial. A lane is one loop of operations.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
@@ -8,7 +9,7 @@ use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::worker::orders::LaneResult;
-use crate::workload::{Clock, Lane, LaneTally, Meter, Prepared, TurnOrder};
+use crate::workload::{Clock, Lane, LaneTally, Meter, Prepared, SharedCounters, TurnOrder};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -83,13 +84,14 @@ pub fn run(
     phase: &str,
     clock: Clock,
     placement: &LaneCpus,
+    stop: &Option<Arc<SharedCounters>>,
     direct: impl FnOnce(&mut LaneThreads) -> Result<()>,
 ) -> Result<Vec<LaneResult>> {
     let lane_thread = &|index: usize| {
         let cpu = placement.cpus.as_ref().map(|cpus| cpus[(placement.first + index) % cpus.len()]);
         let pinned = cpu.map(Pinned::to).transpose()?;
         let lane = prepared.lane(phase, index)?;
-        anyhow::Ok(LaneThread { meter: Meter::new(clock, lane.kinds()), lane, _pinned: pinned })
+        anyhow::Ok(LaneThread { meter: Meter::new(clock, lane.kinds(), stop.clone()), lane, _pinned: pinned })
     };
     thread::scope(|scope| {
         let mut others = Vec::new();

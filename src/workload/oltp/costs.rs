@@ -26,6 +26,7 @@ pub struct CostReading {
     /// The bytes that the device has taken from any process.
     written: Option<u64>,
     pub events: u64,
+    bytes_changed: u64,
 }
 
 pub struct Costs<'a> {
@@ -48,6 +49,7 @@ impl Costs<'_> {
             own: self.server().filter(|_| self.storage.device.is_some()).and_then(ProcessTree::device_bytes),
             written: self.storage.counters().ok().map(|counters| counters.bytes_written),
             events: counts.events,
+            bytes_changed: counts.bytes_changed,
             at: Instant::now(),
         }
     }
@@ -98,37 +100,34 @@ impl Costs<'_> {
         Ok(connection.value("SELECT COUNT(*) FROM sbtest1")?.unwrap_or_default().parse()?)
     }
 
-    /// The costs of the whole of a test that wrote. They include its warm-up and a checkpoint, because a server puts
-    /// most of its writing off.
-    pub fn after_writing(
-        &self,
-        start: CostReading,
-        counts: &EventCounts,
-        connection: &mut dyn Connection,
-    ) -> Result<Vec<(Metric, f64)>> {
-        if self.instance.is_shared() {
-            return Ok(Vec::new());
-        }
+    /// Has a private server write out what it has put off, and returns the seconds that this took.
+    pub fn checkpoint(&self, connection: &mut dyn Connection) -> Result<f64> {
         let began = Instant::now();
         checkpoint::run(&self.instance.table(), connection)?;
         nix::unistd::syncfs(std::fs::File::open(&self.instance.dir)?)?;
-        let mut values = vec![(Metric::time("checkpoint time"), began.elapsed().as_secs_f64())];
-        let end = self.read(counts);
-        if let Some((before, after)) = start.written.zip(end.written).filter(|_| counts.bytes_changed > 0) {
-            // Both counts can be too high, so the lower is taken: a shared device counts other processes too, and the
-            // server's own count takes in the whole of a large page that it changed in part.
-            let own = start.own.zip(end.own).filter(|_| !self.instance.keys.has(FS));
-            let bytes =
-                (after - before).min(own.map_or(u64::MAX, |(before, after)| after[1].saturating_sub(before[1])));
-            values.push((Metric::cost("write amplification"), bytes as f64 / counts.bytes_changed as f64));
-        }
+        Ok(began.elapsed().as_secs_f64())
+    }
+
+    /// The bytes that reached the device between two readings, for each byte that the statements changed.
+    pub fn write_amplification(&self, start: CostReading, end: CostReading) -> Option<f64> {
+        let changed = Some(end.bytes_changed - start.bytes_changed).filter(|bytes| *bytes > 0)?;
+        let device = end.written?.saturating_sub(start.written?);
+        // Both counts can be too high, so the lower is taken: a shared device counts other processes too, and the
+        // server's own count takes in the whole of a large page that it changed in part.
+        let own = start.own.zip(end.own).filter(|_| !self.instance.keys.has(FS));
+        let bytes = device.min(own.map_or(u64::MAX, |(before, after)| after[1].saturating_sub(before[1])));
+        Some(bytes as f64 / changed as f64)
+    }
+
+    /// The bytes that the table takes for each byte of its rows, after a checkpoint.
+    pub fn space_amplification(&self, connection: &mut dyn Connection) -> Result<Option<f64>> {
         // The user's own tables could be in the same files.
         if !self.instance.keys.has(SCHEMA)
             && let Some(space) = self.instance.space(connection)?
             && let rows @ 1.. = self.rows(connection)?
         {
-            values.push((Metric::cost("space amplification"), space / (rows * ROW_BYTES) as f64));
+            return Ok(Some(space / (rows * ROW_BYTES) as f64));
         }
-        Ok(values)
+        Ok(None)
     }
 }

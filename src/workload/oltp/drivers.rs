@@ -17,7 +17,7 @@ use crate::database::{Address, Connection};
 use crate::plan::Keys;
 use crate::protocol::{self, Leased, Limit};
 use crate::record::{Latency, Timeline};
-use crate::workload::{Clock, Lane, Meter, TurnOrder};
+use crate::workload::{Clock, Lane, Meter, Stage, TurnOrder};
 use crate::{facts, remote};
 
 pub const ROLE: &str = "__driver";
@@ -40,6 +40,7 @@ pub enum DriverOrder {
     Turn {
         time: Duration,
         is_measured: bool,
+        stage: Stage,
     },
     End,
 }
@@ -113,13 +114,19 @@ impl Lane for LoadGenerator<'_> {
 }
 
 /// Runs every thread's turn, and merges what they measured.
-fn turn(generators: &mut [LoadGenerator], clock: Clock, time: Duration, is_measured: bool) -> Result<DriverAnswer> {
+fn turn(
+    generators: &mut [LoadGenerator],
+    clock: Clock,
+    time: Duration,
+    is_measured: bool,
+    stage: Stage,
+) -> Result<DriverAnswer> {
     let start = clock.now();
     let (head, limit) = if is_measured { (Duration::ZERO, time) } else { (time, Duration::ZERO) };
     let work = |generator: &mut LoadGenerator| {
-        let mut meter = Meter::new(clock, generator.kinds());
-        let stretch =
-            meter.turn(generator, TurnOrder { start, head, limit: Limit::Time(limit), timeline_zero: Some(start) })?;
+        let mut meter = Meter::new(clock, generator.kinds(), None);
+        let stretch = meter
+            .turn(generator, TurnOrder { start, head, limit: Limit::Time(limit), timeline_zero: Some(start), stage })?;
         anyhow::Ok((stretch.operations + stretch.dropped, meter.finish(), generator.work.counts.take(), generator.pace))
     };
     std::thread::scope(|scope| {
@@ -164,8 +171,8 @@ fn serve_test(
     };
     let mut generators = (0..threads).map(generator).collect::<Result<Vec<_>>>()?;
     reply(Ok(DriverAnswer::default()))?;
-    while let DriverOrder::Turn { time, is_measured } = protocol::receive(input)? {
-        reply(turn(&mut generators, clock, time, is_measured))?;
+    while let DriverOrder::Turn { time, is_measured, stage } = protocol::receive(input)? {
+        reply(turn(&mut generators, clock, time, is_measured, stage))?;
     }
     spare.extend(
         generators.iter_mut().flat_map(|generator| generator.clients.drain(..)).map(|client| client.connection),

@@ -12,7 +12,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
 
 use super::client::{Client, LaneWork};
-use crate::workload::Meter;
+use crate::workload::{Meter, Stage};
 
 /// What epoll reports for the timer. For a connection it reports the client's index.
 const TIMER: u64 = u64::MAX;
@@ -81,7 +81,7 @@ impl<'a> LoadGenerator<'a> {
     }
 
     pub fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        match self.rate {
+        match self.rate.filter(|_| meter.stage() != Stage::Ageing) {
             Some(rate) => self.run_at(rate, meter),
             None => self.run_flat_out(meter),
         }

@@ -11,7 +11,10 @@ use super::instance::Instance;
 use super::keys::ROWS;
 use super::state::SharedState;
 use super::table::ROW_BYTES;
-use crate::workload::{Lane, Meter};
+use crate::workload::{Lane, Meter, Stage};
+
+/// A driver cannot be stopped in mid-turn, so a stage that ends at a cycle is sent to it in turns of this length.
+const REMOTE_TURN: Duration = Duration::from_millis(500);
 
 pub struct LocalLane<'a> {
     pub instance: &'a Instance,
@@ -52,18 +55,25 @@ impl Lane for RemoteLane<'_> {
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        let turn = DriverOrder::Turn {
-            time: meter.time_left().max(Duration::from_micros(1)),
-            is_measured: meter.limit().is_some(),
-        };
-        let started = meter.skip();
-        let answer = self.remote.ask(&turn).map_err(|error| self.instance.explain(error))?;
-        meter.skip();
-        meter.absorb(started, answer.operations, &answer.latencies, &answer.timelines);
-        let mut state = self.state.lock();
-        state.counts.add(&answer.counts);
-        state.paces.extend(answer.paces.into_iter().filter(|_| meter.limit().is_some()));
-        Ok(())
+        let stage = meter.stage();
+        let is_measured = meter.limit().is_some();
+        let longest = if stage == Stage::Fixed { Duration::MAX } else { REMOTE_TURN };
+        loop {
+            let time = meter.time_left().clamp(Duration::from_micros(1), longest);
+            let started = meter.skip();
+            let answer = self.remote.ask(&DriverOrder::Turn { time, is_measured, stage });
+            let answer = answer.map_err(|error| self.instance.explain(error))?;
+            meter.skip();
+            meter.absorb(started, answer.operations, &answer.latencies, &answer.timelines);
+            let mut state = self.state.lock();
+            state.counts.add(&answer.counts);
+            let is_last =
+                stage == Stage::Fixed || !meter.is_running() || answer.paces.iter().any(|pace| pace.is_behind);
+            if is_last {
+                state.paces.extend(answer.paces.into_iter().filter(|_| is_measured));
+                return Ok(());
+            }
+        }
     }
 }
 

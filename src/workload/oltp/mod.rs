@@ -5,6 +5,7 @@ mod client;
 mod costs;
 mod drivers;
 mod existing;
+mod gauges;
 mod generator;
 mod guard;
 mod instance;
@@ -254,6 +255,7 @@ impl Workload for Oltp {
             unsafe_to_slice: first(&hazards),
             cannot_slice: first(&obstacles),
             writes,
+            has_gauges: writes,
             kind: if install.is_some() { TrialKind::Served } else { TrialKind::Timed },
             server_share: if let Some(Rate::Share(share)) = rate { Some(share) } else { None },
             trial: Some(TRIAL_LENGTH),

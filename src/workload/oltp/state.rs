@@ -20,6 +20,8 @@ pub struct OltpState {
     /// The costs are read at the start of the test, and at the start and the end of its measured part.
     pub readings: Vec<CostReading>,
     pub is_sliced: bool,
+    /// Whether the measured part of the test was whole cycles of deferred work, if it has any that is followed.
+    pub has_whole_cycles: Option<bool>,
     /// The server's counters at the start of the test.
     pub status: Counters,
 }

@@ -16,7 +16,7 @@ use super::script::Script;
 use super::state::{OltpState, SharedState};
 use super::step::StepEffect;
 use super::suite::{self, Test};
-use super::{session, sql, status, variables};
+use super::{gauges, session, sql, status, variables};
 use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::observe::trial_counters;
@@ -24,6 +24,7 @@ use crate::plan::scheduling::COUNTERS;
 use crate::protocol::Load;
 use crate::record::Counters;
 use crate::units::Metric;
+use crate::workload::deferred::DeferredWork;
 use crate::workload::{Findings, Lane, Prepared, TrialContext};
 
 /// A generator that is on a CPU for more than this share of the time, or that is late for more than this share of
@@ -82,6 +83,7 @@ impl OltpTrial {
                 paces: Vec::new(),
                 readings: Vec::new(),
                 is_sliced: false,
+                has_whole_cycles: None,
                 status: Counters::new(),
             })
         };
@@ -144,11 +146,25 @@ impl OltpTrial {
         } else if script.writes() {
             found.values.push((Metric::cost("retries/event"), counts.retries as f64 / counts.events as f64));
         }
-        if test.is_load() || script.writes() {
-            found.values.extend(costs.after_writing(first, counts, admin)?);
-            if self.instance.is_unlogged() {
-                found.notes.push(UNLOGGED_NOTE.into());
-            }
+        let writes = test.is_load() || script.writes();
+        if writes && !self.instance.is_shared() {
+            let seconds = costs.checkpoint(admin)?;
+            found.debt = Some(seconds);
+            found.values.push((Metric::time("checkpoint time"), seconds));
+            // Short of whole cycles, the writes are counted from the start of the test to the end of the checkpoint.
+            let metric = Metric::cost("write amplification");
+            let (metric, written) = match state.has_whole_cycles {
+                Some(true) => (metric, costs.write_amplification(start, end)),
+                Some(false) => (metric.in_burst(), costs.write_amplification(first, costs.read(counts))),
+                None => (metric, costs.write_amplification(first, costs.read(counts))),
+            };
+            found.values.extend(written.map(|value| (metric, value)));
+            found
+                .values
+                .extend(costs.space_amplification(admin)?.map(|value| (Metric::cost("space amplification"), value)));
+        }
+        if writes && self.instance.is_unlogged() {
+            found.notes.push(UNLOGGED_NOTE.into());
         }
         if test.is_load() {
             state.proofs.extend(table.prove(admin)?);
@@ -205,6 +221,7 @@ impl Prepared for OltpTrial {
         let status = self.status().map_err(|error| self.instance.explain(error))?;
         let mut state = self.state.lock();
         state.status = status;
+        state.has_whole_cycles = None;
         state.counts = EventCounts::default();
         state.paces = Vec::new();
         state.readings = Vec::new();
@@ -242,6 +259,19 @@ impl Prepared for OltpTrial {
 
     fn server(&self) -> Vec<i32> {
         self.instance.server().map(|server| server.processes().pids()).unwrap_or_default()
+    }
+
+    fn deferred(&self, phase: &str) -> Result<Option<DeferredWork>> {
+        let (test, script) = self.test(phase)?;
+        if test.is_load() || !script.writes() {
+            return Ok(None);
+        }
+        let work = gauges::open(&self.instance).map_err(|error| self.instance.explain(error))?;
+        Ok(Some(DeferredWork { is_paced: self.rate.is_some(), ..work }))
+    }
+
+    fn end_cycles(&self, are_whole: bool) {
+        self.state.lock().has_whole_cycles = Some(are_whole);
     }
 
     fn mark(&self) {

@@ -1,0 +1,196 @@
+//! How much worse a side may turn out, if it was not measured in its steady state.
+
+use super::Cell;
+use crate::record::{Pending, Samples, Steadiness, Timeline, WorstCase};
+use crate::stats::{self, Interval};
+use crate::units::{Basis, Direction, Metric, rough_time};
+
+/// A variant's share of `--time` is this many times the longest cycle that its trials may wait for.
+pub const TRIALS_FOR_CYCLES: u32 = 6;
+/// The advised `--time` has room for cycles this many times as long as the one expected.
+const ROOM_FOR_CYCLE: f64 = 1.5;
+/// A queue that built up in a stall takes time to clear, which multiplies the waiting: by four at 75% of capacity.
+const QUEUE_FACTOR: f64 = 4.0;
+/// Every trial is looked at for a fall, so chance must seldom make one.
+const FALL_ALPHA: f64 = 0.001;
+const LEAST_FALL: f64 = 0.1;
+
+/// Why one side of a comparison is not steady.
+#[derive(Clone, Debug)]
+pub struct Unsteady {
+    /// The logarithm of the factor by which the primary metric could still get worse. It is infinite if nothing bounds
+    /// that.
+    pub loss: f64,
+    pub cause: UnsteadyCause,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum UnsteadyCause {
+    /// `event` has not been through a cycle, which takes about `cycle` seconds, in some of the trials.
+    Deferred { event: String, cycle: Option<f64>, trials: usize },
+    /// The rate in the second half of a trial is this share of the rate in the first.
+    Falling(f64),
+}
+
+/// The value that a metric would have if deferred work stopped everything as `worst` says.
+fn with_stalls(metric: &Metric, value: f64, WorstCase { stall, every }: WorstCase) -> f64 {
+    let is_paced = metric.work.as_ref().is_some_and(|work| work.basis == Basis::Paced);
+    match metric.better {
+        // Of the arrivals, the share stall/every comes in a stall, and waits for half of it.
+        _ if is_paced => value + QUEUE_FACTOR * stall * stall / (2.0 * every),
+        Direction::Higher => value / (1.0 + stall / every),
+        Direction::Lower => value * (1.0 + stall / every),
+    }
+}
+
+/// The rate in the second half of the measured part over that in the first, if it is clearly less.
+fn fall(samples: &Samples) -> Option<f64> {
+    let halves = |(_, timeline): &(u32, Timeline)| {
+        let measured = timeline.measured();
+        let middle = measured.start.midpoint(measured.end);
+        timeline.rate(measured.start..middle).zip(timeline.rate(middle..measured.end))
+    };
+    let (first, second): (Vec<f64>, Vec<f64>) = samples.timelines.iter().filter_map(halves).unzip();
+    let interval = stats::log_ratio_interval(&first, &second, FALL_ALPHA)?;
+    (interval.high() < 0.0 && interval.centre.exp() < 1.0 - LEAST_FALL).then(|| interval.centre.exp())
+}
+
+impl Cell<'_> {
+    /// Nothing is returned for a variant that was steady, or that was not meant to be.
+    pub fn unsteady(&self, variant: usize) -> Option<Unsteady> {
+        let samples = self.counted(variant);
+        let each = samples.steadiness.iter().filter_map(|(round, steadiness)| match steadiness {
+            Steadiness::Pending(pending) => Some((round, pending)),
+            _ => None,
+        });
+        let pending: Vec<(&u32, &Pending)> = each.collect();
+        let Some((_, last)) = pending.last() else {
+            let is_by_shape = samples.steadiness.iter().any(|(_, own)| matches!(own, Steadiness::ByShape { .. }));
+            let share = is_by_shape.then(|| fall(samples)).flatten()?;
+            return Some(Unsteady { loss: f64::INFINITY, cause: UnsteadyCause::Falling(share) });
+        };
+        let values = &samples.series(self.primary())?.values;
+        let change = |(round, pending): &(&u32, &Pending)| {
+            let value = *values.get(round)?;
+            Some(with_stalls(self.primary(), value, pending.worst_case?) - value)
+        };
+        let change: Option<f64> = pending.iter().map(change).sum();
+        let loss = change.map(|change| (change / values.values().sum::<f64>()).ln_1p().abs());
+        let cycles: Vec<f64> = pending.iter().filter_map(|(_, pending)| pending.cycle).collect();
+        let cycle = stats::geometric_mean(&cycles);
+        let cause = UnsteadyCause::Deferred { event: last.event.clone(), cycle, trials: pending.len() };
+        Some(Unsteady { loss: loss.filter(|loss| !loss.is_nan()).unwrap_or(f64::INFINITY), cause })
+    }
+
+    /// Says what has not yet happened to a variant, and what would make it happen.
+    pub fn explain_unsteady(&self, variant: usize, unsteady: &Unsteady) -> String {
+        let plan = &self.record.plan;
+        let name = &plan.variants[variant].name;
+        match &unsteady.cause {
+            UnsteadyCause::Falling(share) => format!(
+                "{name} is not steady: its rate falls by {:.0}% within each trial; give a longer warmup",
+                (1.0 - share) * 100.0
+            ),
+            UnsteadyCause::Deferred { event, cycle, trials } => {
+                let all = self.counted(variant).trials as usize;
+                let some = if *trials < all { format!(" in {trials} of {all} trials") } else { String::new() };
+                let shares = plan.points.len() * self.point().phases.len() * plan.variants.len();
+                let advice = |cycle: f64| {
+                    let seconds = cycle * ROOM_FOR_CYCLE * f64::from(TRIALS_FOR_CYCLES) * shares as f64;
+                    let flag = match self.point().keys[0].has(crate::plan::scheduling::TRIAL) {
+                        true => format!("trial={:.0}s", cycle.ceil()),
+                        false => format!("--time {:.0}m", (seconds / 60.0).round().max(1.0)),
+                    };
+                    format!(", which comes every {} or so; a new run with {flag} would see it", rough_time(cycle))
+                };
+                let advice = cycle.map(advice).unwrap_or_default();
+                format!("{name} is not steady{some}: it was not measured through {event}{advice}")
+            }
+        }
+    }
+}
+
+/// Widens the interval of a logarithm of a ratio to all that the sides' deferred work could make of it. The result is
+/// the lowest and the highest value, either of which may be infinite.
+pub fn bracket(interval: &Interval, sides: &[Option<Unsteady>; 2], better: Direction) -> [f64; 2] {
+    let [baseline, candidate] = sides.each_ref().map(|side| side.as_ref().map_or(0.0, |side| side.loss));
+    match better {
+        Direction::Higher => [interval.low() - candidate, interval.high() + baseline],
+        Direction::Lower => [interval.low() - baseline, interval.high() + candidate],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::{Comparison, Gate, Verdict};
+    use crate::record::{Measured, Record, Slot};
+
+    /// Compares two sides with these rates, each of which is steady or else has the given worst case.
+    fn compare(rates: [f64; 2], sides: [Option<Option<f64>>; 2]) -> Comparison {
+        judge(|variant, noise| {
+            let pending = |stall: Option<f64>| {
+                let worst_case = stall.map(|stall| WorstCase { stall, every: 1.0 });
+                Steadiness::Pending(Pending { event: "a wrap".into(), cycle: Some(100.0), worst_case })
+            };
+            let steadiness = Some(sides[variant].map_or(Steadiness::Proved("whole cycles".into()), pending));
+            Measured { values: vec![(Metric::operations(), rates[variant] * noise)], steadiness, ..Measured::default() }
+        })
+    }
+
+    fn judge(trial: impl Fn(usize, f64) -> Measured) -> Comparison {
+        let mut record = Record::new(crate::plan::tests::plan("fileio", "-b engine=libaio"));
+        for (round, variant) in (0..10).flat_map(|round| [(round, 0), (round, 1)]) {
+            let noise = 1.0 + 0.001 * f64::from((round * 7 + variant as u32 * 3) % 5);
+            let measured = Measured { seconds: 10.0, wrote: true, ..trial(variant, noise) };
+            record.points[0].variants[variant].counted[0].add(round, &measured);
+        }
+        let cell = Cell::all(&record).next().unwrap();
+        cell.compare(1, cell.primary())
+    }
+
+    fn answer(comparison: &Comparison) -> (Verdict, Gate) {
+        (comparison.verdict, comparison.gate(0.2))
+    }
+
+    #[test]
+    fn a_burst_is_never_the_same_and_passes_no_gate() {
+        assert_eq!(answer(&compare([100.0; 2], [None, None])), (Verdict::Same, Gate::Clear));
+        let burst = compare([100.0; 2], [None, Some(Some(0.001))]);
+        assert_eq!(answer(&burst), (Verdict::Unknown, Gate::Across));
+        assert!(
+            burst.reasons[0].contains("a wrap, which comes every 100 s or so; a new run with --time 30m"),
+            "{burst:?}"
+        );
+    }
+
+    #[test]
+    fn a_verdict_stands_only_if_deferred_work_cannot_overturn_it() {
+        let slower = |baseline| compare([100.0, 60.0], [Some(baseline), None]);
+        assert_eq!(answer(&slower(Some(0.1))), (Verdict::Worse, Gate::Beyond));
+        assert!((slower(Some(0.1)).interval.unwrap().high().exp() - 0.66).abs() < 0.01);
+        assert_eq!(answer(&slower(Some(0.5))), (Verdict::Worse, Gate::Across));
+        assert_eq!(answer(&slower(Some(1.0))), (Verdict::Unknown, Gate::Across));
+        assert_eq!(answer(&slower(None)), (Verdict::Unknown, Gate::Across));
+        assert_eq!(answer(&compare([100.0, 60.0], [None, Some(None)])), (Verdict::Worse, Gate::Beyond));
+        assert_eq!(answer(&compare([100.0, 150.0], [None, Some(Some(0.1))])), (Verdict::Better, Gate::Clear));
+        assert_eq!(answer(&compare([100.0, 150.0], [None, Some(Some(1.0))])), (Verdict::Unknown, Gate::Across));
+    }
+
+    #[test]
+    fn a_device_whose_rate_is_still_falling_is_not_steady() {
+        let with_second_half = |share: f64| {
+            judge(|variant, noise| {
+                let slots = [1.0, [1.0, share][variant] * noise].map(|work| Slot { work, ..Slot::default() }).into();
+                Measured {
+                    values: vec![(Metric::operations(), [100.0, 120.0][variant] * noise)],
+                    timeline: Some(Timeline { slots, seconds: 2.0, ..Timeline::new(1.0) }),
+                    steadiness: Some(Steadiness::ByShape { bytes_written: None }),
+                    ..Measured::default()
+                }
+            })
+        };
+        assert_eq!(answer(&with_second_half(0.98)), (Verdict::Better, Gate::Clear));
+        assert_eq!(answer(&with_second_half(0.6)), (Verdict::Unknown, Gate::Across));
+    }
+}
