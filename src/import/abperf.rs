@@ -65,6 +65,8 @@ fn add_runs(record: &Record, catalogue: &Catalogue, point: usize, variant: usize
                 number: index as u32 + 1,
                 seconds: Some(samples.seconds / f64::from(samples.trials)),
                 wrote: samples.mostly_wrote(),
+                timeline: of_round(&samples.timelines, *round),
+                steadiness: of_round(&samples.steadiness, *round),
                 is_paced: shape.is_paced && phase.primary.better == Direction::Lower,
                 ..shape.clone()
             };
@@ -81,6 +83,10 @@ fn add_runs(record: &Record, catalogue: &Catalogue, point: usize, variant: usize
             reading.runs.push(run);
         }
     }
+}
+
+fn of_round<T: Clone>(all: &[(u32, T)], round: u32) -> Option<T> {
+    all.binary_search_by_key(&round, |(own, _)| *own).ok().map(|place| all[place].1.clone())
 }
 
 /// How long the trials were, to one digit. Work that has no latencies was not timed by abperf's clock.

@@ -31,7 +31,7 @@ pub use sides::gather;
 pub use table::Columns;
 
 use crate::plan::{Catalogue, Keys, Secrets, Value};
-use crate::record::Facts;
+use crate::record::{Facts, Steadiness, Timeline};
 use crate::units::{Metric, rough_size};
 
 const LARGEST: u64 = 128 << 20;
@@ -103,6 +103,10 @@ pub struct Run {
     pub extras: Vec<(Metric, f64)>,
     /// How long the run measured, if the tool says.
     pub seconds: Option<f64>,
+    /// The run's work over time, if the tool reported intervals.
+    pub timeline: Option<Timeline>,
+    /// Only abperf's own results say how steady a run was.
+    pub steadiness: Option<Steadiness>,
     pub invalid: Option<String>,
     /// The non-zero status with which the command ended every time. Such a run is also `invalid`, unless all the sides
     /// of a comparison ended with that status.

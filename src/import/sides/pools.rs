@@ -130,7 +130,8 @@ impl Pools {
         }
         // A run of unknown length counts as endless, so that `same` is not withheld for lack of time.
         let seconds = run.seconds.unwrap_or(f64::INFINITY);
-        let measured = Measured { seconds, wrote: run.wrote, values: run.values, ..Measured::default() };
+        let Run { wrote, values, timeline, steadiness, .. } = run;
+        let measured = Measured { seconds, wrote, values, timeline, steadiness, ..Measured::default() };
         if let Some(why) = run.invalid {
             pool.fault.get_or_insert(why);
             pool.unsuccessful.extend(run.exit_status.zip(exclusion).map(|(status, text)| (status, measured, text)));
