@@ -38,6 +38,7 @@ use self::schedule::Schedule;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
 use crate::plan::Secrets;
+use crate::plan::scheduling::TRIAL;
 use crate::protocol::{Load, Method, Outcome, Traits};
 use crate::record::{Ending, Event, Purpose, Record};
 
@@ -234,7 +235,14 @@ impl Runner<'_, '_> {
 
     /// Adapts the schedule to how a verdict round went.
     fn follow_up(&mut self, point: usize, schedule: Schedule, method: Method, outcome: &Outcome) -> Result<(), Halt> {
-        let adapted = schedule.after_round(self.points[point].last_round, outcome);
+        let PointProgress { last_round, traits, .. } = &self.points[point];
+        let mut adapted = schedule.after_round(*last_round, outcome);
+        if let Some((now, planned)) = schedule.sustain.zip(sustain::planned(&self.record.plan, point, traits))
+            && traits.has_gauges
+            && !self.record.plan.points[point].keys[0].has(TRIAL)
+        {
+            adapted.sustain = Some(sustain::after_round(now, planned, *last_round, outcome));
+        }
         if adapted != schedule {
             self.adopt(point, adapted)?;
         }

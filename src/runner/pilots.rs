@@ -28,6 +28,11 @@ impl Runner<'_, '_> {
         let forced = planned.keys[0].switch(SLICE) == Some(true);
         let warning = match (&traits.cannot_slice, &traits.unsafe_to_slice) {
             (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
+            _ if forced
+                && sustain::planned(&self.record.plan, point, &traits).is_some_and(|own| own.turn.is_none()) =>
+            {
+                Some("not sliced, because writes leave work behind; slices need steady=false too".into())
+            }
             (_, Some(why)) if sliced && !traits.kind.runs_command() => {
                 Some(format!("sliced on request, which can mislead because {why}"))
             }
@@ -35,7 +40,7 @@ impl Runner<'_, '_> {
         };
         traits.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
 
-        if sustain::applies(&traits) && sustain::is_declined(&self.record.plan, point) {
+        if sustain::applies(&traits) && sustain::is_declined(&self.record.plan.points[point]) {
             self.note(point, sustain::BURST_NOTE)?;
         }
 

@@ -48,7 +48,8 @@ pub struct Schedule {
 /// Whether slices are to be tried, by default or on request.
 pub fn wants_slices(point: &Point, traits: &Traits) -> bool {
     let asked = point.keys[0].switch(SLICE).unwrap_or(traits.unsafe_to_slice.is_none());
-    asked && traits.cannot_slice.is_none() && point.keys.len() > 1
+    let is_sustained = sustain::applies(traits) && !sustain::is_declined(point);
+    asked && !is_sustained && traits.cannot_slice.is_none() && point.keys.len() > 1
 }
 
 pub fn timeout(point: &Point, traits: &Traits) -> Duration {
@@ -90,7 +91,7 @@ impl Schedule {
     }
 
     pub fn as_whole(self) -> Self {
-        Self { slicing: None, ..self }
+        Self { slicing: None, sustain: self.sustain.map(|sustain| Sustain { turn: None, ..sustain }), ..self }
     }
 
     /// Long slices need longer trials, to hold enough turns for the carry-over check.

@@ -4,31 +4,47 @@ use std::time::Duration;
 
 use super::budget;
 use crate::analysis::TRIALS_FOR_CYCLES;
-use crate::plan::Plan;
-use crate::plan::scheduling::{STEADY, TRIAL, WARMUP};
-use crate::protocol::{Sustain, Traits};
+use crate::plan::scheduling::{SLICE, STEADY, TRIAL, WARMUP};
+use crate::plan::{Plan, Point};
+use crate::protocol::{Outcome, Sustain, Traits, TrialKind};
 
 const BURST: Duration = Duration::from_secs(1);
 const LEAST: Duration = Duration::from_secs(3);
 /// If every trial aged and measured for this long, three rounds of two variants would fill a cell's default time.
 const MOST: Duration = Duration::from_secs(15);
+const TURN: Duration = Duration::from_millis(250);
 /// The rounds that a point with such long trials gets, even past the default time.
 pub const FIRST_ROUNDS: u32 = 3;
 
 pub const BURST_NOTE: &str = "with steady=false, writes are judged in a burst from a fresh start, before the work \
     that they put off comes due";
 
+/// Load is to take at least this many times as long as all that surrounds it.
+const LOAD_PER_PREPARATION: f64 = 3.0;
+
+/// Lengthens the measured part if starting and ending the round's trials took much of its time, and shortens it again
+/// if that has passed. A sustained rate does not depend on how long it is measured, so rounds may differ in that.
+pub fn after_round(now: Sustain, planned: Sustain, took: Duration, outcome: &Outcome) -> Sustain {
+    let phases = outcome.trials.iter().flat_map(|trial| &trial.phases);
+    let loads: Vec<f64> = phases.filter_map(|phase| Some(phase.timeline.as_ref()?.seconds)).collect();
+    let load: f64 = loads.iter().sum();
+    let lacking = ((took.as_secs_f64() - load) * LOAD_PER_PREPARATION - load) / loads.len().max(1) as f64;
+    // The length moves only halfway, so that one slow start does not lengthen every later round by much.
+    let least = (now.least.as_secs_f64() + lacking / 2.0).min(now.least.as_secs_f64() * 2.0).max(0.0);
+    Sustain { least: Duration::from_secs_f64(least).min(now.most / 2).max(planned.least), ..now }
+}
+
 pub fn applies(traits: &Traits) -> bool {
     traits.writes && traits.kind.is_timed()
 }
 
-pub fn is_declined(plan: &Plan, point: usize) -> bool {
-    plan.points[point].keys[0].switch(STEADY) == Some(false)
+pub fn is_declined(point: &Point) -> bool {
+    point.keys[0].switch(STEADY) == Some(false)
 }
 
 /// The lengths for a point, unless its writes are not to be sustained.
 pub fn planned(plan: &Plan, point: usize, traits: &Traits) -> Option<Sustain> {
-    if !applies(traits) || is_declined(plan, point) {
+    if !applies(traits) || is_declined(&plan.points[point]) {
         return None;
     }
     let keys = &plan.points[point].keys[0];
@@ -39,5 +55,7 @@ pub fn planned(plan: &Plan, point: usize, traits: &Traits) -> Option<Sustain> {
     // Short limits shorten everything alike, so that there is time for rounds enough.
     let least = keys.time(TRIAL).unwrap_or(LEAST.min(most.mul_f64(LEAST.div_duration_f64(MOST))));
     let burst = keys.time(WARMUP).unwrap_or(BURST.min(least / 3));
-    Some(Sustain { burst, least, most })
+    let can_freeze = traits.kind == TrialKind::Served && traits.cannot_slice.is_none() && plan.variants.len() > 1;
+    let turn = (can_freeze && keys.switch(SLICE) == Some(true)).then_some(TURN);
+    Some(Sustain { burst, least, most, turn })
 }

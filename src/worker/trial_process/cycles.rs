@@ -82,8 +82,16 @@ impl Cycles {
         self.is_over(cycles.floor() > before.floor())
     }
 
-    /// Starts a stage just after a reading, and says whether there is no point in it.
+    /// Whether the measured work began at the end of a cycle, and so can cover whole ones.
+    pub fn is_aged(&self) -> bool {
+        self.cycles_before >= 1.0
+    }
+
+    /// Starts a stage just after a reading, unless it has begun, and says whether there is no point in it.
     pub fn begin(&mut self, stage: Stage) -> bool {
+        if stage == self.stage {
+            return false;
+        }
         if stage == Stage::Ageing {
             self.burst_cycle = self.cycle_since(0.0);
         }
@@ -98,7 +106,7 @@ impl Cycles {
         match self.stage {
             Stage::Fixed => false,
             Stage::Ageing => has_cycle_ended || self.is_out_of_reach(),
-            Stage::Cycles if self.cycles_before < 1.0 => elapsed >= least,
+            Stage::Cycles if !self.is_aged() => elapsed >= least && self.sustain.turn.is_none(),
             Stage::Cycles => {
                 let ended = self.latest().1.floor() - self.cycles_before.floor();
                 let next_fits = elapsed + elapsed / ended < self.sustain.most.as_secs_f64();
@@ -141,7 +149,7 @@ impl Cycles {
     pub fn coverage(&self) -> Coverage {
         let (now, cycles) = self.latest();
         let Some(gauge) = self.slowest else { return Coverage::Unmoved };
-        if self.cycles_before >= 1.0 && cycles.floor() > self.cycles_before.floor() {
+        if self.is_aged() && cycles.floor() > self.cycles_before.floor() {
             return Coverage::Whole { gauge };
         }
         let cycle = self.cycle_since(self.stage_began);
@@ -166,8 +174,12 @@ mod tests {
 
     use super::*;
 
-    const SUSTAIN: Sustain =
-        Sustain { burst: Duration::from_secs(1), least: Duration::from_secs(3), most: Duration::from_secs(15) };
+    const SUSTAIN: Sustain = Sustain {
+        burst: Duration::from_secs(1),
+        least: Duration::from_secs(3),
+        most: Duration::from_secs(15),
+        turn: None,
+    };
 
     /// Runs a trial whose cycles take `flat_out` seconds, or `paced` at its fixed rate. Returns the seconds of ageing and
     /// of measuring.

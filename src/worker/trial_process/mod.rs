@@ -18,12 +18,12 @@ pub use self::threads::Pinned;
 
 use self::threads::LaneCpus;
 use self::watcher::Watcher;
-use super::orders::{TrialAnswer, TrialOrder, TrialSpec};
+use super::orders::{CycleProgress, TrialAnswer, TrialOrder, TrialSpec};
 use crate::journal::processes;
 use crate::observe::trial_counters::{self, HardwareCounters};
 use crate::protocol;
 use crate::record::Steadiness;
-use crate::workload::{self, Prepared, SharedCounters, Stage, TrialContext};
+use crate::workload::{self, Prepared, SharedCounters, TrialContext};
 
 const BUSY_EVERY: Duration = Duration::from_millis(100);
 
@@ -141,17 +141,23 @@ fn run_phase(
                     prepared.mark();
                     TrialAnswer::Done
                 }
-                TrialOrder::Turn(turn) => match &watcher {
-                    Some(watcher) => {
-                        let lanes = watcher.watch(turn, || lane_threads.turn(turn))?;
-                        if turn.stage == Stage::Cycles {
-                            prepared.end_cycles(watched.insert(watcher.finish()?).is_steady());
-                        }
-                        TrialAnswer::Turned(lanes)
-                    }
-                    None => TrialAnswer::Turned(lane_threads.turn(turn)?),
-                },
+                TrialOrder::Turn(turn) => TrialAnswer::Turned(match &watcher {
+                    Some(watcher) => watcher.watch(turn, || lane_threads.turn(turn))?,
+                    None => lane_threads.turn(turn)?,
+                }),
+                TrialOrder::Freeze => {
+                    prepared.set_frozen(true);
+                    TrialAnswer::Frozen(watcher.as_ref().map_or(CycleProgress::Free, Watcher::progress))
+                }
+                TrialOrder::Thaw => {
+                    prepared.set_frozen(false);
+                    TrialAnswer::Done
+                }
                 TrialOrder::Flush => {
+                    // A phase with gauges is flushed only once, at its end.
+                    if let Some(watcher) = &watcher {
+                        prepared.end_cycles(watched.insert(watcher.finish()?).is_steady());
+                    }
                     let started = Instant::now();
                     TrialAnswer::Flushed(prepared.flush(phase)?.then(|| started.elapsed().as_secs_f64()))
                 }

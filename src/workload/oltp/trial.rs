@@ -274,6 +274,15 @@ impl Prepared for OltpTrial {
         self.state.lock().has_whole_cycles = Some(are_whole);
     }
 
+    fn set_frozen(&self, is_frozen: bool) {
+        self.state.lock().is_sliced = true;
+        match self.instance.server().map(|server| server.processes()) {
+            Some(processes) if is_frozen => processes.freeze(),
+            Some(processes) => processes.thaw(),
+            None => {}
+        }
+    }
+
     fn mark(&self) {
         self.take_reading();
     }
