@@ -14,7 +14,7 @@ fn verdicts(record: &Record) -> Vec<Comparison> {
     Cell::all(record).flat_map(Cell::verdicts).collect()
 }
 
-/// The valid cell that is most clearly worse by more than the margin.
+/// The valid cell that is most clearly worse by more than the margin, and that deferred work could not clear.
 pub fn target(record: &Record) -> Option<FollowedCell> {
     let alpha = ALPHA / record.plan.cells() as f64;
     let clarity = |cell: Cell| {
@@ -24,7 +24,13 @@ pub fn target(record: &Record) -> Option<FollowedCell> {
             .then_some((loss.centre / loss.half_width, target))
     };
     let is_valid = |cell: &Cell| cell.recorded().variants.iter().all(|variant| variant.faults.is_empty());
-    Cell::all(record).filter(is_valid).filter_map(clarity).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, target)| target)
+    let is_settled = |cell: &Cell| cell.verdicts().all(|own| !own.awaits_steady_state);
+    Cell::all(record)
+        .filter(is_valid)
+        .filter(is_settled)
+        .filter_map(clarity)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, target)| target)
 }
 
 /// A cell is finished when `run` would stop measuring it, or sooner if it is plainly better.
