@@ -14,7 +14,7 @@ pub use clues::Movement;
 pub use differences::{Difference, Twin, differences, twins};
 pub use profile::{Breakdown, Function, change};
 pub use stopping::{LEAST_LONG_ROUNDS, LEAST_ROUNDS, Standing, standing};
-pub use unsteady::TRIALS_FOR_CYCLES;
+pub use unsteady::{TRIALS_FOR_CYCLES, Unsteady, UnsteadyCause};
 pub use verdict::{Comparison, Gate, Verdict, seconds_for_same};
 
 use std::collections::BTreeMap;
@@ -85,7 +85,7 @@ impl<'a> Cell<'a> {
         !self.record.plan.is_imported() || is_here(candidate) && is_here(self.baseline_of(candidate))
     }
 
-    fn counted(&self, variant: usize) -> &'a Samples {
+    pub fn counted(&self, variant: usize) -> &'a Samples {
         &self.recorded().variants[variant].counted[self.phase]
     }
 

@@ -91,6 +91,10 @@ impl Timeline {
         while self.slots.len() > MOST_INTERVALS {
             self.coarsen();
         }
+        // A results file keeps 32 bits of each number, and a report must be the same whether it is from the file or not.
+        for Slot { work, timed, waited, longest } in &mut self.slots {
+            [work, timed, waited, longest].into_iter().for_each(|amount| *amount = f64::from(*amount as f32));
+        }
         // The longest marks are the likeliest to explain a stall.
         self.marks.sort_by(|a, b| (b.end - b.start).total_cmp(&(a.end - a.start)));
         self.marks.truncate(MOST_MARKS);

@@ -15,6 +15,7 @@ mod number;
 mod plan;
 mod reading;
 mod snapshot;
+mod steady;
 mod surroundings;
 mod tables;
 #[cfg(test)]

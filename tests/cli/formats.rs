@@ -53,7 +53,8 @@ fn resume_upgrades_a_file_of_format_1() {
     let place = Place::new();
     place.run(0, "command --set cmd=true --vary name=a,b --rounds 2 -o results");
     let db = rusqlite::Connection::open(place.path("results")).unwrap();
-    let to_format_1 = "ALTER TABLE metric DROP COLUMN meaning; DROP TABLE meaning; PRAGMA user_version = 1;
+    let to_format_1 = "ALTER TABLE metric DROP COLUMN meaning; DROP TABLE meaning;
+        DROP TABLE timeline; DROP TABLE steadiness; PRAGMA user_version = 1;
         UPDATE experiment SET plan = json_remove(plan, '$.points[0].phases[0].primary.meaning')";
     db.execute_batch(to_format_1).unwrap();
     let format = || db.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0)).unwrap();

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::format::{
     SavedCounters, SavedEnding, SavedFacts, SavedMessage, SavedMetric, SavedOwnFacts, SavedPlan, SavedProfile,
-    SavedPurpose, from_word,
+    SavedPurpose, SavedSteadiness, SavedTimeline, from_word,
 };
 use super::migrate::{self, CURRENT_FORMAT};
 use crate::plan::Plan;
@@ -121,10 +121,16 @@ fn read_measured(db: &Connection, phase: &Row) -> Result<Measured> {
     let metrics = "SELECT name, unit, better, value, json
         FROM metric LEFT JOIN meaning ON meaning.id = metric.meaning WHERE phase = ? ORDER BY position";
     let histograms = "SELECT operation, nanoseconds, hdr FROM histogram WHERE phase = ? ORDER BY position";
+    let mut timeline = rows(db, "SELECT json, slots FROM timeline WHERE phase = ?", [id], |row| {
+        serde_json::from_str::<SavedTimeline>(row.get_ref(0)?.as_str()?)?.decode(row.get_ref(1)?.as_blob()?)
+    })?;
+    let mut steadiness = rows(db, "SELECT json FROM steadiness WHERE phase = ?", [id], |row| {
+        Ok(serde_json::from_str::<SavedSteadiness>(row.get_ref(0)?.as_str()?)?.into())
+    })?;
     Ok(Measured {
         name: String::new(),
-        timeline: None,
-        steadiness: None,
+        timeline: timeline.pop(),
+        steadiness: steadiness.pop(),
         seconds: phase.get(1)?,
         wrote: phase.get(2)?,
         counters: from_json::<SavedCounters>(phase.get(3)?)?.unwrap_or_default(),

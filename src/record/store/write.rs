@@ -6,7 +6,7 @@ use serde_json::to_string as to_json;
 
 use super::format::{
     APPLICATION_ID, SavedCounters, SavedEnding, SavedFacts, SavedMeaning, SavedMessage, SavedMetric, SavedOwnFacts,
-    SavedPhase, SavedPlan, SavedProfile, SavedPurpose, to_word,
+    SavedPhase, SavedPlan, SavedProfile, SavedPurpose, SavedSteadiness, SavedTimeline, to_word,
 };
 use super::migrate;
 use crate::plan::Plan;
@@ -90,6 +90,17 @@ fn write_measured(db: &Connection, phase: i64, measured: &Measured) -> Result<()
         let (nanoseconds, bytes) = latency.encode()?;
         let row = params![phase, position, operation, i64::try_from(nanoseconds)?, bytes];
         db.prepare_cached("INSERT INTO histogram VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+    }
+    if let Some((timeline, slots)) = measured.timeline.as_ref().and_then(SavedTimeline::encode) {
+        db.prepare_cached("INSERT INTO timeline VALUES (?, ?, ?)")?.execute(params![
+            phase,
+            to_json(&timeline)?,
+            slots
+        ])?;
+    }
+    if let Some(steadiness) = &measured.steadiness {
+        let row = params![phase, to_json(&SavedSteadiness::from(steadiness))?];
+        db.prepare_cached("INSERT INTO steadiness VALUES (?, ?)")?.execute(row)?;
     }
     Ok(())
 }

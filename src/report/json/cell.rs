@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::parts::{CellNameJson, MetricJson, SummaryJson};
+use super::timeline::{SteadySideJson, TimelineJson};
 use crate::analysis::{Cell, Twin};
 use crate::record::{Latency, Message, Noise, Record};
 use crate::report::surroundings;
@@ -48,6 +49,10 @@ struct VariantJson<'a> {
     kernel_log: Vec<MessageJson<'a>>,
     metrics: Vec<SeriesJson<'a>>,
     latencies: Vec<LatencyJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steadiness: Option<SteadySideJson>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    timeline: Vec<TimelineJson<'a>>,
 }
 
 #[derive(Serialize)]
@@ -122,6 +127,8 @@ impl<'a> VariantJson<'a> {
             kernel_log: recorded.messages.iter().map(|(message, count)| MessageJson::new(message, *count)).collect(),
             metrics: cell.metrics().into_iter().map(series).collect(),
             latencies: samples.latencies.iter().map(|(kind, latency)| LatencyJson::new(kind, latency)).collect(),
+            steadiness: SteadySideJson::new(cell, index, cell.unsteady(index).as_ref()),
+            timeline: samples.timelines.iter().map(|(round, timeline)| TimelineJson::new(*round, timeline)).collect(),
         }
     }
 }

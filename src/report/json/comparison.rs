@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::parts::{CellNameJson, MetricJson, SummaryJson};
+use super::timeline::SteadinessJson;
 use super::why::WhyJson;
 use crate::analysis::{Cell, Twin, Verdict};
 use crate::record::Record;
@@ -27,6 +28,8 @@ pub struct ComparisonJson<'a> {
     reasons: Vec<String>,
     seconds_more: Option<f64>,
     unseen_stall: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steadiness: Option<SteadinessJson>,
     #[serde(flatten)]
     why: WhyJson<'a>,
 }
@@ -96,6 +99,7 @@ fn of_metric<'a>(
             reasons,
             seconds_more: comparison.seconds_more,
             unseen_stall: comparison.unseen_stall,
+            steadiness: SteadinessJson::new(&cell, &comparison),
             why: WhyJson::new(&cell, &comparison),
         }
     })

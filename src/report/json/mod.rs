@@ -6,6 +6,7 @@
 mod cell;
 mod comparison;
 mod parts;
+mod timeline;
 mod why;
 
 use std::collections::BTreeMap;

@@ -5,6 +5,7 @@
 
 mod metric;
 mod plan;
+mod timeline;
 mod trial;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 
 pub use metric::{SavedBasis, SavedMeaning, SavedMetric, SavedRole, SavedStatistic, SavedWork};
 pub use plan::{SavedPhase, SavedPlan};
+pub use timeline::{SavedSteadiness, SavedTimeline};
 pub use trial::{SavedEnding, SavedMessage, SavedProfile, SavedPurpose};
 
 /// "abpf", which tells a results file from other SQLite databases.

@@ -3,3 +3,12 @@ CREATE TABLE meaning (
     json TEXT NOT NULL
 );
 ALTER TABLE metric ADD COLUMN meaning INTEGER REFERENCES meaning;
+CREATE TABLE timeline (
+    phase INTEGER PRIMARY KEY REFERENCES phase,
+    json TEXT NOT NULL,
+    slots BLOB NOT NULL
+);
+CREATE TABLE steadiness (
+    phase INTEGER PRIMARY KEY REFERENCES phase,
+    json TEXT NOT NULL
+);
