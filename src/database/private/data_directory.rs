@@ -5,8 +5,9 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::redo_log;
 use crate::journal::shell;
 use crate::server::ServerLauncher;
 
@@ -41,10 +42,29 @@ impl DataDirectory {
         Ok(Self { path, launcher })
     }
 
-    /// Copies the data directory that is in `parent`. Blocks that were shared or sparse would slow the first writes.
-    pub fn copy_from(&self, parent: &Path) -> Result<()> {
+    /// The size of MariaDB's redo log in the data directory that is in `parent`.
+    pub fn redo_log_size(parent: &Path) -> Option<u64> {
+        parent.join(NAME).join(redo_log::NAME).metadata().ok().map(|log| log.len())
+    }
+
+    /// Copies the data directory that is in `parent`. Blocks that were shared or sparse would slow the first writes, so
+    /// the blank part of MariaDB's redo log is left out only if the server will not write there.
+    pub fn copy_from(&self, parent: &Path, writes_redo_log: bool) -> Result<()> {
+        let entries = fs::read_dir(parent.join(NAME))?.map(|entry| Ok(entry?.path()));
+        let mut whole = entries.collect::<Result<Vec<_>>>()?;
+        let idle: Vec<_> = whole.extract_if(.., |path| !writes_redo_log && path.ends_with(redo_log::NAME)).collect();
+        self.copy(&whole, "--sparse=never")?;
+        if idle.is_empty() { Ok(()) } else { self.copy(&idle, "--sparse=always") }
+    }
+
+    fn copy(&self, sources: &[PathBuf], sparseness: &str) -> Result<()> {
         let mut command = self.launcher.command("cp".as_ref());
-        command.args(["-R", "--reflink=never", "--sparse=never"]).arg(parent.join(NAME).join(".")).arg(&self.path);
+        command.args(["-R", "--reflink=never", sparseness]).args(sources).arg(&self.path);
         shell::run("the copy of the data", &mut command, COPY_TIMEOUT).map(drop)
+    }
+
+    /// Writes the first `reach` bytes of a redo log that the running server has just made.
+    pub fn write_new_redo_log(&self, reach: u64, progress: &mut dyn FnMut()) -> Result<()> {
+        redo_log::write_ahead(&self.path.join(redo_log::NAME), reach, progress).context("cannot write the new redo log")
     }
 }

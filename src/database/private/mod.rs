@@ -3,6 +3,7 @@
 mod data_directory;
 mod install;
 mod network;
+mod redo_log;
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;

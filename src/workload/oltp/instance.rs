@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::guard::Guard;
-use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL, dialect};
+use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL, dialect, has_own_sql};
 use super::session::{self, Greeting};
 use super::table::SysbenchTable;
-use super::{checkpoint, existing, sql, suite, variables};
+use super::{checkpoint, data_files, existing, sql, suite, variables};
 use crate::database::{Address, Connection, DataDirectory, Dialect, Install, Network, PrivateServer};
 use crate::facts;
 use crate::plan::Keys;
@@ -41,10 +41,6 @@ pub struct Instance {
 pub fn install(keys: &Keys) -> Result<Option<Install>> {
     let is_private = !keys.has(URL) && dialect(keys)? != Dialect::Sqlite;
     is_private.then(|| Install::find(keys.text(SERVER), keys.text(BASEDIR))).transpose()
-}
-
-fn has_own_sql(keys: &Keys) -> bool {
-    keys.has(SQL) || keys.has(SCHEMA)
 }
 
 /// Names abperf's schema on an existing server after the template's scratch directory, which no other run has.
@@ -93,7 +89,11 @@ impl Instance {
         let address = if let Some(install) = install(keys)? {
             let needed = [template].into_iter().chain(install.prefix()).map(Into::into).collect();
             let data = DataDirectory::create(dir, needed, environment)?;
-            if is_new { install.initialise(&data, &variables::initial(keys)) } else { data.copy_from(template) }?;
+            if is_new {
+                install.initialise(&data, &variables::initial(keys))?;
+            } else {
+                data_files::copy(&table, template, &data)?;
+            }
             schema = Some("sbtest".into());
             let (network, more) =
                 listen.map(|address| Network::prepare(address, table.dialect, &data)).transpose()?.unzip();
@@ -101,6 +101,11 @@ impl Instance {
             options.extend(more.into_iter().flatten());
             let started = PrivateServer::start(&install, &data, &options, progress)?;
             let address = started.address.clone();
+            if is_new {
+                data_files::trim(keys, &address).map_err(|error| started.explain(error))?;
+            } else {
+                data_files::write_new_log(&table, template, dir, &data, progress)?;
+            }
             private = Some(started);
             if !late.is_empty() {
                 session::connect(&address, &late)?;

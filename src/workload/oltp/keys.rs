@@ -114,3 +114,7 @@ pub fn dialect(keys: &Keys) -> Result<Dialect> {
         _ => Dialect::Sqlite,
     })
 }
+
+pub fn has_own_sql(keys: &Keys) -> bool {
+    keys.has(SQL) || keys.has(SCHEMA)
+}

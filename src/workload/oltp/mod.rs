@@ -3,6 +3,7 @@
 mod checkpoint;
 mod client;
 mod costs;
+mod data_files;
 mod drivers;
 mod existing;
 mod gauges;
@@ -274,8 +275,9 @@ impl Workload for Oltp {
         let engine = table::SysbenchTable { keys, dialect: keys::dialect(keys)? }.engine();
         let build = install.as_ref().map(|install| &install.server);
         let replicates = keys.is_on(REPLICATE);
-        let name =
-            format!("{build:?} {} {replicates} {engine:?} {:?} {content}", keys.text(URL), variables::of_load(keys));
+        let spares = data_files::spare_databases(keys);
+        let shaping = variables::of_load(keys);
+        let name = format!("{build:?} {} {replicates} {engine:?} {shaping:?} {spares:?} {content}", keys.text(URL));
         let bytes = if is_shared { 0 } else { rows * STORED_ROW + if install.is_some() { EMPTY_SERVER } else { 0 } };
         let template = Some(Template { name, bytes });
         let memory = if is_shared { 0 } else { variables::cache(keys) };

@@ -156,6 +156,11 @@ pub fn is_asked(keys: &Keys, name: &str) -> bool {
     asked(keys).iter().any(|(own, _)| bare(own) == name)
 }
 
+/// The bytes that the user asked for in the variable `name`.
+pub fn asked_size(keys: &Keys, name: &str) -> Option<u64> {
+    asked(keys).iter().rfind(|(own, _)| bare(own) == name).and_then(|(_, size)| parse_size(size).ok())
+}
+
 pub fn check(keys: &Keys) -> Result<(), Conflict> {
     for ((name, value), (given, _)) in asked(keys).iter().zip(keys.family(DB)) {
         let key = format!("db.{given}");
