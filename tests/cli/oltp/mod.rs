@@ -4,6 +4,8 @@ mod costs;
 mod own_sql;
 mod variables;
 
+use std::collections::BTreeSet;
+
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -127,6 +129,43 @@ fn settings_are_proved_in_the_server_which_is_not_root() {
     assert_holds(difference(&report, "allocator"), "jemalloc");
     assert!(mean(&report, 0, "write amplification") > 1.0);
     assert_invalid(&run(&place, 3, &format!("{keys} -b preload=libnone.so")), "not loaded in mariadbd");
+}
+
+/// Runs `look` in each trial's data directory as the trial ends, and returns what it printed.
+fn in_each_copy(keys: &str, look: &str) -> String {
+    let place = Place::new();
+    place.write("look", format!("for dir in $(find data -type s -printf '%h '); do cd $dir; {look}; done"));
+    run(&place, 0, &format!("--set steady=false --set 'check=sh look >>seen' {keys}"));
+    place.read("seen")
+}
+
+#[test]
+fn a_redo_log_is_whole_and_written_unless_nothing_writes_to_it() {
+    if !(has("mariadbd") && has("filefrag")) {
+        return;
+    }
+    // The first figure is the MiB that the log has, and the second is how many of them are only reserved.
+    let look = "echo $(($(stat -c %b ib_logfile0) / 2048)) $(filefrag -sv -b1024 ib_logfile0 | \
+        awk -F: '/unwritten/ { sum += $4 } END { print int(sum / 1024) }')";
+    let keys = "--set server=mariadb --set tests=update-index -a db.innodb_log_file_size=96M";
+    let seen = in_each_copy(&format!("{keys} -b db.innodb_log_file_size=6M"), look);
+    assert_eq!(BTreeSet::from_iter(seen.lines()), ["6 0", "96 0"].into());
+    let seen = in_each_copy("--set server=mariadb --set engine=myrocks --set tests=insert --vary clients=1,2", look);
+    assert_eq!(BTreeSet::from_iter(seen.lines()), ["0 0"].into());
+}
+
+#[test]
+fn spare_databases_are_copied_only_if_the_users_sql_may_need_them() {
+    if !(has("mariadbd") && has_postgres()) {
+        return;
+    }
+    for (server, schema, look, counts) in [
+        ("mariadb", "SELECT * FROM sys.version", "ls | grep -x sys | wc -l", ["0", "1"]),
+        ("postgres", "CREATE DATABASE other", "ls base | grep -x '[0-9]*' | wc -l", ["1", "4"]),
+    ] {
+        let seen = in_each_copy(&format!("--set server={server} --set tests=point-query -b 'schema={schema}'"), look);
+        assert_eq!(BTreeSet::from_iter(seen.lines()), counts.into());
+    }
 }
 
 #[test]
