@@ -2,6 +2,7 @@
 
 mod content;
 mod device;
+mod dirty;
 mod inspection;
 mod kernel_log;
 mod machine;
@@ -21,6 +22,7 @@ use procfs::{Current, Meminfo};
 
 pub use content::Hashes;
 pub use device::Device;
+pub use dirty::{DirtyData, DirtyLimits};
 pub use inspection::Inspection;
 pub use kernel_log::KernelLog;
 pub use machine::{is_virtual, machine, noise_sources, online_cpus};

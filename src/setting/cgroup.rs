@@ -13,9 +13,10 @@ use crate::journal::{Change, knob};
 use crate::plan::{Conflict, Declaration, Family, Key, Keys, Scope, declarations};
 use crate::record::Facts;
 
-const CGROUP: Key<Family> = Key::family("cgroup.NAME", "A file of the trial's own cgroup, as in cgroup.memory.max=1g")
-    .acts_on(Scope::Cgroup)
-    .moves(&["cgroup.", "cpus"]);
+pub(super) const CGROUP: Key<Family> =
+    Key::family("cgroup.NAME", "A file of the trial's own cgroup, as in cgroup.memory.max=1g")
+        .acts_on(Scope::Cgroup)
+        .moves(&["cgroup.", "cpus"]);
 const KEYS: &[Declaration] = declarations![CGROUP];
 
 pub struct Cgroup;

@@ -17,7 +17,7 @@ use crate::journal::knob::{self, SavedKnob};
 use crate::plan::{Conflict, Declaration, Family, Key, Keys, Scope, declarations, suggest};
 use crate::record::Facts;
 
-const SYSCTL: Key<Family> =
+pub(super) const SYSCTL: Key<Family> =
     Key::family("sysctl.NAME", "A kernel tunable, as in sysctl.vm.dirty_ratio=10").acts_on(Scope::System);
 const KNOB: Key<Family> =
     Key::family("knob.PATH", "Any file that holds one value, as in knob./sys/kernel/debug/x86/pti_enabled=0")

@@ -40,6 +40,12 @@ static ALL: &[&dyn Setting] = &[
     &hooks::HookSetting,
 ];
 
+/// Whether a variant's settings may change how much of the page cache its trials can dirty.
+pub fn may_limit_page_cache(keys: &Keys) -> bool {
+    keys.family(cgroup::CGROUP).any(|(file, _)| file.starts_with("memory."))
+        || keys.family(knob::SYSCTL).any(|(name, _)| name.starts_with("vm.dirty"))
+}
+
 /// One variant at one point, before anything runs.
 pub struct VariantSurvey<'a> {
     pub keys: &'a Keys,

@@ -6,18 +6,21 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+use super::commits::JournalCommits;
+use super::deferred::DeferredWork;
 use super::shared_counters::SharedCounters;
-use super::{DIR, Lane, Meter, Needs, Prepared, TrialContext, Workload};
+use super::{DIR, Findings, Lane, Meter, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
 use crate::plan::{Declaration, Entry, Key, Keys, declarations};
 use crate::protocol::Traits;
+use crate::setting::FS;
 use crate::workload::THREADS;
 
 const KINDS: &[&str] = &["stat", "read", "delete", "create"];
@@ -53,8 +56,9 @@ impl Workload for Metadata {
         let files = processes * keys.number(OBJECTS);
         let writes = !storage.in_memory();
         let unsafe_to_slice = writes.then(|| "it writes to a device".into());
+        let has_gauges = JournalCommits::gauge(storage).is_some() || keys.has(FS);
         Ok(Needs {
-            traits: Traits { unsafe_to_slice, writes, ..Traits::default() },
+            traits: Traits { unsafe_to_slice, writes, has_gauges, ..Traits::default() },
             processes: processes as usize,
             lanes: processes as usize,
             scratch: true,
@@ -74,6 +78,7 @@ impl Workload for Metadata {
             source: (context.process + processes - 1) % processes,
             target: (context.process + 1) % processes,
             counters: SharedCounters::open(context.shared_file, processes)?,
+            is_pending: AtomicBool::new(false),
         };
         let mut own = ObjectQueue::new(&process, context.process, 0);
         fs::create_dir(context.dir.join(context.process.to_string())).context("cannot make a directory")?;
@@ -95,9 +100,31 @@ struct MetadataProcess {
     /// How many objects each directory has been given. A process that outruns its supplier waits
     /// here, where md-workbench has a barrier.
     counters: SharedCounters,
+    /// Whether the measured work fell short of a whole cycle of the journal.
+    is_pending: AtomicBool,
 }
 
 impl Prepared for MetadataProcess {
+    fn deferred(&self, _phase: &str) -> Result<Option<DeferredWork>> {
+        let storage = Storage::of(&self.root)?;
+        let gauges = Vec::from_iter(JournalCommits::gauge(&storage));
+        Ok((!storage.in_memory()).then(|| DeferredWork { gauges, ..DeferredWork::default() }))
+    }
+
+    fn end_cycles(&self, are_whole: bool) {
+        self.is_pending.store(!are_whole, Ordering::Relaxed);
+    }
+
+    fn findings(&self, _phase: &str) -> Result<Findings> {
+        let mut found = Findings::default();
+        if self.is_pending.load(Ordering::Relaxed) {
+            let began = Instant::now();
+            nix::unistd::syncfs(File::open(&self.root)?).context("a sync failed")?;
+            found.debt = Some(began.elapsed().as_secs_f64());
+        }
+        Ok(found)
+    }
+
     /// Every read has checked its own object.
     fn verify(&self, _phase: &str) -> Result<Vec<String>> {
         Ok(vec!["the objects read were the objects written".into()])

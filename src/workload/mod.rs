@@ -5,6 +5,7 @@
 
 mod clock;
 mod command;
+mod commits;
 mod content;
 pub mod deferred;
 mod fileio;
@@ -16,6 +17,8 @@ mod oltp;
 mod recorder;
 mod shared_counters;
 mod syscall;
+mod unreported;
+mod writeback;
 
 use std::path::{Path, PathBuf};
 

@@ -25,6 +25,7 @@ mod secrets;
 mod signals;
 mod sizes;
 mod skip;
+mod steady;
 mod support;
 mod tools;
 mod url;

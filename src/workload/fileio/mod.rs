@@ -1,5 +1,6 @@
 //! `fileio`: reads and writes of files that were written in advance.
 
+mod deferred;
 mod files;
 mod keys;
 mod libaio;
@@ -11,7 +12,8 @@ mod request;
 mod uring;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -22,10 +24,13 @@ use self::keys::{
 };
 use self::pattern::Pattern;
 use self::proof::IoEvidence;
-use super::{Lane, Needs, Prepared, TrialContext, Workload};
+use super::deferred::DeferredWork;
+use super::{Findings, Lane, Needs, Prepared, TrialContext, Workload};
 use crate::facts::{self, Storage};
+use crate::plan::scheduling::STEADY;
 use crate::plan::{Conflict, Declaration, Entry, Keys, Phase};
 use crate::protocol::Traits;
+use crate::setting;
 use crate::units::{Metric, spell_size};
 use crate::workload::THREADS;
 
@@ -109,11 +114,16 @@ impl Workload for FileIo {
             notes.push("in memory, libaio finishes each request as it is submitted, whatever the depth".into());
         }
         let buffers = if (0.0 < read_share(keys)) && (read_share(keys) < 1.0) { 2 } else { 1 };
+        let work = deferred::work(keys, storage)?.unwrap_or_default();
+        let is_gauged = !work.gauges.is_empty() && keys.switch(STEADY) != Some(false);
+        // The trial's own settings are not yet in force here, and may lower the limits.
+        let has_gauges = is_gauged || work.out_of_reach.is_some() && setting::may_limit_page_cache(keys);
         Ok(Needs {
             traits: Traits {
                 unsafe_to_slice: hazards.iter().find(|(holds, _)| *holds).map(|(_, why)| (*why).into()),
                 writes,
-                syncs_at_end: writes && !direct,
+                syncs_at_end: writes && !direct && !is_gauged,
+                has_gauges,
                 notes,
                 ..Traits::default()
             },
@@ -150,6 +160,7 @@ impl Workload for FileIo {
             seed: context.seed,
             evidence: IoEvidence::start(context.dir)?,
             files,
+            has_whole_cycles: OnceLock::new(),
         }))
     }
 }
@@ -160,6 +171,8 @@ struct FileIoTrial {
     seed: u64,
     evidence: IoEvidence,
     files: DataFiles,
+    /// It is set only in a trial that has a gauge.
+    has_whole_cycles: OnceLock<bool>,
 }
 
 impl Prepared for FileIoTrial {
@@ -178,15 +191,31 @@ impl Prepared for FileIoTrial {
         })
     }
 
+    fn deferred(&self, _phase: &str) -> Result<Option<DeferredWork>> {
+        deferred::work(&self.keys, &Storage::of(&self.dir)?)
+    }
+
+    fn end_cycles(&self, are_whole: bool) {
+        self.has_whole_cycles.get_or_init(|| are_whole);
+    }
+
+    /// With a gauge, the final sync is no part of the time: it is not owed after whole cycles, and otherwise is the debt.
+    fn findings(&self, _phase: &str) -> Result<Findings> {
+        let Some(&are_whole) = self.has_whole_cycles.get() else { return Ok(Findings::default()) };
+        let began = Instant::now();
+        self.files.sync()?;
+        Ok(Findings { debt: (!are_whole).then(|| began.elapsed().as_secs_f64()), ..Findings::default() })
+    }
+
     fn verify(&self, _phase: &str) -> Result<Vec<String>> {
         self.evidence.prove(&self.keys, &self.files)
     }
 
     fn flush(&self, _phase: &str) -> Result<bool> {
-        let writes = read_share(&self.keys) < 1.0;
-        if writes {
+        let counts = read_share(&self.keys) < 1.0 && self.has_whole_cycles.get().is_none();
+        if counts {
             self.files.sync()?;
         }
-        Ok(writes)
+        Ok(counts)
     }
 }

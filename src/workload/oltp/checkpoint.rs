@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::keys::SCHEMA;
+use super::keys::{SCHEMA, URL};
 use super::table::SysbenchTable;
 use crate::database::{Connection, Dialect, Refusal};
 
@@ -66,17 +66,30 @@ fn flush_rocksdb(connection: &mut dyn Connection) -> Result<()> {
     Ok(())
 }
 
+/// The storage engines that hold the tables, in lower case. Only MariaDB and MySQL have any.
+pub fn engines(table: &SysbenchTable, connection: &mut dyn Connection) -> Result<Vec<String>> {
+    if table.dialect != Dialect::Mysql || !table.keys.has(SCHEMA) {
+        return Ok(Vec::from_iter(table.engine()));
+    }
+    // The user's own tables may be in other engines. On somebody's server, they are all in abperf's schema.
+    let schemas = if table.keys.has(URL) {
+        "= DATABASE()"
+    } else {
+        "NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
+    };
+    let sql = format!(
+        "SELECT DISTINCT LOWER(engine) FROM information_schema.tables WHERE table_type <> 'VIEW' AND table_schema {schemas}"
+    );
+    Ok(connection.query(&sql)?.concat())
+}
+
 pub fn run(table: &SysbenchTable, connection: &mut dyn Connection) -> Result<()> {
     match table.dialect {
         Dialect::Postgres => return run_all(connection, &["CHECKPOINT"]),
         Dialect::Sqlite => return run_all(connection, &["PRAGMA wal_checkpoint(TRUNCATE)"]),
         Dialect::Mysql => {}
     }
-    // The user's own tables may be in other engines.
-    let engines = "SELECT DISTINCT LOWER(engine) FROM information_schema.tables WHERE table_type <> 'VIEW' \
-        AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')";
-    let has_others = table.keys.has(SCHEMA);
-    for engine in if has_others { connection.query(engines)?.concat() } else { Vec::from_iter(table.engine()) } {
+    for engine in engines(table, connection)? {
         match engine.as_str() {
             "innodb" => flush_innodb(connection),
             "rocksdb" => flush_rocksdb(connection),

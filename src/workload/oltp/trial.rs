@@ -149,7 +149,9 @@ impl OltpTrial {
         let writes = test.is_load() || script.writes();
         if writes && !self.instance.is_shared() {
             let seconds = costs.checkpoint(admin)?;
-            found.debt = Some(seconds);
+            if state.has_whole_cycles == Some(false) {
+                found.debt = Some(seconds + gauges::owed_after_checkpoint(&self.instance, admin)?);
+            }
             found.values.push((Metric::time("checkpoint time"), seconds));
             // Short of whole cycles, the writes are counted from the start of the test to the end of the checkpoint.
             let metric = Metric::cost("write amplification");
