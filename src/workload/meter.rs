@@ -72,7 +72,7 @@ pub struct Meter {
     limit: Option<Limit>,
     operations: u64,
     bytes: u64,
-    kinds: &'static [&'static str],
+    kinds: Vec<String>,
     latencies: Vec<Latency>,
     /// For each kind, the mean latency in each batch.
     batches: Vec<Latency>,
@@ -83,7 +83,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(clock: Clock, kinds: &'static [&'static str], stop: Option<Arc<SharedCounters>>) -> Self {
+    pub fn new(clock: Clock, kinds: &[&str], stop: Option<Arc<SharedCounters>>) -> Self {
         let latencies = vec![Latency::default(); kinds.len()];
         let batches = latencies.clone();
         Self {
@@ -94,7 +94,7 @@ impl Meter {
             limit: None,
             operations: 0,
             bytes: 0,
-            kinds,
+            kinds: kinds.iter().map(|kind| (*kind).into()).collect(),
             latencies,
             batches,
             recorder: Recorder::new(clock),
@@ -244,6 +244,13 @@ impl Meter {
         self.record(kind, self.clock.nanoseconds(self.now.saturating_sub(started)), bytes);
     }
 
+    /// Adds the latency of the operation that was counted last to a narrower kind too.
+    pub fn time_also(&mut self, kind: usize, started: u64) {
+        if self.limit.is_some() {
+            self.latencies[kind].record(self.clock.nanoseconds(self.now.saturating_sub(started)));
+        }
+    }
+
     /// Counts an operation that the lane timed itself.
     #[inline]
     pub fn record(&mut self, kind: usize, nanoseconds: u64, bytes: usize) {
@@ -259,7 +266,7 @@ impl Meter {
     pub fn absorb(&mut self, started: u64, operations: u64, latencies: &[(String, Latency)], timelines: &[Timeline]) {
         self.recorder.absorb(timelines, started, self.operations, self.operations + operations);
         self.operations += operations;
-        for (own, kind) in self.latencies.iter_mut().zip(self.kinds) {
+        for (own, kind) in self.latencies.iter_mut().zip(&self.kinds) {
             latencies.iter().filter(|(name, _)| name == kind).for_each(|(_, more)| own.merge(more));
         }
     }
@@ -269,7 +276,7 @@ impl Meter {
         for (own, batches) in self.latencies.iter_mut().zip(&self.batches).filter(|(_, batches)| batches.count() > 0) {
             (0..BATCH).for_each(|_| own.merge(batches));
         }
-        let named = self.kinds.iter().map(|kind| (*kind).to_owned()).zip(self.latencies);
+        let named = self.kinds.into_iter().zip(self.latencies);
         (named.filter(|(_, latency)| latency.count() > 0).collect(), self.recorder.into_timeline())
     }
 }

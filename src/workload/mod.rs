@@ -225,7 +225,7 @@ pub trait Prepared: Sync {
 /// One thread's loop of operations.
 pub trait Lane {
     /// The kinds of operation, whose indices are given to the meter.
-    fn kinds(&self) -> &'static [&'static str];
+    fn kinds(&self) -> &[&str];
 
     /// Does at least one operation, and goes on while the meter runs.
     fn run(&mut self, meter: &mut Meter) -> Result<()>;

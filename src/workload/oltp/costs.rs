@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::checkpoint;
 use super::client::EventCounts;
 use super::instance::Instance;
-use super::keys::{DRIVERS, ROWS, SCHEMA, SQL};
+use super::keys::{DRIVERS, ROWS, SCHEMA, runs_own_sql};
 use super::table::ROW_BYTES;
 use crate::database::{Connection, Dialect};
 use crate::facts::Storage;
@@ -94,7 +94,7 @@ impl Costs<'_> {
     fn rows(&self, connection: &mut dyn Connection) -> Result<u64> {
         let keys = &self.instance.keys;
         let last = connection.value("SELECT MAX(id) FROM sbtest1")?.and_then(|id| id.parse().ok());
-        if last == Some(keys.number(ROWS)) && !keys.has(SQL) {
+        if last == Some(keys.number(ROWS)) && !runs_own_sql(keys) {
             return Ok(keys.number(ROWS));
         }
         Ok(connection.value("SELECT COUNT(*) FROM sbtest1")?.unwrap_or_default().parse()?)

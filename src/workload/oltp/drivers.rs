@@ -36,6 +36,8 @@ pub enum DriverOrder {
         phase: String,
         rate: Option<f64>,
         seed: u64,
+        /// Which of the drivers this is, and how many there are.
+        place: (u64, u64),
     },
     Turn {
         time: Duration,
@@ -104,8 +106,8 @@ impl Drop for DriverHost {
 }
 
 impl Lane for LoadGenerator<'_> {
-    fn kinds(&self) -> &'static [&'static str] {
-        &["event"]
+    fn kinds(&self) -> &[&str] {
+        &self.kinds
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
@@ -195,12 +197,14 @@ pub fn serve() -> Result<()> {
                         (0..clients).map(|_| super::session::connect(&address, &greeting)).collect::<Result<_>>()?;
                     own = keys;
                 }
-                DriverOrder::Begin { phase, rate, seed } => {
+                DriverOrder::Begin { phase, rate, seed, place: (machine, machines) } => {
                     let test = suite::tests(&own)
                         .into_iter()
                         .find(|test| test.phase() == phase)
                         .context("there is no such test")?;
-                    serve_test(&mut input, &own, &test.script(&own)?, &mut spare, (rate, seed))?;
+                    let mut script = test.script(&own)?;
+                    script.sequences.iter_mut().for_each(|sequence| sequence.share(machine, machines));
+                    serve_test(&mut input, &own, &script, &mut spare, (rate, seed))?;
                 }
                 _ => {}
             }

@@ -4,11 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::keys::SCHEMA;
-use super::keys::{CLIENTS, REPLICATE, SQL, URL};
+use super::keys::{CLIENTS, REPLICATE, URL};
 use super::session::{self, Greeting};
 use super::sql::{self, Names};
-use super::suite;
+use super::{mix, suite};
 use crate::database::{Address, Connection, Dialect};
 use crate::plan::Keys;
 
@@ -94,9 +93,8 @@ fn check_mysql(admin: &mut dyn Connection, keys: &Keys) -> Result<()> {
             )
         })?;
         let databases = names(admin, "SHOW DATABASES")?;
-        for key in [SCHEMA, SQL] {
-            if let Some(name) = sql::foreign_database(keys.text(key), &databases) {
-                let key = key.name();
+        for (key, text) in mix::statements(keys) {
+            if let Some(name) = sql::foreign_database(&text, &databases) {
                 bail!("{key} may change the database {name}, and its replicas would miss that change; {allow}");
             }
         }

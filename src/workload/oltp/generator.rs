@@ -12,6 +12,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
 
 use super::client::{Client, LaneWork};
+use super::mix::Deck;
 use crate::workload::{Meter, Stage};
 
 /// What epoll reports for the timer. For a connection it reports the client's index.
@@ -38,6 +39,8 @@ pub struct Pace {
 pub struct LoadGenerator<'a> {
     pub clients: Vec<Client>,
     pub work: LaneWork<'a>,
+    pub kinds: Vec<&'a str>,
+    deck: Deck,
     /// The clients that have no event. The longest idle is first, so that every connection is used.
     idle: VecDeque<usize>,
     /// The clients that can go on without waiting.
@@ -74,10 +77,27 @@ impl<'a> LoadGenerator<'a> {
         // luck cancels.
         let seeds = SmallRng::seed_from_u64(seed);
         let arrivals = SmallRng::seed_from_u64(seed & u64::from(u32::MAX));
+        let deck = Deck::new(&work.script.transactions, !(seed & u64::from(u32::MAX)));
+        let kinds = work.script.kinds();
         let idle = (0..clients.len()).collect();
         let ready = VecDeque::new();
         let pace = Pace::default();
-        Ok(Self { clients, work, idle, ready, epoll, timer, armed: None, is_polled, seeds, arrivals, rate, pace })
+        Ok(Self {
+            clients,
+            work,
+            kinds,
+            deck,
+            idle,
+            ready,
+            epoll,
+            timer,
+            armed: None,
+            is_polled,
+            seeds,
+            arrivals,
+            rate,
+            pace,
+        })
     }
 
     pub fn run(&mut self, meter: &mut Meter) -> Result<()> {
@@ -98,7 +118,7 @@ impl<'a> LoadGenerator<'a> {
 
     fn start(&mut self, began: u64) -> Result<()> {
         let Some(index) = self.idle.pop_front() else { return Ok(()) };
-        self.clients[index].start(&mut self.work, self.seeds.next_u64(), began)?;
+        self.clients[index].start(&mut self.work, self.deck.deal(), self.seeds.next_u64(), began)?;
         if !self.is_polled {
             self.ready.push_back(index);
         }
@@ -131,7 +151,12 @@ impl<'a> LoadGenerator<'a> {
         if client.advance(&mut self.work)? {
             meter.skip();
             meter.count(0, client.began, 0);
-            meter.add_operations(self.work.script.steps.len() as u64 - 1);
+            // A mix has a kind for each transaction, and its operations are events. Those of other tests are queries.
+            if self.kinds.len() > 1 {
+                meter.time_also(1 + client.transaction, client.began);
+            } else {
+                meter.add_operations(self.work.script.steps.len() as u64 - 1);
+            }
             self.idle.push_back(index);
         } else if !self.is_polled {
             self.ready.push_back(index);

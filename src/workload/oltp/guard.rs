@@ -5,13 +5,11 @@
 //! refuses to use it as a table. And before anything is committed, the server is asked what it has locked for writing.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rand::SeedableRng;
-use rand::rngs::SmallRng;
 
-use super::script::Script;
+use super::script::{Draws, Script};
 use super::session;
 use super::sql::{self, Routine, brief};
-use crate::database::{Connection, Dialect, Refusal};
+use crate::database::{Argument, Connection, Dialect, Refusal};
 
 const IS_ORDINARY: &str = "nspname !~ '^pg_' AND nspname <> 'information_schema'";
 /// A body in standard SQL is kept parsed, and not as its text.
@@ -209,14 +207,14 @@ impl GuardedConnection<'_> {
         Ok(in_transaction)
     }
 
-    /// Hides from the clients what `script` could write to, and tries one event in a transaction that is rolled back.
+    /// Hides from the clients what `script` could write to, and tries each of its statements in a transaction that is
+    /// rolled back.
     pub fn rehearse(&mut self, script: &Script) -> Result<()> {
         let texts: Vec<&str> = script.steps.iter().map(|step| step.sql.as_str()).collect();
         self.hide(&texts.join("; "))?;
         let routines = self.own_routines()?;
         let path = self.user.value("SHOW search_path")?;
-        let mut rng = SmallRng::seed_from_u64(0);
-        let mut id = 1;
+        let mut draws = Draws::new(0);
         let mut arguments = Vec::new();
         let steps: Vec<_> = script.steps.iter().filter(|step| !sql::controls_transaction(&step.sql)).collect();
         let prepare =
@@ -225,7 +223,9 @@ impl GuardedConnection<'_> {
         let prepared: Vec<_> = steps.iter().map(|step| prepare(self.user, step)).collect();
         self.user.query("BEGIN")?;
         for (step, statement) in steps.into_iter().zip(prepared) {
-            script.draw(step, &mut rng, &mut id, &mut arguments);
+            script.draw(step, &mut draws, &mut arguments);
+            // A statement takes the same locks on tables whatever its arguments are, so no result is read.
+            step.targets.iter().for_each(|variable| draws.keep(*variable, Argument::Number(1)));
             let before = self.locked()?;
             let tried = statement.and_then(|statement| self.user.send(statement, &arguments));
             match tried.and_then(|()| self.user.wait()) {

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::guard::Guard;
-use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, SQL, URL, dialect, has_own_sql};
+use super::keys::{BASEDIR, REPLICATE, SCHEMA, SERVER, URL, dialect, has_own_sql, own_sql, runs_own_sql};
 use super::session::{self, Greeting};
 use super::table::SysbenchTable;
-use super::{checkpoint, data_files, existing, sql, suite, variables};
+use super::{checkpoint, data_files, existing, fill, sql, suite, variables};
 use crate::database::{Address, Connection, DataDirectory, Dialect, Install, Network, PrivateServer};
 use crate::facts;
 use crate::plan::Keys;
@@ -178,7 +178,7 @@ impl Instance {
         let dialect = self.address.dialect;
         let mut greeting = Vec::new();
         // An existing server's limit on a statement's time guards it against the user's own SQL, so there it stays.
-        if self.is_shared() && !self.keys.has(SQL) {
+        if self.is_shared() && !runs_own_sql(&self.keys) {
             greeting.extend(session::patient(dialect));
         }
         greeting.extend(session::basic(dialect));
@@ -189,8 +189,8 @@ impl Instance {
         if let Some(engine) = self.table().engine().filter(|_| has_own_sql(&self.keys) && !has_default) {
             greeting.push(format!("SET default_storage_engine = '{engine}'"));
         }
-        let is_wide = self.keys.has(SQL)
-            && (!self.is_shared() || sql::clients_may_look_outside(self.keys.text(SQL), self.keys.text(SCHEMA)));
+        let is_wide = runs_own_sql(&self.keys)
+            && (!self.is_shared() || sql::clients_may_look_outside(&own_sql(&self.keys), self.keys.text(SCHEMA)));
         [greeting, self.enter(is_wide)].concat()
     }
 
@@ -218,9 +218,10 @@ impl Instance {
     pub fn finish(&self, admin: &mut dyn Connection) -> Result<()> {
         self.table().finish(admin)?;
         if self.keys.has(SCHEMA) {
-            self.run_schema(admin).context("in schema")?;
+            let place = if fill::rows(&self.keys) > 0 { "in schema or fill" } else { "in schema" };
+            self.run_schema(admin).context(place)?;
         }
-        let test = suite::tests(&self.keys).into_iter().find(|test| test.phase() == "sql");
+        let test = suite::tests(&self.keys).into_iter().find(suite::Test::is_own);
         if let Some((guard, test)) = self.guard.as_ref().zip(test) {
             let mut user = self.connect(self.for_user())?;
             guard.watch(admin, user.as_mut())?.rehearse(&test.script(&self.keys)?).context("in sql")?;
@@ -232,7 +233,8 @@ impl Instance {
     fn run_schema(&self, admin: &mut dyn Connection) -> Result<()> {
         let dialect = self.address.dialect;
         let mut user = self.connect([session::patient(dialect), self.for_user(), self.enter(true)].concat())?;
-        let statements = sql::schema_statements(self.keys.text(SCHEMA), dialect);
+        let statements =
+            sql::schema_statements(self.keys.text(SCHEMA), dialect).into_iter().chain(fill::statements(&self.keys)?);
         let mut in_transaction = false;
         if let Some(guard) = &self.guard {
             let mut watch = guard.watch(admin, user.as_mut())?;

@@ -24,6 +24,7 @@ pub const TEST_NAMES: &[&str] = &[
     "hot-points",
     "insert",
     "sql",
+    "mix",
 ];
 
 /// The server's variables that follow from the size of its cache.
@@ -69,7 +70,7 @@ pub const DB: Key<Family> =
 pub const ROWS: Key<u64> =
     Key::count("rows", 1..=2_000_000_000, "Rows in the table").or("100000").amount().moves(CACHES);
 pub const TESTS: Key<Words> =
-    Key::subset("tests", TEST_NAMES, "The tests to run; all but load and sql if not given").same_for_all();
+    Key::subset("tests", TEST_NAMES, "The tests to run; all but load, sql and mix if not given").same_for_all();
 pub const RANGE: Key<Option<u64>> =
     Key::count("range", 1..=1 << 31, "Rows in the ranges of read-only and read-write; 100 and 10000 if not given")
         .same_for_all()
@@ -95,15 +96,55 @@ pub const COLD: Key<bool> =
         .acts_on(Scope::Server);
 pub const SQL: Key<Text> = Key::text("sql", "Your own statements, which make one event of the test `sql`").amount();
 pub const SCHEMA: Key<Text> = Key::text("schema", "Statements to run once the table is loaded").amount();
+pub const TRANSACTION: Key<Family> =
+    Key::family("sql.NAME", "The statements of one named transaction of the test `mix`").amount();
+pub const WEIGHT: Key<Family> =
+    Key::family("weight.NAME", "How often that transaction runs, against the others; 1 if not given")
+        .same_for_all()
+        .amount();
+pub const FILL: Key<Family> =
+    Key::family("fill.TABLE", "Rows to load into a table of `schema`, such as `1000: {row}, {text:20}`")
+        .amount()
+        .moves(CACHES);
 pub const DRIVERS: Key<Text> =
     Key::text("drivers", "Machines to run the clients on, as ssh names them, between commas");
 pub const LISTEN: Key<Text> =
     Key::text("listen", "The address that drivers reach a private server at; by default, the one that ssh comes from");
 
 pub const KEYS: &[Declaration] = declarations![
-    DIR, SERVER, BASEDIR, URL, REPLICATE, ENGINE, DB, ROWS, TESTS, RANGE, CLIENTS, RATE, CACHE, COLD, SQL, SCHEMA,
-    DRIVERS, LISTEN
+    DIR,
+    SERVER,
+    BASEDIR,
+    URL,
+    REPLICATE,
+    ENGINE,
+    DB,
+    ROWS,
+    TESTS,
+    RANGE,
+    CLIENTS,
+    RATE,
+    CACHE,
+    COLD,
+    SQL,
+    TRANSACTION,
+    WEIGHT,
+    SCHEMA,
+    FILL,
+    DRIVERS,
+    LISTEN
 ];
+
+/// Whether the clients run the user's own statements, from `sql` or `sql.NAME`.
+pub fn runs_own_sql(keys: &Keys) -> bool {
+    keys.has(SQL) || keys.family(TRANSACTION).next().is_some()
+}
+
+/// All the user's own statements that the clients run, as one text.
+pub fn own_sql(keys: &Keys) -> String {
+    let named = keys.family(TRANSACTION).map(|(_, text)| text);
+    Vec::from_iter(keys.given_text(SQL).into_iter().chain(named)).join("\n;\n")
+}
 
 /// The dialect of the database that `url` or `server` names.
 pub fn dialect(keys: &Keys) -> Result<Dialect> {
@@ -116,5 +157,5 @@ pub fn dialect(keys: &Keys) -> Result<Dialect> {
 }
 
 pub fn has_own_sql(keys: &Keys) -> bool {
-    keys.has(SQL) || keys.has(SCHEMA)
+    runs_own_sql(keys) || keys.has(SCHEMA)
 }

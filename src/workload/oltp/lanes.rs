@@ -23,8 +23,8 @@ pub struct LocalLane<'a> {
 }
 
 impl Lane for LocalLane<'_> {
-    fn kinds(&self) -> &'static [&'static str] {
-        &["event"]
+    fn kinds(&self) -> &[&str] {
+        &self.generator.kinds
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {
@@ -47,11 +47,12 @@ pub struct RemoteLane<'a> {
     pub instance: &'a Instance,
     pub state: &'a SharedState,
     pub remote: MutexGuard<'a, DriverHost>,
+    pub kinds: Vec<&'a str>,
 }
 
 impl Lane for RemoteLane<'_> {
-    fn kinds(&self) -> &'static [&'static str] {
-        &["event"]
+    fn kinds(&self) -> &[&str] {
+        &self.kinds
     }
 
     fn run(&mut self, meter: &mut Meter) -> Result<()> {

@@ -6,16 +6,19 @@ mod costs;
 mod data_files;
 mod drivers;
 mod existing;
+mod fill;
 mod gauges;
 mod generator;
 mod guard;
 mod instance;
 mod keys;
 mod lanes;
+mod mix;
 mod rate;
 mod removal;
 mod script;
 mod session;
+mod skew;
 mod sql;
 mod state;
 mod status;
@@ -36,10 +39,11 @@ pub use self::removal::{DROP_ROLE, drop_schema};
 use self::drivers::DriverHost;
 use self::instance::Instance;
 use self::keys::{
-    BASEDIR, CACHE, CLIENTS, COLD, DRIVERS, ENGINE, KEYS, LISTEN, RANGE, RATE, REPLICATE, ROWS, SCHEMA, SERVER, SQL,
-    TEST_NAMES, TESTS, URL,
+    BASEDIR, CACHE, CLIENTS, COLD, DRIVERS, ENGINE, FILL, KEYS, LISTEN, RANGE, RATE, REPLICATE, ROWS, SCHEMA, SERVER,
+    SQL, TEST_NAMES, TESTS, URL, own_sql, runs_own_sql,
 };
 use self::rate::Rate;
+use self::script::EVENT;
 use self::trial::OltpTrial;
 use super::{Needs, Prepared, Template, TrialContext, Workload};
 use crate::database::Dialect;
@@ -62,6 +66,10 @@ const TRIAL_LENGTH: Duration = Duration::from_secs(1);
 const MOST_THREADS: u64 = 1024;
 
 pub struct Oltp;
+
+fn event_rate() -> Metric {
+    Metric::events().with_work(EVENT, Basis::Rate { size: 1.0 })
+}
 
 fn writes(keys: &Keys) -> bool {
     suite::tests(keys).iter().any(|test| test.writes(keys))
@@ -121,7 +129,13 @@ impl Entry for Oltp {
             keys.set(SERVER, Value::Text("sqlite".into()));
         }
         if !keys.has(TESTS) {
-            let usual = if keys.has(SQL) { &["sql"] } else { &TEST_NAMES[1..TEST_NAMES.len() - 1] };
+            let usual = if keys.has(SQL) {
+                &["sql"]
+            } else if runs_own_sql(keys) {
+                &[suite::MIX]
+            } else {
+                &TEST_NAMES[1..TEST_NAMES.len() - 2]
+            };
             keys.set(TESTS, Value::List(usual.iter().map(|name| (*name).into()).collect()));
         }
     }
@@ -134,10 +148,7 @@ impl Entry for Oltp {
         let rate = at(RATE, Rate::of(keys))?;
         let tests = suite::tests(keys);
         let is_share = matches!(rate, Some(Rate::Share(_)));
-        for key in [SCHEMA, SQL] {
-            at(key, sql::check(keys.text(key), dialect, keys.has(URL)))?;
-        }
-        at(SQL, keys.has(SQL).then(|| sql::parse(keys.text(SQL), dialect)).transpose())?;
+        mix::check(keys, dialect)?;
         let is_named_alike = !keys.has(SERVER) || keys::dialect(&keys.without(URL)).is_ok_and(|own| own == dialect);
         let is_engine = keys.text(ENGINE).chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let drivers = || remote::hosts(keys.text(DRIVERS));
@@ -199,9 +210,13 @@ impl Entry for Oltp {
     }
 
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
+        mix::check_alike(variants)?;
         let phase = |test: suite::Test| {
             let paced = variants.iter().map(|keys| keys.has(RATE));
-            let throughput = self.throughput(&test.phase());
+            // Splitting a statement in two would double the queries, and do no more work.
+            let queries = |keys: &Keys| test.script(keys).map(|script| script.steps.len()).ok();
+            let is_uneven = test.is_own() && variants.iter().any(|keys| queries(keys) != queries(&variants[0]));
+            let throughput = if is_uneven { event_rate() } else { self.throughput(&test.phase()) };
             let latency = Metric::latency("event", Statistic::Mean).with_work("event", Basis::Paced);
             let primary = if test.is_load() { throughput } else { Metric::primary(throughput, latency, paced) };
             Phase {
@@ -260,17 +275,19 @@ impl Workload for Oltp {
             kind: if install.is_some() { TrialKind::Served } else { TrialKind::Timed },
             server_share: if let Some(Rate::Share(share)) = rate { Some(share) } else { None },
             trial: Some(TRIAL_LENGTH),
-            patience: Duration::from_secs(120) + Duration::from_micros(200) * rows as u32,
+            patience: Duration::from_secs(120)
+                + Duration::from_micros(200) * u32::try_from(rows + fill::rows(keys)).unwrap_or(u32::MAX),
             notes: is_shared.then(|| shared.into()).into_iter().collect(),
             ..Traits::default()
         };
+        let fills = Vec::from_iter(keys.family(FILL));
         let content = if loads(keys) || is_shared && writes {
             "empty".into()
         } else if is_shared {
             // The guard hides tables from `sql` during the load, so variants with other `sql` cannot share a load.
-            format!("{rows} rows {} for {}", keys.text(SCHEMA), keys.text(SQL))
+            format!("{rows} rows {} {fills:?} for {}", keys.text(SCHEMA), own_sql(keys))
         } else {
-            format!("{rows} rows {}", keys.text(SCHEMA))
+            format!("{rows} rows {} {fills:?}", keys.text(SCHEMA))
         };
         let engine = table::SysbenchTable { keys, dialect: keys::dialect(keys)? }.engine();
         let build = install.as_ref().map(|install| &install.server);
@@ -278,7 +295,9 @@ impl Workload for Oltp {
         let spares = data_files::spare_databases(keys);
         let shaping = variables::of_load(keys);
         let name = format!("{build:?} {} {replicates} {engine:?} {shaping:?} {spares:?} {content}", keys.text(URL));
-        let bytes = if is_shared { 0 } else { rows * STORED_ROW + if install.is_some() { EMPTY_SERVER } else { 0 } };
+        // A filled row is on disk twice: in its table, and in the log of its load.
+        let stored = rows * STORED_ROW + 2 * fill::bytes(keys);
+        let bytes = if is_shared { 0 } else { stored + if install.is_some() { EMPTY_SERVER } else { 0 } };
         let template = Some(Template { name, bytes });
         let memory = if is_shared { 0 } else { variables::cache(keys) };
         Ok(Needs {
@@ -335,18 +354,22 @@ impl Workload for Oltp {
     }
 
     fn throughput(&self, phase: &str) -> Metric {
-        if phase == suite::LOAD { Metric::rate_of("rows/s", "row") } else { Metric::queries() }
+        match phase {
+            suite::LOAD => Metric::rate_of("rows/s", "row"),
+            suite::MIX => event_rate(),
+            _ => Metric::queries(),
+        }
     }
 
-    /// Adds the rate of events, which reports show straight after the rate of queries.
+    /// Adds the rate of events, or in a mix that of each transaction. Reports show them straight after the first rate.
     fn conclude(&self, measured: &mut Vec<Measured>) {
-        for own in measured {
-            let events = own
-                .latencies
-                .iter()
-                .find(|(kind, _)| kind == "event")
-                .map(|(_, latency)| latency.count() as f64 / own.seconds);
-            own.values.splice(1..1, events.map(|rate| (Metric::events(), rate)));
+        for own in measured.iter_mut().filter(|own| own.latencies.iter().any(|(kind, _)| kind == EVENT)) {
+            let rates = own.latencies.iter().map(|(kind, latency)| {
+                let metric = if kind == EVENT { event_rate() } else { event_rate().for_part(kind) };
+                (metric, latency.count() as f64 / own.seconds)
+            });
+            let missing: Vec<_> = rates.filter(|(metric, _)| own.value(metric).is_none()).collect();
+            own.values.splice(1..1, missing);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::keys::{RANGE, ROWS, SCHEMA, SQL, TEST_NAMES, TESTS, dialect};
+use super::keys::{RANGE, ROWS, TEST_NAMES, TESTS};
+use super::mix;
 use super::script::Script;
-use super::sql;
 use super::step::{ExpectedRows, Param, ScriptStep, StepEffect};
 use super::table::{C_BYTES, ROW_BYTES};
 use crate::plan::Keys;
@@ -36,7 +36,13 @@ pub fn tests(keys: &Keys) -> Vec<Test> {
 }
 
 fn step(sql: &str, params: impl IntoIterator<Item = Param>, expect: ExpectedRows) -> ScriptStep {
-    ScriptStep { sql: sql.into(), params: params.into_iter().collect(), expect, effect: StepEffect::Read }
+    ScriptStep {
+        sql: sql.into(),
+        params: params.into_iter().collect(),
+        expect,
+        effect: StepEffect::Read,
+        targets: Vec::new(),
+    }
 }
 
 fn change(sql: &str, params: impl IntoIterator<Item = Param>, expect: ExpectedRows, bytes: u64) -> ScriptStep {
@@ -91,6 +97,8 @@ fn transaction(steps: Vec<ScriptStep>) -> Vec<ScriptStep> {
 
 /// The test that fills the table, whose operations are rows and not queries.
 pub const LOAD: &str = "load";
+/// The test of the user's named transactions, whose operations are events and not queries.
+pub const MIX: &str = "mix";
 
 impl Test {
     pub fn phase(&self) -> String {
@@ -101,6 +109,11 @@ impl Test {
         self.name == LOAD
     }
 
+    /// Whether the statements are the user's own.
+    pub fn is_own(&self) -> bool {
+        self.name == "sql" || self.name == MIX
+    }
+
     pub fn writes(&self, keys: &Keys) -> bool {
         self.is_load() || self.script(keys).is_ok_and(|script| script.writes())
     }
@@ -108,7 +121,6 @@ impl Test {
     pub fn script(&self, keys: &Keys) -> Result<Script> {
         let rows = keys.number(ROWS);
         let range = self.range.unwrap_or(0);
-        let dialect = dialect(keys)?;
         let points = |params: Vec<Param>| {
             step(&format!("SELECT c FROM sbtest1 WHERE id IN ({})", list(params.len())), params, ExpectedRows::Ids)
         };
@@ -122,7 +134,7 @@ impl Test {
             "update-nonindex" => vec![update(Param::Id)],
             "update-one" => vec![update(Param::Fixed(1))],
             "update-inlist" => {
-                let params = [Param::C].into_iter().chain([Param::Id; 10]);
+                let params = [Param::C].into_iter().chain(vec![Param::Id; 10]);
                 vec![change(
                     &format!("UPDATE sbtest1 SET c = ? WHERE id IN ({})", list(10)),
                     params,
@@ -135,11 +147,10 @@ impl Test {
                 let insert = "INSERT INTO sbtest1 (k, c, pad) VALUES (?, ?, ?)";
                 vec![change(insert, [Param::Id, Param::C, Param::Pad], ExpectedRows::One, ROW_BYTES)]
             }
-            "sql" => sql::parse(keys.text(SQL), dialect)?,
+            _ if self.is_own() => return mix::script(keys),
             _ => Vec::new(),
         };
-        let calls_a_writer = self.name == "sql" && sql::calls_a_writer(keys.text(SQL), keys.text(SCHEMA), dialect);
-        Ok(Script { steps, rows, calls_a_writer })
+        Ok(Script::of_steps(steps, rows))
     }
 }
 

@@ -16,7 +16,7 @@ use super::script::Script;
 use super::state::{OltpState, SharedState};
 use super::step::StepEffect;
 use super::suite::{self, Test};
-use super::{gauges, session, sql, status, variables};
+use super::{gauges, mix, session, sql, status, variables};
 use crate::database::Dialect;
 use crate::facts::{self, Storage};
 use crate::observe::trial_counters;
@@ -33,6 +33,8 @@ const SATURATED_BUSY: f64 = 0.9;
 const SATURATED_LATE: f64 = 0.5;
 const UNLOGGED_NOTE: &str = "writes were kept out of the server's binary log and from its replicas, so that cost is \
     not in the result; replicate=true includes it";
+const SHORT_MIX_NOTE: &str =
+    "a trial had too few events to run each transaction in its share; give a longer trial, or smaller weights";
 
 pub struct OltpTrial {
     /// If the clients are on other machines, each lane has one of those machines.
@@ -136,7 +138,13 @@ impl OltpTrial {
         let counts = &state.counts;
         let costs = self.costs();
         let [first, start, .., end] = state.readings[..] else { anyhow::bail!("the test was not measured") };
-        let (per_event, what) = if test.is_load() { (1, "row") } else { (script.steps.len() as u64, "query") };
+        let (per_event, what) = if test.is_load() {
+            (1, "row")
+        } else if script.is_mix() {
+            (1, "event")
+        } else {
+            (script.steps.len() as u64, "query")
+        };
         found.values = costs.while_running(start, end, per_event, what, !state.is_sliced);
         let marked = (end.events - start.events) as f64 / counts.events as f64;
         let moved = trial_counters::since(&state.status, status).into_iter().filter(|(_, step)| *step > 0.0);
@@ -165,6 +173,9 @@ impl OltpTrial {
                 .values
                 .extend(costs.space_amplification(admin)?.map(|value| (Metric::cost("space amplification"), value)));
         }
+        if script.is_mix() && self.prove_mix(script, counts).is_ok_and(|proof| proof.is_none()) {
+            found.notes.push(SHORT_MIX_NOTE.into());
+        }
         if writes && self.instance.is_unlogged() {
             found.notes.push(UNLOGGED_NOTE.into());
         }
@@ -190,6 +201,12 @@ impl OltpTrial {
         }
         found.proofs.append(&mut state.proofs);
         Ok(found)
+    }
+
+    fn prove_mix(&self, script: &Script, counts: &EventCounts) -> Result<Option<String>> {
+        // Each thread has a deck, and a driver may have a thread for each of its clients.
+        let decks = if self.remotes.is_empty() { self.lanes as u64 } else { self.instance.keys.number(CLIENTS) };
+        mix::prove(&script.transactions, &counts.done, decks)
     }
 
     fn check_pace(&self, asked: f64, paces: &[Pace]) -> Result<()> {
@@ -245,8 +262,18 @@ impl Prepared for OltpTrial {
         let rate = self.rate.map(|rate| rate * share as f64 / clients as f64);
         if let Some(remote) = self.remotes.get(index) {
             let mut remote = remote.lock().unwrap_or_else(PoisonError::into_inner);
-            remote.ask(&DriverOrder::Begin { phase: phase.into(), rate, seed })?;
-            return Ok(Box::new(RemoteLane { instance: &self.instance, state: &self.state, remote }));
+            remote.ask(&DriverOrder::Begin {
+                phase: phase.into(),
+                rate,
+                seed,
+                place: (index as u64, self.remotes.len() as u64),
+            })?;
+            return Ok(Box::new(RemoteLane {
+                instance: &self.instance,
+                state: &self.state,
+                remote,
+                kinds: script.kinds(),
+            }));
         }
         let connections: Vec<_> = self.state.lock().spare.drain(..share).collect();
         let own =
@@ -304,14 +331,19 @@ impl Prepared for OltpTrial {
         let (test, script) = self.test(phase)?;
         let state = self.state.lock();
         // The user's own statements have no known number of rows, but one that never has any does nothing.
-        for (step, rows) in script.steps.iter().zip(&state.counts.rows).filter(|_| state.counts.events >= 100) {
+        let frequent = script.transactions.iter().zip(&state.counts.done).filter(|(_, done)| **done >= 100);
+        for index in frequent.flat_map(|(transaction, _)| transaction.steps.clone()) {
+            let step = &script.steps[index];
             let is_plain =
                 ["select", "insert", "update", "delete"].iter().any(|verb| step.sql.to_lowercase().starts_with(verb));
             let verb = if step.effect == StepEffect::Read { "returned" } else { "changed" };
-            ensure!(*rows > 0 || !is_plain, "`{}` never {verb} a row", sql::brief(&step.sql));
+            ensure!(state.counts.rows[index] > 0 || !is_plain, "`{}` never {verb} a row", sql::brief(&step.sql));
         }
         let mut proved = Vec::new();
-        if phase != "sql" {
+        if script.is_mix() {
+            proved.extend(self.prove_mix(script, &state.counts)?);
+        }
+        if !test.is_own() {
             proved.push("every statement read or changed the rows that it should".into());
         }
         if let Some(rate) = self.rate.filter(|_| !test.is_load() && !self.is_seeking) {

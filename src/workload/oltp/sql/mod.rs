@@ -1,20 +1,23 @@
 //! The user's own SQL: statements between semicolons, with random parameters in braces.
 
+mod param;
 mod reach;
 mod routine;
 mod split;
 mod token;
 
-use anyhow::{Context, Result, bail, ensure};
+use std::fmt::Write;
 
+use anyhow::{Context, Result, ensure};
+
+pub use self::param::{ParamScope, SYSBENCH_TABLE, is_name};
 pub use self::reach::{Names, clients_may_look_outside, foreign_database, may_look_outside};
 pub use self::routine::{Routine, is_among, is_dynamic, names_in_full, reached, written};
 use self::split::statements;
 use self::token::{Token, TokenKind, code, tokens};
 use super::step::{ExpectedRows, Param, ScriptStep, StepEffect};
-use crate::database::Dialect;
+use crate::database::{Argument, Dialect};
 
-const LONGEST_TEXT: usize = 1 << 20;
 const CHANGES: &[&str] = &["insert", "update", "delete", "replace", "merge"];
 
 /// The start of a statement, for an error to quote.
@@ -45,21 +48,31 @@ pub fn schema_statements(text: &str, dialect: Dialect) -> Vec<String> {
     statements(text, dialect).iter().map(|sql| spell(sql, dialect, str::to_owned)).collect()
 }
 
-fn param(token: &str) -> Result<Param> {
-    let inside = token.trim_matches(['{', '}']).trim();
-    let count = |text: &str| text.trim().replace('_', "").parse::<i64>().ok();
-    let letters = inside.strip_prefix("text:").and_then(count).and_then(|length| usize::try_from(length).ok());
-    Ok(match (inside, inside.split_once("..").and_then(|(least, most)| count(least).zip(count(most))), letters) {
-        ("?" | "id", ..) => Param::Id,
-        ("same", ..) => Param::SameId,
-        ("c", ..) => Param::C,
-        ("pad", ..) => Param::Pad,
-        (_, Some((least, most)), _) if least <= most => Param::Between(least, most),
-        (_, _, Some(length @ ..=LONGEST_TEXT)) => Param::Letters(length),
-        _ => {
-            bail!("`{token}` is not a parameter; they are {{id}}, {{same}}, {{c}}, {{pad}}, {{1..100}} and {{text:20}}")
-        }
-    })
+/// A statement as its server takes it, cut at each parameter.
+pub fn pieces(sql: &str, dialect: Dialect) -> Vec<String> {
+    // No key's value holds a NUL.
+    spell(sql, dialect, |_| "\0".into()).split('\0').map(str::to_owned).collect()
+}
+
+/// Appends a statement's `pieces` with its arguments written between them. No text that is drawn needs escaping.
+pub fn push_with_literals(text: &mut String, pieces: &[String], arguments: &[Argument]) {
+    *text += &pieces[0];
+    for (argument, piece) in arguments.iter().zip(&pieces[1..]) {
+        // The space keeps a negative number that follows a minus from starting a comment.
+        let _ = match argument {
+            Argument::Number(number) => write!(text, " {number}{piece}"),
+            Argument::Text(letters) => write!(text, " '{letters}'{piece}"),
+        };
+    }
+}
+
+/// How many words of `schema` come before it names a table.
+pub fn first_mention(schema: &str, name: &str) -> Option<usize> {
+    let words: Vec<String> = words(schema).collect();
+    let is_name = |at: &usize| words[*at].eq_ignore_ascii_case(name);
+    // A column may have the name of a later table, so the place where the table is made counts first.
+    let made = (1..words.len()).filter(is_name).find(|at| ["table", "exists"].contains(&words[at - 1].as_str()));
+    made.or_else(|| (0..words.len()).find(is_name))
 }
 
 /// What a statement does, if it has any words.
@@ -74,25 +87,64 @@ fn effect(code: &[Token]) -> Option<StepEffect> {
     })
 }
 
-pub fn parse(text: &str, dialect: Dialect) -> Result<Vec<ScriptStep>> {
-    let step = |sql: String| {
-        let code = code(&sql, dialect);
-        let params = code.iter().filter(|token| token.kind == TokenKind::Param).map(|token| param(token.text));
-        Ok(ScriptStep {
-            sql: sql.clone(),
-            params: params.collect::<Result<_>>()?,
-            expect: ExpectedRows::Anything,
-            effect: effect(&code).context("a statement has no words")?,
-        })
+/// Reads a statement's parameters, and takes its `{into NAME}` out.
+fn step(statement: &str, dialect: Dialect, effect: StepEffect, scope: &mut ParamScope) -> Result<ScriptStep> {
+    let mut sql = String::new();
+    let mut params = Vec::new();
+    let mut names = Vec::new();
+    for token in tokens(statement, dialect) {
+        if token.kind == TokenKind::Param {
+            if let Some(more) = ParamScope::targets(token.text) {
+                names.extend(more);
+                sql.push(' ');
+                continue;
+            }
+            params.push(scope.param(token.text)?);
+        }
+        sql += token.text;
+    }
+    let declare = |name| scope.declare(name, Param::Between(i64::MIN, i64::MAX));
+    let targets = names.into_iter().map(declare).collect::<Result<_>>()?;
+    Ok(ScriptStep { sql: sql.trim().into(), params, expect: ExpectedRows::Anything, effect, targets })
+}
+
+fn check_same(steps: &[ScriptStep]) -> Result<()> {
+    let is_id = |param: &&Param| {
+        matches!(param, Param::Id | Param::IdOf(_) | Param::SameId | Param::Skewed { is_id: true, .. })
     };
-    let steps = statements(text, dialect).into_iter().map(step).collect::<Result<Vec<_>>>()?;
-    ensure!(!steps.is_empty(), "there is no statement");
-    let first_id = steps.iter().flat_map(|step| &step.params).find(|param| matches!(param, Param::Id | Param::SameId));
     ensure!(
-        first_id != Some(&Param::SameId),
+        steps.iter().flat_map(|step| &step.params).map(Param::source).find(is_id) != Some(&Param::SameId),
         "{{same}} repeats the id drawn last in its event, and there is no {{id}} before it; write {{id}} for the first"
     );
+    Ok(())
+}
+
+/// Reads the statements of one transaction.
+pub fn parse(text: &str, dialect: Dialect, scope: &mut ParamScope) -> Result<Vec<ScriptStep>> {
+    scope.forget_variables();
+    let each = |sql: &String| {
+        let effect = effect(&code(sql, dialect)).context("a statement has no words")?;
+        step(sql, dialect, effect, scope)
+    };
+    let steps = statements(text, dialect).iter().map(each).collect::<Result<Vec<_>>>()?;
+    ensure!(!steps.is_empty(), "there is no statement");
+    check_same(&steps)?;
     Ok(steps)
+}
+
+/// Reads the values of one row, in their brackets.
+pub fn parse_row(row: &str, dialect: Dialect, scope: &mut ParamScope) -> Result<ScriptStep> {
+    let code = code(row, dialect);
+    let mut depth = 0;
+    let end = code.iter().position(|token| {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        depth == 0 || token.kind == TokenKind::Delimiter
+    });
+    ensure!(end == Some(code.len() - 1), "the values must make one row, with no `;` and no bracket or quote left open");
+    let step = step(row, dialect, StepEffect::Change { bytes: 0 }, scope)?;
+    ensure!(step.targets.is_empty(), "a row has no result for {{into}} to keep");
+    check_same(std::slice::from_ref(&step))?;
+    Ok(step)
 }
 
 /// Whether `sql` calls a function that `schema` makes, and that may change rows even when a SELECT calls it.
@@ -161,7 +213,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Vec<ScriptStep>> {
-        super::parse(text, Dialect::Postgres)
+        super::parse(text, Dialect::Postgres, &mut ParamScope::default())
     }
 
     #[test]

@@ -205,12 +205,12 @@ pub fn initial(keys: &Keys) -> ServerOptions {
     of_load(keys).into_iter().filter(|(name, _)| load::is_initial(name)).collect()
 }
 
-/// The bytes of the server's own cache: as asked, or enough for the whole table.
+/// The bytes of the server's own cache: as asked, or enough for all the loaded tables.
 pub fn cache(keys: &Keys) -> u64 {
     if let Some(bytes) = keys.given_number(CACHE) {
         bytes
     } else {
-        (keys.number(ROWS) * CACHED_ROW).next_multiple_of(CACHE_STEP)
+        (keys.number(ROWS) * CACHED_ROW + super::fill::bytes(keys)).next_multiple_of(CACHE_STEP)
     }
 }
 
