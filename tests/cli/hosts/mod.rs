@@ -120,6 +120,12 @@ fn drivers_share_the_clients_and_their_histograms_are_merged() {
     assert!(count(&report, 0, 1, "event") > 0);
     assert_holds(proved(&report, 0), "every statement read or changed the rows");
 
+    // The primary key would refuse an id that both drivers took.
+    let mix = "--set 'sql.add=INSERT INTO sbtest1 (id) VALUES ({next:sbtest1})' --set 'sql.look=SELECT 1'";
+    let report = run(&place, 0, &format!("oltp {keys} {mix} --set server=mariadb --set steady=false"));
+    let [events, adds, looks] = ["event", "add", "look"].map(|kind| count(&report, 0, 0, kind));
+    assert!(adds > 0 && events == adds + looks && adds.abs_diff(looks) <= 6, "{adds} and {looks} of {events}");
+
     let report = run(
         &place,
         0,

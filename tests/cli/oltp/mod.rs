@@ -1,6 +1,7 @@
 //! The `oltp` workload, on SQLite and on private servers.
 
 mod costs;
+mod mixes;
 mod own_sql;
 mod variables;
 

@@ -114,6 +114,10 @@ fn nothing_reaches_its_binary_log_or_its_replica_unless_that_is_asked_for() {
     servers.run("reader@127.0.0.1", "").expect(2).says("grant it ALL ON `abperf\\_%`.*");
     let change = "--set 'sql=UPDATE shop.orders SET id = id + 1'";
     servers.run(ROOT, change).expect(2).says("may change the database shop");
+    let mix = "--set 'sql.a=SELECT 1' --set 'sql.b=DELETE FROM shop.orders'";
+    servers.run(ROOT, mix).expect(2).says("sql.b may change the database shop");
+    let fill = "--set 'schema=CREATE TABLE t (id INT)' --set 'fill.t=9: nextval(shop.numbers)'";
+    servers.run(ROOT, fill).expect(2).says("fill.t may change the database shop");
     assert_eq!(position(), before);
 
     servers.report(&format!("{change} --set replicate=true"));

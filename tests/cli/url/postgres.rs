@@ -105,6 +105,11 @@ fn functions_in_public_are_found_and_its_tables_are_never_changed_by_a_bare_name
     let schema = "DROP TABLE IF EXISTS orders; DROP FUNCTION IF EXISTS f; CREATE TABLE orders (id amount)";
     run(&format!("--set 'schema={schema}' --set 'sql=INSERT INTO orders VALUES (f({{id}}))'")).expect(0);
     run("--set 'sql=DELETE FROM orders'").expect(3).says("\"orders\" does not exist");
+    let add = "--set 'sql.add=SELECT MAX(id) FROM orders {into n}; INSERT INTO orders VALUES ({n} + {next:orders})'";
+    run(&format!("--set 'schema={schema}' --set 'fill.orders=9: f({{row}})' {add}")).expect(0);
+    run("--set 'sql.a=SELECT 1' --set 'sql.b=DELETE FROM orders'").expect(3).says("\"orders\" does not exist");
+    let unmade = "--set 'schema=TABLE orders' --set 'fill.orders=1: 5' --set tests=point-query";
+    run(unmade).expect(3).says("\"orders\" does not exist");
     assert_eq!(servers.ask(SERVER, "TABLE orders; TABLE sbtest1; SELECT f(1)"), "1\n7\n2");
 }
 
