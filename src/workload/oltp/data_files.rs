@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::keys::{SCHEMA, SERVER, SQL, has_own_sql};
+use super::keys::{SERVER, has_own_sql};
 use super::table::SysbenchTable;
 use super::{suite, variables};
 use crate::database::{Address, DataDirectory, Dialect};
@@ -18,7 +18,8 @@ const REACH: f64 = (256 << 20) as f64;
 /// The databases that come with the server and that the trials have no use for. They are more than half of the files
 /// that each trial would copy, sync and delete.
 pub fn spare_databases(keys: &Keys) -> &'static [&'static str] {
-    let says = |word| [SQL, SCHEMA].into_iter().any(|key| keys.text(key).to_lowercase().contains(word));
+    let own = super::mix::statements(keys);
+    let says = |word| own.iter().any(|(_, text)| text.to_lowercase().contains(word));
     match keys.text(SERVER) {
         "mariadb" if !says("sys") => &["sys"],
         // Autovacuum first comes to the trial's database after one naptime, with these or without them.
