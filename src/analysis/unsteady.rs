@@ -158,6 +158,7 @@ mod tests {
         assert_eq!(answer(&compare([100.0; 2], [None, None])), (Verdict::Same, Gate::Clear));
         let burst = compare([100.0; 2], [None, Some(Some(0.001))]);
         assert_eq!(answer(&burst), (Verdict::Unknown, Gate::Across));
+        assert_eq!(answer(&compare([100.0; 2], [Some(Some(0.001)), None])), (Verdict::Unknown, Gate::Across));
         assert!(
             burst.reasons[0].contains("a wrap, which comes every 100 s or so; a new run with --time 30m"),
             "{burst:?}"

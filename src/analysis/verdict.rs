@@ -218,7 +218,7 @@ impl Comparison {
             Direction::Lower => (high < limit, low > limit),
         };
         // The worst case of deferred work is an estimate, which is not enough to clear a candidate that may be worse.
-        let is_trusted = self.unsteady[1].is_none() || self.verdict == Verdict::Better;
+        let is_trusted = !self.awaits_steady_state && (self.unsteady[1].is_none() || self.verdict == Verdict::Better);
         match (is_clear && is_trusted, is_beyond) {
             (true, _) => Gate::Clear,
             (_, true) => Gate::Beyond,
