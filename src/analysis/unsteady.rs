@@ -98,10 +98,10 @@ impl Cell<'_> {
                 let advice = |cycle: f64| {
                     let seconds = cycle * ROOM_FOR_CYCLE * f64::from(TRIALS_FOR_CYCLES) * shares as f64;
                     let flag = match self.point().keys[0].has(crate::plan::scheduling::TRIAL) {
-                        true => format!("trial={:.0}s", cycle.ceil()),
+                        true => format!("a new run with trial={:.0}s", cycle.ceil()),
                         false => format!("--time {:.0}m", (seconds / 60.0).round().max(1.0)),
                     };
-                    format!(", which comes every {} or so; a new run with {flag} would see it", rough_time(cycle))
+                    format!(", which comes every {} or so; {flag} would see it", rough_time(cycle))
                 };
                 let advice = cycle.map(advice).unwrap_or_default();
                 format!("{name} is not steady{some}: it was not measured through {event}{advice}")
@@ -159,10 +159,7 @@ mod tests {
         let burst = compare([100.0; 2], [None, Some(Some(0.001))]);
         assert_eq!(answer(&burst), (Verdict::Unknown, Gate::Across));
         assert_eq!(answer(&compare([100.0; 2], [Some(Some(0.001)), None])), (Verdict::Unknown, Gate::Across));
-        assert!(
-            burst.reasons[0].contains("a wrap, which comes every 100 s or so; a new run with --time 30m"),
-            "{burst:?}"
-        );
+        assert!(burst.reasons[0].contains("a wrap, which comes every 100 s or so; --time 30m"), "{burst:?}");
     }
 
     #[test]

@@ -152,6 +152,7 @@ struct Runner<'a, 's> {
 
 impl Runner<'_, '_> {
     fn measure(&mut self) -> Result<(), Halt> {
+        (0..self.points.len()).try_for_each(|point| self.lengthen_resumed(point))?;
         while let Some(point) = self.next_point()? {
             match self.points[point].schedule {
                 None => {
@@ -175,6 +176,21 @@ impl Runner<'_, '_> {
         facts.extend(self.record.facts.clone());
         let event = Event::Facts(facts);
         self.emit(event.clone()).inspect_err(|_| self.record.apply(&event))
+    }
+
+    /// Starts a resumed point again if its new time allows the longer trials that its verdict waits for.
+    fn lengthen_resumed(&mut self, point: usize) -> Result<(), Halt> {
+        let Some(schedule) = self.points[point].schedule else { return Ok(()) };
+        let planned = sustain::planned(&self.record.plan, point, &self.points[point].traits);
+        let Some((now, planned)) = schedule.sustain.zip(planned) else { return Ok(()) };
+        if planned.most > now.most && sustain::would_settle(&self.record, point, planned) {
+            self.emit(Event::Restart { point })?;
+            self.note(point, "started again with trials long enough for whole cycles")?;
+            self.adopt(point, Schedule { sustain: Some(planned), ..schedule })?;
+            self.points[point].last_round = Duration::ZERO;
+            self.reassess(point);
+        }
+        Ok(())
     }
 
     fn reassess(&mut self, point: usize) {
@@ -239,6 +255,8 @@ impl Runner<'_, '_> {
         let mut adapted = schedule.after_round(*last_round, outcome);
         if let Some((now, planned)) = schedule.sustain.zip(sustain::planned(&self.record.plan, point, traits))
             && traits.has_gauges
+            // The first round also loads the data.
+            && self.record.points[point].rounds > 1
             && !self.record.plan.points[point].keys[0].has(TRIAL)
         {
             adapted.sustain = Some(sustain::after_round(now, planned, *last_round, outcome));

@@ -8,8 +8,8 @@ use rand_distr::{Distribution, StandardNormal, StudentT};
 
 use crate::host::{Halt, Host};
 use crate::plan::{Plan, Secrets};
-use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Traits};
-use crate::record::{Latency, Measured, Record, Trial};
+use crate::protocol::{Limit, Method, Outcome, RoundPlan, Sustain, Tally, Traits};
+use crate::record::{Latency, Measured, Pending, Record, Steadiness, Timeline, Trial, WorstCase};
 use crate::units::Metric;
 
 const RATE: f64 = 1e6;
@@ -37,6 +37,8 @@ pub struct Truth {
     pub waits: f64,
     /// How much longer a command takes when it is paused between turns, as a share of its time.
     pub pause_cost: f64,
+    /// The seconds that a cycle of deferred work takes. Until one has ended, the variant runs at full speed.
+    pub cycle: f64,
     /// The round from which the variant's trials fail.
     pub fails_from: Option<u32>,
 }
@@ -89,10 +91,13 @@ impl SimulatedHost {
     }
 
     pub fn run_into(&mut self, sink: &mut super::Sink) -> Record {
-        let plan = self.plan.clone();
+        self.resume(Record::new(self.plan.clone()), sink)
+    }
+
+    pub fn resume(&mut self, record: Record, sink: &mut super::Sink) -> Record {
         let point_traits = vec![self.traits.clone(); self.plan.points.len()];
         super::run(
-            Record::new(plan),
+            record,
             super::RunContext { host: self, point_traits, secrets: &Secrets::default(), profiles: false },
             sink,
         )
@@ -137,6 +142,24 @@ impl SimulatedHost {
         let wall = RUN_SECONDS / speed;
         let values = vec![(Metric::wall_time(), wall), (Metric::cpu_time(), wall * (1.0 - waits))];
         Measured { seconds: usual / speed, values, ..Measured::default() }
+    }
+
+    /// Runs a trial of writes, which is steady if its cycle fits, and otherwise sees only the burst.
+    fn sustained(&mut self, point: usize, variant: usize, sustain: Sustain) -> Measured {
+        let Truth { cycle, speed, .. } = self.variants[variant];
+        let least = sustain.least.as_secs_f64();
+        let began = self.now;
+        let (tally, steadiness) = if cycle <= sustain.most.as_secs_f64() {
+            self.now += cycle.max(sustain.burst.as_secs_f64());
+            (self.work(point, variant, (least / cycle).ceil() * cycle, 1.0), Steadiness::Proved("whole cycles".into()))
+        } else {
+            self.now += sustain.burst.as_secs_f64();
+            let worst_case = Some(WorstCase { stall: 1.0 / speed - 0.98, every: 1.0 });
+            let pending = Pending { event: "a wrap".into(), cycle: Some(cycle), worst_case };
+            (self.work(point, variant, least, speed.recip()), Steadiness::Pending(pending))
+        };
+        let timeline = Some(Timeline { seconds: self.now - began, ..Timeline::new(1.0) });
+        Measured { timeline, steadiness: Some(steadiness), ..measured(tally, true) }
     }
 
     fn phase(&mut self, plan: &RoundPlan, totals: &mut [Tally]) -> Vec<Tally> {
@@ -189,12 +212,15 @@ impl Host for SimulatedHost {
         for _ in 0..self.plan.points[plan.point].phases.len() {
             let mut totals = vec![Tally::default(); self.variants.len()];
             let runs_command = self.traits.kind.runs_command();
-            if !runs_command {
+            let sustain = plan.method.sustain().filter(|_| self.traits.has_gauges);
+            if !runs_command && sustain.is_none() {
                 outcome.turns.push(self.phase(&plan, &mut totals));
             }
             for trial in &mut outcome.trials {
                 if self.variants[trial.variant].fails_from.is_some_and(|from| number >= from) {
                     trial.invalid = Some("a write failed: No space left on device".into());
+                } else if let Some(sustain) = sustain {
+                    trial.phases.push(self.sustained(plan.point, trial.variant, sustain));
                 } else if runs_command {
                     trial.phases.push(self.command(&plan, trial.variant));
                 } else {

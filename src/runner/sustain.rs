@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::budget;
-use crate::analysis::TRIALS_FOR_CYCLES;
+use crate::analysis::{Cell, TRIALS_FOR_CYCLES, UnsteadyCause};
 use crate::plan::scheduling::{SLICE, STEADY, TRIAL, WARMUP};
 use crate::plan::{Plan, Point};
 use crate::protocol::{Outcome, Sustain, Traits, TrialKind};
+use crate::record::Record;
 
 const BURST: Duration = Duration::from_secs(1);
 const LEAST: Duration = Duration::from_secs(3);
@@ -21,6 +22,15 @@ pub const BURST_NOTE: &str = "with steady=false, writes are judged in a burst fr
 
 /// Load is to take at least this many times as long as all that surrounds it.
 const LOAD_PER_PREPARATION: f64 = 3.0;
+
+/// Whether a verdict of the point waits for cycles that these lengths would be long enough for.
+pub fn would_settle(record: &Record, point: usize, sustain: Sustain) -> bool {
+    let waiting = Cell::of_point(record, point).flat_map(Cell::verdicts).filter(|own| own.awaits_steady_state);
+    waiting.flat_map(|own| own.unsteady).flatten().any(|side| match side.cause {
+        UnsteadyCause::Deferred { cycle, .. } => cycle.is_some_and(|cycle| cycle < sustain.most.as_secs_f64()),
+        UnsteadyCause::Falling(_) => false,
+    })
+}
 
 /// Lengthens the measured part if starting and ending the round's trials took much of its time, and shortens it again
 /// if that has passed. A sustained rate does not depend on how long it is measured, so rounds may differ in that.

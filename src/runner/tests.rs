@@ -294,3 +294,44 @@ fn a_command_is_sliced_only_if_it_is_busy_and_pausing_costs_it_nothing() {
         assert!(!point.sliced && point.notes.iter().any(|own| own.starts_with(note)), "{:?}", point.notes);
     }
 }
+
+/// A machine on which each variant has a sustained speed, and a cycle of deferred work of so many seconds.
+fn writing_host(plan: &crate::plan::Plan, seed: u64, variants: [(f64, f64); 2]) -> SimulatedHost {
+    let truths = variants.map(|(speed, cycle)| Truth { speed, cycle, ..Truth::default() });
+    let mut host = SimulatedHost::new(plan, seed, NoiseModel::Normal(0.03), truths.into());
+    host.traits.writes = true;
+    host.traits.has_gauges = true;
+    host
+}
+
+#[test]
+fn intervals_hold_when_long_trials_stop_after_few_rounds() {
+    let plan = plan("fileio", TWO);
+    for truth in [1.0, 0.85, 0.6] {
+        let run = |seed| first(&writing_host(&plan, seed, [(1.0, 4.0), (truth, 2.0)]).run());
+        let missed = share(EXPERIMENTS, |seed| misses(&run(seed), truth));
+        assert!(missed < MOST_MISSED, "at {truth}: missed {missed}");
+    }
+}
+
+#[test]
+fn a_large_sustained_loss_is_answered_in_about_a_minute_and_long_cycles_keep_to_the_time() {
+    let plan = plan("fileio", TWO);
+    let record = writing_host(&plan, 1, [(1.0, 500.0), (0.5, 3.0)]).run();
+    assert_eq!(first(&record).verdict, Verdict::Worse);
+    assert!(record.seconds < 70.0, "{}", record.seconds);
+    let record = writing_host(&plan, 1, [(1.0, 14.0), (0.99, 14.0)]).run();
+    assert!(record.seconds < 190.0, "{}", record.seconds);
+}
+
+#[test]
+fn a_loss_that_the_burst_hides_is_unknown_until_the_advised_time_is_given() {
+    let mut host = writing_host(&plan("fileio", &format!("{TWO} --fail-if-worse 10%")), 1, [(1.0, 500.0), (0.6, 40.0)]);
+    let mut record = host.run();
+    let burst = first(&record);
+    assert_eq!((burst.verdict, analysis::gate(&record)), (Verdict::Unknown, Gate::Across));
+    assert!(burst.reasons[1].ends_with("--time 12m would see it"), "{:?}", burst.reasons);
+    record.plan.time = Some(Duration::from_secs_f64(record.seconds + 720.0));
+    let sustained = first(&host.resume(record, &mut |_, _| Ok(())));
+    assert!(sustained.verdict == Verdict::Worse && !misses(&sustained, 0.6), "{sustained:?}");
+}
