@@ -5,7 +5,9 @@ mod clues;
 mod differences;
 mod meanings;
 mod profile;
+mod stalls;
 mod stopping;
+mod unevenness;
 mod unsteady;
 mod verdict;
 
@@ -13,6 +15,7 @@ pub use amplification::{Estimate, Model};
 pub use clues::Movement;
 pub use differences::{Difference, Twin, differences, twins};
 pub use profile::{Breakdown, Function, change};
+pub use stalls::{StallEffect, Stalls};
 pub use stopping::{LEAST_LONG_ROUNDS, LEAST_ROUNDS, Standing, standing};
 pub use unsteady::{TRIALS_FOR_CYCLES, Unsteady, UnsteadyCause};
 pub use verdict::{Comparison, Gate, Verdict, seconds_for_same};
@@ -72,6 +75,12 @@ impl<'a> Cell<'a> {
 
     pub fn primary(&self) -> &'a Metric {
         &self.planned().primary
+    }
+
+    /// The metric that gives the primary one in the burst before the steady state, if that was measured.
+    pub fn burst(&self) -> Option<&'a Metric> {
+        let burst = if self.is_paced() { Metric::mean_latency() } else { self.primary().clone() }.in_burst();
+        self.metrics().into_iter().find(|metric| **metric == burst)
     }
 
     pub fn baseline_of(&self, candidate: usize) -> usize {

@@ -9,6 +9,8 @@ use crate::record::Record;
 use crate::setting::{HOST, REBOOT};
 use crate::units::spell_percent;
 
+const NOT_STEADY: &str = "unknown: not steady";
+
 pub fn word(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Invalid => "invalid",
@@ -73,6 +75,9 @@ fn one_cell(comparison: &Comparison, name: &str, baseline: &str, margin: f64) ->
         Verdict::Unknown if comparison.ratio.is_none() => {
             format!("{name} against {baseline} is unknown: there is no ratio.")
         }
+        Verdict::Unknown if comparison.awaits_steady_state => {
+            format!("{name} against {baseline} is unknown: {size} so far, but the writes are not yet steady.")
+        }
         Verdict::Unknown => format!("{name} against {baseline} is unknown: {size}."),
         verdict => format!("{name} is {} than {baseline}: {size}.", word(verdict)),
     }
@@ -88,7 +93,11 @@ fn many_cells(comparisons: &[Comparison], name: &str, baseline: &str) -> String 
             parts.push(format!("{article}{} in {count}{of}", word(verdict)));
         }
     }
-    format!("Against {baseline}, {name} is {}.", parts.join(", "))
+    let waiting = match comparisons.iter().filter(|comparison| comparison.awaits_steady_state).count() {
+        0 => String::new(),
+        count => format!(" In {}, the writes are not yet steady.", counted(count, "cell")),
+    };
+    format!("Against {baseline}, {name} is {}.{waiting}", parts.join(", "))
 }
 
 fn overall(record: &Record, pair: &VariantPair) -> Option<String> {
@@ -125,6 +134,7 @@ pub fn basis(record: &Record) -> String {
 /// The verdict, and for `unknown` what it would take to know.
 pub fn verdict(comparison: &Comparison) -> String {
     match comparison.seconds_more {
+        _ if comparison.awaits_steady_state => NOT_STEADY.into(),
         Some(seconds) => format!("unknown: about {} more", rough_time(seconds.max(1.0))),
         None if comparison.verdict == Verdict::Unknown && comparison.summaries[0].n < 2 => {
             "unknown: too few rounds".into()
@@ -134,6 +144,9 @@ pub fn verdict(comparison: &Comparison) -> String {
 }
 
 pub fn brief_verdict(comparison: &Comparison) -> String {
+    if comparison.awaits_steady_state {
+        return NOT_STEADY.into();
+    }
     comparison
         .seconds_more
         .map_or(word(comparison.verdict).into(), |seconds| format!("unknown: ~{} more", rough_time(seconds.max(1.0))))

@@ -6,12 +6,13 @@ use super::document::Table;
 use super::group::CellGroup;
 use super::number::{self, quantity};
 use crate::analysis::Cell;
+use crate::units::Metric;
 
 /// More columns than this would not fit the width, so the rest go to another table.
 const MOST_ACROSS: usize = 3;
 
 /// The cells of each point, if the group has several points that all have the same several phases.
-fn columns<'a>(group: &'a CellGroup) -> Option<Vec<&'a [Cell<'a>]>> {
+pub fn columns<'a>(group: &'a CellGroup) -> Option<Vec<&'a [Cell<'a>]>> {
     let columns: Vec<&[Cell]> = group.cells.chunk_by(|a, b| a.index == b.index).collect();
     let is_alike = |column: &&[Cell]| column[0].point().phases == columns[0][0].point().phases;
     (columns.len() > 1 && columns[0].len() > 1 && columns.iter().all(is_alike)).then_some(columns)
@@ -39,12 +40,16 @@ fn table(group: &CellGroup, columns: &[&[Cell]]) -> Table {
         }
         for (index, variant) in variants.iter().enumerate().skip(1) {
             let of = if variants.len() > 2 { format!(" of {}", variant.name) } else { String::new() };
-            row(format!("  ratio{of}"), &|cell| {
-                let comparison = cell.compare(index, cell.primary());
+            let ratio = |cell: &Cell, metric: &Metric| {
+                let comparison = cell.compare(index, metric);
                 let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
-                format!("{ratio} {interval}").trim_end().into()
-            });
+                format!("{ratio} {interval}").trim_end().to_owned()
+            };
+            row(format!("  ratio{of}"), &|cell| ratio(cell, cell.primary()));
             row("  verdict".into(), &|cell| answer::brief_verdict(&cell.compare(index, cell.primary())));
+            if let Some(burst) = first.burst() {
+                row("  ratio in the burst".into(), &|cell| ratio(cell, burst));
+            }
         }
     }
     table

@@ -15,12 +15,15 @@ mod number;
 mod plan;
 mod reading;
 mod snapshot;
+mod sparklines;
 mod steady;
 mod surroundings;
 mod tables;
 #[cfg(test)]
 mod tests;
 mod text;
+#[cfg(test)]
+mod timeline_tests;
 mod watch;
 mod why;
 
@@ -69,12 +72,14 @@ pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all:
 fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Document {
     let (details, is_cut) = tables::details(record, all || format == Format::Html);
     let (why, is_brief) = why::explanations(record, all);
+    let (sparklines, lacks_some) =
+        if format == Format::Html { Default::default() } else { sparklines::tables(record, all) };
     Document {
         answer: [answer::headlines(record), notes::twins(record)].concat(),
         basis: answer::basis(record),
         tables: tables::verdicts(record),
-        notes: notes::notes(record, saved_in, is_cut || is_brief && format != Format::Html),
+        notes: notes::notes(record, saved_in, is_cut || lacks_some || is_brief && format != Format::Html),
         why,
-        details,
+        details: sparklines.into_iter().chain(details).collect(),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::number::rough_time;
-use super::surroundings;
+use super::{steady, surroundings};
 use crate::analysis::{self, Cell, Verdict};
 use crate::record::{Ending, Record, Remark};
 
@@ -23,6 +23,7 @@ pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'st
     add("One side", remarks(Remark::OneSide));
     add("Stopped", ending(record).into_iter().collect());
     add("Unknown", unknowns(record));
+    add("Steady", steady::notes(record));
     add("Same", unseen_stall(record).into_iter().collect());
     let [intended, others] = surroundings::differences(record);
     add("Proved", surroundings::proofs(record));
@@ -99,10 +100,11 @@ fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> 
 /// Says why verdicts are `unknown`, but only where the table does not already make the reason plain.
 fn unknowns(record: &Record) -> Vec<String> {
     let verdicts: Vec<_> = Cell::all(record).flat_map(Cell::verdicts).collect();
-    match &verdicts[..] {
-        [only] if only.verdict == Verdict::Unknown => only.reasons.clone(),
+    let others = match &verdicts[..] {
+        [only] if only.verdict == Verdict::Unknown => return only.reasons.clone(),
         _ if record.plan.is_imported() => {
             let unknown = verdicts.iter().filter(|own| own.verdict == Verdict::Unknown && !own.lacks_time);
+            let unknown = unknown.filter(|own| !own.awaits_steady_state || own.is_unlike);
             let short = verdicts.iter().find(|own| own.lacks_time);
             let reasons: BTreeSet<_> = unknown.chain(short).flat_map(|own| own.reasons.clone()).collect();
             reasons.into_iter().collect()
@@ -111,7 +113,8 @@ fn unknowns(record: &Record) -> Vec<String> {
             vec!["an interval inside the margin is not yet same if a rare stall could hide in the time measured".into()]
         }
         _ => Vec::new(),
-    }
+    };
+    [steady::awaited(record), others].concat()
 }
 
 fn unseen_stall(record: &Record) -> Option<String> {

@@ -11,6 +11,9 @@ use super::{Format, csv, json, markdown, text};
 use crate::plan::{Phase, Plan};
 use crate::runner::Forecast;
 
+const AGEING: &str = "writes are aged until the work that they put off comes due, and then measured over whole cycles, \
+    so their trials may take longer; steady=false judges the first burst";
+
 #[derive(Serialize)]
 struct PlanJson<'a> {
     variants: Vec<&'a str>,
@@ -83,12 +86,16 @@ fn document(plan: &Plan, forecast: &Forecast) -> Document {
         keys => format!("{}: {keys}", variant.name),
     });
     let size = format!("{} and {}", counted(plan.cells(), "cell"), counted(plan.variants.len(), "variant"));
+    let mut notes: Vec<_> = variants.map(|variant| ("Variants", variant)).collect();
+    if forecast.ages_writes {
+        notes.push(("Steady", AGEING.into()));
+    }
     Document {
         why: Vec::new(),
         answer: vec![format!("{size}. Expected time: {time}.")],
         basis: "Loading data, syncing it and running long commands come on top. Nothing was run.".into(),
         tables: vec![table],
-        notes: variants.map(|variant| ("Variants", variant)).collect(),
+        notes,
         details: Vec::new(),
     }
 }

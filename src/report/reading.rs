@@ -5,10 +5,11 @@ use serde::Serialize;
 
 use super::document::Align::{Left, Right};
 use super::document::{Document, Table};
-use super::json::{MetricJson, Params};
+use super::json::{MetricJson, Params, TimelineJson};
 use super::number::{counted, quantity};
 use super::{Format, csv, json, markdown, text};
 use crate::import::{Reading, Run};
+use crate::units::Unit;
 
 const COLUMNS: [&str; 10] =
     ["workload", "phase", "variant", "params", "run", "metric", "unit", "value", "valid", "sample"];
@@ -17,8 +18,20 @@ const COLUMNS: [&str; 10] =
 struct ReadingJson<'a> {
     tool: &'a str,
     measurements: Vec<MeasurementJson<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    timelines: Vec<RunTimelineJson<'a>>,
     failures: &'a [String],
     notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct RunTimelineJson<'a> {
+    workload: &'a str,
+    phase: Option<&'a str>,
+    variant: Option<&'a str>,
+    params: Params,
+    #[serde(flatten)]
+    timeline: TimelineJson<'a>,
 }
 
 #[derive(Serialize)]
@@ -46,6 +59,7 @@ pub fn render_reading(reading: &Reading, format: Format) -> Result<String> {
         Format::Json => json::render(&ReadingJson {
             tool: &reading.tool,
             measurements: measurements().collect(),
+            timelines: reading.runs.iter().filter_map(timeline).collect(),
             failures: &reading.failures,
             notes: &reading.notes,
         })?,
@@ -68,6 +82,16 @@ fn measurements(run: &Run) -> impl Iterator<Item = MeasurementJson<'_>> {
     })
 }
 
+fn timeline(run: &Run) -> Option<RunTimelineJson<'_>> {
+    Some(RunTimelineJson {
+        workload: &run.workload,
+        phase: run.phase.as_deref(),
+        variant: run.variant.as_deref(),
+        params: Params::new(run.keys().iter()),
+        timeline: TimelineJson::new(run.number, run.timeline.as_ref()?),
+    })
+}
+
 fn title(run: &Run) -> String {
     [Some(&run.workload), run.phase.as_ref()].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ")
 }
@@ -81,6 +105,11 @@ fn document(reading: &Reading) -> Document {
         for (metric, value) in run.values.iter().chain(&run.extras) {
             let value = [metric.name.clone(), quantity(Some(*value), metric.unit)];
             table.rows.push(std::mem::take(&mut start).into_iter().chain(value).collect());
+        }
+        if let Some(timeline) = &run.timeline {
+            let interval = quantity(Some(timeline.interval), Unit::Seconds);
+            let value = ["timeline".into(), format!("{} of {interval}", counted(timeline.slots.len(), "interval"))];
+            table.rows.push(start.into_iter().chain(value).collect());
         }
         notes.extend(run.invalid.as_ref().map(|why| ("Invalid", format!("{}, run {}: {why}", title(run), run.number))));
         if !run.params.is_empty() && seen.insert((title(run), &run.params)) {

@@ -89,20 +89,28 @@ impl<'a> CellGroup<'a> {
             let is_plain = self.primary.is_none() && cell.primary().has_role(&Role::Throughput);
             let label = self.labelled(cell, if common.is_some() || is_plain { "" } else { &cell.primary().name });
             table.rows.push(self.row(cell, label, variant, cell.primary()));
+            if let Some(burst) = cell.burst() {
+                let label =
+                    self.labelled(cell, if common.is_some() || is_plain { "in the burst" } else { &burst.name });
+                table.rows.push(self.row(cell, label, variant, burst));
+            }
         }
         table
     }
 
     fn other_metrics(&self, variant: usize) -> Table {
         let mut table = self.table(&self.title(Some("other metrics")), variant);
+        let is_grid = grid::columns(self).is_some();
         for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
             let metrics = cell.metrics();
+            let with_verdicts = cell.burst().filter(|_| !is_grid);
             let kinds = &cell.shown(variant).latencies;
             let summaries = |metric| [0, variant].map(|variant| cell.summary(variant, metric));
             for (index, metric) in metrics.iter().enumerate().skip(1) {
                 let repeats =
                     |earlier: &&'a Metric| metric.is_part_of(earlier) && summaries(earlier) == summaries(metric);
-                if !(metric.is_minor || is_in_latency_table(metric, kinds) || metrics[..index].iter().any(repeats)) {
+                let is_elsewhere = with_verdicts == Some(metric) || is_in_latency_table(metric, kinds);
+                if !(metric.is_minor || is_elsewhere || metrics[..index].iter().any(repeats)) {
                     table.rows.push(self.row(cell, self.labelled(cell, &metric.name), variant, metric));
                 }
             }

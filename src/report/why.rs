@@ -2,7 +2,7 @@
 
 use super::answer;
 use super::number::quantity;
-use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, change};
+use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, StallEffect, Stalls, change};
 use crate::record::{Record, Stack, State};
 use crate::units::Unit;
 
@@ -10,6 +10,8 @@ use crate::units::Unit;
 const MOST_EXPLAINED: usize = 8;
 const MOST_FUNCTIONS: usize = 3;
 const MOST_OBSERVED: usize = 3;
+/// Stalls that account for this share of a difference are named before the counters.
+const LEADING_SHARE: f64 = 0.5;
 
 /// Lines of a report, each with the label that stands before it.
 pub type Notes = Vec<(&'static str, String)>;
@@ -73,9 +75,23 @@ fn split(cell: &Cell, breakdown: &Breakdown) -> String {
     )
 }
 
+fn stalls(Stalls { mark, effect, seen_in, trials, .. }: &Stalls) -> String {
+    let marks = format!("{mark}{}", if mark.ends_with("sh") || mark.ends_with('s') { "es" } else { "s" });
+    let finding = match *effect {
+        StallEffect::Longest(seconds) => format!("stalls of up to {} fall in", amount(seconds, Unit::Seconds)),
+        StallEffect::Slowdown(f64::INFINITY) => "no work is done in".into(),
+        StallEffect::Slowdown(times) => format!("work takes {} times as long in", amount(times, Unit::Plain)),
+    };
+    format!("{finding} {marks} ({seen_in} of {trials} trials)")
+}
+
 pub fn explain(cell: &Cell, comparison: &Comparison) -> Notes {
     let clue = |movement: &Movement| format!("{} {}", counter(cell, movement), arrow(movement.means, movement.unit));
     let mut lines = vec![("Why", cell.clues(comparison).iter().map(clue).collect::<Vec<_>>())];
+    if let Some(found) = cell.stalls(comparison) {
+        let place = if found.share >= LEADING_SHARE { 0 } else { lines[0].1.len() };
+        lines[0].1.insert(place, stalls(&found));
+    }
     if lines[0].1.is_empty() && !cell.movements(comparison).is_empty() {
         lines[0].1.push("no counter clearly accounts for it".into());
     }
@@ -96,7 +112,9 @@ pub fn explain(cell: &Cell, comparison: &Comparison) -> Notes {
 pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
     let each =
         Cell::all(record).flat_map(|cell| cell.verdicts().filter(Comparison::differs).map(move |own| (cell, own)));
-    let mut differing: Vec<_> = each.filter(|_| !record.plan.is_imported()).enumerate().collect();
+    // Imported results have no counters or profiles, so only their timelines can explain them.
+    let is_explained = |(cell, own): &(Cell, Comparison)| !record.plan.is_imported() || cell.stalls(own).is_some();
+    let mut differing: Vec<_> = each.filter(is_explained).enumerate().collect();
     let is_cut = !all && differing.len() > MOST_EXPLAINED;
     if is_cut {
         let size = |own: &Comparison| own.interval.map_or(0.0, |interval| interval.centre.abs());

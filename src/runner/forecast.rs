@@ -14,6 +14,8 @@ pub struct Forecast {
     pub sliced: Vec<bool>,
     /// For each point that is not sliced, the reason.
     pub reasons: Vec<Option<String>>,
+    /// Whether the writes at some point will be aged, and measured over whole cycles.
+    pub ages_writes: bool,
     /// The measuring time of the fewest rounds. Loading data and running commands come on top.
     pub least: Duration,
     /// The limit, with all that it gives way to. Absent when only the number of rounds is fixed.
@@ -25,10 +27,12 @@ pub fn forecast(plan: &Plan, point_traits: &[Traits]) -> Forecast {
         plan.points.iter().zip(point_traits).map(|(point, traits)| wants_slices(point, traits)).collect();
     let mut least = Duration::ZERO;
     let mut owed = Duration::ZERO;
+    let mut ages_writes = false;
     for (point, traits) in point_traits.iter().enumerate() {
         let schedule = Schedule::planned(plan, point, traits, sliced[point]);
         let trials = plan.points[point].phases.len() * plan.variants.len();
         let sustain = schedule.sustain.filter(|_| traits.has_gauges);
+        ages_writes |= sustain.is_some();
         let (warmup, length) = sustain.map_or((schedule.warmup, schedule.length), |own| (own.burst, own.least));
         let first_rounds = plan.rounds.unwrap_or(if sustain.is_some() { LEAST_LONG_ROUNDS } else { LEAST_ROUNDS });
         let round = (warmup + length.mul_f64(1.0 + schedule.dropped_share())).saturating_mul(trials as u32);
@@ -42,6 +46,7 @@ pub fn forecast(plan: &Plan, point_traits: &[Traits]) -> Forecast {
     Forecast {
         reasons: point_traits.iter().zip(&sliced).map(reason).collect(),
         sliced,
+        ages_writes,
         least: least.min(plan.time.unwrap_or(least)),
         allowance: plan.time.or(allowance(plan, point_traits).map(|usual| usual.max(owed))),
     }

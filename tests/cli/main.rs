@@ -27,6 +27,7 @@ mod sizes;
 mod skip;
 mod steady;
 mod support;
+mod timelines;
 mod tools;
 mod url;
 mod usage;

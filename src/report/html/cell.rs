@@ -184,7 +184,8 @@ fn explanation(record: &Record, cell: &Cell, comparison: &Comparison) -> Markup 
     }
 }
 
-pub fn render(record: &Record, cell: &Cell, is_open: bool) -> Markup {
+/// `over_time` holds the plots of the cell's timelines, if it is to have any.
+pub fn render(record: &Record, cell: &Cell, over_time: Markup, is_open: bool) -> Markup {
     let samples = samples(cell);
     let verdicts: Vec<Comparison> = cell.verdicts().collect();
     let latencies = |kind: &str| {
@@ -202,6 +203,7 @@ pub fn render(record: &Record, cell: &Cell, is_open: bool) -> Markup {
             div.plots {
                 @if samples.iter().any(|points| !points.is_empty()) { (boxes(record, cell, &samples)) }
                 @if samples.iter().any(|points| points.len() > 1) { (rounds(record, cell, &samples)) }
+                (over_time)
                 @for kind in cell.operations() { (density(record, kind, &latencies(kind))) (tail(record, kind, &latencies(kind))) }
             }
             @for comparison in verdicts.iter().filter(|own| own.differs()) { (explanation(record, cell, comparison)) }

@@ -2,6 +2,7 @@
 
 mod cell;
 mod flame;
+mod over_time;
 mod overview;
 mod plot;
 
@@ -17,6 +18,8 @@ use crate::record::Record;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 /// If a report has more cells than this, the cells start folded, so that the browser need not lay them out.
 const MOST_OPEN: usize = 4;
+/// Only this many cells get plots over time, which would otherwise be most of a large page.
+const MOST_OVER_TIME: usize = 48;
 
 fn table(table: &Table) -> Markup {
     let class = |column: usize| (table.columns[column].1 == Align::Right).then_some("number");
@@ -95,6 +98,8 @@ pub fn render_report(record: &Record, document: &Document) -> String {
         .iter()
         .cloned()
         .partition(|(label, _)| ["Invalid", "Excluded", "Unreadable", "Stopped"].contains(label));
+    let plotted: Vec<usize> = (0..cells.len()).filter(|at| over_time::is_worth_plotting(record, &cells[*at])).collect();
+    let is_plotted = |at: usize| plotted.iter().take(MOST_OVER_TIME).any(|own| *own == at);
     let body = html! {
         @if !grave.is_empty() { div.warning { (notes(&grave)) } }
         (overview::ratios(record, &cells))
@@ -104,7 +109,13 @@ pub fn render_report(record: &Record, document: &Document) -> String {
         @if !sweeps.is_empty() { h2 { "Sweeps" } div.plots { @for sweep in sweeps { (sweep) } } }
         @if let Some(facts) = differences(record) { h2 { "Facts that differ" } (table(&facts)) }
         h2 { "Cells" }
-        @for own in &cells { (cell::render(record, own, cells.len() <= MOST_OPEN)) }
+        @if plotted.len() > MOST_OVER_TIME {
+            p.quiet { "Only the first " (MOST_OVER_TIME) " cells are plotted over time. The JSON report has every timeline." }
+        }
+        @for (at, own) in cells.iter().enumerate() {
+            @let over_time = is_plotted(at).then(|| over_time::render(record, own)).unwrap_or_default();
+            (cell::render(record, own, over_time, cells.len() <= MOST_OPEN))
+        }
         @if !document.details.is_empty() {
             h2 { "Latencies and other metrics" }
             details open[cells.len() <= MOST_OPEN] { summary { "Tables" } @for own in &document.details { (table(own)) } }

@@ -125,11 +125,43 @@ pub struct Plot {
     pub x: Axis,
     pub y: Axis,
     pub marks: Vec<Markup>,
+    pub rows: Vec<MarkRow>,
+    /// What is drawn behind the grid.
+    background: Vec<Markup>,
+}
+
+/// Stretches of the axis across, which are drawn as a labelled row under a plot.
+pub struct MarkRow {
+    pub variant: usize,
+    pub label: String,
+    pub spans: Vec<[f64; 2]>,
 }
 
 impl Plot {
     pub fn new(x: Axis, y: Axis) -> Self {
-        Self { x, y, marks: Vec::new() }
+        Self { x, y, marks: Vec::new(), rows: Vec::new(), background: Vec::new() }
+    }
+
+    /// Shades a stretch of the axis across, and names it if there is room.
+    pub fn shade(&mut self, span: [f64; 2], name: &str) {
+        let [left, right] = span.map(|value| self.x.at(value));
+        self.background.push(html! {
+            rect.band x=(left) y=(TOP) width=((right - left).round()) height=(BOTTOM - TOP) {}
+            @if right - LEFT / 2.0 > name.len() as f64 * LETTER { text.aside.end x=(right) y=(TOP - 2.0) { (name) } }
+        });
+    }
+
+    /// Draws a row with its label's baseline at `y`. Even the shortest stretch is wide enough to see.
+    fn row(&self, row: &MarkRow, y: f64) -> Markup {
+        let stretch = |span: &[f64; 2]| {
+            let [left, right] = span.map(|value| self.x.at(value));
+            format!("M{left} {}H{}", y + 7.0, right.max(left.round() + 1.0))
+        };
+        html! {
+            text.aside x=(LEFT) y=(y) { (clip(&row.label, RIGHT - LEFT)) }
+            path.grid d={ "M" (LEFT) " " (y + 7.0) "H" (RIGHT) } {}
+            path class={ "stretches " (class(row.variant)) } d=(row.spans.iter().map(stretch).collect::<String>()) {}
+        }
     }
 
     fn places(&self, points: impl IntoIterator<Item = (f64, f64)>) -> impl Iterator<Item = String> {
@@ -160,6 +192,10 @@ impl Plot {
         let mut x = LEFT;
         let mut y = BOTTOM + LINE * 2.2;
         let mut keys = Vec::new();
+        for row in &self.rows {
+            keys.push(self.row(row, y.round()));
+            y += LINE * 1.6;
+        }
         for (index, variant) in legend.iter().flat_map(|record| record.plan.variants.iter().enumerate()) {
             let name = clip(&variant.name, RIGHT - LEFT - 30.0);
             let width = name.chars().count() as f64 * LETTER + 44.0;
@@ -171,6 +207,7 @@ impl Plot {
         let feet: String = across.iter().map(|(value, _)| format!("M{} {BOTTOM}v4", self.x.at(*value))).collect();
         let room = (RIGHT - LEFT) / across.len().max(1) as f64;
         let body = html! {
+            @for shape in &self.background { (shape) }
             path.grid d=(grid) {}
             path.axis d={ "M" (LEFT) " " (BOTTOM) "H" (RIGHT) (feet) } {}
             g.end { @for (value, text) in &up { text x=(LEFT - 5.0) y=((self.y.at(*value) + 4.0).round()) { (text) } } }

@@ -16,6 +16,7 @@ use serde::Serialize;
 
 pub use comparison::lone_metrics;
 pub use parts::{DifferenceJson, MetricJson, Params};
+pub use timeline::TimelineJson;
 
 use self::cell::CellJson;
 use self::comparison::ComparisonJson;

@@ -3,12 +3,14 @@
 use serde::Serialize;
 
 use super::parts::unit;
-use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, change};
+use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, StallEffect, Stalls, change};
 use crate::record::{Stack, State};
 
 #[derive(Serialize)]
 pub struct WhyJson<'a> {
     clues: Vec<CounterJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stalls: Option<StallsJson<'a>>,
     profile: Vec<FunctionJson<'a>>,
     time: Option<TimeJson<'a>>,
     observed: Vec<ObservedJson<'a>>,
@@ -26,6 +28,17 @@ struct CounterJson<'a> {
     low: Option<f64>,
     high: Option<f64>,
     share: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct StallsJson<'a> {
+    side: &'static str,
+    mark: &'a str,
+    longest: Option<f64>,
+    slowdown: Option<f64>,
+    seen_in: usize,
+    trials: usize,
+    share: f64,
 }
 
 #[derive(Serialize)]
@@ -72,6 +85,7 @@ impl<'a> WhyJson<'a> {
         });
         Self {
             clues: cell.clues(comparison).into_iter().map(counter).collect(),
+            stalls: cell.stalls(comparison).map(|stalls| StallsJson::new(comparison, stalls)),
             profile: breakdown.iter().flat_map(Breakdown::functions).map(FunctionJson::new).collect(),
             time: breakdown.as_ref().map(|breakdown| TimeJson::new(cell, breakdown)),
             observed: observed.collect(),
@@ -94,6 +108,17 @@ impl<'a> CounterJson<'a> {
             high: movement.interval.map(|interval| interval.high().exp()),
             share: comparison.differs().then_some(movement.share),
         }
+    }
+}
+
+impl<'a> StallsJson<'a> {
+    fn new(comparison: &Comparison, Stalls { variant, mark, effect, seen_in, trials, share }: Stalls<'a>) -> Self {
+        let (longest, slowdown) = match effect {
+            StallEffect::Longest(seconds) => (Some(seconds), None),
+            StallEffect::Slowdown(times) => (None, Some(times)),
+        };
+        let side = if variant == comparison.baseline { "baseline" } else { "candidate" };
+        Self { side, mark, longest, slowdown, seen_in, trials, share }
     }
 }
 
