@@ -78,7 +78,10 @@ fn mariadb_keeps_results_variables_and_sequences() {
 fn a_transaction_that_does_nothing_or_keeps_no_number_is_invalid() {
     let idle = "sql.busy = 'SELECT 1'\nsql.idle = 'SELECT k FROM sbtest1 WHERE id < 0'";
     assert_invalid(&run(3, idle, "--vary clients=1,2"), "WHERE id < 0` never returned a row");
-    assert_invalid(&run(3, "sql.one = 'SELECT NULL {into n}'", "--vary clients=1,2"), "keeps whole numbers, and not NULL");
+    assert_invalid(
+        &run(3, "sql.one = 'SELECT NULL {into n}'", "--vary clients=1,2"),
+        "keeps whole numbers, and not NULL",
+    );
 }
 
 #[test]
