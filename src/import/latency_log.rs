@@ -1,5 +1,7 @@
 //! Reads the latency files of md-workbench and md-real-io. A file is one run, and its operations are not samples.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 
 use super::table::Sheet;
@@ -31,10 +33,11 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
 
     // Only the file's name, PREFIX-WAITING-ITERATION-OPERATION.csv, says what it timed.
     let known = |word: &str| OPERATIONS.iter().find(|(name, _)| *name == word);
-    let operation = source.name.rsplit(|c: char| !c.is_ascii_alphabetic()).find_map(known);
+    let name = source.path.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+    let operation = name.rsplit(|c: char| !c.is_ascii_alphabetic()).find_map(known);
     let mut run = Run::new("md-workbench latency", operation.map(|(name, _)| *name), 1);
     run.wrote = operation.is_some_and(|(_, wrote)| *wrote);
-    run.amount("waiting-time", waiting_time(source.name));
+    run.amount("waiting-time", waiting_time(&name));
     run.seconds = Some(latencies.iter().sum());
     run.add(Metric::mean_latency(), stats::summarize(&latencies).mean);
     for (statistic, share) in

@@ -5,6 +5,7 @@ mod abperf;
 mod db_bench;
 mod fio;
 mod hyperfine;
+mod intervals;
 mod io500;
 mod ior;
 mod latency_log;
@@ -22,11 +23,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use fio::{FioEntry, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as fio_is_paced, total as fio_values};
+pub use fio::{
+    FioEntry, LogFiles, LogPlace, SYNCHRONOUS_ENGINES, entries as fio_entries, is_paced as fio_is_paced,
+    total as fio_values,
+};
 pub use sides::gather;
 pub use table::Columns;
 
@@ -35,6 +39,8 @@ use crate::record::{Facts, Steadiness, Timeline};
 use crate::units::{Metric, rough_size};
 
 const LARGEST: u64 = 128 << 20;
+/// A reading with this many notes gets no more about intervals.
+const MOST_NOTES: usize = 16;
 /// The value of [`Reading::tool`] for a CSV table.
 const TABLE: &str = "table";
 
@@ -63,8 +69,8 @@ pub fn known_formats() -> String {
 }
 
 pub struct ToolOutput<'a> {
-    /// The file's name, where there is one.
-    pub name: &'a str,
+    /// The file that the text came from, where there is one. A tool's logs may lie beside it.
+    pub path: Option<&'a Path>,
     pub text: &'a str,
 }
 
@@ -76,6 +82,8 @@ pub struct Reading {
     /// The errors of runs that failed before they printed a result.
     pub failures: Vec<String>,
     pub notes: Vec<String>,
+    /// The first of the other files that each timeline came from.
+    pub logs: Vec<PathBuf>,
 }
 
 /// One phase of one run: a sample, unless it is invalid or has no values.
@@ -93,6 +101,8 @@ pub struct Run {
     pub is_paced: bool,
     /// Whether the run wrote to storage or to a database.
     pub wrote: bool,
+    /// Whether the tool is a server's client, so that its writes are not in its own accounts.
+    pub is_client: bool,
     /// Where and with what the tool ran, such as its version.
     pub facts: Facts,
     /// The number of the run within its file, from 1.
@@ -177,6 +187,21 @@ impl Run {
     }
 }
 
+/// Adds a timeline's metrics to `values`, and returns it ready to be saved. One interval alone shows nothing over time.
+pub fn summed_up(timeline: Timeline, wrote: bool, values: &mut Vec<(Metric, f64)>) -> Option<Timeline> {
+    let metrics = timeline.metrics(wrote);
+    if timeline.slots.len() < 2 || metrics.iter().any(|(_, value)| !value.is_finite()) {
+        return None;
+    }
+    values.extend(metrics);
+    Some(timeline.bounded())
+}
+
+/// The note for intervals that could not be made into a timeline.
+pub fn unusable_intervals(tool: &str, why: &anyhow::Error) -> String {
+    format!("{tool}'s intervals give no timeline: {why:#}")
+}
+
 /// Converts parameters to keys. A whole number becomes a count, and anything else text.
 pub fn typed(params: &BTreeMap<String, String>) -> Keys {
     let count = |text: &String| text.parse().ok().filter(|count: &u64| count.to_string() == *text).map(Value::Count);
@@ -198,6 +223,22 @@ impl Reading {
         }
     }
 
+    /// Gives a run its timeline and the metrics of that, or else notes why it has none.
+    fn add_timeline(&mut self, index: usize, timeline: Result<Timeline>) {
+        let run = &mut self.runs[index];
+        match timeline {
+            Ok(timeline) if !run.values.is_empty() => run.timeline = summed_up(timeline, run.wrote, &mut run.values),
+            Ok(_) => {}
+            Err(why) => self.note_unusable_intervals(&why),
+        }
+    }
+
+    fn note_unusable_intervals(&mut self, why: &anyhow::Error) {
+        if self.notes.len() < MOST_NOTES {
+            self.note(unusable_intervals(&self.tool, why));
+        }
+    }
+
     /// Hides the credentials that a tool may have repeated from its command line.
     pub fn scrubbed(mut self) -> Self {
         let secrets = Secrets::default();
@@ -210,7 +251,7 @@ impl Reading {
             run.params.iter_mut().for_each(|(name, value)| scrub(name, value));
             run.variant.iter_mut().chain(&mut run.invalid).for_each(|text| scrub("", text));
         }
-        self.failures.iter_mut().for_each(|text| scrub("", text));
+        self.failures.iter_mut().chain(&mut self.notes).for_each(|text| scrub("", text));
         self
     }
 
@@ -242,6 +283,7 @@ pub fn recognise(source: &ToolOutput) -> Result<Reading> {
         all.runs.append(&mut reading.runs);
         all.failures.append(&mut reading.failures);
         all.notes.append(&mut reading.notes);
+        all.logs.append(&mut reading.logs);
     }
     Ok(all)
 }
@@ -276,6 +318,26 @@ fn read_unnamed(path: &Path, columns: &Columns, catalogue: &Catalogue) -> Result
     if abperf::is_results_file(path) {
         return abperf::read(path, catalogue);
     }
+    let text = read_text(path)?;
+    let source = ToolOutput { path: Some(path), text: &text };
+    let reading = recognise(&source)?;
+    if !reading.tool.is_empty() {
+        return Ok(reading);
+    }
+    match table::read(&text, columns)? {
+        Some(table) => Ok(table),
+        None if !text.is_empty() && is_log(path) => {
+            bail!(
+                "it is a log of intervals, which is read with the tool's result; give that, and keep the log beside it"
+            )
+        }
+        None if text.trim().is_empty() => bail!("it is empty"),
+        None if text.contains('\0') => bail!("it is a binary file, and holds no results that abperf knows"),
+        None => bail!("it holds no results that abperf knows: {}", known_formats()),
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path)?;
     let mut bytes = Vec::new();
     let too_large = || format!("it is larger than the limit of {}", rough_size(LARGEST as f64));
@@ -285,16 +347,15 @@ fn read_unnamed(path: &Path, columns: &Columns, catalogue: &Catalogue) -> Result
     file.take(LARGEST + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST, too_large());
 
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let source = ToolOutput { name: &path.file_name().unwrap_or_default().to_string_lossy(), text: &text };
-    let reading = recognise(&source)?;
-    if !reading.tool.is_empty() {
-        return Ok(reading);
-    }
-    match table::read(&text, columns)? {
-        Some(table) => Ok(table),
-        None if text.trim().is_empty() => bail!("it is empty"),
-        None if text.contains('\0') => bail!("it is a binary file, and holds no results that abperf knows"),
-        None => bail!("it holds no results that abperf knows: {}", known_formats()),
-    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// Whether a file holds the intervals of a result in another file.
+fn is_log(path: &Path) -> bool {
+    const HEAD: u64 = 256;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut head = Vec::new();
+    let is_read = path.is_file() && File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head)).is_ok();
+    let head = encoding_rs::UTF_8.decode(&head).0;
+    is_read && (fio::is_log(&name, &head) || db_bench::is_report_file(&head))
 }

@@ -14,7 +14,7 @@ fn recorded(name: &str) -> String {
 }
 
 fn reading(text: &str) -> Reading {
-    recognise(&ToolOutput { name: "latency-read.csv", text }).unwrap()
+    recognise(&ToolOutput { path: Some(Path::new("latency-read.csv")), text }).unwrap()
 }
 
 /// The values of one metric in one phase, run by run.
@@ -144,7 +144,7 @@ fn a_latency_file_is_one_run() {
 fn output_that_is_cut_short_is_never_a_good_run() {
     for name in ["fio.json", "fio-normal.txt", "ior.json", "sysbench-fileio.txt", "pgbench.txt"] {
         let text = recorded(name);
-        let found = recognise(&ToolOutput { name, text: &text[..text.len() * 6 / 10] });
+        let found = recognise(&ToolOutput { path: None, text: &text[..text.len() * 6 / 10] });
         assert!(found.is_err() || found.is_ok_and(|found| found.has_failure() && found.runs.is_empty()), "{name}");
     }
 }
@@ -152,7 +152,7 @@ fn output_that_is_cut_short_is_never_a_good_run() {
 /// Every file of a tool's output that the tests have, and a table with decimal commas.
 static SAMPLES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
-    let folders = ["tools", "fio", "sysbench", "db_bench", "pgbench", "hyperfine", "ior", "tables"];
+    let folders = ["tools", "fio", "sysbench", "db_bench", "pgbench", "hyperfine", "ior", "tables", "intervals"];
     let mut paths = Vec::from(folders.map(|folder| data.join(folder)));
     let mut samples = vec![b"title\nvariant;workload;clients;qps\na;x;1;1.234,5\nb;x;1;2,5\n".to_vec()];
     while let Some(path) = paths.pop() {
@@ -184,8 +184,10 @@ proptest! {
         }
         let text = String::from_utf8_lossy(&bytes);
         let table = table::read(&text, &Columns { by: Some(Vec::new()), ..Columns::default() }).ok().flatten();
-        for run in recognise(&ToolOutput { name: "", text: &text }).into_iter().chain(table).flat_map(|reading| reading.runs) {
+        for run in recognise(&ToolOutput { path: None, text: &text }).into_iter().chain(table).flat_map(|reading| reading.runs) {
             prop_assert!(run.values.iter().all(|(_, value)| value.is_finite() && *value >= 0.0), "{run:?}");
+            let slots = run.timeline.as_ref().map_or(&[][..], |timeline| &timeline.slots);
+            prop_assert!(slots.len() <= 256 && slots.iter().all(|slot| slot.work.is_finite() && slot.work >= 0.0));
         }
     }
 }

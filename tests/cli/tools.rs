@@ -143,3 +143,42 @@ fn a_tools_writes_count_as_writes_wherever_they_went() {
     let wrote = "SELECT group_concat(wrote) FROM (SELECT wrote FROM phase ORDER BY phase)";
     assert_eq!(results.query_row(wrote, [], |row| row.get::<_, String>(0)).unwrap(), "1,0");
 }
+
+#[test]
+fn a_tool_whose_writes_still_slow_down_gets_no_verdict_even_when_compared_later() {
+    let place = Place::new();
+    // The script prints two reports and their result, with a rate that falls to $2.
+    let report = |new: &str, all: &str, at: &str| {
+        format!("echo \"... thread 0: ({new},{all}) ops and (1.0,1.0) ops/second in (0.1,{at}) seconds\" >&2\n")
+    };
+    let script = format!(
+        "echo >>written; sync written; sleep 0.14; first=$(($1 + $$ % 7)); all=$((first + $2))\n{}{}\
+         echo fillrandom : 1.000 micros/op $((all * 5)) ops/sec 0.200 seconds $all operations\\;",
+        report("$first", "$first", "0.1"),
+        report("$2", "$all", "0.2"),
+    );
+    place.write("tool", script);
+    let flags = "--set tool=true --set warmup=0 --set profile=false --rounds 5";
+    let flat = "'cmd=sh tool 1000 1000'";
+    let falling = "'cmd=sh tool 9000 3000'";
+    place.run(0, &format!("command --set {flat} {flags} -o flat"));
+    place.run(0, &format!("command --set {falling} {flags} -o falling"));
+    let comparison = &place.sh("abperf compare flat falling --format json").expect(0).json()["comparisons"][0];
+    assert_eq!(comparison["verdict"], "unknown", "{comparison}");
+    assert_holds(&comparison["reasons"], "its rate falls by 67%");
+    assert_eq!(comparison["steadiness"]["baseline"]["steady"], true);
+
+    let burst = place.run(0, &format!("command --set {falling} --set steady=false --set warmup=0 --rounds 1"));
+    let side = &burst["cells"][0]["variants"][0];
+    assert!(side["steadiness"].is_null() && side["timeline"][0]["seconds"] == 0.2, "{side}");
+}
+
+#[test]
+fn sysbenchs_own_reports_give_a_timeline() {
+    if has("sysbench") {
+        let command = "sysbench cpu --cpu-max-prime=100 --rate=2000 --time=3 --report-interval=1 run";
+        let report = Place::new().run(0, &format!("command --set 'cmd={command}' --set warmup=0 --rounds 1"));
+        let side = &report["cells"][0]["variants"][0];
+        assert!(side["timeline"][0]["work"][1].as_f64() > Some(0.0) && side["steadiness"].is_null(), "{side}");
+    }
+}

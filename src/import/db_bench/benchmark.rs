@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::import::intervals::RunTotals;
 use crate::import::scan::{MIB, Span};
 use crate::import::{Reading, Run};
 use crate::units::{Metric, Statistic};
@@ -42,6 +43,15 @@ pub struct Limits {
     pub entry_bytes: f64,
 }
 
+/// What a result line says that the benchmark's intervals must agree with.
+pub struct ResultLine {
+    pub line: usize,
+    /// Older versions print neither a time nor a count.
+    pub totals: Option<RunTotals>,
+    /// Whether thread 0 wrote in the background, and is left out of the result.
+    pub has_uncounted_thread: bool,
+}
+
 #[derive(Default)]
 struct OperationHistogram {
     operation: String,
@@ -63,15 +73,24 @@ pub fn is_result(line: Span) -> bool {
 }
 
 /// Reads `fillrandom : 5.047 micros/op 198149 ops/sec 5.047 seconds 1000000 operations; 21.9 MB/s`.
-pub fn read(line: Span, below: &[Span], header: &Run, limits: Limits, reading: &mut Reading) -> Result<Run> {
+pub fn read(
+    line: Span,
+    below: &[Span],
+    header: &Run,
+    limits: Limits,
+    reading: &mut Reading,
+) -> Result<(Run, ResultLine)> {
     let (name, rest) = split(line).ok_or_else(|| line.error("it is not a result"))?;
     let (figures, remarks) = rest.around(";").ok_or_else(|| line.error("it ends before its semicolon"))?;
     let wrote = WRITERS.iter().any(|part| name.contains(part));
     let mut run = Run { phase: Some(name.into()), wrote, ..header.clone() };
+    let has_uncounted_thread = name.ends_with("whilewriting") || name.ends_with("whilemerging");
+    let mut result = ResultLine { line: line.line_number(), totals: None, has_uncounted_thread };
     // RocksDB added the rate to LevelDB's line, and later the time and the count.
     let (micros, rate) = if figures.contains("seconds") {
         let [micros, rate, seconds, count] = figures.numbers("{} micros/op {} ops/sec {} seconds {} operations")?;
         run.seconds = Some(seconds);
+        result.totals = Some(RunTotals { seconds, work: count });
         (micros, Some(refined(rate, count / seconds)))
     } else if figures.ends_with("/op") {
         (figures.quantity(&[("micros/op", 1.0)])?, None)
@@ -121,7 +140,7 @@ pub fn read(line: Span, below: &[Span], header: &Run, limits: Limits, reading: &
     if rate * micros > 1.5e6 {
         reading.note("db_bench ran several threads, and never says how many: keep each --threads in its own folder");
     }
-    Ok(run)
+    Ok((run, result))
 }
 
 /// db_bench cuts its rate to a whole number, which is 0 for a compaction that takes over a second. This returns

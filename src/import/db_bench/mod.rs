@@ -2,13 +2,17 @@
 
 mod benchmark;
 mod phases;
+mod report_file;
+mod threads;
 
 use anyhow::Result;
 
-use self::benchmark::Limits;
+pub use self::report_file::is_report_file;
+
+use self::benchmark::{Limits, ResultLine};
 use self::phases::ListedRun;
 use super::scan::{self, Section, Span};
-use super::{Reading, Run, ToolOutput};
+use super::{Reading, Run, ToolOutput, intervals};
 
 /// Parts of the lines in which db_bench says that an operation failed.
 const ERRORS: &[&str] = &["put error:", "get error:", "del error:", "merge error:", "open error:", "returned an error"];
@@ -18,14 +22,42 @@ const SILENT_STEPS: &[&str] = &["flush memtable", "waitforcompaction(", "compact
 pub fn read(source: &ToolOutput) -> Result<Reading> {
     let mut reading = Reading::of("db_bench");
     if source.text.contains(" micros/op") || source.text.contains("Memtablerep:") {
+        let mut results = Vec::new();
         for section in scan::sections(source.text, &["RocksDB:", "LevelDB:", "Keys:"]) {
-            read_section(&section, &mut reading)?;
+            read_section(&section, &mut reading, &mut results)?;
         }
+        let mut results = Vec::from_iter(results.into_iter().enumerate());
+        results.sort_by_key(|(_, result)| result.line);
+        add_timelines(source, &results, &mut reading);
     }
     Ok(reading)
 }
 
-fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
+/// `results` has each run's index and its line, in the order of the lines.
+fn add_timelines(source: &ToolOutput, results: &[(usize, ResultLine)], reading: &mut Reading) {
+    let all = threads::find(source.text, &Vec::from_iter(results.iter().map(|(_, result)| result.line)));
+    let earliest = all.iter().map(|own| own.earliest()).fold(f64::INFINITY, f64::min);
+    let is_long = |(_, result): &&(usize, ResultLine)| result.totals.is_none_or(|totals| totals.seconds >= earliest);
+    let long = Vec::from_iter(results.iter().filter(is_long));
+    let starts = Vec::from_iter(all.iter().map(|own| own.first_line));
+    let owners = intervals::pair(&starts, &Vec::from_iter(long.iter().map(|(_, result)| result.line)));
+    for (own, owner) in all.into_iter().zip(owners) {
+        match owner.map(|owner| long[owner]) {
+            Ok((index, result)) => reading.add_timeline(*index, own.timeline(result)),
+            Err(why) => reading.note_unusable_intervals(&why),
+        }
+    }
+    if let Some((index, result)) = results.last().filter(|(index, _)| reading.runs[*index].timeline.is_none())
+        && let Some((file, text)) = source.path.and_then(report_file::beside)
+        && let Some(timeline) = report_file::timeline(&text, result).transpose()
+    {
+        reading.logs.push(file);
+        reading.add_timeline(*index, timeline);
+    }
+}
+
+/// Adds a section's runs to `reading`, and their lines to `results` in the same order.
+fn read_section(section: &Section, reading: &mut Reading, results: &mut Vec<ResultLine>) -> Result<()> {
     let starts: Vec<usize> = (0..section.lines.len()).filter(|at| benchmark::is_result(section.lines[*at])).collect();
     let fault = |lines: &[Span]| {
         lines.iter().find(|line| ERRORS.iter().any(|error| line.contains(error))).map(|line| line.excerpt())
@@ -38,7 +70,8 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
         let end = starts.get(index + 1).copied().unwrap_or(section.lines.len());
         let before = &section.lines[previous..start];
         previous = start;
-        let mut run = benchmark::read(section.lines[start], &section.lines[start + 1..end], &header, limits, reading)?;
+        let (mut run, result) =
+            benchmark::read(section.lines[start], &section.lines[start + 1..end], &header, limits, reading)?;
         run.invalid = fault(before).or(run.invalid);
         if let Some(count) = before.iter().find_map(|line| line.after("Warming up benchmark by running")) {
             warm_ups = count.until(" times").count()?;
@@ -52,12 +85,15 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
             run.invalid = None;
         }
         let follows_change = before.iter().any(|line| SILENT_STEPS.iter().any(|one| line.starts_with(one)));
-        listed.push(ListedRun { run, follows_change });
+        listed.push(ListedRun { run, result, follows_change });
     }
 
     let has_header = section.field("Entries:").is_some();
     let before = reading.runs.last().map_or(0, |run| run.number);
-    reading.runs.extend(phases::arrange(listed, has_header, before));
+    for (run, result) in phases::arrange(listed, has_header, before) {
+        reading.runs.push(run);
+        results.push(result);
+    }
     // RocksDB names its database as each benchmark starts.
     let rest = &section.lines[previous..];
     if let Some(why) = fault(rest).filter(|_| has_header) {

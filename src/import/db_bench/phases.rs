@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use super::benchmark::ResultLine;
 use crate::import::Run;
 use crate::text::numbered;
 
@@ -12,19 +13,20 @@ const LONGEST_LIST: usize = 64;
 pub struct ListedRun {
     /// The run's phase is the name of its benchmark.
     pub run: Run,
+    pub result: ResultLine,
     /// Whether a benchmark that prints no result changed the database just before it.
     pub follows_change: bool,
 }
 
 /// Names the runs of one section, and numbers them from `before` + 1. Lines without a header may have been picked from
 /// many starts of db_bench.
-pub fn arrange(listed: Vec<ListedRun>, has_header: bool, before: u32) -> Vec<Run> {
+pub fn arrange(listed: Vec<ListedRun>, has_header: bool, before: u32) -> Vec<(Run, ResultLine)> {
     let names: Vec<Option<String>> = listed.iter().map(|one| one.run.phase.clone()).collect();
     let length = if has_header { names.len() } else { period(&names) };
     let mut places: HashMap<&Option<String>, usize> = HashMap::new();
     let mut samples: HashMap<Option<String>, u32> = HashMap::new();
     let mut runs = Vec::new();
-    for (index, ListedRun { mut run, follows_change }) in listed.into_iter().enumerate() {
+    for (index, ListedRun { mut run, result, follows_change }) in listed.into_iter().enumerate() {
         let is_first = index % length == 0;
         if is_first {
             places.clear();
@@ -37,10 +39,10 @@ pub fn arrange(listed: Vec<ListedRun>, has_header: bool, before: u32) -> Vec<Run
         let taken = samples.entry(run.phase.clone()).or_default();
         run.number = before + *taken + 1;
         *taken += u32::from(!run.values.is_empty());
-        runs.push(run);
+        runs.push((run, result));
     }
     // The next section goes on from the last run's number.
-    runs.sort_by_key(|run| run.number);
+    runs.sort_by_key(|(run, _)| run.number);
     runs
 }
 

@@ -4,18 +4,22 @@
 mod faults;
 mod figure;
 mod json;
+mod logs;
 mod normal;
 mod options;
 mod pace;
 mod runs;
+mod status;
 mod terse;
 mod totals;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use faults::Faults;
+pub use logs::{LogFiles, LogPlace, is_log};
 pub use pace::is_paced;
 pub use totals::total;
 
@@ -62,6 +66,12 @@ pub struct FioEntry {
     pub depth_class: Option<u64>,
     /// User and system time in percent, and context switches.
     cpu: [Option<f64>; 3],
+    /// The entry's totals in each earlier report of `--status-interval`.
+    earlier: Vec<status::JobTotals>,
+    /// Whether [`DirectionStats::exact_work`] is bytes, as in the terse form, and not operations.
+    is_counted_in_bytes: bool,
+    /// Whether the entry is from before 3.0, which logs latencies in microseconds.
+    logs_microseconds: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -72,6 +82,8 @@ pub struct DirectionStats {
     pub seconds: f64,
     /// The number of operations, where it is more exact than the rate.
     count: Option<f64>,
+    /// The work so far, where it is exact enough to subtract one report's from the next.
+    exact_work: Option<f64>,
     /// The total latency includes submitting the request. The completion latency leaves that out, which flatters
     /// asynchronous engines.
     total: FioLatency,
@@ -85,9 +97,15 @@ struct FioLatency {
 }
 
 impl FioReport {
+    /// Takes the place of an earlier report of the same run.
+    fn follow(&mut self, mut earlier: Self) {
+        self.jobs.iter_mut().zip(&mut earlier.jobs).for_each(|(job, earlier)| job.follow(earlier));
+        self.faults = earlier.faults.and(std::mem::take(&mut self.faults));
+    }
+
     /// The first message that makes the report invalid.
     fn fault(&self) -> Option<String> {
-        let fills_device = |job: &FioEntry| job.options.get("fill_device").is_some_and(|on| on != "0");
+        let fills_device = |job: &FioEntry| job.is_on("fill_device");
         self.faults.first(self.jobs.iter().any(fills_device))
     }
 }
@@ -109,6 +127,10 @@ impl FioEntry {
 
     pub fn bytes(&self) -> f64 {
         self.directions.iter().map(DirectionStats::bytes).sum()
+    }
+
+    fn is_on(&self, option: &str) -> bool {
+        self.options.get(option).is_some_and(|value| value != "0")
     }
 
     /// The options that the entry is known to have had.
@@ -173,7 +195,10 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
         if report.jobs.is_empty() {
             reading.failures.push(report.fault().unwrap_or("fio printed no results".into()));
         }
-        runs::add(report, index + 1, &mut reading);
+        // Each run writes its logs anew, so those that are there are the last one's.
+        let folder = source.path.and_then(Path::parent).filter(|_| index + 1 == reports.len());
+        let logs = folder.map(|folder| LogFiles::new(LogPlace::Beside(folder), &report.jobs));
+        runs::add(report, index + 1, logs.as_ref(), &mut reading);
     }
     Ok(reading)
 }
@@ -187,10 +212,11 @@ fn version(name: &str) -> Option<String> {
 
 /// Whether `later` could be the same run as `earlier`, further on: no entry has gone backwards.
 fn extends(earlier: &FioReport, later: &FioReport) -> bool {
-    let goes_on = |(old, new): (&FioEntry, &FioEntry)| {
-        old.name == new.name && new.seconds() >= old.seconds() && new.bytes() >= old.bytes() * 0.999
-    };
-    earlier.jobs.len() <= later.jobs.len() && earlier.jobs.iter().zip(&later.jobs).all(goes_on)
+    earlier.jobs.len() <= later.jobs.len() && earlier.jobs.iter().zip(&later.jobs).all(|(old, new)| goes_on(old, new))
+}
+
+fn goes_on(old: &FioEntry, new: &FioEntry) -> bool {
+    old.name == new.name && new.seconds() >= old.seconds() && new.bytes() >= old.bytes() * 0.999
 }
 
 /// The time that a report covers: its groups run one after another.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{ALL_CLIENTS, DirectionStats, FioEntry, FioReport, options, pace, totals};
+use super::{ALL_CLIENTS, DirectionStats, FioEntry, FioReport, LogFiles, options, pace, status, totals};
 use crate::import::{InferredParam, Reading, Run};
 use crate::units::{Metric, rough_size, spell_size};
 
@@ -12,7 +12,7 @@ const UNSTORED: &[&str] = &["null", "net", "netsplice", "rdma", "cpuio"];
 const CHANCE: f64 = 0.08;
 
 /// Entries of one name in one group ran side by side, as `numjobs` and several clients do, and are one run.
-pub(super) fn add(report: &FioReport, number: usize, reading: &mut Reading) {
+pub(super) fn add(report: &FioReport, number: usize, logs: Option<&LogFiles>, reading: &mut Reading) {
     let (sums, jobs): (Vec<&FioEntry>, Vec<&FioEntry>) = report.jobs.iter().partition(|job| job.name == ALL_CLIENTS);
     let mut phases: Vec<Vec<&FioEntry>> = Vec::new();
     let mut places = HashMap::new();
@@ -37,6 +37,25 @@ pub(super) fn add(report: &FioReport, number: usize, reading: &mut Reading) {
         let own_fault = jobs.iter().chain(&sum).find_map(|job| job.fault.clone());
         run.invalid = fault.clone().or(own_fault).or_else(|| jobs.iter().find_map(|job| pace::shortfall(job)));
         reading.runs.push(run);
+        add_timeline(jobs, logs, reading);
+    }
+}
+
+/// Gives the last run a timeline: from its logs, which are finer, or else from its interim reports.
+fn add_timeline(jobs: &[&FioEntry], logs: Option<&LogFiles>, reading: &mut Reading) {
+    let index = reading.runs.len() - 1;
+    match logs.and_then(|logs| logs.timeline(jobs).transpose()) {
+        Some(Ok((timeline, log))) => {
+            reading.logs.push(log);
+            reading.add_timeline(index, Ok(timeline));
+        }
+        Some(Err(why)) => reading.note_unusable_intervals(&why),
+        None => {}
+    }
+    if reading.runs[index].timeline.is_none()
+        && let Some(timeline) = status::timeline(jobs).transpose()
+    {
+        reading.add_timeline(index, timeline);
     }
 }
 
@@ -59,7 +78,7 @@ fn measure(run: &mut Run, jobs: &[&FioEntry], sum: Option<&FioEntry>) {
 fn describe(run: &mut Run, jobs: &[&FioEntry], reading: &mut Reading) {
     options::describe(run, jobs, reading);
     run.is_paced = jobs.iter().any(|job| pace::is_paced(&job.options));
-    run.wrote = jobs.iter().any(|job| wrote(job));
+    run.wrote = jobs.iter().any(|job| job.wrote());
     let count = jobs.iter().fold(0, |count: u64, job| count.saturating_add(job.members.unwrap_or(1)));
     let is_news = count > 1 && run.params.get("numjobs") != Some(&count.to_string());
     if is_news || jobs[0].members.is_some() {
@@ -80,12 +99,15 @@ fn describe(run: &mut Run, jobs: &[&FioEntry], reading: &mut Reading) {
     }
 }
 
-fn wrote(job: &FioEntry) -> bool {
-    let options = job.sure_options();
-    let only_reads =
-        options::directions(&options) == [0] || (!job.options.is_empty() && !job.options.contains_key("rw"));
-    let is_stored = options.get("ioengine").is_none_or(|engine| !UNSTORED.contains(&engine.as_str()));
-    is_stored && job.directions.iter().any(|own| if own.name == "mixed" { !only_reads } else { own.name != "read" })
+impl FioEntry {
+    pub fn wrote(&self) -> bool {
+        let options = self.sure_options();
+        let only_reads =
+            options::directions(&options) == [0] || (!self.options.is_empty() && !self.options.contains_key("rw"));
+        let is_stored = options.get("ioengine").is_none_or(|engine| !UNSTORED.contains(&engine.as_str()));
+        is_stored
+            && self.directions.iter().any(|own| if own.name == "mixed" { !only_reads } else { own.name != "read" })
+    }
 }
 
 /// Infers the size of a job's requests from its rates. Terse and old output name no options, so only that can tell jobs

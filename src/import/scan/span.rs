@@ -39,6 +39,10 @@ impl<'a> Span<'a> {
         })
     }
 
+    pub fn line_number(self) -> usize {
+        self.line_number
+    }
+
     /// Another part of the same line.
     pub fn part(self, text: &'a str) -> Self {
         Self { text: text.trim(), ..self }

@@ -4,7 +4,7 @@ mod cells;
 mod files;
 mod pools;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -64,19 +64,33 @@ fn read_side(
     files::list(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
     let mut read = 0;
     let mut refusal = None;
-    for file in &files {
+    let mut logs = HashSet::new();
+    let mut shared_log = None;
+    for file in files.iter().filter(|file| files.len() == 1 || !super::is_log(file)) {
         match super::read_any(file, columns, catalogue) {
-            Ok(reading) => read += pools.add(reading, side, file).map(|()| 1)?,
+            Ok(mut reading) => {
+                let own = HashSet::<PathBuf>::from_iter(std::mem::take(&mut reading.logs));
+                shared_log = shared_log.or(own.iter().filter(|log| logs.contains(*log)).min().cloned());
+                logs.extend(own);
+                pools.add(reading, side, file)?;
+                read += 1;
+            }
             Err(error) => {
                 pools.remark(Remark::Unreadable, format!("{error:#}"));
                 refusal.get_or_insert(error);
             }
         }
     }
+    if let Some(log) = shared_log {
+        pools.forget_timelines(side);
+        let why = format!("several results name the log {}, and only one can have written it", log.display());
+        pools.remark(Remark::Note, format!("{} has no timelines: {why}", path.display()));
+    }
     match refusal.filter(|_| read == 0) {
         Some(error) if path.is_dir() => Err(error.context(format!("no file in {} can be read", path.display()))),
         Some(error) => Err(error),
-        None if read == 0 => bail!("{} has no files", path.display()),
+        None if files.is_empty() => bail!("{} has no files", path.display()),
+        None if read == 0 => bail!("{} has only logs, and not the results that they belong to", path.display()),
         None => Ok(()),
     }
 }

@@ -112,6 +112,16 @@ impl Pools {
         Ok(())
     }
 
+    /// Takes the timelines and their metrics out of a side's samples. Without a `side`, that is every side's.
+    pub fn forget_timelines(&mut self, side: Option<usize>) {
+        for (_, _, pool) in self.all.iter_mut().filter(|(own, ..)| side.is_none_or(|side| side == *own)) {
+            for (_, timeline) in std::mem::take(&mut pool.samples.timelines) {
+                let metrics = [Metric::worst_second(timeline.unit), Metric::longest_stall()];
+                pool.samples.series.retain(|series| !metrics.contains(&series.metric));
+            }
+        }
+    }
+
     fn add_run(&mut self, run: Run, side: usize, file: &Path) -> Result<()> {
         let exclusion = run.invalid.as_ref().map(|why| format!("{}: {why}", file.display()));
         if let Some(exclusion) = exclusion.clone().filter(|_| run.exit_status.is_none()) {

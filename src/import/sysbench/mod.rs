@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod header;
+mod reports;
 mod summary;
 
 use anyhow::Result;
@@ -54,19 +55,24 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     }
     // Where the lines that open a run were trimmed away, summaries follow one another.
     for (index, summary) in summaries.into_iter().enumerate() {
+        let timeline = if index == 0 { reports::timeline(section, &summary).transpose() } else { None };
         let mut run = Run { number: reading.runs.len() as u32 + 1, ..measure(summary, &header) };
         if index == 0 {
-            add_intervals(&section.lines, &mut run)?;
+            reports::add_extras(section, &mut run)?;
         }
         run.invalid = fatal.clone().or(run.invalid);
         reading.runs.push(run);
+        if let Some(timeline) = timeline {
+            reading.add_timeline(reading.runs.len() - 1, timeline);
+        }
     }
     Ok(())
 }
 
 fn measure(mut summary: SysbenchSummary, header: &SysbenchHeader) -> Run {
     summary.set(RateKind::Events, summary.events.zip(summary.seconds).map(|(events, seconds)| events / seconds));
-    let mut run = Run { wrote: summary.wrote, ..header.template.clone() };
+    let mut run =
+        Run { wrote: summary.wrote, is_client: summary.test == SysbenchTest::Oltp, ..header.template.clone() };
     let (phase, metrics) = metrics(summary.test, header);
     run.phase = Some(phase.into());
     metrics.into_iter().for_each(|(metric, rate)| run.add(metric, summary.rate(rate)));
@@ -153,17 +159,4 @@ fn describe_script(Statements { reads, writes, others, transactions, retries }: 
     if (reads + writes + others) / transactions < 1.05 && idle > 0.05 {
         run.invalid = Some(format!("{:.0}% of its statements changed no row; check --table-size", idle * 100.0));
     }
-}
-
-/// Reads lines such as `[ 2s ] thds: 16 tps: 1012.86 ...`.
-fn add_intervals(lines: &[Span], run: &mut Run) -> Result<()> {
-    for (at, rest) in lines.iter().filter_map(|line| line.without_prefix("[")?.around("]")) {
-        if rest.starts_with("thds:") || rest.starts_with("threads:") {
-            let at = at.quantity(&[("s", 1.0)])?;
-            for (marker, name) in [(" tps:", "transactions/s"), (" eps:", "events/s")] {
-                run.add_extra(Metric::rate(&format!("at {at} s: {name}")), rest.number_after(marker, "")?);
-            }
-        }
-    }
-    Ok(())
 }

@@ -22,7 +22,7 @@ use self::keys::{CMD, KEYS, LAUNCHER, TOOL};
 use self::launcher::RankLauncher;
 use super::{Findings, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
-use crate::plan::scheduling::{TRIAL, WARMUP};
+use crate::plan::scheduling::{STEADY, TRIAL, WARMUP};
 use crate::plan::{Conflict, Declaration, Entry, Keys, Phase};
 use crate::protocol::{Traits, TrialKind};
 use crate::setting::{self, SETUP};
@@ -78,13 +78,14 @@ impl Workload for CommandWorkload {
         let launcher = RankLauncher::of(context)?;
         let listen = context.listen;
         let must = context.keys.switch(TOOL) == Some(true);
+        let wants_steady = context.keys.switch(STEADY) != Some(false);
         let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), RankLauncher::command);
         let is_read = listen || launcher.is_some();
         let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
             let mut printed = printed.clone();
             launcher.iter().try_for_each(|launcher| launcher.check(&mut printed, found))?;
             if listen {
-                tool::read(&printed, usage.wall, found)?;
+                tool::read(&printed, usage, wants_steady, found)?;
                 anyhow::ensure!(!must || !found.reported.is_empty(), "its output has no results that abperf knows");
             }
             Ok(())

@@ -1,14 +1,14 @@
 //! Takes a known tool's own results from a command's output.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
 use super::printed::Printed;
+use super::shell::RunUsage;
 use crate::import::{self, Run, ToolOutput};
 use crate::protocol::{TOOL_FACT, ToolReport};
-use crate::record::Measured;
+use crate::record::{Measured, Steadiness};
 use crate::text::numbered;
 use crate::workload::Findings;
 
@@ -18,11 +18,11 @@ const MOST_PHASES: usize = 200;
 const SLACK: f64 = 1.5;
 const ROUNDING_SECONDS: f64 = 0.001;
 
-/// Adds a known tool's results to `found`, if the output has any. `wall` is how long the command ran.
-pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<()> {
+/// Adds a known tool's results to `found`, if the output has any. If `wants_steady`, writes are judged by their shape.
+pub fn read(printed: &Printed, usage: &RunUsage, wants_steady: bool, found: &mut Findings) -> Result<()> {
     // The tools warn on standard error, and a warning belongs before the results that it spoils.
     let text = format!("{}\n{}", printed.stderr, printed.stdout);
-    let reading = import::recognise(&ToolOutput { name: "", text: &text })?;
+    let reading = import::recognise(&ToolOutput { path: None, text: &text })?;
     if reading.tool.is_empty() {
         return Ok(());
     }
@@ -55,7 +55,14 @@ pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<(
         }
         let versions = runs[0].facts.iter().filter(|(name, _)| name.ends_with("version"));
         found.facts.extend(versions.map(|(name, version)| (format!("{TOOL_FACT}{name}"), version.clone())));
-        found.reported.push(mean(name, runs));
+        let mut measured = mean(name, runs);
+        let reached_device = measured.wrote && (usage.bytes_written > 0.0 || runs[0].is_client);
+        if wants_steady && reached_device && measured.timeline.is_some() {
+            let is_all_its_own = phases.len() == 1 && !runs[0].is_client;
+            let bytes_written = is_all_its_own.then_some(usage.bytes_written);
+            measured.steadiness = Some(Steadiness::ByShape { bytes_written });
+        }
+        found.reported.push(measured);
     }
     found.notes.extend(reading.notes.iter().cloned());
     if !phases.is_empty() {
@@ -64,7 +71,7 @@ pub fn read(printed: &Printed, wall: Duration, found: &mut Findings) -> Result<(
         found.report = Some(ToolReport {
             tool: reading.tool.clone(),
             paced: phases.iter().map(|(_, runs)| runs.iter().any(|run| run.is_paced)).collect(),
-            is_too_long: longest > wall.as_secs_f64() * SLACK + ROUNDING_SECONDS,
+            is_too_long: longest > usage.wall.as_secs_f64() * SLACK + ROUNDING_SECONDS,
             digest: digest(&reading.runs),
         });
     }
@@ -79,7 +86,7 @@ fn digest(runs: &[Run]) -> u64 {
     hasher.finish()
 }
 
-/// A tool's own iterations share a trial, and so are one sample.
+/// A tool's own iterations share a trial, and so are one sample. Its timeline is the last iteration's.
 fn mean(name: &str, runs: &[&Run]) -> Measured {
     let mean = |metric| Some(runs.iter().map(|run| run.value(metric)).sum::<Option<f64>>()? / runs.len() as f64);
     Measured {
@@ -87,6 +94,7 @@ fn mean(name: &str, runs: &[&Run]) -> Measured {
         seconds: runs.iter().filter_map(|run| run.seconds).sum(),
         wrote: runs.iter().any(|run| run.wrote),
         values: runs[0].values.iter().filter_map(|(metric, _)| Some((metric.clone(), mean(metric)?))).collect(),
+        timeline: runs.last().and_then(|run| run.timeline.clone()),
         ..Measured::default()
     }
 }

@@ -7,6 +7,7 @@ mod files;
 mod hooks;
 mod jobs;
 mod keys;
+mod logging;
 mod pace;
 mod permission;
 mod proof;

@@ -1,13 +1,16 @@
 //! Takes the results from fio's JSON, and checks there that the jobs were what they were asked to be.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::jobs::{self, FioJob, main_name, spelled};
 use super::keys::OPTION;
 use super::pace;
-use crate::import::{self, FioEntry, SYNCHRONOUS_ENGINES};
+use crate::import::{self, FioEntry, LogFiles, LogPlace, SYNCHRONOUS_ENGINES};
 use crate::plan::Keys;
-use crate::record::Measured;
+use crate::plan::scheduling::STEADY;
+use crate::record::{Measured, Steadiness, Timeline};
 use crate::workload::Findings;
 use crate::workload::command::{Printed, RunUsage};
 
@@ -30,6 +33,8 @@ const REWRITTEN: &[&str] = &[
 
 pub struct Expected {
     pub keys: Keys,
+    /// The directory that fio runs in.
+    pub dir: PathBuf,
     pub jobs: Vec<FioJob>,
     /// Why direct I/O cannot reach a device, where that is plain from the storage.
     pub why_not_direct: Option<String>,
@@ -47,6 +52,7 @@ impl Expected {
         let entries = import::fio_entries(&text);
         found.output = Some(text);
         let entries = entries?;
+        let logs = LogFiles::new(LogPlace::RanIn(&self.dir), &entries);
         for (group, is_summed) in jobs::groups(&self.jobs).into_iter().zip(&self.are_summed) {
             let Some(name) = group.phase else { continue };
             let own: Vec<&FioEntry> =
@@ -59,7 +65,13 @@ impl Expected {
                     .with_context(|| format!("in fio's job {}", entry.name))?;
             }
             let seconds = own.iter().map(|entry| entry.seconds()).fold(0.0, f64::max);
-            found.reported.push(Measured { name, seconds, values: import::fio_values(&own), ..Measured::default() });
+            let mut measured = Measured { name, seconds, values: import::fio_values(&own), ..Measured::default() };
+            match logs.timeline(&own) {
+                Ok(Some((timeline, _))) => self.add_timeline(timeline, &own, usage, &mut measured),
+                Ok(None) => {}
+                Err(why) => found.notes.push(import::unusable_intervals("fio", &why)),
+            }
+            found.reported.push(measured);
         }
         self.prove_direct(&entries, usage, found)?;
 
@@ -71,6 +83,17 @@ impl Expected {
             }
         }
         Ok(())
+    }
+
+    /// Gives a phase its timeline. If the phase wrote to a device, it is judged by the shape of that.
+    fn add_timeline(&self, timeline: Timeline, entries: &[&FioEntry], usage: &RunUsage, measured: &mut Measured) {
+        let wrote = usage.bytes_written > 0.0 && entries.iter().any(|entry| entry.wrote());
+        measured.timeline = import::summed_up(timeline, wrote, &mut measured.values);
+        if wrote && measured.timeline.is_some() && self.keys.switch(STEADY) != Some(false) {
+            let writes = entries.iter().flat_map(|entry| &entry.directions).filter(|own| own.name != "read");
+            let bytes = writes.map(|own| own.bytes()).sum::<f64>().min(usage.bytes_written);
+            measured.steadiness = Some(Steadiness::ByShape { bytes_written: Some(bytes) });
+        }
     }
 
     fn is_overridden(&self, option: &str) -> bool {

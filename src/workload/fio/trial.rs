@@ -11,6 +11,7 @@ use super::denial::Denials;
 use super::files::{JobFiles, read_jobs};
 use super::hooks::{self, JobHooks};
 use super::jobs::{self, FioJob};
+use super::logging::MemoryLogs;
 use super::pace;
 use super::permission::GivenUp;
 use super::proof::Expected;
@@ -64,10 +65,12 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     let layouts: Vec<FioJob> = layouts.map(|(job, _)| layout(job)).collect();
     let layout_file = memory_file::create("abperf-fio", jobs::write(&layouts).as_bytes())?;
     let layout_path = memory_file::path_of(&layout_file);
+    let logs = MemoryLogs::add(&mut redirected, context.dir)?;
     std::fs::write(context.shared_file, jobs::write(&redirected))?;
 
     let text = format!(
-        "{}/proc/{}/exe {ROLE} {CONFINE} {confinement_path} {FIO} {}/proc/self/fd/7 7<{} {} || printf '\\n{FAILED}%s\\n' $? >&2",
+        "{}{}/proc/{}/exe {ROLE} {CONFINE} {confinement_path} {FIO} {}/proc/self/fd/7 7<{} {} || printf '\\n{FAILED}%s\\n' $? >&2",
+        logs.emptying(),
         if layouts.is_empty() { String::new() } else { format!("{FIO} {layout_path} >/dev/null && ") },
         std::process::id(),
         if is_read_only { "--readonly " } else { "" },
@@ -82,7 +85,7 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
     };
     let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
         // These must last for as long as fio may be run.
-        let _ = (&server, &confinement, &layout_file);
+        let _ = (&server, &confinement, &layout_file, &logs);
         let passed_on: Vec<Result<()>> = stand_ins.iter().map(|stand_in| stand_in.pass_on()).collect();
         check_ending(printed, &denials)?;
         passed_on.into_iter().collect::<Result<()>>()?;
@@ -114,7 +117,15 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
     }
     let extras = jobs.iter().flat_map(|(_, files)| &files.extras).map(|extra| extra.option).collect();
     let jobs = jobs.iter().map(|(job, _)| job.clone()).collect();
-    Ok(Expected { keys: context.keys.clone(), jobs, why_not_direct, is_counted, extras, are_summed: Vec::new() })
+    Ok(Expected {
+        keys: context.keys.clone(),
+        dir: context.dir.into(),
+        jobs,
+        why_not_direct,
+        is_counted,
+        extras,
+        are_summed: Vec::new(),
+    })
 }
 
 /// Copies the jobs, with the options that make fio report them in abperf's groups.

@@ -4,6 +4,7 @@ mod confinement;
 mod files;
 mod hooks;
 mod phases;
+mod timelines;
 
 use serde_json::Value;
 

@@ -3,6 +3,7 @@
 mod db_bench;
 mod fio;
 mod hyperfine;
+mod intervals;
 mod ior;
 mod metadata;
 mod pgbench;

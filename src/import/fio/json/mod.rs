@@ -4,7 +4,9 @@ mod echo;
 
 use serde_json::Value;
 
-use super::{DIRECTIONS, DirectionStats, Faults, FioEntry, FioLatency, FioReport, duration, extends, faults, version};
+use super::{
+    DIRECTIONS, DirectionStats, Faults, FioEntry, FioLatency, FioReport, duration, extends, faults, goes_on, version,
+};
 use crate::import::{Reading, scan};
 
 /// The clock and the runtime advance together within one run, but for ramps and rounding.
@@ -17,13 +19,12 @@ pub(super) fn reports(text: &str, reading: &mut Reading) -> Vec<FioReport> {
     for found in scan::located_documents(text, "\"fio version\"") {
         rest = "";
         let report = match &found.document {
-            Ok(document) => report(document, found.text, found.before).map(|report| (report, clock(document))),
+            Ok(document) => report(document, found.text, found.before).map(|report| (report, time(document))),
             Err(damage) => Err(scan::damage("fio", damage)),
         };
         let Ok((mut report, now)) = report.map_err(|why| reading.failures.push(why)) else { continue };
-        let elapsed = now.zip(then).map(|(now, then): (f64, f64)| now - then);
-        if let Some(earlier) = reports.pop_if(|earlier| continues(earlier, &report, elapsed)) {
-            report.faults = earlier.faults.and(report.faults);
+        if let Some(earlier) = reports.pop_if(|earlier| continues(earlier, &report, then.zip(now))) {
+            report.follow(earlier);
         }
         reports.push(report);
         then = now;
@@ -36,18 +37,40 @@ pub(super) fn reports(text: &str, reading: &mut Reading) -> Vec<FioReport> {
     reports
 }
 
-fn clock(document: &Value) -> Option<f64> {
-    document["timestamp_ms"].as_f64().map(|ms| ms / 1e3).or(document["timestamp"].as_f64())
+/// When a report was printed.
+#[derive(Clone, Copy)]
+struct ReportTime {
+    clock: f64,
+    /// The seconds since fio started, rounded up.
+    age: Option<f64>,
+}
+
+fn time(document: &Value) -> Option<ReportTime> {
+    let clock = document["timestamp_ms"].as_f64().map(|ms| ms / 1e3).or(document["timestamp"].as_f64())?;
+    Some(ReportTime { clock, age: document["jobs"][0]["elapsed"].as_f64() })
+}
+
+/// Whether two reports are from one start of fio. Their ages are too rough to tell that of a short run.
+fn have_one_start((then, now): (ReportTime, ReportTime)) -> bool {
+    let elapsed = now.clock - then.clock;
+    let agrees = |(old, new): (f64, f64)| old >= 2.0 * SLACK_SECONDS && (new - old - elapsed).abs() < SLACK_SECONDS;
+    elapsed > 0.0 && then.age.zip(now.age).is_some_and(agrees)
 }
 
 /// Whether `later` is the same run as `earlier`, printed again by `--status-interval`. It is if a new run would not
 /// have fitted in the time between them.
-fn continues(earlier: &FioReport, later: &FioReport, elapsed: Option<f64>) -> bool {
+fn continues(earlier: &FioReport, later: &FioReport, times: Option<(ReportTime, ReportTime)>) -> bool {
+    let elapsed = times.map(|(then, now)| now.clock - then.clock);
     let gained = duration(later) - duration(earlier);
     let is_soon = elapsed
         .is_some_and(|elapsed| elapsed > 0.0 && elapsed < duration(later) && (elapsed - gained).abs() < SLACK_SECONDS);
     let had_not_begun = duration(earlier) == 0.0 && earlier.jobs.iter().all(|job| job.fault.is_none()) && gained > 0.0;
-    extends(earlier, later) && (is_soon || had_not_begun)
+    let pairs = || earlier.jobs.iter().zip(&later.jobs);
+    let ends_ramp = |(old, new): (&FioEntry, &FioEntry)| elapsed.is_some_and(|elapsed| old.ramps_into(new, elapsed));
+    let is_past_ramp = pairs().any(ends_ramp) && pairs().all(|(old, new)| ends_ramp((old, new)) || goes_on(old, new));
+    // A report waits for a job that has stalled, and then has the runtime from before its wait.
+    let was_held_up = gained > 0.0 && times.is_some_and(have_one_start);
+    is_past_ramp || (extends(earlier, later) && (is_soon || had_not_begun || was_held_up))
 }
 
 fn report(document: &Value, text: &str, before: &str) -> Result<FioReport, String> {
@@ -88,6 +111,7 @@ fn job(entry: &Value) -> FioEntry {
         syncs: entry["sync"]["lat_ns"]["N"].as_f64(),
         cpu: ["usr_cpu", "sys_cpu", "ctx"].map(|key| entry[key].as_f64()),
         depth_class: reached.filter_map(|(class, _)| class.trim_start_matches(">=").parse().ok()).max(),
+        logs_microseconds: DIRECTIONS.iter().any(|name| entry[name].get("clat").is_some()),
         ..FioEntry::default()
     };
     job.fault = entry.get("error").and_then(|code| match code.as_f64() {
@@ -116,12 +140,15 @@ fn direction(name: &str, value: &Value) -> Result<DirectionStats, &'static str> 
     let number = |key: &'static str| value[key].as_f64().filter(|number| *number >= 0.0).ok_or(key);
     // The older `bw` is in whole KiB/s.
     let bandwidth = if value.get("bw_bytes").is_some() { number("bw_bytes")? } else { number("bw")? * 1024.0 };
+    let rate = number("iops")?;
+    let seconds = if value.get("runtime").is_some() { number("runtime")? / 1e3 } else { 0.0 };
     Ok(DirectionStats {
         name: name.into(),
-        rate: number("iops")?,
+        rate,
         bandwidth,
-        seconds: if value.get("runtime").is_some() { number("runtime")? / 1e3 } else { 0.0 },
+        seconds,
         count: None,
+        exact_work: Some((rate * seconds).round()),
         total: latency(value, "lat"),
         completion: latency(value, "clat"),
     })

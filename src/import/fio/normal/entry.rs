@@ -160,6 +160,7 @@ impl EntryParser {
             if printed.agrees_with(exact) {
                 direction.rate = printed.checked_by(exact).value;
                 direction.count = Some(count);
+                direction.exact_work = Some(count);
             }
         }
         Ok(())

@@ -118,7 +118,9 @@ impl<'a> ReportParser<'a> {
 
     fn end_entry(&mut self) {
         if let Some((entry, place)) = self.current.take() {
-            self.report.jobs[place] = entry.finish();
+            let mut entry = entry.finish();
+            entry.follow(&mut self.report.jobs[place]);
+            self.report.jobs[place] = entry;
         }
     }
 

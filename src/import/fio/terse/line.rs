@@ -65,7 +65,14 @@ impl<'a> TerseLine<'a> {
         let percent = |field: Span| field.quantity(&[("%", 1.0)]);
         let cpu = [Some(percent(tail[0])?), Some(percent(tail[1])?), Some(tail[2].number()?)];
         let fault = faults::of_error(error.count()?);
-        let job = FioEntry { name: name.text.into(), group: group.count()?, fault, cpu, ..FioEntry::default() };
+        let job = FioEntry {
+            name: name.text.into(),
+            group: group.count()?,
+            fault,
+            cpu,
+            is_counted_in_bytes: true,
+            ..FioEntry::default()
+        };
         let mut read = Self {
             job,
             version: line.parts(";").nth(1).filter(|_| !line.starts_with('2')).and_then(|name| version(&name)),
@@ -106,6 +113,7 @@ impl<'a> TerseLine<'a> {
                 bandwidth,
                 seconds: number(3)? / 1e3,
                 count: None,
+                exact_work: Some(kib * 1024.0),
                 total: FioLatency { mean: Some(total), percentiles: Vec::new() },
                 completion: FioLatency { mean: Some(completion), percentiles },
             });

@@ -170,7 +170,7 @@ fn without_interim(all: Vec<FioReport>) -> Vec<FioReport> {
         let earlier = reports.pop_if(continues);
         is_growing = earlier.is_some();
         if let Some(earlier) = earlier {
-            report.faults = earlier.faults.and(report.faults);
+            report.follow(earlier);
         }
         reports.push(report);
     }

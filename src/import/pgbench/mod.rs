@@ -1,7 +1,11 @@
 //! Reads pgbench, from 9.x on.
 
+mod progress;
+
 use anyhow::Result;
 
+use self::progress::Summarised;
+use super::intervals::RunTotals;
 use super::scan::{self, Section, Span};
 use super::{InferredParam, Reading, Run, ToolOutput};
 use crate::units::Metric;
@@ -28,10 +32,14 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
         return Ok(reading);
     }
     let mut early = None;
+    let mut reports = Vec::new();
+    let mut summarised = Vec::new();
     for section in scan::sections(source.text, OPENERS) {
-        let mut run = Run::new("pgbench", None, reading.runs.len() + 1);
+        let mut run = Run { is_client: true, ..Run::new("pgbench", None, reading.runs.len() + 1) };
         add_summary(&mut run, &section, &mut reading)?;
-        add_progress(&mut run, &section)?;
+        let mut own = progress::reports(&section.lines)?;
+        progress::add_extras(&mut run, &own);
+        reports.append(&mut own);
         // A client's failure is printed before its own run's summary, so it may come after the previous run's summary.
         let end = section.lines.iter().rposition(|line| line.starts_with("tps = ")).unwrap_or(section.lines.len());
         let aborted = |lines: &[Span]| {
@@ -43,10 +51,23 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
         if run.values.is_empty() && section.field("transaction type").or(section.field(PROCESSED)).is_some() {
             reading.failures.push(run.invalid.unwrap_or("pgbench's output ends before its tps".into()));
         } else if !run.values.is_empty() || !run.extras.is_empty() {
+            if let Some((_, rate)) = run.values.first() {
+                // A run that stalls at its end takes longer than its `duration`.
+                let totals = TransactionCounts::of(&section)?.filter(|_| *rate > 0.0).map(|counts| RunTotals {
+                    seconds: (counts.done / rate).max(run.seconds.unwrap_or(0.0)),
+                    work: counts.done,
+                });
+                summarised.push(Summarised {
+                    index: reading.runs.len(),
+                    line: section.lines[end].line_number(),
+                    totals,
+                });
+            }
             reading.runs.push(run);
         }
     }
-    if reading.runs.iter().any(|run| run.values.is_empty()) {
+    let are_owned = progress::add_timelines(&reports, &summarised, &mut reading);
+    if !are_owned && reading.runs.iter().any(|run| run.values.is_empty()) {
         reading.note("progress lines without a summary are shown, and are not a sample");
     }
     Ok(reading)
@@ -174,18 +195,4 @@ fn pace(run: &mut Run, rate: f64, counts: &TransactionCounts, mean_lag: f64, max
         let range = offered * (1.0 - doubt).max(0.0)..=offered * (1.0 + doubt) / (1.0 - lag).max(0.0);
         run.inferred.push(InferredParam { name: "rate", text: format!("about {offered:.0}/s"), range });
     }
-}
-
-fn add_progress(run: &mut Run, section: &Section) -> Result<()> {
-    let lines = section.lines.iter().filter_map(|line| line.without_prefix("progress:"));
-    for line in lines.filter(|line| line.contains(" tps,")) {
-        let [at, rate] = line.numbers("{} s, {} tps,*")?;
-        run.add_extra(Metric::rate(&format!("at {at} s: transactions/s")), Some(rate));
-        // An interval without transactions has no latency, which older versions print as -nan.
-        if rate > 0.0 {
-            let latency = line.number_after(" lat ", "ms")?;
-            run.add_extra(Metric::time(&format!("at {at} s: latency mean")), latency.map(|ms| ms / 1e3));
-        }
-    }
-    Ok(())
 }
