@@ -191,3 +191,31 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_damaged_log_gives_the_runs_work_or_a_note(
+        (result, log) in prop::sample::select(&[("avg.json", "avg_iops.1.log"), ("raw.json", "raw_lat.1.log")][..]),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0usize..9, prop::sample::select(PIECES)), 1..4),
+    ) {
+        let mut bytes = recorded(&format!("../intervals/{log}")).into_bytes();
+        for (at, length, piece) in edits {
+            let at = at.index(bytes.len() + 1);
+            bytes.splice(at..(at + length).min(bytes.len()), piece.bytes());
+        }
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(log), bytes).unwrap();
+        let text = recorded(&format!("../intervals/{result}"));
+        let found = recognise(&ToolOutput { path: Some(&folder.path().join(result)), text: &text }).unwrap();
+        let run = &found.runs[0];
+        match &run.timeline {
+            Some(timeline) => {
+                let share = timeline.total(timeline.measured()).work / (run.values[0].1 * run.seconds.unwrap());
+                prop_assert!((0.5..1.1).contains(&share), "{share}");
+            }
+            None => prop_assert!(found.notes[0].contains("no timeline")),
+        }
+    }
+}
