@@ -28,6 +28,7 @@ pub struct Checkpoints {
     /// The bytes of pages that had been logged whole at the start, and the size of the tables.
     first_pages: Option<[f64; 2]>,
     ended: u64,
+    /// Whether time forced the last checkpoint, or is expected to force the first.
     is_by_time: bool,
     has_checkpoint_begun: bool,
 }
@@ -117,7 +118,10 @@ impl Gauge for Checkpoints {
         if has_completed {
             // Somebody else's CHECKPOINT ends no cycle, and nor does one that began before the load.
             let was_due = now.redo >= position || now.redo_time >= time - CLOCK_SLACK;
-            self.ended += u64::from(was_due && now.redo > self.first.end);
+            if was_due && now.redo > self.first.end {
+                self.ended += 1;
+                self.is_by_time = now.redo < position;
+            }
             self.cycle_began = now;
         }
         let began = self.cycle_began;
@@ -125,7 +129,7 @@ impl Gauge for Checkpoints {
         let by_size =
             (now.end - began.end) / (position.max(began.end) + settings.target * settings.distance() - began.end);
         let by_time = (now.time - began.time) / (time + settings.target * settings.timeout - began.time);
-        if !has_completed {
+        if self.ended == 0 {
             self.is_by_time = by_time > by_size;
         }
         self.has_checkpoint_begun |= is_checkpointing;

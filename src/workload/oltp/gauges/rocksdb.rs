@@ -121,8 +121,9 @@ impl FamilyCycles {
         let files = now.files_in_level_0();
         let taken = self.compacted.files_in_level_0() + now.flushes() - self.compacted.flushes() - files;
         let has_flushed = now.flushes() > self.first.flushes();
-        // A flush is counted just before its file is, so one file that is missing proves nothing.
-        if taken >= options.trigger().max(2.0) {
+        // A flush is counted just before its file is, so one file that is missing proves nothing. A compaction need not
+        // take them all, since it leaves a file whose keys overlap no other's.
+        if taken >= 2.0 {
             let pending = now.pending_bytes();
             let is_growing = files > self.most_files.max(options.trigger() - 1.0)
                 || pending > self.most_pending.max(options.batch());
@@ -154,7 +155,7 @@ impl FamilyCycles {
     }
 }
 
-/// A cycle ends when a compaction has emptied level 0, unless it leaves a larger backlog than any before it.
+/// A cycle ends when a compaction has taken files from level 0, unless it leaves a larger backlog than any before it.
 pub struct Compactions {
     connection: Box<dyn Connection>,
     families: BTreeMap<String, FamilyCycles>,
@@ -255,6 +256,11 @@ mod tests {
             follow(&[(1.0, 0.0, 0.5), (2.0, 2.0, 0.5), (4.0, 4.0, 0.5), (4.0, 0.0, 0.5)]),
             [0.25, 0.5, 0.99, 1.0]
         );
+    }
+
+    #[test]
+    fn a_compaction_may_leave_a_file_behind() {
+        assert_eq!(follow(&[(4.0, 1.0, 0.5), (7.0, 1.0, 0.5)]), [1.0, 2.0]);
     }
 
     #[test]
