@@ -37,6 +37,12 @@ impl WrittenFiles {
     }
 }
 
+/// The bytes that a process has dirtied, less those that it deleted before they were written, as a journal's may be.
+fn dirtied_by(writer: &Process) -> Result<f64> {
+    let io = writer.io()?;
+    Ok(io.write_bytes as f64 - io.cancelled_write_bytes as f64)
+}
+
 /// A cycle ends when the writer has dirtied as much as the page cache may hold, and the backlog has stopped growing.
 pub struct Writeback {
     limits: DirtyLimits,
@@ -58,7 +64,7 @@ impl Writeback {
     /// Follows the process `writer`, which has the limits that are given.
     pub fn gauge(limits: DirtyLimits, writer: i32, files: WrittenFiles) -> Result<Box<dyn Gauge>> {
         let writer = Process::new(writer)?;
-        let Ok(first) = writer.io().map(|io| io.write_bytes as f64) else {
+        let Ok(first) = dirtied_by(&writer) else {
             return Ok(Box::new(Unreported { event: "writeback at the limit on dirty data", system: "kernel" }));
         };
         let last = limits.read()?;
@@ -92,7 +98,7 @@ impl Gauge for Writeback {
 
     fn read(&mut self) -> Result<GaugeReading> {
         let now = self.limits.read()?;
-        self.dirtied = self.writer.io()?.write_bytes as f64;
+        self.dirtied = dirtied_by(&self.writer)?;
         let size = self.size_after(HORIZON);
         let cycle = size.min(self.limits.hard);
         let laps = (self.dirtied - self.cycle_began) / cycle;
