@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::environment::CGROUPS;
-use crate::support::{Place, assert_holds, can, has, has_postgres, is_root};
+use crate::support::{Place, assert_holds, can, has, has_metric, has_postgres, is_root};
 
 /// With two variants, a trial may wait 3 s for a cycle, and is measured for 0.6 s if it need not wait.
 const BRIEF: &str = "--set dir=data --set warmup=300ms --time 36s --rounds 1";
@@ -24,11 +24,6 @@ fn assert_steady_then_pending(report: &Value, reached: &str, awaited: &str) {
 fn assert_marked(report: &Value, name: &str) {
     let marks = report["cells"][0]["variants"][0]["timeline"][0]["marks"].as_array().unwrap();
     assert!(marks.iter().any(|mark| mark["name"] == name), "no {name} is among {marks:?}");
-}
-
-fn has_metric(report: &Value, variant: usize, name: &str) -> bool {
-    let metrics = report["cells"][0]["variants"][variant]["metrics"].as_array().unwrap();
-    metrics.iter().any(|own| own["metric"] == name && !own["mean"].is_null())
 }
 
 #[test]

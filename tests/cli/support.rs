@@ -279,6 +279,12 @@ pub fn count(report: &Value, cell: usize, variant: usize, operation: &str) -> u6
         .map_or(0, |latency| latency["count"].as_u64().unwrap())
 }
 
+/// Whether a variant has a value of one metric in the first cell.
+pub fn has_metric(report: &Value, variant: usize, name: &str) -> bool {
+    let metrics = report["cells"][0]["variants"][variant]["metrics"].as_array().unwrap();
+    metrics.iter().any(|own| own["metric"] == name && !own["mean"].is_null())
+}
+
 /// A variant's mean of one metric in the first cell.
 pub fn mean(report: &Value, variant: usize, name: &str) -> f64 {
     let metrics = report["cells"][0]["variants"][variant]["metrics"].as_array().unwrap();

@@ -2,15 +2,8 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-
 use super::run;
-use crate::support::{Place, can, has, mean};
-
-fn has_metric(report: &Value, variant: usize, name: &str) -> bool {
-    let metrics = report["cells"][0]["variants"][variant]["metrics"].as_array().unwrap();
-    metrics.iter().any(|own| own["metric"] == name && !own["mean"].is_null())
-}
+use crate::support::{Place, can, has, has_metric, is_root, mean};
 
 #[test]
 fn innodbs_checkpoint_leaves_no_dirty_page_of_any_table() {
@@ -34,6 +27,19 @@ fn space_is_absent_for_a_table_without_a_file_and_is_by_the_rows_that_there_are(
     let variants = "-a db.auto_increment_increment=10000 -b db.innodb_file_per_table=0";
     let report = run(&Place::new(), 0, &format!("--set server=mariadb --set tests=insert {variants}"));
     assert!(mean(&report, 0, "space amplification") > 1.0 && !has_metric(&report, 1, "space amplification"));
+}
+
+#[test]
+fn write_amplification_is_over_whole_cycles_or_else_is_called_the_bursts() {
+    if !is_root() || !has("mkfs.ext4") {
+        return;
+    }
+    let keys = "--set dir=data --set fs=ext4 --set rows=500 --set tests=update-nonindex --set db.journal_mode=wal \
+        -a db.wal_autocheckpoint=10 -b db.wal_autocheckpoint=100000000";
+    let report = Place::isolated().run(0, &format!("oltp {keys} --set warmup=200ms --time 24s --rounds 1"));
+    // Every commit writes a page of 4 KiB for the 119 bytes that it changes.
+    assert!(mean(&report, 0, "write amplification") > 30.0 && !has_metric(&report, 0, "burst write amplification"));
+    assert!(mean(&report, 1, "burst write amplification") > 30.0 && !has_metric(&report, 1, "write amplification"));
 }
 
 #[test]
