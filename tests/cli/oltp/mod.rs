@@ -121,7 +121,7 @@ fn settings_are_proved_in_the_server_which_is_not_root() {
     let place = Place::isolated();
     // As under /root, the server's user cannot enter the directory.
     place.sh("chmod 700 .").expect(0);
-    let keys = "--set server=mariadb --set tests=update-index --set fs=ext4 --set cpus=0";
+    let keys = "--set server=mariadb --set tests=update-index --set steady=false --set fs=ext4 --set cpus=0";
     let report = run(
         &place,
         0,
@@ -151,7 +151,7 @@ fn a_redo_log_is_whole_and_written_unless_nothing_writes_to_it() {
     let keys = "--set server=mariadb --set tests=update-index -a db.innodb_log_file_size=96M";
     let seen = in_each_copy(&format!("{keys} -b db.innodb_log_file_size=6M"), look);
     assert_eq!(BTreeSet::from_iter(seen.lines()), ["6 0", "96 0"].into());
-    let seen = in_each_copy("--set server=mariadb --set engine=myrocks --set tests=insert --vary clients=1,2", look);
+    let seen = in_each_copy("--set server=mariadb --set engine=myrocks --set tests=insert", look);
     assert_eq!(BTreeSet::from_iter(seen.lines()), ["0 0"].into());
 }
 

@@ -6,7 +6,9 @@ mod postgres;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{AS_NOBODY, Place, eventually, has, has_postgres, is_root, postgres_programs, signal};
+use crate::support::{
+    AS_NOBODY, Place, assert_holds, eventually, has, has_postgres, is_root, postgres_programs, primaries, signal,
+};
 
 const PASSWORD: &str = "hunter2-x";
 /// Each kind of statement, from clients that get in each other's way. A write follows a COMMIT.
@@ -66,6 +68,15 @@ impl Existing {
         assert!(!refused(&self.url.replace(PASSWORD, "wrong-one"), "").says("url: error").stderr.contains("wrong-one"));
     }
 
+    /// The trials are far too short to come to the server's `event`.
+    fn says_what_its_writes_have_not_met(&self, event: &str) {
+        let keys = "--set tests=insert -b name=again --rounds 2 --fail-if-worse 50% --format json";
+        let report = self.place.sh(&format!("abperf run {}", self.command(&self.url, keys))).expect(4).json();
+        let comparison = primaries(&report).next().unwrap();
+        assert_eq!(comparison["verdict"], "unknown");
+        assert_holds(&comparison["reasons"], &format!("again is not steady: it was not measured through {event}"));
+    }
+
     fn checks_certificates(&self) {
         let run = |url: String| {
             self.place.sh(&format!(
@@ -96,6 +107,7 @@ fn an_existing_mariadb() {
     let schemas = format!("mariadb --no-defaults -h 127.0.0.1 -u me -p{PASSWORD} -e 'SHOW DATABASES'");
     let server = Existing::start(&format!("mysql://me:{PASSWORD}@localhost"), &script, &schemas);
     server.is_used_and_left_as_it_was();
+    server.says_what_its_writes_have_not_met("a wrap of the");
     server.checks_certificates();
 }
 
@@ -114,5 +126,6 @@ fn an_existing_postgres() {
     let schemas = format!("PGPASSWORD={PASSWORD} {programs}/psql -h 127.0.0.1 -U me postgres -c '\\dn'");
     let server = Existing::start(&format!("postgres://me:{PASSWORD}@localhost/postgres"), &script, &schemas);
     server.is_used_and_left_as_it_was();
+    server.says_what_its_writes_have_not_met("a checkpoint");
     server.checks_certificates();
 }
