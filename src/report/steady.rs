@@ -11,35 +11,35 @@ const MOST_NAMED: usize = 3;
 
 /// What showed that a variant was steady.
 #[derive(Clone, Copy, PartialEq)]
-enum Evidence<'a> {
+enum SteadyBy<'a> {
     Stated(&'a str),
     Flat,
     NotFalling,
 }
 
 /// The evidence for a variant that is not unsteady, and the bytes that it wrote if its shape is the evidence.
-fn evidence<'a>(cell: &Cell<'a>, variant: usize) -> Option<(Evidence<'a>, f64)> {
+fn evidence<'a>(cell: &Cell<'a>, variant: usize) -> Option<(SteadyBy<'a>, f64)> {
     let trials = || cell.counted(variant).steadiness.iter().map(|(_, steadiness)| steadiness);
     let written = trials().filter_map(|steadiness| match steadiness {
         Steadiness::ByShape { bytes_written } => *bytes_written,
         _ => None,
     });
     let evidence = match trials().next_back()? {
-        Steadiness::Proved(proof) => Evidence::Stated(proof),
+        Steadiness::Proved(proof) => SteadyBy::Stated(proof),
         Steadiness::Pending(_) => return None,
         // A fall is judged from several trials, so one trial proves nothing.
         Steadiness::ByShape { .. } if cell.counted(variant).timelines.len() < 2 => return None,
-        Steadiness::ByShape { .. } if cell.is_uneven(variant) => Evidence::NotFalling,
-        Steadiness::ByShape { .. } => Evidence::Flat,
+        Steadiness::ByShape { .. } if cell.is_uneven(variant) => SteadyBy::NotFalling,
+        Steadiness::ByShape { .. } => SteadyBy::Flat,
     };
     Some((evidence, written.sum()))
 }
 
-fn spell(evidence: Evidence, bytes: f64) -> String {
+fn spell(evidence: SteadyBy, bytes: f64) -> String {
     let shape = match evidence {
-        Evidence::Stated(proof) => return proof.into(),
-        Evidence::Flat => "the timeline was flat",
-        Evidence::NotFalling => "the rate was uneven, but did not clearly fall",
+        SteadyBy::Stated(proof) => return proof.into(),
+        SteadyBy::Flat => "the timeline was flat",
+        SteadyBy::NotFalling => "the rate was uneven, but did not clearly fall",
     };
     if bytes > 0.0 {
         format!("{shape}, with {} written to the device over the run", rough_size(bytes))
@@ -94,12 +94,12 @@ fn proofs(record: &Record) -> Vec<String> {
             (((!is_shared).then_some(variant), evidence), (cell, bytes))
         })
     });
-    let line = |((variant, evidence), cells): ((Option<usize>, Evidence), Vec<(Cell, f64)>)| {
+    let lines = gathered(keyed).into_iter().map(|((variant, evidence), cells)| {
         let name = variant.map(|variant| format!("{}: ", record.plan.variants[variant].name)).unwrap_or_default();
         let proof = spell(evidence, cells.iter().map(|(_, bytes)| bytes).sum());
         format!("{}{name}{proof}", place(record, cells.iter().map(|(cell, _)| *cell)))
-    };
-    gathered(keyed).into_iter().map(line).collect()
+    });
+    lines.collect()
 }
 
 /// What it meant for a cell's verdicts that a variant was not steady.

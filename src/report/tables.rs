@@ -90,8 +90,7 @@ impl<'a> CellGroup<'a> {
             let label = self.labelled(cell, if common.is_some() || is_plain { "" } else { &cell.primary().name });
             table.rows.push(self.row(cell, label, variant, cell.primary()));
             if let Some(burst) = cell.burst() {
-                let label =
-                    self.labelled(cell, if common.is_some() || is_plain { "in the burst" } else { &burst.name });
+                let label = if self.label(cell).is_empty() { burst.name.clone() } else { "  in the burst".into() };
                 table.rows.push(self.row(cell, label, variant, burst));
             }
         }

@@ -36,6 +36,16 @@ fn a_timeline_is_saved_and_a_damaged_one_is_refused() {
 }
 
 #[test]
+fn an_imported_stall_is_drawn() {
+    let place = Place::new();
+    let stalled = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/intervals/db_bench.txt");
+    place.sh(&format!("cp '{stalled}' a; cp a b")).expect(0);
+    place.sh("abperf compare a b").expect(0).says("rate in each").says("▁▁");
+    place.sh("abperf compare a b --format html").expect(0).says("Rate over time");
+    assert_eq!(place.sh("abperf read a --format json").expect(0).json()["timelines"][0]["round"], 1);
+}
+
+#[test]
 fn a_dry_run_says_that_writes_are_aged() {
     let place = Place::new();
     let dry_run = |flags: &str| {

@@ -113,7 +113,7 @@ pub fn render_report(record: &Record, document: &Document) -> String {
             p.quiet { "Only the first " (MOST_OVER_TIME) " cells are plotted over time. The JSON report has every timeline." }
         }
         @for (at, own) in cells.iter().enumerate() {
-            @let over_time = is_plotted(at).then(|| over_time::render(record, own)).unwrap_or_default();
+            @let over_time = if is_plotted(at) { over_time::render(record, own) } else { Markup::default() };
             (cell::render(record, own, over_time, cells.len() <= MOST_OPEN))
         }
         @if !document.details.is_empty() {

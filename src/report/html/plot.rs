@@ -142,12 +142,12 @@ impl Plot {
         Self { x, y, marks: Vec::new(), rows: Vec::new(), background: Vec::new() }
     }
 
-    /// Shades a stretch of the axis across, and names it if there is room.
+    /// Shades a stretch of the axis across, and names it.
     pub fn shade(&mut self, span: [f64; 2], name: &str) {
         let [left, right] = span.map(|value| self.x.at(value));
         self.background.push(html! {
             rect.band x=(left) y=(TOP) width=((right - left).round()) height=(BOTTOM - TOP) {}
-            @if right - LEFT / 2.0 > name.len() as f64 * LETTER { text.aside.end x=(right) y=(TOP - 2.0) { (name) } }
+            text.aside x=(left.round() + 3.0) y=(TOP + 11.0) { (name) }
         });
     }
 
