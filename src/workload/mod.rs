@@ -192,7 +192,7 @@ pub trait Prepared: Sync {
         Ok(None)
     }
 
-    /// Is called before the last [`Self::flush`] of a phase that has gauges, with whether the measured work went
+    /// Is called before the last [`Self::flush`] of a phase that moved a gauge, with whether the measured work went
     /// through whole cycles. Such work ends owing as much as it did when it began. Other work must report its
     /// [`Findings::debt`].
     fn end_cycles(&self, _are_whole: bool) {}

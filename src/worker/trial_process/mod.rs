@@ -155,8 +155,10 @@ fn run_phase(
                 }
                 TrialOrder::Flush => {
                     // A phase with gauges is flushed only once, at its end.
-                    if let Some(watcher) = &watcher {
-                        prepared.end_cycles(watched.insert(watcher.finish()?).is_steady());
+                    if let Some(watcher) = &watcher
+                        && let Some(are_whole) = watched.insert(watcher.finish()?).has_whole_cycles
+                    {
+                        prepared.end_cycles(are_whole);
                     }
                     let started = Instant::now();
                     TrialAnswer::Flushed(prepared.flush(phase)?.then(|| started.elapsed().as_secs_f64()))

@@ -34,6 +34,8 @@ struct WatcherState {
 pub struct Watched {
     pub steadiness: Steadiness,
     pub marks: Vec<Mark>,
+    /// Whether the measured work was whole cycles. It is absent if the load moved no gauge.
+    pub has_whole_cycles: Option<bool>,
     /// The worst case for each second of debt.
     for_a_second: Option<WorstCase>,
 }
@@ -106,7 +108,9 @@ impl<'a> Watcher<'a> {
     pub fn finish(&self) -> Result<Watched> {
         let state = &mut *self.state();
         let mut for_a_second = None;
-        let steadiness = match state.cycles.coverage() {
+        let coverage = state.cycles.coverage();
+        let has_whole_cycles = (coverage != Coverage::Unmoved).then_some(matches!(coverage, Coverage::Whole { .. }));
+        let steadiness = match coverage {
             Coverage::Unmoved => {
                 let events: Vec<String> = state.gauges.iter().map(|gauge| gauge.event()).collect();
                 Steadiness::Proved(format!("this load does not lead to {}", events.join(" or ")))
@@ -121,15 +125,11 @@ impl<'a> Watcher<'a> {
                 Steadiness::Pending(Pending { event: gauge.event(), cycle, worst_case: None })
             }
         };
-        Ok(Watched { steadiness, marks: state.cycles.take_marks(), for_a_second })
+        Ok(Watched { steadiness, marks: state.cycles.take_marks(), has_whole_cycles, for_a_second })
     }
 }
 
 impl Watched {
-    pub fn is_steady(&self) -> bool {
-        matches!(self.steadiness, Steadiness::Proved(_))
-    }
-
     /// Fills in the worst case, once the workload has done the deferred work in `debt` seconds.
     pub fn settle(&mut self, debt: Option<f64>) {
         if let Steadiness::Pending(pending) = &mut self.steadiness {
