@@ -14,6 +14,7 @@ import imports
 import machines
 import observers
 import speed
+import sustained
 
 BENCHMARKS: list[Callable[..., None]] = [
     speed.precision,
@@ -25,6 +26,10 @@ BENCHMARKS: list[Callable[..., None]] = [
     honesty.false_alarms,
     honesty.coverage,
     honesty.agreement,
+    sustained.sustained,
+    sustained.sustained_hog,
+    sustained.frozen_turns,
+    sustained.identical_writers,
     imports.reading,
     imports.variants,
     imports.hyperfine,
