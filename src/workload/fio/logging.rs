@@ -39,7 +39,11 @@ impl MemoryLogs {
             let prefix = format!(".abperf-timeline-{number}");
             let mut measured = Vec::from_iter(group.iter_mut().filter(|job| job.is_measured()));
             if measured.iter().any(|job| job.options().any(|(name, _)| is_about_logs(name))) {
-                measured.iter_mut().for_each(|job| add_beside_own(job, &prefix));
+                // fio's entry for a group shows one job's options, so all the group's logs must have one window.
+                let mut averaging = measured.iter().filter(|job| job.is_on("log_avg_msec"));
+                let window = averaging.find_map(|job| job.get("log_avg_msec"));
+                let window = window.unwrap_or(WINDOW_MILLISECONDS).to_owned();
+                measured.iter_mut().for_each(|job| add_beside_own(job, &prefix, &window));
             } else if !measured.is_empty() {
                 logs.add_to_group(&mut measured, &prefix, dir)?;
             }
@@ -75,15 +79,13 @@ impl MemoryLogs {
     }
 }
 
-/// Adds a log of the rate to a job whose own logs do not give it. All of a job's logs share `log_avg_msec`.
-fn add_beside_own(job: &mut FioJob, prefix: &str) {
-    if job.get("write_iops_log").or(job.get("write_bw_log")).is_some() {
-        return;
+/// Adds an averaged log of operations to a job that has none. All of a job's logs share `log_avg_msec`, so a job that
+/// logs every request is left alone, and that log serves.
+fn add_beside_own(job: &mut FioJob, prefix: &str, window: &str) {
+    if ["write_iops_log", "write_bw_log", "write_lat_log", "log_avg_msec"].iter().all(|own| job.get(own).is_none()) {
+        job.set("log_avg_msec", window);
     }
-    if job.get("write_lat_log").or(job.get("log_avg_msec")).is_none() {
-        job.set("log_avg_msec", WINDOW_MILLISECONDS);
-    }
-    if job.is_on("log_avg_msec") {
+    if job.is_on("log_avg_msec") && job.get("write_iops_log").is_none() {
         job.set("write_iops_log", prefix);
     }
 }
