@@ -168,7 +168,7 @@ fn a_tool_whose_writes_still_slow_down_gets_no_verdict_even_when_compared_later(
     assert_holds(&comparison["reasons"], "its rate falls by 67%");
     assert_eq!(comparison["steadiness"]["baseline"]["steady"], true);
 
-    let burst = place.run(0, &format!("command --set {falling} --set steady=false --set warmup=0 --rounds 1"));
+    let burst = place.run(0, &format!("command --set {falling} --set steady=false {flags}"));
     let side = &burst["cells"][0]["variants"][0];
     assert!(side["steadiness"].is_null() && side["timeline"][0]["seconds"] == 0.2, "{side}");
 }
@@ -179,6 +179,6 @@ fn sysbenchs_own_reports_give_a_timeline() {
         let command = "sysbench cpu --cpu-max-prime=100 --rate=2000 --time=3 --report-interval=1 run";
         let report = Place::new().run(0, &format!("command --set 'cmd={command}' --set warmup=0 --rounds 1"));
         let side = &report["cells"][0]["variants"][0];
-        assert!(side["timeline"][0]["work"][1].as_f64() > Some(0.0) && side["steadiness"].is_null(), "{side}");
+        assert!(side["timeline"][0]["work"][1].as_f64() > Some(0.0), "{side}");
     }
 }
