@@ -88,7 +88,7 @@ impl Cell<'_> {
         let name = &plan.variants[variant].name;
         match &unsteady.cause {
             UnsteadyCause::Falling(share) => format!(
-                "{name} is not steady: its rate falls by {:.0}% within each trial; give a longer warmup",
+                "{name} is not steady: its rate falls by {:.0}% within each trial; let it warm up for longer",
                 (1.0 - share) * 100.0
             ),
             UnsteadyCause::Deferred { event, cycle, trials } => {
