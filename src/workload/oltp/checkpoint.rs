@@ -9,6 +9,8 @@ use super::table::SysbenchTable;
 use crate::database::{Connection, Dialect, Refusal};
 
 const LONGEST_COMPACTION: Duration = Duration::from_secs(240);
+/// A compaction that is pending and has not begun in this time never will, as under `disable_auto_compactions`.
+const LONGEST_IDLE: Duration = Duration::from_secs(1);
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(60);
 
 fn run_all(connection: &mut dyn Connection, statements: &[&str]) -> Result<()> {
@@ -59,8 +61,16 @@ fn flush_rocksdb(connection: &mut dyn Connection) -> Result<()> {
     connection.query("SET GLOBAL rocksdb_force_flush_memtable_now = 1")?;
     let pending = "SELECT SUM(value) FROM information_schema.rocksdb_cfstats \
         WHERE stat_type IN ('COMPACTION_PENDING', 'MEM_TABLE_FLUSH_PENDING')";
+    let running = "SELECT SUM(value) FROM information_schema.rocksdb_compaction_stats WHERE type = 'CompactedFiles'";
+    let is_positive = |sum: Option<String>| sum.and_then(|sum| sum.parse::<f64>().ok()).is_some_and(|sum| sum > 0.0);
     let started = Instant::now();
-    while started.elapsed() < LONGEST_COMPACTION && connection.value(pending)?.is_some_and(|count| count != "0") {
+    let mut last_busy = started;
+    while started.elapsed() < LONGEST_COMPACTION && is_positive(connection.value(pending)?) {
+        if is_positive(connection.value(running)?) {
+            last_busy = Instant::now();
+        } else if last_busy.elapsed() > LONGEST_IDLE {
+            break;
+        }
         std::thread::sleep(Duration::from_millis(20));
     }
     Ok(())
