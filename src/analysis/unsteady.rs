@@ -14,6 +14,8 @@ const QUEUE_FACTOR: f64 = 4.0;
 /// Every trial is looked at for a fall, so chance must seldom make one.
 const FALL_ALPHA: f64 = 0.001;
 const LEAST_FALL: f64 = 0.1;
+/// A fall this steep counts even if there are too few rounds to prove it, since it is steadiness that needs proof.
+const STEEP_FALL: f64 = 0.25;
 
 /// Why one side of a comparison is not steady.
 #[derive(Clone, Debug)]
@@ -51,8 +53,9 @@ fn fall(samples: &Samples) -> Option<f64> {
         timeline.rate(measured.start..middle).zip(timeline.rate(middle..measured.end))
     };
     let (first, second): (Vec<f64>, Vec<f64>) = samples.timelines.iter().filter_map(halves).unzip();
-    let interval = stats::log_ratio_interval(&first, &second, FALL_ALPHA)?;
-    (interval.high() < 0.0 && interval.centre.exp() < 1.0 - LEAST_FALL).then(|| interval.centre.exp())
+    let share = stats::ratio(&first, &second)?;
+    let is_clear = stats::log_ratio_interval(&first, &second, FALL_ALPHA).is_some_and(|own| own.high() < 0.0);
+    (share < 1.0 - if is_clear { LEAST_FALL } else { STEEP_FALL }).then_some(share)
 }
 
 impl Cell<'_> {
@@ -99,11 +102,12 @@ impl Cell<'_> {
                     let seconds = cycle * ROOM_FOR_CYCLE * f64::from(TRIALS_FOR_CYCLES) * shares as f64;
                     let flag = match self.point().keys[0].has(crate::plan::scheduling::TRIAL) {
                         true => format!("a new run with trial={:.0}s", cycle.ceil()),
+                        false if seconds > 7200.0 => format!("--time {:.0}h", (seconds / 3600.0).ceil()),
                         false => format!("--time {:.0}m", (seconds / 60.0).round().max(1.0)),
                     };
-                    format!(", which comes every {} or so; {flag} would see it", rough_time(cycle))
+                    format!(", which takes about {} of this load; {flag} would see it", rough_time(cycle))
                 };
-                let advice = cycle.map(advice).unwrap_or_default();
+                let advice = cycle.map_or("; steady=false judges the burst".into(), advice);
                 format!("{name} is not steady{some}: it was not measured through {event}{advice}")
             }
         }
@@ -159,7 +163,7 @@ mod tests {
         let burst = compare([100.0; 2], [None, Some(Some(0.001))]);
         assert_eq!(answer(&burst), (Verdict::Unknown, Gate::Across));
         assert_eq!(answer(&compare([100.0; 2], [Some(Some(0.001)), None])), (Verdict::Unknown, Gate::Across));
-        assert!(burst.reasons[0].contains("a wrap, which comes every 100 s or so; --time 30m"), "{burst:?}");
+        assert!(burst.reasons[0].contains("a wrap, which takes about 100 s of this load; --time 30m"), "{burst:?}");
     }
 
     #[test]
@@ -190,5 +194,18 @@ mod tests {
         };
         assert_eq!(answer(&with_second_half(0.98)), (Verdict::Better, Gate::Clear));
         assert_eq!(answer(&with_second_half(0.6)), (Verdict::Unknown, Gate::Across));
+    }
+
+    #[test]
+    fn a_steep_fall_counts_before_it_can_be_proved() {
+        let of_halves = |seconds: [f64; 3]| {
+            let timeline = |second: f64| {
+                let slots = [1.0, second].map(|work| Slot { work, ..Slot::default() }).into();
+                (0, Timeline { slots, seconds: 2.0, ..Timeline::new(1.0) })
+            };
+            fall(&Samples { timelines: seconds.map(timeline).into(), ..Samples::default() })
+        };
+        assert_eq!(of_halves([0.25, 0.5, 0.75]), Some(0.5));
+        assert_eq!(of_halves([0.6, 0.85, 1.1]), None);
     }
 }
