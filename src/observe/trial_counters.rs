@@ -54,7 +54,7 @@ declare_counters! {
     DEVICE_WRITES = Counter::count("device writes", Machine, Cause::StorageWrites, TimedBy(&DEVICE_WRITE_TIME));
     DEVICE_WRITE_BYTES =
         Counter::bytes("device bytes written", Machine, Cause::StorageWrites, TimedBy(&DEVICE_WRITE_TIME));
-    WRITE_BYTES = Counter::bytes("bytes written to storage", Work, Cause::StorageWrites, Each(1e-9));
+    pub WRITE_BYTES = Counter::bytes("bytes written to storage", Work, Cause::StorageWrites, Each(1e-9));
     DEVICE_WRITE_TIME = Counter::time("device write time", Machine, Cause::StorageWrites, OwnTime);
 
     MINOR_FAULTS = Counter::count("minor page faults", Work, Cause::PageFaults, Each(4e-6)).part_of(ALL_CPU);

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::running::{EndedPhase, RunningTrial};
-use super::settle::settle;
+use super::settle::{find_burst, settle};
 use super::state::{RoundContext, WorkerState};
 use super::templates::TemplateDirectory;
 use crate::facts::ProcessView;
@@ -252,6 +252,7 @@ impl<'a> Attempt<'a> {
                 // A command may have written anywhere.
                 nix::unistd::sync();
                 values[0].1 = started.elapsed().as_secs_f64();
+                find_burst(last, &values);
             }
             last.values.extend(values);
         }
