@@ -51,6 +51,19 @@ fn myrocks_is_steady_after_a_compaction_whatever_innodb_does() {
     assert_marked(&report, "compaction");
 }
 
+/// A wait for the compaction would outlast `--time`, and leave no round.
+#[test]
+fn myrocks_without_compactions_ends_its_trial_and_is_not_steady() {
+    if !has("mariadbd") {
+        return;
+    }
+    let options = "write_buffer_size=64k;level0_file_num_compaction_trigger=1;disable_auto_compactions=true";
+    let keys = format!("--set server=mariadb --set engine=rocksdb --set 'db.rocksdb_default_cf_options={options}'");
+    let limits = "--set dir=data --set trial=300ms --time 2m --rounds 1";
+    let report = Place::new().run(0, &format!("{REWRITE} {limits} {keys}"));
+    assert_holds(&steadiness(&report, 0)["pending"], "a compaction");
+}
+
 #[test]
 fn sqlite_is_steady_after_its_wal_restarts() {
     let keys = "--set db.journal_mode=wal -a db.wal_autocheckpoint=50 -b db.wal_autocheckpoint=100000000";
