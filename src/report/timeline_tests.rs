@@ -108,7 +108,10 @@ fn what_is_awaited_is_said_once_for_many_cells() {
     for text in [&one, &many] {
         assert!(text.matches("a wrap of the log").count() == 1 && !text.contains('█'), "{text}");
     }
-    assert!(many.contains("about 60 s of this load") && many.contains("flat, with 12.0 KiB written to the device"), "{many}");
+    assert!(
+        many.contains("about 60 s of this load") && many.contains("flat, with 12.0 KiB written to the device"),
+        "{many}"
+    );
 }
 
 #[test]

@@ -12,6 +12,9 @@ use crate::worker::orders::CycleProgress;
 pub fn measure(attempts: &mut [Attempt], sustain: Sustain, turn: Duration) {
     let mut progress = vec![CycleProgress::InCycle; attempts.len()];
     for attempt in attempts.iter_mut() {
+        attempt.step(|running| running.freeze());
+    }
+    for attempt in attempts.iter_mut() {
         attempt.step(|running| running.age_and_freeze(sustain));
     }
     while progress.iter().any(|own| *own != CycleProgress::Over) {

@@ -224,8 +224,9 @@ impl<'a> RunningTrial<'a> {
         self.turn(Stage::Ageing, sustain.most, UNMEASURED).map(drop)
     }
 
-    /// Ages the system, and leaves it frozen for [`Self::thawed_turn`].
+    /// Ages a frozen system, and leaves it frozen again for [`Self::thawed_turn`].
     pub fn age_and_freeze(&mut self, sustain: Sustain) -> Result<()> {
+        self.thaw()?;
         self.age(sustain)?;
         self.freeze()?;
         self.measured_from = self.clock.seconds(self.frozen_at - self.timeline_zero.unwrap_or(0));
@@ -242,7 +243,7 @@ impl<'a> RunningTrial<'a> {
         Ok(progress)
     }
 
-    fn freeze(&mut self) -> Result<CycleProgress> {
+    pub fn freeze(&mut self) -> Result<CycleProgress> {
         let answers = self.trial_processes.first(&TrialOrder::Freeze)?;
         self.frozen_at = self.clock.now();
         let [TrialAnswer::Frozen(progress)] = answers[..] else { anyhow::bail!("the trial did not freeze") };

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result, ensure};
 
 use super::client::{Client, EventCounts, LaneWork};
-use super::costs::Costs;
+use super::costs::{Costs, OwnTurns};
 use super::drivers::{DriverHost, DriverOrder};
 use super::generator::{LoadGenerator, Pace};
 use super::instance::Instance;
@@ -49,6 +49,7 @@ pub struct OltpTrial {
     is_seeking: bool,
     seed: u64,
     state: SharedState,
+    own_turns: OwnTurns,
 }
 
 impl OltpTrial {
@@ -103,7 +104,19 @@ impl OltpTrial {
         let storage = Storage::of(context.dir)?;
         let cpus = facts::allowed_cpus(0)?;
         let is_seeking = matches!(context.load, Load::Seeking(_));
-        Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: context.seed, state })
+        Ok(Self {
+            remotes,
+            instance,
+            storage,
+            tests,
+            cpus,
+            lanes,
+            rate,
+            is_seeking,
+            seed: context.seed,
+            state,
+            own_turns: OwnTurns::default(),
+        })
     }
 
     fn test(&self, phase: &str) -> Result<&(Test, Script)> {
@@ -111,7 +124,7 @@ impl OltpTrial {
     }
 
     fn costs(&self) -> Costs<'_> {
-        Costs { instance: &self.instance, storage: &self.storage, cpus: self.cpus.len() }
+        Costs { instance: &self.instance, storage: &self.storage, cpus: self.cpus.len(), own_turns: &self.own_turns }
     }
 
     fn take_reading(&self) {
@@ -310,6 +323,7 @@ impl Prepared for OltpTrial {
             Some(processes) => processes.thaw(),
             None => {}
         }
+        self.own_turns.set_frozen(is_frozen, &self.storage);
     }
 
     fn mark(&self) {
