@@ -64,6 +64,12 @@ impl InnodbStatus {
     }
 }
 
+/// Whether the checkpoint moved past the start of the cycle because the log was full. One that moved earlier, as it does
+/// just after a server starts, leaves the first forced flush still to come, and that flush is harsher than later ones.
+fn ends_cycle(laps: f64, [checkpoint_before, checkpoint]: [f64; 2], cycle_began: f64) -> bool {
+    laps >= FULL && checkpoint > checkpoint_before.max(cycle_began)
+}
+
 impl RedoLog {
     pub fn open(mut connection: Box<dyn Connection>) -> Result<Option<Self>> {
         let Some(first) = InnodbStatus::read(connection.as_mut())? else { return Ok(None) };
@@ -84,7 +90,7 @@ impl Gauge for RedoLog {
         let now = InnodbStatus::read(self.connection.as_mut())?.unwrap_or(self.last);
         // A cycle is over when every page that was dirty at its start has been written. A reading may span several.
         let laps = (now.end - self.cycle_began) / now.usable;
-        if now.checkpoint > self.cycle_began && laps >= FULL {
+        if ends_cycle(laps, [self.last.checkpoint, now.checkpoint], self.cycle_began) {
             self.ended += (laps as u64).max(1);
             self.cycle_began = now.end;
         }
@@ -110,5 +116,18 @@ impl Gauge for RedoLog {
         let InnodbStatus { cached, created, dirty, pool, .. } = self.last;
         let pages = pool.min(cached + (created - self.first.created) * (stretch - 1.0));
         Ok(stretch.min(pages / dirty.max(1.0)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_checkpoint_that_comes_once_the_log_is_full_ends_a_cycle() {
+        assert!(ends_cycle(0.95, [110.0, 200.0], 100.0));
+        assert!(!ends_cycle(0.3, [100.0, 110.0], 100.0), "the log had room");
+        assert!(!ends_cycle(0.95, [110.0, 110.0], 100.0), "the checkpoint came while the log had room");
+        assert!(!ends_cycle(0.95, [80.0, 90.0], 100.0), "pages from before the cycle are still dirty");
     }
 }
