@@ -33,6 +33,9 @@ impl Runner<'_, '_> {
             {
                 Some("not sliced, because writes leave work behind; slices need steady=false too".into())
             }
+            _ if forced && sustain::planned(&self.record.plan, point, &traits).is_some() => Some(
+                "sliced on request, which can mislead because a frozen server does not run as it would alone".into(),
+            ),
             (_, Some(why)) if sliced && !traits.kind.runs_command() => {
                 Some(format!("sliced on request, which can mislead because {why}"))
             }
