@@ -79,7 +79,7 @@ CASES = [
     ),
     IDENTICAL,
     Case(
-        "a ranking that reverses",
+        "buffered and direct writes",
         "fileio",
         "mode=randwrite size=1g",
         "direct=true engine=libaio depth=32",
