@@ -16,6 +16,9 @@ const FALL_ALPHA: f64 = 0.001;
 const LEAST_FALL: f64 = 0.1;
 /// A fall this steep counts even if there are too few rounds to prove it, since it is steadiness that needs proof.
 const STEEP_FALL: f64 = 0.25;
+/// One periodic sync can be all that sets apart the halves of a brief trial. A fall needs trials of the first length,
+/// and one that is not proved needs the second.
+const SECONDS_FOR_FALL: [f64; 2] = [0.15, 1.0];
 
 /// Why one side of a comparison is not steady.
 #[derive(Clone, Debug)]
@@ -45,6 +48,11 @@ fn with_stalls(metric: &Metric, value: f64, WorstCase { stall, every }: WorstCas
     }
 }
 
+fn are_as_long_as(samples: &Samples, seconds: f64) -> bool {
+    let measured = samples.timelines.iter().map(|(_, timeline)| timeline.seconds - timeline.measured_from);
+    measured.sum::<f64>() >= seconds * samples.timelines.len() as f64
+}
+
 /// The rate in the second half of the measured part over that in the first, if it is clearly less.
 fn fall(samples: &Samples) -> Option<f64> {
     let halves = |(_, timeline): &(u32, Timeline)| {
@@ -52,13 +60,20 @@ fn fall(samples: &Samples) -> Option<f64> {
         let middle = measured.start.midpoint(measured.end);
         timeline.rate(measured.start..middle).zip(timeline.rate(middle..measured.end))
     };
+    let [can_be_clear, can_be_steep] = SECONDS_FOR_FALL.map(|seconds| are_as_long_as(samples, seconds));
     let (first, second): (Vec<f64>, Vec<f64>) = samples.timelines.iter().filter_map(halves).unzip();
     let share = stats::ratio(&first, &second)?;
     let is_clear = stats::log_ratio_interval(&first, &second, FALL_ALPHA).is_some_and(|own| own.high() < 0.0);
-    (share < 1.0 - if is_clear { LEAST_FALL } else { STEEP_FALL }).then_some(share)
+    (can_be_clear && is_clear && share < 1.0 - LEAST_FALL || can_be_steep && share < 1.0 - STEEP_FALL).then_some(share)
 }
 
 impl Cell<'_> {
+    /// Whether a variant has trials enough, and long enough, for a fall in their rate to have been seen.
+    pub fn could_show_fall(&self, variant: usize) -> bool {
+        let samples = self.counted(variant);
+        samples.timelines.len() > 1 && are_as_long_as(samples, SECONDS_FOR_FALL[0])
+    }
+
     /// Nothing is returned for a variant that was steady, or that was not meant to be.
     pub fn unsteady(&self, variant: usize) -> Option<Unsteady> {
         let samples = self.counted(variant);
@@ -194,6 +209,15 @@ mod tests {
         };
         assert_eq!(answer(&with_second_half(0.98)), (Verdict::Better, Gate::Clear));
         assert_eq!(answer(&with_second_half(0.6)), (Verdict::Unknown, Gate::Across));
+    }
+
+    #[test]
+    fn a_sync_in_the_second_half_of_brief_trials_is_no_fall() {
+        let timeline = |round: u32| {
+            let slots = [1.0, 0.5 + f64::from(round) / 1e3].map(|work| Slot { work, ..Slot::default() }).into();
+            (round, Timeline { slots, seconds: 0.05, ..Timeline::new(0.025) })
+        };
+        assert_eq!(fall(&Samples { timelines: (0..10).map(timeline).collect(), ..Samples::default() }), None);
     }
 
     #[test]

@@ -27,8 +27,7 @@ fn evidence<'a>(cell: &Cell<'a>, variant: usize) -> Option<(SteadyBy<'a>, f64)> 
     let evidence = match trials().next_back()? {
         Steadiness::Proved(proof) => SteadyBy::Stated(proof),
         Steadiness::Pending(_) => return None,
-        // A fall is judged from several trials, so one trial proves nothing.
-        Steadiness::ByShape { .. } if cell.counted(variant).timelines.len() < 2 => return None,
+        Steadiness::ByShape { .. } if !cell.could_show_fall(variant) => return None,
         Steadiness::ByShape { .. } if cell.is_uneven(variant) => SteadyBy::NotFalling,
         Steadiness::ByShape { .. } => SteadyBy::Flat,
     };
