@@ -28,7 +28,6 @@ BENCHMARKS: list[Callable[..., None]] = [
     honesty.agreement,
     sustained.sustained,
     sustained.sustained_hog,
-    sustained.frozen_turns,
     sustained.identical_writers,
     imports.reading,
     imports.variants,

@@ -141,17 +141,6 @@ def sustained_hog(repeats: int = 4) -> None:
         against_long_runs(CASES, repeats)
 
 
-def frozen_turns(repeats: int = 6) -> None:
-    """Turns between live servers against whole trials, for so many rounds of each."""
-    for case in CASES:
-        if case.workload != "fileio" and "rate=" not in case.keys:
-            whole, turns = (case.run(f"--set=slice={sliced}", f"--rounds={repeats}") for sliced in ("false", "true"))
-            gain = cost(whole) / cost(turns)
-            print(
-                f"{case.title}: whole {describe(whole)}; turns {describe(turns)}; {gain:.2f} times sooner", flush=True
-            )
-
-
 def identical_writers(repeats: int = 40) -> None:
     """Intervals that miss 1 for identical MariaDB servers under writes, in experiments of 5 rounds."""
     ratios = [IDENTICAL.run("--rounds=5").ratio for _ in range(repeats)]

@@ -208,10 +208,6 @@ pub struct Sustain {
     pub least: Duration,
     /// Neither the ageing after the burst nor the measured part lasts longer than this.
     pub most: Duration,
-    /// If present, the variants' servers are up together and are measured in turns of this length, while the others are
-    /// frozen.
-    #[serde(default)]
-    pub turn: Option<Duration>,
 }
 
 impl Method {

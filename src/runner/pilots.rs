@@ -28,14 +28,9 @@ impl Runner<'_, '_> {
         let forced = planned.keys[0].switch(SLICE) == Some(true);
         let warning = match (&traits.cannot_slice, &traits.unsafe_to_slice) {
             (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
-            _ if forced
-                && sustain::planned(&self.record.plan, point, &traits).is_some_and(|own| own.turn.is_none()) =>
-            {
+            _ if forced && sustain::planned(&self.record.plan, point, &traits).is_some() => {
                 Some("not sliced, because writes leave work behind; slices need steady=false too".into())
             }
-            _ if forced && sustain::planned(&self.record.plan, point, &traits).is_some() => Some(
-                "sliced on request, which can mislead because a frozen server does not run as it would alone".into(),
-            ),
             (_, Some(why)) if sliced && !traits.kind.runs_command() => {
                 Some(format!("sliced on request, which can mislead because {why}"))
             }

@@ -6,7 +6,7 @@ use rand::Rng;
 
 use super::{Runner, schedule, visits};
 use crate::host::Halt;
-use crate::protocol::{Load, Method, Outcome, RoundPlan, Sustain};
+use crate::protocol::{Load, Method, Outcome, RoundPlan};
 use crate::record::{Event, Purpose, Round};
 
 impl Runner<'_, '_> {
@@ -74,10 +74,7 @@ impl Runner<'_, '_> {
         }
 
         let progress = &mut self.points[point];
-        let sliced = matches!(
-            plan.method,
-            Method::Sliced { .. } | Method::Whole { sustain: Some(Sustain { turn: Some(_), .. }), .. }
-        );
+        let sliced = matches!(plan.method, Method::Sliced { .. });
         progress.spent += took;
         if purpose == Purpose::Verdict {
             progress.last_round = took;

@@ -91,7 +91,7 @@ impl Schedule {
     }
 
     pub fn as_whole(self) -> Self {
-        Self { slicing: None, sustain: self.sustain.map(|sustain| Sustain { turn: None, ..sustain }), ..self }
+        Self { slicing: None, ..self }
     }
 
     /// Long slices need longer trials, to hold enough turns for the carry-over check.

@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use super::budget;
 use crate::analysis::{Cell, TRIALS_FOR_CYCLES, UnsteadyCause};
-use crate::plan::scheduling::{SLICE, STEADY, TRIAL, WARMUP};
+use crate::plan::scheduling::{STEADY, TRIAL, WARMUP};
 use crate::plan::{Plan, Point};
-use crate::protocol::{Outcome, Sustain, Traits, TrialKind};
+use crate::protocol::{Outcome, Sustain, Traits};
 use crate::record::Record;
 
 const BURST: Duration = Duration::from_secs(1);
 const LEAST: Duration = Duration::from_secs(3);
 /// If every trial aged and measured for this long, three rounds of two variants would fill a cell's default time.
 const MOST: Duration = Duration::from_secs(15);
-const TURN: Duration = Duration::from_millis(250);
 /// The rounds that a point with such long trials gets, even past the default time.
 pub const FIRST_ROUNDS: u32 = 3;
 
@@ -65,7 +64,5 @@ pub fn planned(plan: &Plan, point: usize, traits: &Traits) -> Option<Sustain> {
     // Short limits shorten everything alike, so that there is time for rounds enough.
     let least = keys.time(TRIAL).unwrap_or(LEAST.min(most.mul_f64(LEAST.div_duration_f64(MOST))));
     let burst = keys.time(WARMUP).unwrap_or(BURST.min(least / 3));
-    let can_freeze = traits.kind == TrialKind::Served && traits.cannot_slice.is_none() && plan.variants.len() > 1;
-    let turn = (can_freeze && keys.switch(SLICE) == Some(true)).then_some(TURN);
-    Some(Sustain { burst, least, most, turn })
+    Some(Sustain { burst, least, most })
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nix::sched::{CpuSet, sched_setaffinity};
-use nix::sys::signal::{Signal, kill};
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
@@ -83,27 +82,6 @@ impl ProcessTree {
             searched += 1;
         }
         pids
-    }
-
-    /// Stops every process, and waits until each thread has left the system call that it was in.
-    pub fn freeze(self) {
-        let pids = self.signal(Signal::SIGSTOP);
-        let is_busy = |pid: &i32| {
-            let threads = Process::new(*pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
-            threads.filter_map(|thread| thread.stat().ok()).any(|stat| matches!(stat.state, 'R' | 'S' | 'D'))
-        };
-        while pids.iter().any(is_busy) {
-            std::thread::sleep(Duration::from_micros(200));
-        }
-    }
-
-    pub fn thaw(self) {
-        self.signal(Signal::SIGCONT);
-    }
-
-    /// Signals every process that is still there, and returns their ids.
-    fn signal(self, signal: Signal) -> Vec<i32> {
-        self.pids().into_iter().filter(|pid| kill(Pid::from_raw(*pid), signal).is_ok()).collect()
     }
 
     fn processes(self) -> impl Iterator<Item = Process> {

@@ -51,8 +51,6 @@ pub enum TrialOrder {
     Count,
     Mark,
     Turn(TurnOrder),
-    Freeze,
-    Thaw,
     Flush,
     End,
 }
@@ -71,7 +69,6 @@ pub enum TrialAnswer {
         server: Option<i32>,
     },
     Turned(Vec<LaneTally>),
-    Frozen(CycleProgress),
     /// The seconds that the flush took, if there was anything to flush.
     Flushed(Option<f64>),
     Ended {
@@ -80,16 +77,6 @@ pub enum TrialAnswer {
         verified: Result<Vec<String>, String>,
     },
     Failed(String),
-}
-
-/// How far a trial that takes turns has got with its measured work.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum CycleProgress {
-    /// The trial must go on to the end of a cycle.
-    InCycle,
-    /// The trial has no cycle to finish, so it may stop or go on.
-    Free,
-    Over,
 }
 
 #[derive(Serialize, Deserialize)]

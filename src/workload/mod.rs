@@ -197,9 +197,6 @@ pub trait Prepared: Sync {
     /// [`Findings::debt`].
     fn end_cycles(&self, _are_whole: bool) {}
 
-    /// Stops the trial's server while another variant has its turn, or lets it go on.
-    fn set_frozen(&self, _is_frozen: bool) {}
-
     /// Is called between the warm-up and the measured work.
     fn mark(&self) {}
 

@@ -3,7 +3,6 @@
 mod attempt;
 mod counters;
 mod fact_collector;
-mod frozen_turns;
 mod profiler;
 mod running;
 mod settle;
@@ -28,7 +27,7 @@ use super::survey::Surveyed;
 use super::trial_process::Pinned;
 use crate::facts::Activity;
 use crate::journal::processes;
-use crate::protocol::{Limit, Method, Outcome, RoundPlan, Sustain, Tally, Turn};
+use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Turn};
 
 pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> Result<Outcome> {
     let with_io =
@@ -49,26 +48,6 @@ pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> R
         cpus
     };
     match &plan.method {
-        Method::Whole { warmup, limit, sustain: Some(sustain @ Sustain { turn: Some(turn), .. }) } => {
-            let mut attempts: Vec<_> =
-                plan.order.iter().map(|&variant| Attempt::start(&context, variant, worker)).collect();
-            attempts.iter_mut().for_each(|attempt| attempt.settle_before(&mut outcome.notes));
-            for phase in &surveyed.steps {
-                let begin = |attempt: &mut Attempt| {
-                    attempt.step(|running| running.begin(phase, &cpus(0), false).map(|()| running.has_gauges))
-                };
-                let has_gauges: Vec<bool> = attempts.iter_mut().filter_map(begin).collect();
-                let takes_turns = !has_gauges.contains(&false);
-                if takes_turns {
-                    frozen_turns::measure(&mut attempts, *sustain, *turn);
-                }
-                for attempt in &mut attempts {
-                    attempt.step(|running| if takes_turns { running.thaw() } else { running.whole(*warmup, *limit) });
-                    attempt.end_phase(&mut outcome, worker);
-                }
-            }
-            finish(surveyed, attempts, &mut outcome, worker)?;
-        }
         Method::Whole { warmup, limit, .. } => {
             for &variant in &plan.order {
                 let mut attempt = Attempt::start(&context, variant, worker);

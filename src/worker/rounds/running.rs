@@ -18,7 +18,7 @@ use crate::protocol::{Limit, Sustain, Tally};
 use crate::record::{Latency, Measured, Steadiness, Timeline};
 use crate::setting::AppliedSettings;
 use crate::units::{Metric, Statistic};
-use crate::worker::orders::{CycleProgress, TrialAnswer, TrialOrder, TrialSpec};
+use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::worker::survey::Site;
 use crate::workload::{Clock, Findings, LaneTally, Stage, TurnOrder, Workload};
 
@@ -52,9 +52,7 @@ pub struct RunningTrial<'a> {
     sustain: Option<Sustain>,
     _stop_file: Option<File>,
     /// Whether the current phase puts work off, and so is aged and then measured over whole cycles.
-    pub has_gauges: bool,
-    /// The clock's reading when the trial was last frozen.
-    frozen_at: u64,
+    has_gauges: bool,
     storage: Storage,
     /// The bytes that the device had taken when the current phase began.
     written_before: Option<u64>,
@@ -139,7 +137,6 @@ impl<'a> RunningTrial<'a> {
             sustain,
             _stop_file: stop_file,
             has_gauges: false,
-            frozen_at: 0,
             storage: settings.storage.clone(),
             written_before: None,
         })
@@ -195,7 +192,9 @@ impl<'a> RunningTrial<'a> {
     pub fn whole(&mut self, warmup: Duration, limit: Limit) -> Result<()> {
         let (stage, limit) = match self.sustain.filter(|_| self.has_gauges) {
             Some(sustain) => {
-                self.age(sustain)?;
+                self.timeline_zero = Some(self.clock.now());
+                self.turn(Stage::Fixed, sustain.burst, UNMEASURED)?;
+                self.turn(Stage::Ageing, sustain.most, UNMEASURED)?;
                 (Stage::Cycles, Limit::Time(sustain.most))
             }
             None if warmup.is_zero() => (Stage::Fixed, limit),
@@ -214,46 +213,6 @@ impl<'a> RunningTrial<'a> {
         let end = lanes.iter().map(|lane| lane.end).max().unwrap_or(0);
         self.measured_from = warm_since.map_or(0.0, |zero| self.clock.seconds(start.saturating_sub(zero)));
         self.add(&lanes, self.clock.seconds(end - start));
-        Ok(())
-    }
-
-    /// Runs the burst, and then ages the system until its deferred work has come due or is seen to be too far off.
-    fn age(&mut self, sustain: Sustain) -> Result<()> {
-        self.timeline_zero = Some(self.clock.now());
-        self.turn(Stage::Fixed, sustain.burst, UNMEASURED)?;
-        self.turn(Stage::Ageing, sustain.most, UNMEASURED).map(drop)
-    }
-
-    /// Ages a frozen system, and leaves it frozen again for [`Self::thawed_turn`].
-    pub fn age_and_freeze(&mut self, sustain: Sustain) -> Result<()> {
-        self.thaw()?;
-        self.age(sustain)?;
-        self.freeze()?;
-        self.measured_from = self.clock.seconds(self.frozen_at - self.timeline_zero.unwrap_or(0));
-        self.mark(false)
-    }
-
-    /// Measures one turn. Its time runs until the server is frozen again, since a sync cannot be stopped halfway.
-    pub fn thawed_turn(&mut self, length: Duration) -> Result<CycleProgress> {
-        self.thaw()?;
-        let lanes = self.turn(Stage::Cycles, Duration::ZERO, Limit::Time(length))?;
-        let progress = self.freeze()?;
-        let start = lanes.iter().map(|lane| lane.start).min().unwrap_or(0);
-        self.add(&lanes, self.clock.seconds(self.frozen_at.saturating_sub(start)));
-        Ok(progress)
-    }
-
-    pub fn freeze(&mut self) -> Result<CycleProgress> {
-        let answers = self.trial_processes.first(&TrialOrder::Freeze)?;
-        self.frozen_at = self.clock.now();
-        let [TrialAnswer::Frozen(progress)] = answers[..] else { anyhow::bail!("the trial did not freeze") };
-        Ok(progress)
-    }
-
-    /// Lets the server go on. The time that it was frozen is left out of its timeline.
-    pub fn thaw(&mut self) -> Result<()> {
-        self.trial_processes.first(&TrialOrder::Thaw)?;
-        self.timeline_zero = self.timeline_zero.map(|zero| zero + (self.clock.now() - self.frozen_at));
         Ok(())
     }
 

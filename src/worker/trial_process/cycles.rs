@@ -106,7 +106,7 @@ impl Cycles {
         match self.stage {
             Stage::Fixed => false,
             Stage::Ageing => has_cycle_ended || self.is_out_of_reach(),
-            Stage::Cycles if !self.is_aged() => elapsed >= least && self.sustain.turn.is_none(),
+            Stage::Cycles if !self.is_aged() => elapsed >= least,
             Stage::Cycles => {
                 let ended = self.latest().1.floor() - self.cycles_before.floor();
                 let next_fits = elapsed + elapsed / ended < self.sustain.most.as_secs_f64();
@@ -174,12 +174,8 @@ mod tests {
 
     use super::*;
 
-    const SUSTAIN: Sustain = Sustain {
-        burst: Duration::from_secs(1),
-        least: Duration::from_secs(3),
-        most: Duration::from_secs(15),
-        turn: None,
-    };
+    const SUSTAIN: Sustain =
+        Sustain { burst: Duration::from_secs(1), least: Duration::from_secs(3), most: Duration::from_secs(15) };
 
     /// Runs a trial whose cycles take `flat_out` seconds, or `paced` at its fixed rate. Returns the seconds of ageing and
     /// of measuring.

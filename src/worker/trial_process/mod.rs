@@ -18,7 +18,7 @@ pub use self::threads::Pinned;
 
 use self::threads::LaneCpus;
 use self::watcher::Watcher;
-use super::orders::{CycleProgress, TrialAnswer, TrialOrder, TrialSpec};
+use super::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::journal::processes;
 use crate::observe::trial_counters::{self, HardwareCounters};
 use crate::protocol;
@@ -145,14 +145,6 @@ fn run_phase(
                     Some(watcher) => watcher.watch(turn, || lane_threads.turn(turn))?,
                     None => lane_threads.turn(turn)?,
                 }),
-                TrialOrder::Freeze => {
-                    prepared.set_frozen(true);
-                    TrialAnswer::Frozen(watcher.as_ref().map_or(CycleProgress::Free, Watcher::progress))
-                }
-                TrialOrder::Thaw => {
-                    prepared.set_frozen(false);
-                    TrialAnswer::Done
-                }
                 TrialOrder::Flush => {
                     // A phase with gauges is flushed only once, at its end.
                     if let Some(watcher) = &watcher

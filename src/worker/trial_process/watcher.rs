@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use super::cycles::{Coverage, Cycles, worst_interval};
 use crate::protocol::Sustain;
 use crate::record::{Mark, Pending, Steadiness, WorstCase};
-use crate::worker::orders::CycleProgress;
 use crate::workload::deferred::{DeferredWork, Gauge};
 use crate::workload::{Clock, SharedCounters, Stage, TurnOrder};
 
@@ -92,16 +91,6 @@ impl<'a> Watcher<'a> {
 
     fn end(&self, stage: Stage) {
         self.stop.counter(0).store(stage.stop_number(), Relaxed);
-    }
-
-    pub fn progress(&self) -> CycleProgress {
-        if self.stop.counter(0).load(Relaxed) >= Stage::Cycles.stop_number() {
-            CycleProgress::Over
-        } else if self.state().cycles.is_aged() {
-            CycleProgress::InCycle
-        } else {
-            CycleProgress::Free
-        }
     }
 
     /// Judges the phase after its measured turn.

@@ -1,7 +1,5 @@
 //! What a test cost besides time: the server's CPU and memory, and the device's bytes.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -31,35 +29,10 @@ pub struct CostReading {
     bytes_changed: u64,
 }
 
-/// Leaves out of a device's count what was written while the trial's server was frozen, since that is another's.
-#[derive(Default)]
-pub struct OwnTurns {
-    at_freeze: AtomicU64,
-    left_out: AtomicU64,
-    is_frozen: AtomicBool,
-}
-
-impl OwnTurns {
-    pub fn set_frozen(&self, is_frozen: bool, storage: &Storage) {
-        let now = storage.counters().map_or(0, |counters| counters.bytes_written);
-        let before = self.at_freeze.swap(now, Relaxed);
-        if self.is_frozen.swap(is_frozen, Relaxed) {
-            self.left_out.fetch_add(now.saturating_sub(before), Relaxed);
-        }
-    }
-
-    fn bytes_written(&self, storage: &Storage) -> Option<u64> {
-        let now = storage.counters().ok()?.bytes_written;
-        let until = if self.is_frozen.load(Relaxed) { self.at_freeze.load(Relaxed) } else { now };
-        Some(until.saturating_sub(self.left_out.load(Relaxed)))
-    }
-}
-
 pub struct Costs<'a> {
     pub instance: &'a Instance,
     pub storage: &'a Storage,
     pub cpus: usize,
-    pub own_turns: &'a OwnTurns,
 }
 
 impl Costs<'_> {
@@ -74,7 +47,7 @@ impl Costs<'_> {
             server: self.server().map(ProcessTree::cpu_time).unwrap_or_default(),
             client: CpuTime::of(std::process::id() as i32),
             own: self.server().filter(|_| self.storage.device.is_some()).and_then(ProcessTree::device_bytes),
-            written: self.own_turns.bytes_written(self.storage),
+            written: self.storage.counters().ok().map(|counters| counters.bytes_written),
             events: counts.events,
             bytes_changed: counts.bytes_changed,
             at: Instant::now(),

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result, ensure};
 
 use super::client::{Client, EventCounts, LaneWork};
-use super::costs::{Costs, OwnTurns};
+use super::costs::Costs;
 use super::drivers::{DriverHost, DriverOrder};
 use super::generator::{LoadGenerator, Pace};
 use super::instance::Instance;
@@ -49,7 +49,6 @@ pub struct OltpTrial {
     is_seeking: bool,
     seed: u64,
     state: SharedState,
-    own_turns: OwnTurns,
 }
 
 impl OltpTrial {
@@ -104,19 +103,7 @@ impl OltpTrial {
         let storage = Storage::of(context.dir)?;
         let cpus = facts::allowed_cpus(0)?;
         let is_seeking = matches!(context.load, Load::Seeking(_));
-        Ok(Self {
-            remotes,
-            instance,
-            storage,
-            tests,
-            cpus,
-            lanes,
-            rate,
-            is_seeking,
-            seed: context.seed,
-            state,
-            own_turns: OwnTurns::default(),
-        })
+        Ok(Self { remotes, instance, storage, tests, cpus, lanes, rate, is_seeking, seed: context.seed, state })
     }
 
     fn test(&self, phase: &str) -> Result<&(Test, Script)> {
@@ -124,7 +111,7 @@ impl OltpTrial {
     }
 
     fn costs(&self) -> Costs<'_> {
-        Costs { instance: &self.instance, storage: &self.storage, cpus: self.cpus.len(), own_turns: &self.own_turns }
+        Costs { instance: &self.instance, storage: &self.storage, cpus: self.cpus.len() }
     }
 
     fn take_reading(&self) {
@@ -314,16 +301,6 @@ impl Prepared for OltpTrial {
 
     fn end_cycles(&self, are_whole: bool) {
         self.state.lock().has_whole_cycles = Some(are_whole);
-    }
-
-    fn set_frozen(&self, is_frozen: bool) {
-        self.state.lock().is_sliced = true;
-        match self.instance.server().map(|server| server.processes()) {
-            Some(processes) if is_frozen => processes.freeze(),
-            Some(processes) => processes.thaw(),
-            None => {}
-        }
-        self.own_turns.set_frozen(is_frozen, &self.storage);
     }
 
     fn mark(&self) {
