@@ -63,6 +63,6 @@ pub fn planned(plan: &Plan, point: usize, traits: &Traits) -> Option<Sustain> {
     };
     // Short limits shorten everything alike, so that there is time for rounds enough.
     let least = keys.time(TRIAL).unwrap_or(LEAST.min(most.mul_f64(LEAST.div_duration_f64(MOST))));
-    let burst = keys.time(WARMUP).unwrap_or(BURST.min(least / 3));
-    Some(Sustain { burst, least, most })
+    let settle = BURST.min(least / 3);
+    Some(Sustain { burst: keys.time(WARMUP).unwrap_or(settle), settle, least, most })
 }

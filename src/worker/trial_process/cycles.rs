@@ -22,6 +22,10 @@ pub struct Cycles {
     slowest: Option<usize>,
     /// The slowest gauge's cycles when the stage began.
     cycles_before: f64,
+    /// The times of the readings that saw a cycle end.
+    ends: Vec<f64>,
+    /// Whether ageing stopped at the end of a cycle, so that the measured work can cover whole ones.
+    is_aged: bool,
     /// The seconds that a cycle takes at the rate of the burst.
     burst_cycle: Option<f64>,
     marks: Vec<Mark>,
@@ -52,6 +56,8 @@ impl Cycles {
             history: vec![(0.0, 0.0)],
             slowest: None,
             cycles_before: 0.0,
+            ends: Vec::new(),
+            is_aged: false,
             burst_cycle: None,
             marks: Vec::new(),
         }
@@ -79,12 +85,26 @@ impl Cycles {
         self.slowest = slowest.map(|(gauge, _)| gauge);
         let cycles = slowest.map_or(0.0, |(_, cycles)| cycles);
         self.history.push((now, cycles));
-        self.is_over(cycles.floor() > before.floor())
+        let has_cycle_ended = cycles.floor() > before.floor();
+        if has_cycle_ended {
+            self.ends.push(now);
+            self.is_aged |= self.stage == Stage::Ageing && self.has_settled();
+        }
+        self.is_over(has_cycle_ended)
     }
 
-    /// Whether the measured work began at the end of a cycle, and so can cover whole ones.
-    pub fn is_aged(&self) -> bool {
-        self.cycles_before >= 1.0
+    /// Whether ageing may stop with the cycle that has just ended. A system's first cycles are unlike its later ones, as
+    /// its caches and queues are still filling.
+    fn has_settled(&self) -> bool {
+        let (first, cycle, now) = match self.ends[..] {
+            [] => return false,
+            [only] => (only, only, only),
+            [before, last] => (before, last - before, last),
+            [first, .., before, last] => (first, last - before, last),
+        };
+        let settle = self.sustain.settle.as_secs_f64();
+        let has_room = now - self.stage_began + 2.0 * cycle < self.sustain.most.as_secs_f64();
+        now - first >= settle || cycle >= 2.0 * settle || !has_room
     }
 
     /// Starts a stage just after a reading, unless it has begun, and says whether there is no point in it.
@@ -105,8 +125,8 @@ impl Cycles {
         let least = self.sustain.least.as_secs_f64();
         match self.stage {
             Stage::Fixed => false,
-            Stage::Ageing => has_cycle_ended || self.is_out_of_reach(),
-            Stage::Cycles if !self.is_aged() => elapsed >= least,
+            Stage::Ageing => self.is_aged || self.is_out_of_reach(),
+            Stage::Cycles if !self.is_aged => elapsed >= least,
             Stage::Cycles => {
                 let ended = self.latest().1.floor() - self.cycles_before.floor();
                 let next_fits = elapsed + elapsed / ended < self.sustain.most.as_secs_f64();
@@ -149,7 +169,7 @@ impl Cycles {
     pub fn coverage(&self) -> Coverage {
         let (now, cycles) = self.latest();
         let Some(gauge) = self.slowest else { return Coverage::Unmoved };
-        if self.is_aged() && cycles.floor() > self.cycles_before.floor() {
+        if self.is_aged && cycles.floor() > self.cycles_before.floor() {
             return Coverage::Whole { gauge };
         }
         let cycle = self.cycle_since(self.stage_began);
@@ -174,8 +194,12 @@ mod tests {
 
     use super::*;
 
-    const SUSTAIN: Sustain =
-        Sustain { burst: Duration::from_secs(1), least: Duration::from_secs(3), most: Duration::from_secs(15) };
+    const SUSTAIN: Sustain = Sustain {
+        burst: Duration::from_secs(1),
+        settle: Duration::from_secs(1),
+        least: Duration::from_secs(3),
+        most: Duration::from_secs(15),
+    };
 
     /// Runs a trial whose cycles take `flat_out` seconds, or `paced` at its fixed rate. Returns the seconds of ageing and
     /// of measuring.
@@ -203,8 +227,28 @@ mod tests {
     #[test]
     fn the_measured_work_is_whole_cycles_after_the_first() {
         assert_eq!(run(5.0, None), (4.0, 5.0, Coverage::Whole { gauge: 0 }));
-        assert_eq!(run(0.8, None), (0.6, 3.2, Coverage::Whole { gauge: 0 }));
+        assert_eq!(run(0.8, None), (1.4, 3.2, Coverage::Whole { gauge: 0 }));
         assert_eq!(run(2.0, Some(10.0)), (1.8, 10.0, Coverage::Whole { gauge: 0 }));
+    }
+
+    #[test]
+    fn short_cycles_are_aged_for_a_while_after_the_first() {
+        assert_eq!(run(0.1, None).0, 0.1, "the burst has held ten of them");
+        assert_eq!(run(1.2, None).0, 1.4);
+    }
+
+    #[test]
+    fn ageing_that_stops_within_a_cycle_proves_nothing() {
+        let mut tracker = Cycles::new(SUSTAIN, false);
+        let read = |tracker: &mut Cycles, now, cycles| {
+            tracker.observe(now, &[GaugeReading { cycles: Some(cycles), doing: vec![] }])
+        };
+        read(&mut tracker, 1.0, 1.5);
+        tracker.begin(Stage::Ageing);
+        read(&mut tracker, 16.0, 1.99);
+        tracker.begin(Stage::Cycles);
+        read(&mut tracker, 19.0, 2.0);
+        assert!(matches!(tracker.coverage(), Coverage::Short { .. }));
     }
 
     #[test]
