@@ -7,6 +7,7 @@ mod meanings;
 mod profile;
 mod stalls;
 mod stopping;
+mod trend;
 mod unevenness;
 mod unsteady;
 mod verdict;

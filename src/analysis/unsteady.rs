@@ -1,7 +1,7 @@
 //! How much worse a side may turn out, if it was not measured in its steady state.
 
 use super::Cell;
-use crate::record::{Pending, Samples, Steadiness, Timeline, WorstCase};
+use crate::record::{Pending, Steadiness, WorstCase};
 use crate::stats::{self, Interval};
 use crate::units::{Basis, Direction, Metric, rough_time};
 
@@ -11,14 +11,6 @@ pub const TRIALS_FOR_CYCLES: u32 = 6;
 const ROOM_FOR_CYCLE: f64 = 1.5;
 /// A queue that built up in a stall takes time to clear, which multiplies the waiting: by four at 75% of capacity.
 const QUEUE_FACTOR: f64 = 4.0;
-/// Every trial is looked at for a fall, so chance must seldom make one.
-const FALL_ALPHA: f64 = 0.001;
-const LEAST_FALL: f64 = 0.1;
-/// A fall this steep counts even if there are too few rounds to prove it, since it is steadiness that needs proof.
-const STEEP_FALL: f64 = 0.25;
-/// One periodic sync can be all that sets apart the halves of a brief trial. A fall needs trials of the first length,
-/// and one that is not proved needs the second.
-const SECONDS_FOR_FALL: [f64; 2] = [0.15, 1.0];
 
 /// Why one side of a comparison is not steady.
 #[derive(Clone, Debug)]
@@ -48,32 +40,7 @@ fn with_stalls(metric: &Metric, value: f64, WorstCase { stall, every }: WorstCas
     }
 }
 
-fn are_as_long_as(samples: &Samples, seconds: f64) -> bool {
-    let measured = samples.timelines.iter().map(|(_, timeline)| timeline.seconds - timeline.measured_from);
-    measured.sum::<f64>() >= seconds * samples.timelines.len() as f64
-}
-
-/// The rate in the second half of the measured part over that in the first, if it is clearly less.
-fn fall(samples: &Samples) -> Option<f64> {
-    let halves = |(_, timeline): &(u32, Timeline)| {
-        let measured = timeline.measured();
-        let middle = measured.start.midpoint(measured.end);
-        timeline.rate(measured.start..middle).zip(timeline.rate(middle..measured.end))
-    };
-    let [can_be_clear, can_be_steep] = SECONDS_FOR_FALL.map(|seconds| are_as_long_as(samples, seconds));
-    let (first, second): (Vec<f64>, Vec<f64>) = samples.timelines.iter().filter_map(halves).unzip();
-    let share = stats::ratio(&first, &second)?;
-    let is_clear = stats::log_ratio_interval(&first, &second, FALL_ALPHA).is_some_and(|own| own.high() < 0.0);
-    (can_be_clear && is_clear && share < 1.0 - LEAST_FALL || can_be_steep && share < 1.0 - STEEP_FALL).then_some(share)
-}
-
 impl Cell<'_> {
-    /// Whether a variant has trials enough, and long enough, for a fall in their rate to have been seen.
-    pub fn could_show_fall(&self, variant: usize) -> bool {
-        let samples = self.counted(variant);
-        samples.timelines.len() > 1 && are_as_long_as(samples, SECONDS_FOR_FALL[0])
-    }
-
     /// Nothing is returned for a variant that was steady, or that was not meant to be.
     pub fn unsteady(&self, variant: usize) -> Option<Unsteady> {
         let samples = self.counted(variant);
@@ -83,8 +50,7 @@ impl Cell<'_> {
         });
         let pending: Vec<(&u32, &Pending)> = each.collect();
         let Some((_, last)) = pending.last() else {
-            let is_by_shape = samples.steadiness.iter().any(|(_, own)| matches!(own, Steadiness::ByShape { .. }));
-            let share = is_by_shape.then(|| fall(samples)).flatten()?;
+            let share = self.fall(variant)?;
             return Some(Unsteady { loss: f64::INFINITY, cause: UnsteadyCause::Falling(share) });
         };
         let values = &samples.series(self.primary())?.values;
@@ -143,7 +109,7 @@ pub fn bracket(interval: &Interval, sides: &[Option<Unsteady>; 2], better: Direc
 mod tests {
     use super::*;
     use crate::analysis::{Comparison, Gate, Verdict};
-    use crate::record::{Measured, Record, Slot};
+    use crate::record::{Measured, Record, Slot, Timeline};
 
     /// Compares two sides with these rates, each of which is steady or else has the given worst case.
     fn compare(rates: [f64; 2], sides: [Option<Option<f64>>; 2]) -> Comparison {
@@ -152,7 +118,7 @@ mod tests {
                 let worst_case = stall.map(|stall| WorstCase { stall, every: 1.0 });
                 Steadiness::Pending(Pending { event: "a wrap".into(), cycle: Some(100.0), worst_case })
             };
-            let steadiness = Some(sides[variant].map_or(Steadiness::Proved("whole cycles".into()), pending));
+            let steadiness = Some(sides[variant].map_or(Steadiness::proved("whole cycles"), pending));
             Measured { values: vec![(Metric::operations(), rates[variant] * noise)], steadiness, ..Measured::default() }
         })
     }
@@ -209,27 +175,5 @@ mod tests {
         };
         assert_eq!(answer(&with_second_half(0.98)), (Verdict::Better, Gate::Clear));
         assert_eq!(answer(&with_second_half(0.6)), (Verdict::Unknown, Gate::Across));
-    }
-
-    #[test]
-    fn a_sync_in_the_second_half_of_brief_trials_is_no_fall() {
-        let timeline = |round: u32| {
-            let slots = [1.0, 0.5 + f64::from(round) / 1e3].map(|work| Slot { work, ..Slot::default() }).into();
-            (round, Timeline { slots, seconds: 0.05, ..Timeline::new(0.025) })
-        };
-        assert_eq!(fall(&Samples { timelines: (0..10).map(timeline).collect(), ..Samples::default() }), None);
-    }
-
-    #[test]
-    fn a_steep_fall_counts_before_it_can_be_proved() {
-        let of_halves = |seconds: [f64; 3]| {
-            let timeline = |second: f64| {
-                let slots = [1.0, second].map(|work| Slot { work, ..Slot::default() }).into();
-                (0, Timeline { slots, seconds: 2.0, ..Timeline::new(1.0) })
-            };
-            fall(&Samples { timelines: seconds.map(timeline).into(), ..Samples::default() })
-        };
-        assert_eq!(of_halves([0.25, 0.5, 0.75]), Some(0.5));
-        assert_eq!(of_halves([0.6, 0.85, 1.1]), None);
     }
 }

@@ -4,8 +4,12 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Steadiness {
-    /// The system says so, and the text says how: it went through whole cycles, or this load cannot reach its limits.
-    Proved(String),
+    /// The system says so, and `proof` says how: it went through whole cycles, or this load cannot reach its limits.
+    Proved {
+        proof: String,
+        /// The time on the trial's timeline at which a cycle ended, about halfway through the measured part.
+        halfway: Option<f64>,
+    },
     /// Work that the system puts off had not yet been through a whole cycle.
     Pending(Pending),
     /// Nothing is known to be put off, so only the shape of the timeline can tell.
@@ -13,6 +17,12 @@ pub enum Steadiness {
         /// The bytes that the device took during the trial, where there is a device.
         bytes_written: Option<f64>,
     },
+}
+
+impl Steadiness {
+    pub fn proved(proof: impl Into<String>) -> Self {
+        Self::Proved { proof: proof.into(), halfway: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -25,7 +25,7 @@ fn evidence<'a>(cell: &Cell<'a>, variant: usize) -> Option<(SteadyBy<'a>, f64)> 
         _ => None,
     });
     let evidence = match trials().next_back()? {
-        Steadiness::Proved(proof) => SteadyBy::Stated(proof),
+        Steadiness::Proved { proof, .. } => SteadyBy::Stated(proof),
         Steadiness::Pending(_) => return None,
         Steadiness::ByShape { .. } if !cell.could_show_fall(variant) => return None,
         Steadiness::ByShape { .. } if cell.is_uneven(variant) => SteadyBy::NotFalling,

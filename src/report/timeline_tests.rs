@@ -64,7 +64,7 @@ fn saved(flags: &str, trial: impl Fn(usize, usize) -> (Timeline, Steadiness)) ->
 fn stalling(mark: &str) -> Record {
     saved("-b engine=libaio", |_, variant| match variant {
         0 => (timeline(None), pending(80.0)),
-        _ => (timeline(Some(mark)), Steadiness::Proved("whole cycles, after a wrap of the log".into())),
+        _ => (timeline(Some(mark)), Steadiness::proved("whole cycles, after a wrap of the log")),
     })
 }
 

@@ -1,5 +1,6 @@
 //! Decides what runs when: pilots, warm-ups, rounds, slices and stopping.
 
+mod ageing;
 mod blocks;
 mod budget;
 mod carry_over;
@@ -38,7 +39,6 @@ use self::schedule::Schedule;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
 use crate::plan::Secrets;
-use crate::plan::scheduling::TRIAL;
 use crate::protocol::{Load, Method, Outcome, Traits};
 use crate::record::{Ending, Event, Purpose, Record};
 
@@ -178,21 +178,6 @@ impl Runner<'_, '_> {
         self.emit(event.clone()).inspect_err(|_| self.record.apply(&event))
     }
 
-    /// Starts a resumed point again if its new time allows the longer trials that its verdict waits for.
-    fn lengthen_resumed(&mut self, point: usize) -> Result<(), Halt> {
-        let Some(schedule) = self.points[point].schedule else { return Ok(()) };
-        let planned = sustain::planned(&self.record.plan, point, &self.points[point].traits);
-        let Some((now, planned)) = schedule.sustain.zip(planned) else { return Ok(()) };
-        if planned.most > now.most && sustain::would_settle(&self.record, point, planned) {
-            self.emit(Event::Restart { point })?;
-            self.note(point, "started again with trials long enough for whole cycles")?;
-            self.adopt(point, Schedule { sustain: Some(planned), ..schedule })?;
-            self.points[point].last_round = Duration::ZERO;
-            self.reassess(point);
-        }
-        Ok(())
-    }
-
     fn reassess(&mut self, point: usize) {
         if self.record.plan.rounds.is_none() {
             self.points[point].standing = analysis::standing(&self.record, point);
@@ -230,9 +215,7 @@ impl Runner<'_, '_> {
         };
         let has_time = |point: &usize| {
             let progress = &self.points[*point];
-            let is_long =
-                progress.schedule.is_some_and(|schedule| schedule.sustain.is_some() && progress.traits.has_gauges);
-            let owed_rounds = if is_long { sustain::FIRST_ROUNDS } else { LEAST_ROUNDS };
+            let owed_rounds = if self.cycle_lengths(*point).is_some() { sustain::FIRST_ROUNDS } else { LEAST_ROUNDS };
             // The default allowance gives way to the first rounds, and to the time that `same` needs.
             let is_owed = plan.time.is_none() && (rounds(*point) < owed_rounds || progress.standing == Standing::Short);
             is_owed || self.allowance.is_none_or(|allowance| now + progress.last_round < allowance)
@@ -251,15 +234,9 @@ impl Runner<'_, '_> {
 
     /// Adapts the schedule to how a verdict round went.
     fn follow_up(&mut self, point: usize, schedule: Schedule, method: Method, outcome: &Outcome) -> Result<(), Halt> {
-        let PointProgress { last_round, traits, .. } = &self.points[point];
-        let mut adapted = schedule.after_round(*last_round, outcome);
-        if let Some((now, planned)) = schedule.sustain.zip(sustain::planned(&self.record.plan, point, traits))
-            && traits.has_gauges
-            // The first round also loads the data.
-            && self.record.points[point].rounds > 1
-            && !self.record.plan.points[point].keys[0].has(TRIAL)
-        {
-            adapted.sustain = Some(sustain::after_round(now, planned, *last_round, outcome));
+        let mut adapted = schedule.after_round(self.points[point].last_round, outcome);
+        if let Some(now) = self.cycle_lengths(point) {
+            adapted.sustain = Some(self.adapt_lengths(point, now, outcome)?);
         }
         if adapted != schedule {
             self.adopt(point, adapted)?;

@@ -26,9 +26,10 @@ impl Runner<'_, '_> {
         let traits = self.points[point].traits.clone();
         let sliced = wants_slices(planned, &traits);
         let forced = planned.keys[0].switch(SLICE) == Some(true);
+        let is_sustained = sustain::planned(&self.record.plan, point, &traits).is_some();
         let warning = match (&traits.cannot_slice, &traits.unsafe_to_slice) {
             (Some(why), _) if forced => Some(format!("not sliced, because {why}")),
-            _ if forced && sustain::planned(&self.record.plan, point, &traits).is_some() => {
+            _ if forced && is_sustained => {
                 Some("not sliced, because writes leave work behind; slices need steady=false too".into())
             }
             (_, Some(why)) if sliced && !traits.kind.runs_command() => {
@@ -38,7 +39,7 @@ impl Runner<'_, '_> {
         };
         traits.notes.iter().chain(&warning).try_for_each(|note| self.note(point, note))?;
 
-        if sustain::applies(&traits) && sustain::is_declined(&self.record.plan.points[point]) {
+        if sustain::applies(&traits) && !is_sustained {
             self.note(point, sustain::BURST_NOTE)?;
         }
 

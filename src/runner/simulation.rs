@@ -9,7 +9,7 @@ use rand_distr::{Distribution, StandardNormal, StudentT};
 use crate::host::{Halt, Host};
 use crate::plan::{Plan, Secrets};
 use crate::protocol::{Limit, Method, Outcome, RoundPlan, Sustain, Tally, Traits};
-use crate::record::{Latency, Measured, Pending, Record, Steadiness, Timeline, Trial, WorstCase};
+use crate::record::{Latency, Measured, Pending, Record, Slot, Steadiness, Timeline, Trial, WorstCase};
 use crate::units::Metric;
 
 const RATE: f64 = 1e6;
@@ -39,6 +39,8 @@ pub struct Truth {
     pub pause_cost: f64,
     /// The seconds that a cycle of deferred work takes. Until one has ended, the variant runs at full speed.
     pub cycle: f64,
+    /// For how many seconds after its first cycle the variant slows down, from twice its speed.
+    pub settles: f64,
     /// The round from which the variant's trials fail.
     pub fails_from: Option<u32>,
 }
@@ -146,20 +148,38 @@ impl SimulatedHost {
 
     /// Runs a trial of writes, which is steady if its cycle fits, and otherwise sees only the burst.
     fn sustained(&mut self, point: usize, variant: usize, sustain: Sustain) -> Measured {
-        let Truth { cycle, speed, .. } = self.variants[variant];
-        let least = sustain.least.as_secs_f64();
-        let began = self.now;
-        let (tally, steadiness) = if cycle <= sustain.most.as_secs_f64() {
-            self.now += cycle.max(sustain.burst.as_secs_f64());
-            (self.work(point, variant, (least / cycle).ceil() * cycle, 1.0), Steadiness::Proved("whole cycles".into()))
-        } else {
-            self.now += sustain.burst.as_secs_f64();
+        let Truth { cycle, speed, settles, .. } = self.variants[variant];
+        let [burst, settle, least, most] =
+            [sustain.burst, sustain.settle, sustain.least, sustain.most].map(|time| time.as_secs_f64());
+        if cycle > most {
+            self.now += burst;
             let worst_case = Some(WorstCase { stall: 1.0 / speed - 0.98, every: 1.0 });
-            let pending = Pending { event: "a wrap".into(), cycle: Some(cycle), worst_case };
-            (self.work(point, variant, least, speed.recip()), Steadiness::Pending(pending))
-        };
-        let timeline = Some(Timeline { seconds: self.now - began, ..Timeline::new(1.0) });
-        Measured { timeline, steadiness: Some(steadiness), ..measured(tally, true) }
+            let steadiness =
+                Some(Steadiness::Pending(Pending { event: "a wrap".into(), cycle: Some(cycle), worst_case }));
+            let timeline = Some(Timeline { seconds: burst + least, ..Timeline::new(1.0) });
+            return Measured {
+                timeline,
+                steadiness,
+                ..measured(self.work(point, variant, least, speed.recip()), true)
+            };
+        }
+        let settled = if cycle < 2.0 * settle { settle } else { 0.0 };
+        let ageing = (cycle + settled).max(burst);
+        self.now += ageing;
+        let length = (least / cycle).ceil() * cycle;
+        let parts = if length > cycle { 2 } else { 1 };
+        let interval = length / f64::from(parts);
+        let mut tally = Tally::default();
+        let mut timeline = Timeline { seconds: length, ..Timeline::new(interval) };
+        for part in 0..parts {
+            let since_first = settled + (f64::from(part) + 0.5) * interval;
+            let own = self.work(point, variant, interval, (2.0 - since_first / settles).max(1.0));
+            timeline.slots.push(Slot { work: own.operations as f64, ..Slot::default() });
+            tally += own;
+        }
+        let halfway = (parts > 1).then_some(interval);
+        let steadiness = Some(Steadiness::Proved { proof: "whole cycles".into(), halfway });
+        Measured { timeline: Some(timeline), steadiness, ..measured(tally, true) }
     }
 
     fn phase(&mut self, plan: &RoundPlan, totals: &mut [Tally]) -> Vec<Tally> {

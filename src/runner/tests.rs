@@ -325,6 +325,31 @@ fn a_large_sustained_loss_is_answered_in_about_a_minute_and_long_cycles_keep_to_
 }
 
 #[test]
+fn a_rate_that_still_falls_after_the_first_cycles_is_aged_for_longer_or_else_is_not_steady() {
+    let run = |flags: &str| {
+        let mut host = writing_host(&plan("fileio", &format!("{TWO} {flags}")), 1, [(1.0, 0.5), (0.8, 0.5)]);
+        host.variants[1].settles = 5.0;
+        host.run()
+    };
+    let record = run("");
+    assert!(first(&record).verdict == Verdict::Worse && !misses(&first(&record), 0.8), "{:?}", first(&record));
+    assert!(record.points[0].notes[0].starts_with("started again with more ageing: the rate of b still fell"));
+    let hurried = first(&run("--time 60s"));
+    assert!(hurried.ratio > Some(1.1) && hurried.awaits_steady_state, "{hurried:?}");
+}
+
+#[test]
+fn chance_seldom_makes_steady_writes_start_again() {
+    let plan = plan("fileio", TWO);
+    let restarted = share(200, |seed| {
+        let mut host = writing_host(&plan, seed, [(1.0, 0.5), (0.6, 0.5)]);
+        host.noise = NoiseModel::Normal(0.12);
+        !host.run().points[0].notes.is_empty()
+    });
+    assert!(restarted < 0.15, "{restarted}");
+}
+
+#[test]
 fn a_loss_that_the_burst_hides_is_unknown_until_the_advised_time_is_given() {
     let mut host = writing_host(&plan("fileio", &format!("{TWO} --fail-if-worse 10%")), 1, [(1.0, 500.0), (0.6, 40.0)]);
     let mut record = host.run();

@@ -178,6 +178,14 @@ impl Cycles {
         Coverage::Short { gauge, cycle, owed_for: owed_for.min(cycle.unwrap_or(now)) }
     }
 
+    /// The end of a cycle that is nearest the middle of the measured stage, unless it leaves a part of under a quarter.
+    pub fn halfway(&self) -> Option<f64> {
+        let now = self.latest().0;
+        let off_middle = |end: &f64| (end - self.stage_began.midpoint(now)).abs();
+        let nearest = self.ends.iter().copied().min_by(|a, b| off_middle(a).total_cmp(&off_middle(b)));
+        nearest.filter(|end| self.is_aged && off_middle(end) <= (now - self.stage_began) / 4.0)
+    }
+
     pub fn take_marks(&mut self) -> Vec<Mark> {
         std::mem::take(&mut self.marks)
     }
@@ -203,7 +211,7 @@ mod tests {
 
     /// Runs a trial whose cycles take `flat_out` seconds, or `paced` at its fixed rate. Returns the seconds of ageing and
     /// of measuring.
-    fn run(flat_out: f64, paced: Option<f64>) -> (f64, f64, Coverage) {
+    fn follow(flat_out: f64, paced: Option<f64>) -> (f64, f64, Cycles) {
         let mut tracker = Cycles::new(SUSTAIN, paced.is_some());
         let mut tenths = 0;
         let mut cycles = 0.0;
@@ -221,6 +229,11 @@ mod tests {
         stage(Stage::Fixed, 10, paced.unwrap_or(flat_out));
         let ageing = stage(Stage::Ageing, 150, flat_out);
         let measured = stage(Stage::Cycles, 150, paced.unwrap_or(flat_out));
+        (ageing, measured, tracker)
+    }
+
+    fn run(flat_out: f64, paced: Option<f64>) -> (f64, f64, Coverage) {
+        let (ageing, measured, tracker) = follow(flat_out, paced);
         (ageing, measured, tracker.coverage())
     }
 
@@ -249,6 +262,12 @@ mod tests {
         tracker.begin(Stage::Cycles);
         read(&mut tracker, 19.0, 2.0);
         assert!(matches!(tracker.coverage(), Coverage::Short { .. }));
+    }
+
+    #[test]
+    fn the_measured_work_is_split_only_between_cycles() {
+        assert_eq!(follow(0.8, None).2.halfway(), Some(4.0));
+        assert_eq!(follow(5.0, None).2.halfway(), None);
     }
 
     #[test]

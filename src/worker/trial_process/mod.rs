@@ -118,7 +118,7 @@ fn run_phase(
             Some(work) if !work.gauges.is_empty() => watcher = Some(Watcher::new(work, sustain, spec.clock, stop)),
             Some(work) => {
                 steadiness =
-                    Some(work.out_of_reach.map_or(Steadiness::ByShape { bytes_written: None }, Steadiness::Proved))
+                    Some(work.out_of_reach.map_or(Steadiness::ByShape { bytes_written: None }, Steadiness::proved))
             }
             None => {}
         }

@@ -102,11 +102,12 @@ impl<'a> Watcher<'a> {
         let steadiness = match coverage {
             Coverage::Unmoved => {
                 let events: Vec<String> = state.gauges.iter().map(|gauge| gauge.event()).collect();
-                Steadiness::Proved(format!("this load does not lead to {}", events.join(" or ")))
+                Steadiness::proved(format!("this load does not lead to {}", events.join(" or ")))
             }
-            Coverage::Whole { gauge } => {
-                Steadiness::Proved(format!("whole cycles, after {}", state.gauges[gauge].event()))
-            }
+            Coverage::Whole { gauge } => Steadiness::Proved {
+                proof: format!("whole cycles, after {}", state.gauges[gauge].event()),
+                halfway: state.cycles.halfway(),
+            },
             Coverage::Short { gauge, cycle, owed_for } => {
                 let gauge = &mut state.gauges[gauge];
                 let every = worst_interval(cycle, owed_for);

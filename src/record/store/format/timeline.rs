@@ -29,6 +29,7 @@ pub struct SavedTimeline {
 #[serde(rename_all = "snake_case")]
 pub enum SavedSteadiness {
     Proved(String),
+    Cycles { proof: String, halfway: f64 },
     Pending { event: String, cycle: Option<f64>, stall: Option<f64>, every: Option<f64> },
     ByShape { bytes_written: Option<f64> },
 }
@@ -87,7 +88,8 @@ impl SavedTimeline {
 impl From<&Steadiness> for SavedSteadiness {
     fn from(steadiness: &Steadiness) -> Self {
         match steadiness.clone() {
-            Steadiness::Proved(proof) => Self::Proved(proof),
+            Steadiness::Proved { proof, halfway: None } => Self::Proved(proof),
+            Steadiness::Proved { proof, halfway: Some(halfway) } => Self::Cycles { proof, halfway },
             Steadiness::Pending(Pending { event, cycle, worst_case }) => {
                 let (stall, every) = worst_case.map(|worst| (worst.stall, worst.every)).unzip();
                 Self::Pending { event, cycle, stall, every }
@@ -101,7 +103,8 @@ impl From<&Steadiness> for SavedSteadiness {
 impl From<SavedSteadiness> for Steadiness {
     fn from(saved: SavedSteadiness) -> Self {
         match saved {
-            SavedSteadiness::Proved(proof) => Self::Proved(proof),
+            SavedSteadiness::Proved(proof) => Self::proved(proof),
+            SavedSteadiness::Cycles { proof, halfway } => Self::Proved { proof, halfway: Some(halfway) },
             SavedSteadiness::Pending { event, cycle, stall, every } => {
                 let worst_case = stall.zip(every).filter(|(stall, every)| *stall >= 0.0 && *every > 0.0);
                 Self::Pending(Pending {
