@@ -204,7 +204,7 @@ pub enum Method {
 pub struct Sustain {
     /// The load first runs as it will be measured, from a fresh start, for this long.
     pub burst: Duration,
-    /// Ageing goes on for this long after the first cycle has ended, unless a cycle takes twice as long.
+    /// Ageing goes on for this long after the burst and the first cycle, unless a cycle takes twice as long.
     pub settle: Duration,
     /// The measured part lasts at least this long, and then goes on to the end of a cycle.
     pub least: Duration,

@@ -104,7 +104,7 @@ impl Cycles {
         };
         let settle = self.sustain.settle.as_secs_f64();
         let has_room = now - self.stage_began + 2.0 * cycle < self.sustain.most.as_secs_f64();
-        now - first >= settle || cycle >= 2.0 * settle || !has_room
+        now - first.max(self.stage_began) >= settle || cycle >= 2.0 * settle || !has_room
     }
 
     /// Starts a stage just after a reading, unless it has begun, and says whether there is no point in it.
@@ -246,7 +246,7 @@ mod tests {
 
     #[test]
     fn short_cycles_are_aged_for_a_while_after_the_first() {
-        assert_eq!(run(0.1, None).0, 0.1, "the burst has held ten of them");
+        assert_eq!(run(0.35, None).0, 1.1);
         assert_eq!(run(1.2, None).0, 1.4);
     }
 
