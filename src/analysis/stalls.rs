@@ -21,6 +21,8 @@ const MUCH_WORSE: f64 = 3.0;
 const LEAST_SLOWDOWN: f64 = 1.5;
 /// Slow stretches must account for this share of the difference, as a clue must.
 const LEAST_SHARE: f64 = 0.2;
+/// Where both sides are slow in their marks, the worse side's extra marks must account for this share.
+const LEAST_SHARE_OF_BOTH: f64 = 0.5;
 /// No system has more kinds of deferred work than this, though a damaged file may.
 const MOST_KINDS: usize = 16;
 
@@ -167,7 +169,11 @@ fn judge<'a>(variant: usize, worse: &[&'a Timeline], better: &[&Timeline], is_pa
         }
         let slow = worse.iter().filter(|own| MarkSplit::of(own, mark).slowdown(is_paced) >= LEAST_SLOWDOWN).count();
         let slowdown = split.slowdown(is_paced);
-        let matters = share >= LEAST_SHARE && added >= other_added * MUCH_WORSE && slowdown >= LEAST_SLOWDOWN;
+        // Work that is slower at all times is slower in the marks too, which is no doing of theirs.
+        let expected = other_added * ((whole - added) / (other_whole - other_added)).max(1.0);
+        let is_only_here = share >= LEAST_SHARE && added >= other_added * MUCH_WORSE;
+        let is_more_here = share > 0.0 && added - expected >= (whole - other_whole) * LEAST_SHARE_OF_BOTH;
+        let matters = (is_only_here || is_more_here) && slowdown >= LEAST_SLOWDOWN;
         (matters && is_most(slow, worse.len())).then(|| found(StallEffect::Slowdown(slowdown), slow))
     };
     common_kinds(worse).filter_map(of_kind).max_by(|a, b| a.share.total_cmp(&b.share))
@@ -228,6 +234,17 @@ mod tests {
         assert_eq!(found(&marked(4.9, 5.4), 5, &marked(4.9, 5.4), false), None, "the other side stalls too");
         let in_warm_up = Timeline { measured_from: 6.0, ..marked(4.9, 5.4) };
         assert_eq!(found(&in_warm_up, 5, &quiet, false), None, "the stall is in the warm-up");
+    }
+
+    #[test]
+    fn marks_that_both_sides_have_are_named_only_if_the_difference_is_in_them() {
+        let slow = Slot { waited: 2.0, ..QUIET };
+        let better = trial(slow, 20..40, &[("checkpoint", 2.0, 4.0)]);
+        let more_often = trial(slow, 20..60, &[("checkpoint", 2.0, 6.0)]);
+        assert_eq!(found(&more_often, 4, &better, true).unwrap().0, "checkpoint");
+        let mut slower_throughout = better.clone();
+        slower_throughout.slots.iter_mut().for_each(|slot| slot.waited *= 2.0);
+        assert_eq!(found(&slower_throughout, 4, &better, true), None);
     }
 
     #[test]
