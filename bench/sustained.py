@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scipy import stats
-from tools import ROOT, Experiment, abperf, hog, settings
+from tools import ROOT, Experiment, abperf, hog, scratch, settings
 
-MARIADB = "server=mariadb tests=update-nonindex"
-# Without a sync for each commit, the log wraps within seconds.
-UNSYNCED = f"{MARIADB} db.innodb_flush_log_at_trx_commit=2"
-INSERTS = str(ROOT / "examples/inserts.toml")
-SMALL_BUFFER = "db.rocksdb_default_cf_options=write_buffer_size={0};max_bytes_for_level_base=16m"
+# Four clients keep both CPUs busy. One alone runs at either of two rates, by whether it shares the server's CPU.
+MARIADB = "server=mariadb tests=update-nonindex clients=4"
+# Without a sync for each commit, the logs and buffers fill within seconds.
+INNODB = f"{MARIADB} db.innodb_flush_log_at_trx_commit=2"
+MYROCKS = f"{MARIADB} engine=rocksdb db.rocksdb_flush_log_at_trx_commit=2"
+BUFFER = "db.rocksdb_default_cf_options=max_bytes_for_level_base=16m;write_buffer_size="
+# The warm-up of a long run holds at least one cycle of the slower side, and its measured part several.
+LONG_RUN = "steady=false warmup=8s trial=16s"
 # abperf takes its intervals at this level.
 QUANTILE = 0.98
 
@@ -20,71 +23,57 @@ QUANTILE = 0.98
 @dataclass(frozen=True)
 class Case:
     title: str
+    # This names a workload, or an example whose variants are to be left out.
     workload: str
     keys: str
     baseline: str
     candidate: str
-    # A long run warms up for a third of this, which is at least one cycle of the slower side, and measures the rest.
-    long_seconds: int = 24
 
-    def run(self, *more: str) -> Experiment:
+    def run(self, keys: str = "", *flags: str) -> Experiment:
+        shared = settings("--set", f"{self.keys} {keys} profile=false")
         sides = [*settings("-a", self.baseline), *settings("-b", self.candidate)]
-        return abperf(self.workload, *settings("--set", f"{self.keys} profile=false"), *sides, *more)
+        if not self.workload.endswith(".toml"):
+            return abperf(self.workload, *shared, *sides, *flags)
+        example = (ROOT / "examples" / self.workload).read_text()
+        with scratch(".") as directory:
+            (directory / self.workload).write_text(example[example.index("[[workload]]") :])
+            return abperf(str(directory / self.workload), *shared, *sides, *flags)
 
-    def run_long(self, rounds: int) -> Experiment:
-        warmup = self.long_seconds // 3
-        keys = f"steady=false warmup={warmup}s trial={self.long_seconds - warmup}s"
-        return self.run(*settings("--set", keys), f"--rounds={rounds}")
 
-
-REDO_LOG = Case("redo log, flat out", "oltp", UNSYNCED, "db.innodb_log_file_size=16M", "db.innodb_log_file_size=4M", 15)
-IDENTICAL = Case("identical servers", "oltp", f"{UNSYNCED} db.innodb_log_file_size=8M", "name=a", "name=b", 15)
+IDENTICAL = Case("identical servers", "oltp", f"{INNODB} db.innodb_log_file_size=8M", "name=a", "name=b")
 CASES = [
-    REDO_LOG,
+    Case("redo log, flat out", "oltp", INNODB, "db.innodb_log_file_size=16M", "db.innodb_log_file_size=4M"),
     Case(
-        "redo log, 6,000 a second",
+        "redo log, 15,000 a second",
         "oltp",
-        f"{UNSYNCED} rate=6000",
-        "db.innodb_log_file_size=16M",
+        f"{INNODB} rate=15000",
+        "db.innodb_log_file_size=12M",
         "db.innodb_log_file_size=4M",
     ),
     Case(
         "max_wal_size",
         "oltp",
-        "server=postgres tests=update-nonindex db.synchronous_commit=off db.wal_segment_size=1m db.min_wal_size=2MB",
+        "server=postgres tests=update-nonindex clients=4 db.synchronous_commit=off db.wal_segment_size=1m "
+        "db.min_wal_size=2MB",
         "db.max_wal_size=64MB",
         "db.max_wal_size=8MB",
     ),
     Case(
         "InnoDB and MyRocks, inserts",
-        INSERTS,
+        "inserts.toml",
         "",
         "engine=innodb db.innodb_log_file_size=16M",
-        f"engine=rocksdb {SMALL_BUFFER.format('2m')}",
+        f"engine=rocksdb {BUFFER}2m",
     ),
-    Case(
-        "MyRocks write buffer",
-        "oltp",
-        f"{MARIADB} engine=rocksdb db.rocksdb_flush_log_at_trx_commit=2",
-        SMALL_BUFFER.format("2m"),
-        SMALL_BUFFER.format("128k"),
-    ),
-    Case(
-        "memory limit",
-        "fileio",
-        "mode=randwrite size=512m",
-        "cgroup.memory.max=384m",
-        "cgroup.memory.max=64m",
-        15,
-    ),
+    Case("MyRocks write buffer", "oltp", MYROCKS, f"{BUFFER}2m", f"{BUFFER}128k"),
+    Case("memory limit", "fileio", "mode=randwrite size=512m", "cgroup.memory.max=384m", "cgroup.memory.max=64m"),
     IDENTICAL,
     Case(
-        "buffered and direct writes",
-        "fileio",
-        "mode=randwrite size=1g",
-        "direct=true engine=libaio depth=32",
-        "cgroup.memory.max=512m",
-        15,
+        "a large buffer before a slow disk",
+        "oltp",
+        f"{MYROCKS} rows=20000",
+        f"{BUFFER}128k",
+        f"{BUFFER}8m;level0_file_num_compaction_trigger=2 db.rocksdb_rate_limiter_bytes_per_sec=3000000",
     ),
 ]
 
@@ -117,7 +106,7 @@ def against_long_runs(cases: Sequence[Case], rounds: int) -> None:
     overlapping = opposite = unknown = wrongly_same = 0
     gains = []
     for case in cases:
-        default, long = case.run(), case.run_long(rounds)
+        default, long = case.run(), case.run(LONG_RUN, f"--rounds={rounds}")
         overlapping += default.ratio.low <= long.ratio.high and long.ratio.low <= default.ratio.high
         opposite += {verdict(default), verdict(long)} == {"better", "worse"}
         unknown += verdict(default) == "unknown" and verdict(long) in ("better", "worse")
@@ -143,6 +132,6 @@ def sustained_hog(repeats: int = 4) -> None:
 
 def identical_writers(repeats: int = 40) -> None:
     """Intervals that miss 1 for identical MariaDB servers under writes, in experiments of 5 rounds."""
-    ratios = [IDENTICAL.run("--rounds=5").ratio for _ in range(repeats)]
+    ratios = [IDENTICAL.run("", "--rounds=5").ratio for _ in range(repeats)]
     width = statistics.median(math.expm1(ratio.half_width) for ratio in ratios)
     print(f"{sum(not ratio.holds(1) for ratio in ratios)} of {repeats} missed 1; the median interval is ±{width:.1%}")
