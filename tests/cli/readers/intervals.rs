@@ -60,6 +60,13 @@ fn fios_ramp_is_the_warm_up_and_neither_it_nor_a_stall_splits_the_run() {
 }
 
 #[test]
+fn fios_final_report_in_the_millisecond_of_its_last_interim_one_is_no_second_run() {
+    let reports = fixture("intervals/status.json");
+    let last = &reports[reports.rfind("\n{").unwrap()..];
+    assert_eq!(samples(&read(0, &format!("{reports}{last}")), "w", "operations/s").len(), 1);
+}
+
+#[test]
 fn sysbench_reports_are_read_in_each_versions_form() {
     let worst = |text: &str, phase| samples(&read(0, text), phase, "worst second");
     let fileio = fixture("tools/sysbench-fileio.txt");
