@@ -24,22 +24,38 @@ struct ReadingJson<'a> {
     notes: &'a [String],
 }
 
+/// The cell and the variant that a run belongs to.
 #[derive(Serialize)]
-struct RunTimelineJson<'a> {
+struct RunPlaceJson<'a> {
     workload: &'a str,
     phase: Option<&'a str>,
     variant: Option<&'a str>,
     params: Params,
+}
+
+impl<'a> RunPlaceJson<'a> {
+    fn new(run: &'a Run) -> Self {
+        Self {
+            workload: &run.workload,
+            phase: run.phase.as_deref(),
+            variant: run.variant.as_deref(),
+            params: Params::new(run.keys().iter()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct RunTimelineJson<'a> {
+    #[serde(flatten)]
+    place: RunPlaceJson<'a>,
     #[serde(flatten)]
     timeline: TimelineJson<'a>,
 }
 
 #[derive(Serialize)]
 struct MeasurementJson<'a> {
-    workload: &'a str,
-    phase: Option<&'a str>,
-    variant: Option<&'a str>,
-    params: Params,
+    #[serde(flatten)]
+    place: RunPlaceJson<'a>,
     run: u32,
     #[serde(flatten)]
     metric: MetricJson<'a>,
@@ -69,10 +85,7 @@ pub fn render_reading(reading: &Reading, format: Format) -> Result<String> {
 fn measurements(run: &Run) -> impl Iterator<Item = MeasurementJson<'_>> {
     let values = run.values.iter().map(|value| (value, true)).chain(run.extras.iter().map(|value| (value, false)));
     values.map(|((metric, value), sample)| MeasurementJson {
-        workload: &run.workload,
-        phase: run.phase.as_deref(),
-        variant: run.variant.as_deref(),
-        params: Params::new(run.keys().iter()),
+        place: RunPlaceJson::new(run),
         run: run.number,
         metric: MetricJson::new(metric),
         value: *value,
@@ -84,10 +97,7 @@ fn measurements(run: &Run) -> impl Iterator<Item = MeasurementJson<'_>> {
 
 fn timeline(run: &Run) -> Option<RunTimelineJson<'_>> {
     Some(RunTimelineJson {
-        workload: &run.workload,
-        phase: run.phase.as_deref(),
-        variant: run.variant.as_deref(),
-        params: Params::new(run.keys().iter()),
+        place: RunPlaceJson::new(run),
         timeline: TimelineJson::new(run.number, run.timeline.as_ref()?),
     })
 }
