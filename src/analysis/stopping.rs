@@ -53,19 +53,16 @@ impl Cell<'_> {
             [f64::INFINITY, f64::INFINITY] => f64::INFINITY,
             losses => losses.iter().filter(|loss| loss.is_finite()).sum(),
         };
+        let may_be_same = losses == [None, None] && is_inside(&interval, self.record.plan.margin);
+        let is_clear = interval.half_width < self.effect(&interval).max(left_open) / 4.0;
         let is_long =
             !self.counted(variant).steadiness.is_empty() && measured >= LONG_TRIAL_SECONDS * f64::from(rounds);
-        if is_long && rounds >= LEAST_LONG_ROUNDS && interval.half_width < self.effect(&interval).max(left_open) / 4.0 {
-            let may_be_same = is_inside(&interval, self.record.plan.margin) && losses == [None, None];
-            if !may_be_same {
-                return Standing::Done;
-            }
-        }
         if rounds < LEAST_ROUNDS {
-            Standing::Wide
-        } else if losses == [None, None] && is_inside(&interval, self.record.plan.margin) && measured < needed {
+            let stops_early = is_long && rounds >= LEAST_LONG_ROUNDS && is_clear && !may_be_same;
+            if stops_early { Standing::Done } else { Standing::Wide }
+        } else if may_be_same && measured < needed {
             Standing::Short
-        } else if interval.half_width < self.narrow_enough(&interval).max(left_open / 4.0) {
+        } else if is_clear || interval.half_width < self.narrow_enough(&interval) {
             Standing::Done
         } else {
             Standing::Wide
