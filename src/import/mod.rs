@@ -115,6 +115,8 @@ pub struct Run {
     pub seconds: Option<f64>,
     /// The run's work over time, if the tool reported intervals.
     pub timeline: Option<Timeline>,
+    /// The seconds that the slowest operation took.
+    pub greatest_latency: Option<f64>,
     /// Only abperf's own results say how steady a run was.
     pub steadiness: Option<Steadiness>,
     pub invalid: Option<String>,
@@ -188,8 +190,17 @@ impl Run {
 }
 
 /// Adds a timeline's metrics to `values`, and returns it ready to be saved. One interval alone shows nothing over time.
-pub fn summed_up(timeline: Timeline, wrote: bool, values: &mut Vec<(Metric, f64)>) -> Option<Timeline> {
-    let metrics = timeline.metrics(wrote);
+/// A wait can hide inside an interval, so no stall is shorter than the `greatest` latency that the tool gave.
+pub fn summed_up(
+    timeline: Timeline,
+    wrote: bool,
+    greatest: Option<f64>,
+    values: &mut Vec<(Metric, f64)>,
+) -> Option<Timeline> {
+    let mut metrics = timeline.metrics(wrote);
+    for (_, stall) in metrics.iter_mut().filter(|(metric, _)| *metric == Metric::longest_stall()) {
+        *stall = stall.max(greatest.unwrap_or(0.0));
+    }
     if timeline.slots.len() < 2 || metrics.iter().any(|(_, value)| !value.is_finite()) {
         return None;
     }
@@ -227,7 +238,9 @@ impl Reading {
     fn add_timeline(&mut self, index: usize, timeline: Result<Timeline>) {
         let run = &mut self.runs[index];
         match timeline {
-            Ok(timeline) if !run.values.is_empty() => run.timeline = summed_up(timeline, run.wrote, &mut run.values),
+            Ok(timeline) if !run.values.is_empty() => {
+                run.timeline = summed_up(timeline, run.wrote, run.greatest_latency, &mut run.values)
+            }
             Ok(_) => {}
             Err(why) => self.note_unusable_intervals(&why),
         }

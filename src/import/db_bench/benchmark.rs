@@ -56,6 +56,7 @@ pub struct ResultLine {
 struct OperationHistogram {
     operation: String,
     mean: Option<f64>,
+    max: Option<f64>,
     percentiles: Vec<(f64, f64)>,
 }
 
@@ -113,6 +114,7 @@ pub fn read(
     run.add(Metric::mean_latency(), if run.is_paced { unhindered } else { Some(micros / 1e6) });
     run.add(Metric::bandwidth(), bandwidth.filter(|bytes| *bytes > 0.0));
     run.add_extra(Metric::time("elapsed time"), run.seconds);
+    run.greatest_latency = histograms.iter().filter_map(|own| own.max).reduce(f64::max);
     for OperationHistogram { operation, percentiles, .. } in &histograms {
         for (percent, seconds) in percentiles {
             let statistic = Statistic::Percentile(*percent);
@@ -165,6 +167,8 @@ fn histograms(lines: &[Span]) -> Result<Vec<OperationHistogram>> {
         } else if let Some(histogram) = histograms.last_mut().filter(|_| is_open) {
             if line.starts_with("Count:") {
                 histogram.mean = line.number_after("Average:", "")?.map(|micros| micros / 1e6);
+            } else if line.starts_with("Min:") {
+                histogram.max = line.number_after("Max:", "")?.map(|micros| micros / 1e6);
             } else if line.starts_with("Percentiles:") {
                 for percent in [50.0, 99.0, 99.9, 99.99] {
                     let micros = line.number_after(&format!("P{percent}:"), "")?;

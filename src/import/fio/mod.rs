@@ -93,6 +93,7 @@ pub struct DirectionStats {
 #[derive(Clone, Debug, Default)]
 struct FioLatency {
     mean: Option<f64>,
+    max: Option<f64>,
     percentiles: Vec<(f64, f64)>,
 }
 
@@ -127,6 +128,12 @@ impl FioEntry {
 
     pub fn bytes(&self) -> f64 {
         self.directions.iter().map(DirectionStats::bytes).sum()
+    }
+
+    /// The seconds that the entry's slowest request or sync took.
+    pub fn greatest_latency(&self) -> Option<f64> {
+        let latencies = self.directions.iter().map(|direction| &direction.total).chain([&self.sync]);
+        latencies.filter_map(|latency| latency.max).reduce(f64::max)
     }
 
     fn is_on(&self, option: &str) -> bool {

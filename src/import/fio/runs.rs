@@ -72,6 +72,7 @@ fn measure(run: &mut Run, jobs: &[&FioEntry], sum: Option<&FioEntry>) {
     for direction in &jobs[0].directions {
         run.add_extra(Metric::time(&format!("{} runtime", direction.name)), Some(direction.seconds));
     }
+    run.greatest_latency = jobs.iter().filter_map(|job| job.greatest_latency()).reduce(f64::max);
     run.seconds = jobs.iter().map(|job| job.seconds()).reduce(f64::max);
 }
 

@@ -130,7 +130,8 @@ fn add_latencies(summary: &SysbenchSummary, run: &mut Run) {
     if let Some((percent, seconds)) = summary.percentile.filter(|(_, seconds)| *seconds < CAP_SECONDS) {
         run.add(Metric::overall_latency(Statistic::Percentile(percent)), Some(seconds).filter(is_known));
     }
-    run.add(Metric::overall_latency(Statistic::Max), summary.max.filter(is_known));
+    run.greatest_latency = summary.max.filter(is_known);
+    run.add(Metric::overall_latency(Statistic::Max), run.greatest_latency);
 }
 
 /// A run that prints no time lasted at least as long as its threads were busy, or as its events took at their rate.

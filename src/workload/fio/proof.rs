@@ -88,7 +88,8 @@ impl Expected {
     /// Gives a phase its timeline. If the phase wrote to a device, it is judged by the shape of that.
     fn add_timeline(&self, timeline: Timeline, entries: &[&FioEntry], usage: &RunUsage, measured: &mut Measured) {
         let wrote = usage.bytes_written > 0.0 && entries.iter().any(|entry| entry.wrote());
-        measured.timeline = import::summed_up(timeline, wrote, &mut measured.values);
+        let greatest = entries.iter().filter_map(|entry| entry.greatest_latency()).reduce(f64::max);
+        measured.timeline = import::summed_up(timeline, wrote, greatest, &mut measured.values);
         if wrote && measured.timeline.is_some() && self.keys.switch(STEADY) != Some(false) {
             let writes = entries.iter().flat_map(|entry| &entry.directions).filter(|own| own.name != "read");
             let bytes = writes.map(|own| own.bytes()).sum::<f64>().min(usage.bytes_written);

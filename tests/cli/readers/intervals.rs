@@ -28,13 +28,13 @@ fn numbers(list: &Value) -> Vec<f64> {
 fn every_tool_shows_its_stall_and_keeps_its_work() {
     // A timeline may end at the last report, and so lack the work after that.
     for (files, stall, work, has_latency) in [
-        ("sysbench.txt", 2.0, 25.22, false),
+        ("sysbench.txt", 2.93, 25.22, false),
         ("pgbench.txt", 2.0, 472.8, true),
         ("db_bench.txt", 2.5, 37_998.0, false),
         ("status.txt", 2.5, 493.0, true),
         ("status.terse", 2.5, 2_625_536.0, true),
-        ("avg*", 2.0, 323.0, true),
-        ("avg.json avg_bw.1.log", 2.0, 1_329_152.0, false),
+        ("avg*", 2.7, 323.0, true),
+        ("avg.json avg_bw.1.log", 2.7, 1_329_152.0, false),
         ("raw*", 2.7, 60.0, true),
     ] {
         let report = compared(&with_sides(files));
@@ -64,6 +64,12 @@ fn fios_final_report_in_the_millisecond_of_its_last_interim_one_is_no_second_run
     let reports = fixture("intervals/status.json");
     let last = &reports[reports.rfind("\n{").unwrap()..];
     assert_eq!(samples(&read(0, &format!("{reports}{last}")), "w", "operations/s").len(), 1);
+}
+
+#[test]
+fn a_wait_that_no_interval_shows_is_still_the_longest_stall() {
+    let text = fixture("intervals/db_bench.txt").replace("Max: 13543", "Max: 3983048");
+    assert_near(&samples(&read(0, &text), "fillrandom", "longest stall"), &[3.983]);
 }
 
 #[test]

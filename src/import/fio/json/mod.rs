@@ -162,5 +162,6 @@ fn latency(value: &Value, kind: &str) -> FioLatency {
     let (times, scale) = nanoseconds.unwrap_or((&value[kind], 1e6));
     let percentiles = times["percentile"].as_object().into_iter().flatten();
     let percentiles = percentiles.filter_map(|(percent, time)| Some((percent.parse().ok()?, time.as_f64()? / scale)));
-    FioLatency { mean: times["mean"].as_f64().map(|mean| mean / scale), percentiles: percentiles.collect() }
+    let [mean, max] = ["mean", "max"].map(|name| times[name].as_f64().map(|time| time / scale));
+    FioLatency { mean, max, percentiles: percentiles.collect() }
 }

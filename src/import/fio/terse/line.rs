@@ -114,8 +114,8 @@ impl<'a> TerseLine<'a> {
                 seconds: number(3)? / 1e3,
                 count: None,
                 exact_work: Some(kib * 1024.0),
-                total: FioLatency { mean: Some(total), percentiles: Vec::new() },
-                completion: FioLatency { mean: Some(completion), percentiles },
+                total: FioLatency { mean: Some(total), max: Some(number(33)? / 1e6), percentiles: Vec::new() },
+                completion: FioLatency { mean: Some(completion), max: None, percentiles },
             });
             // This is the sampled mean as a percentage of the group's rate, which fio does not let pass 100.
             let percent = fields[38].quantity(&[("%", 1.0)])?;
