@@ -3,8 +3,8 @@
 //! The rule looks at an interval's width, never at whether it excludes 1: stopping at the first
 //! significant result would find a difference in anything, given time.
 
-use super::Cell;
 use super::verdict::{is_inside, log_of_loss};
+use super::{Cell, unsteady};
 use crate::record::Record;
 use crate::stats::{self, Interval};
 
@@ -47,13 +47,13 @@ impl Cell<'_> {
         let (measured, needed) = self.seconds_measured_and_needed(variant);
         let Some(interval) = interval else { return Standing::Wide };
         let rounds = self.recorded().rounds;
-        let losses = [self.baseline_of(variant), variant].map(|side| self.unsteady(side).map(|own| own.loss));
+        let sides = [self.baseline_of(variant), variant].map(|side| self.unsteady(side));
         // More rounds would not narrow what deferred work leaves open.
-        let left_open = match losses.map(|loss| loss.unwrap_or(0.0)) {
+        let left_open = match unsteady::left_open(&sides) {
             [f64::INFINITY, f64::INFINITY] => f64::INFINITY,
-            losses => losses.iter().filter(|loss| loss.is_finite()).sum(),
+            ends => ends.iter().filter(|end| end.is_finite()).sum(),
         };
-        let may_be_same = losses == [None, None] && is_inside(&interval, self.record.plan.margin);
+        let may_be_same = sides.iter().all(Option::is_none) && is_inside(&interval, self.record.plan.margin);
         let is_clear = interval.half_width < self.effect(&interval).max(left_open) / 4.0;
         let is_long =
             !self.counted(variant).steadiness.is_empty() && measured >= LONG_TRIAL_SECONDS * f64::from(rounds);

@@ -4,17 +4,17 @@ use super::Cell;
 use crate::record::{Samples, Steadiness, Timeline};
 use crate::stats;
 
-/// Every trial is looked at for a fall, so chance must seldom make one.
-const FALL_ALPHA: f64 = 0.001;
+/// Every trial is looked at for a change, so chance must seldom make one.
+const CHANGE_ALPHA: f64 = 0.001;
 /// A trend that chance made costs only more ageing, and so needs less proof.
 const TREND_ALPHA: f64 = 0.02;
 const LEAST_TRIALS_FOR_TREND: usize = 3;
 const LEAST_CHANGE: f64 = 0.1;
-/// A fall this steep counts even if there are too few rounds to prove it, unless the system says that it was steady.
-const STEEP_FALL: f64 = 0.25;
+/// A change this steep counts even if there are too few rounds to prove it, unless the system says that it was steady.
+const STEEP_CHANGE: f64 = 0.25;
 /// One periodic sync can be all that sets apart the halves of a brief trial. A trend needs trials of the first length,
 /// and one that is not proved needs the second.
-const SECONDS_FOR_FALL: [f64; 2] = [0.15, 1.0];
+const SECONDS_FOR_CHANGE: [f64; 2] = [0.15, 1.0];
 
 fn are_as_long_as(samples: &Samples, seconds: f64) -> bool {
     let measured = samples.timelines.iter().map(|(_, timeline)| timeline.seconds - timeline.measured_from);
@@ -33,9 +33,8 @@ impl Halves {
         let rates = |(round, timeline): &(u32, Timeline)| {
             let measured = timeline.measured();
             let middle = match &samples.steadiness.iter().find(|(own, _)| own == round)?.1 {
-                Steadiness::ByShape { .. } => measured.start.midpoint(measured.end),
+                Steadiness::ByShape { .. } | Steadiness::Pending(_) => measured.start.midpoint(measured.end),
                 Steadiness::Proved { halfway, .. } => halfway.filter(|halfway| measured.contains(halfway))?,
-                Steadiness::Pending(_) => return None,
             };
             timeline.rate(measured.start..middle).zip(timeline.rate(middle..measured.end))
         };
@@ -52,13 +51,17 @@ impl Halves {
     }
 }
 
-fn fall(samples: &Samples) -> Option<f64> {
+fn change(samples: &Samples) -> Option<f64> {
     let halves = Halves::of(samples);
-    let [can_be_clear, can_be_steep] = SECONDS_FOR_FALL.map(|seconds| are_as_long_as(samples, seconds));
-    let is_by_shape = samples.steadiness.iter().any(|(_, own)| matches!(own, Steadiness::ByShape { .. }));
-    let share = halves.share()?;
-    let is_clear = can_be_clear && share < 1.0 - LEAST_CHANGE && halves.differ(FALL_ALPHA);
-    let is_steep = can_be_steep && is_by_shape && share < 1.0 - STEEP_FALL;
+    let [can_be_clear, can_be_steep] = SECONDS_FOR_CHANGE.map(|seconds| are_as_long_as(samples, seconds));
+    let kinds = || samples.steadiness.iter().map(|(_, steadiness)| steadiness);
+    let is_proved = kinds().all(|own| matches!(own, Steadiness::Proved { .. }));
+    let is_by_shape = kinds().any(|own| matches!(own, Steadiness::ByShape { .. }));
+    // A device or a tool that speeds up is warming up, which is no sign of work that was put off.
+    let share = halves.share().filter(|share| *share < 1.0 || !is_by_shape)?;
+    let size = 1.0 - share.min(share.recip());
+    let is_clear = can_be_clear && size > LEAST_CHANGE && halves.differ(CHANGE_ALPHA);
+    let is_steep = can_be_steep && !is_proved && size > STEEP_CHANGE;
     (is_clear || is_steep).then_some(share)
 }
 
@@ -66,15 +69,15 @@ impl Cell<'_> {
     /// Whether a variant has trials enough, and long enough, for a fall in their rate to have been seen.
     pub fn could_show_fall(&self, variant: usize) -> bool {
         let samples = self.counted(variant);
-        samples.timelines.len() > 1 && are_as_long_as(samples, SECONDS_FOR_FALL[0])
+        samples.timelines.len() > 1 && are_as_long_as(samples, SECONDS_FOR_CHANGE[0])
     }
 
-    /// The rate in the second half of a variant's trials over that in the first, if it is clearly less.
-    pub(super) fn fall(&self, variant: usize) -> Option<f64> {
-        fall(self.counted(variant))
+    /// The rate in the second half of a variant's trials over that in the first, if they clearly differ.
+    pub(super) fn change_of_rate(&self, variant: usize) -> Option<f64> {
+        change(self.counted(variant))
     }
 
-    /// The same share, if it is probably either less or more.
+    /// The same share, if they probably differ.
     pub fn trend(&self, variant: usize) -> Option<f64> {
         let halves = Halves::of(self.counted(variant));
         let has_enough = halves.first.len() >= LEAST_TRIALS_FOR_TREND && self.could_show_fall(variant);
@@ -105,12 +108,12 @@ mod tests {
     #[test]
     fn a_sync_in_the_second_half_of_brief_trials_is_no_fall() {
         let work = (0..10).map(|round| [1.0, 0.5 + f64::from(round) / 1e3]);
-        assert_eq!(fall(&trials(0.025, BY_SHAPE, work)), None);
+        assert_eq!(change(&trials(0.025, BY_SHAPE, work)), None);
     }
 
     #[test]
     fn a_steep_fall_counts_before_it_can_be_proved() {
-        let of_halves = |seconds: [f64; 3]| fall(&trials(1.0, BY_SHAPE, seconds.into_iter().map(|work| [1.0, work])));
+        let of_halves = |seconds: [f64; 3]| change(&trials(1.0, BY_SHAPE, seconds.into_iter().map(|work| [1.0, work])));
         assert_eq!(of_halves([0.25, 0.5, 0.75]), Some(0.5));
         assert_eq!(of_halves([0.6, 0.85, 1.1]), None);
     }
@@ -119,7 +122,7 @@ mod tests {
     fn a_fall_from_cycle_to_cycle_counts_and_one_within_each_cycle_does_not() {
         let of_cycles = |halfway, work: [f64; 6]| {
             let noisy = (0..5).map(|round| std::array::from_fn(|at| work[at] + f64::from(round) * at as f64 / 1e4));
-            fall(&trials::<6>(1.0, Steadiness::Proved { proof: "whole cycles".into(), halfway }, noisy))
+            change(&trials::<6>(1.0, Steadiness::Proved { proof: "whole cycles".into(), halfway }, noisy))
         };
         assert_eq!(of_cycles(None, [9.0, 9.0, 9.0, 1.0, 1.0, 1.0]), None);
         assert_eq!(of_cycles(Some(2.0), [9.0, 1.0, 9.0, 1.0, 9.0, 1.0]), None);

@@ -1,7 +1,7 @@
-//! How much worse a side may turn out, if it was not measured in its steady state.
+//! How much worse or better a side may turn out, if it was not measured in its steady state.
 
 use super::Cell;
-use crate::record::{Pending, Steadiness, WorstCase};
+use crate::record::{Pending, Steadiness, Timeline, WorstCase};
 use crate::stats::{self, Interval};
 use crate::units::{Basis, Direction, Metric, rough_time};
 
@@ -11,6 +11,8 @@ pub const TRIALS_FOR_CYCLES: u32 = 6;
 const ROOM_FOR_CYCLE: f64 = 1.5;
 /// A queue that built up in a stall takes time to clear, which multiplies the waiting: by four at 75% of capacity.
 const QUEUE_FACTOR: f64 = 4.0;
+/// Early work that may have taken more than this share of the time leaves no telling how fast the rest is.
+const MOST_EARLY_SHARE: f64 = 0.75;
 
 /// Why one side of a comparison is not steady.
 #[derive(Clone, Debug)]
@@ -18,15 +20,18 @@ pub struct Unsteady {
     /// The logarithm of the factor by which the primary metric could still get worse. It is infinite if nothing bounds
     /// that.
     pub loss: f64,
+    /// The same for how much better it could get.
+    pub gain: f64,
     pub cause: UnsteadyCause,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum UnsteadyCause {
     /// `event` has not been through a cycle, which takes about `cycle` seconds, in some of the trials.
-    Deferred { event: String, cycle: Option<f64>, trials: usize },
+    /// If it `is_overdue`, the cycle had lasted that long without ending.
+    Deferred { event: String, cycle: Option<f64>, is_overdue: bool, trials: usize },
     /// The rate in the second half of a trial is this share of the rate in the first.
-    Falling(f64),
+    Changing(f64),
 }
 
 /// The value that a metric would have if deferred work stopped everything as `worst` says.
@@ -49,9 +54,16 @@ impl Cell<'_> {
             _ => None,
         });
         let pending: Vec<(&u32, &Pending)> = each.collect();
+        let share = self.change_of_rate(variant);
+        let unbounded_if = |is_open: bool| if is_open { f64::INFINITY } else { 0.0 };
+        let rising = unbounded_if(share.is_some_and(|share| share > 1.0));
         let Some((_, last)) = pending.last() else {
-            let share = self.fall(variant)?;
-            return Some(Unsteady { loss: f64::INFINITY, cause: UnsteadyCause::Falling(share) });
+            let share = share?;
+            return Some(Unsteady {
+                loss: unbounded_if(share < 1.0),
+                gain: rising,
+                cause: UnsteadyCause::Changing(share),
+            });
         };
         let values = &samples.series(self.primary())?.values;
         let change = |(round, pending): &(&u32, &Pending)| {
@@ -62,8 +74,26 @@ impl Cell<'_> {
         let loss = change.map(|change| (change / values.values().sum::<f64>()).ln_1p().abs());
         let cycles: Vec<f64> = pending.iter().filter_map(|(_, pending)| pending.cycle).collect();
         let cycle = stats::geometric_mean(&cycles);
-        let cause = UnsteadyCause::Deferred { event: last.event.clone(), cycle, trials: pending.len() };
-        Some(Unsteady { loss: loss.filter(|loss| !loss.is_nan()).unwrap_or(f64::INFINITY), cause })
+        let is_overdue = pending.iter().all(|(_, pending)| pending.is_overdue);
+        let cause = UnsteadyCause::Deferred { event: last.event.clone(), cycle, is_overdue, trials: pending.len() };
+        let early_work = pending.iter().map(|(_, pending)| pending.early_work).sum();
+        let gain = self.gain_without(variant, early_work).max(rising);
+        Some(Unsteady { loss: loss.filter(|loss| !loss.is_nan()).unwrap_or(f64::INFINITY), gain, cause })
+    }
+
+    /// The logarithm of the factor by which a variant would do better without so many seconds of its work.
+    fn gain_without(&self, variant: usize, seconds: f64) -> f64 {
+        let samples = self.counted(variant);
+        let waited = |(_, timeline): &(u32, Timeline)| {
+            let total = timeline.total(timeline.measured());
+            total.work * total.mean_latency().unwrap_or(0.0)
+        };
+        let spent = if self.is_paced() { samples.timelines.iter().map(waited).sum() } else { samples.seconds };
+        match seconds {
+            0.0 => 0.0,
+            _ if seconds < spent * MOST_EARLY_SHARE => -(-seconds / spent).ln_1p(),
+            _ => f64::INFINITY,
+        }
     }
 
     /// Says what has not yet happened to a variant, and what would make it happen.
@@ -71,37 +101,55 @@ impl Cell<'_> {
         let plan = &self.record.plan;
         let name = &plan.variants[variant].name;
         match &unsteady.cause {
-            UnsteadyCause::Falling(share) => format!(
-                "{name} is not steady: its rate falls by {:.0}% within each trial; let it warm up for longer",
-                (1.0 - share) * 100.0
+            UnsteadyCause::Changing(share) => format!(
+                "{name} is not steady: its rate {} by {:.0}% within each trial; let it warm up for longer",
+                if *share < 1.0 { "falls" } else { "rises" },
+                (1.0 - share).abs() * 100.0
             ),
-            UnsteadyCause::Deferred { event, cycle, trials } => {
+            UnsteadyCause::Deferred { event, cycle, is_overdue, trials } => {
                 let all = self.counted(variant).trials as usize;
                 let some = if *trials < all { format!(" in {trials} of {all} trials") } else { String::new() };
                 let shares = plan.points.len() * self.point().phases.len() * plan.variants.len();
-                let advice = |cycle: f64| {
+                let flag = |cycle: f64| {
                     let seconds = cycle * ROOM_FOR_CYCLE * f64::from(TRIALS_FOR_CYCLES) * shares as f64;
-                    let flag = match self.point().keys[0].has(crate::plan::scheduling::TRIAL) {
+                    match self.point().keys[0].has(crate::plan::scheduling::TRIAL) {
                         true => format!("a new run with trial={:.0}s", cycle.ceil()),
                         false if seconds > 7200.0 => format!("--time {:.0}h", (seconds / 3600.0).ceil()),
                         false => format!("--time {:.0}m", (seconds / 60.0).round().max(1.0)),
-                    };
-                    format!(", which takes about {} of this load; {flag} would see it", rough_time(cycle))
+                    }
                 };
-                let advice = cycle.map_or("; steady=false judges the burst".into(), advice);
-                format!("{name} is not steady{some}: it was not measured through {event}{advice}")
+                let advice = match *cycle {
+                    Some(cycle) if *is_overdue => format!(
+                        ", which was overdue after {} of this load, as when a system cannot keep up; {} would wait longer",
+                        rough_time(cycle),
+                        flag(2.0 * cycle)
+                    ),
+                    Some(cycle) => {
+                        format!(", which takes about {} of this load; {} would see it", rough_time(cycle), flag(cycle))
+                    }
+                    None => "; steady=false judges the burst".into(),
+                };
+                let faster = if unsteady.gain.is_finite() { "" } else { ", and it may yet get much faster" };
+                format!("{name} is not steady{some}{faster}: it was not measured through {event}{advice}")
             }
         }
     }
 }
 
-/// Widens the interval of a logarithm of a ratio to all that the sides' deferred work could make of it. The result is
-/// the lowest and the highest value, either of which may be infinite.
+/// How far the sides that are not steady could yet move the logarithm of their ratio: towards a worse candidate, and
+/// towards a better one. Either may be infinite.
+pub fn left_open(sides: &[Option<Unsteady>; 2]) -> [f64; 2] {
+    let [baseline, candidate] =
+        sides.each_ref().map(|side| side.as_ref().map_or((0.0, 0.0), |own| (own.loss, own.gain)));
+    [candidate.0 + baseline.1, baseline.0 + candidate.1]
+}
+
+/// Widens the interval of a logarithm of a ratio by what is [`left_open`], to its lowest and its highest value.
 pub fn bracket(interval: &Interval, sides: &[Option<Unsteady>; 2], better: Direction) -> [f64; 2] {
-    let [baseline, candidate] = sides.each_ref().map(|side| side.as_ref().map_or(0.0, |side| side.loss));
+    let [worsening, improving] = left_open(sides);
     match better {
-        Direction::Higher => [interval.low() - candidate, interval.high() + baseline],
-        Direction::Lower => [interval.low() - baseline, interval.high() + candidate],
+        Direction::Higher => [interval.low() - worsening, interval.high() + improving],
+        Direction::Lower => [interval.low() - improving, interval.high() + worsening],
     }
 }
 
@@ -109,14 +157,19 @@ pub fn bracket(interval: &Interval, sides: &[Option<Unsteady>; 2], better: Direc
 mod tests {
     use super::*;
     use crate::analysis::{Comparison, Gate, Verdict};
-    use crate::record::{Measured, Record, Slot, Timeline};
+    use crate::record::{Measured, Record, Slot};
 
     /// Compares two sides with these rates, each of which is steady or else has the given worst case.
     fn compare(rates: [f64; 2], sides: [Option<Option<f64>>; 2]) -> Comparison {
         judge(|variant, noise| {
             let pending = |stall: Option<f64>| {
                 let worst_case = stall.map(|stall| WorstCase { stall, every: 1.0 });
-                Steadiness::Pending(Pending { event: "a wrap".into(), cycle: Some(100.0), worst_case })
+                Steadiness::Pending(Pending {
+                    event: "a wrap".into(),
+                    cycle: Some(100.0),
+                    worst_case,
+                    ..Pending::default()
+                })
             };
             let steadiness = Some(sides[variant].map_or(Steadiness::proved("whole cycles"), pending));
             Measured { values: vec![(Metric::operations(), rates[variant] * noise)], steadiness, ..Measured::default() }
@@ -158,6 +211,28 @@ mod tests {
         assert_eq!(answer(&compare([100.0, 60.0], [None, Some(None)])), (Verdict::Worse, Gate::Beyond));
         assert_eq!(answer(&compare([100.0, 150.0], [None, Some(Some(0.1))])), (Verdict::Better, Gate::Clear));
         assert_eq!(answer(&compare([100.0, 150.0], [None, Some(Some(1.0))])), (Verdict::Unknown, Gate::Across));
+    }
+
+    #[test]
+    fn a_side_that_may_yet_get_faster_is_not_called_worse() {
+        let slow_start = |early_work: f64, second_half: f64| {
+            judge(|variant, noise| {
+                let worst_case = Some(WorstCase { stall: 0.01, every: 1.0 });
+                let pending = Pending { worst_case, early_work: [0.0, early_work][variant], ..Pending::default() };
+                let slots = [1.0, [1.0, second_half][variant]].map(|work| Slot { work, ..Slot::default() }).into();
+                Measured {
+                    values: vec![(Metric::operations(), [100.0, 50.0][variant] * noise)],
+                    timeline: Some(Timeline { slots, seconds: 10.0, ..Timeline::new(5.0) }),
+                    steadiness: Some(Steadiness::Pending(pending)),
+                    ..Measured::default()
+                }
+            })
+        };
+        assert_eq!(answer(&slow_start(1.0, 1.0)), (Verdict::Worse, Gate::Beyond));
+        assert!((slow_start(1.0, 1.0).interval.unwrap().high().exp() - 0.5 / 0.9 * 1.01).abs() < 0.005);
+        for (early_work, second_half) in [(6.0, 1.0), (9.0, 1.0), (0.0, 2.0)] {
+            assert_eq!(answer(&slow_start(early_work, second_half)), (Verdict::Unknown, Gate::Across));
+        }
     }
 
     #[test]

@@ -25,7 +25,7 @@ impl Steadiness {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pending {
     /// What has not yet happened, as a noun: `a wrap of the 1 GiB redo log`.
     pub event: String,
@@ -33,6 +33,10 @@ pub struct Pending {
     pub cycle: Option<f64>,
     /// The most that the work which was put off is expected to cost. It is absent if that could not be measured.
     pub worst_case: Option<WorstCase>,
+    /// The most seconds of the measured part that may have gone on work which comes only early in a cycle.
+    pub early_work: f64,
+    /// Whether the cycle was due to end, and did not. `cycle` is then only how long it had lasted.
+    pub is_overdue: bool,
 }
 
 /// Deferred work as if it were done all at once: everything stops for `stall` seconds after `every` seconds of load.

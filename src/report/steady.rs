@@ -109,6 +109,7 @@ enum Consequence {
     Covered,
     /// A verdict stands, since the variant is the worse side already.
     AlreadyWorse,
+    AlreadyBetter,
     NoVerdict,
 }
 
@@ -116,8 +117,9 @@ fn consequence(cell: Cell, variant: usize, unsteady: &Unsteady) -> Consequence {
     let own: Vec<Comparison> = cell.verdicts().filter(|own| [own.baseline, own.candidate].contains(&variant)).collect();
     match own.iter().any(Comparison::differs) {
         _ if own.iter().any(|own| own.awaits_steady_state) => Consequence::Awaited,
-        true if unsteady.loss.is_finite() => Consequence::Covered,
-        true => Consequence::AlreadyWorse,
+        true if !unsteady.loss.is_finite() => Consequence::AlreadyWorse,
+        true if !unsteady.gain.is_finite() => Consequence::AlreadyBetter,
+        true => Consequence::Covered,
         false => Consequence::NoVerdict,
     }
 }
@@ -129,7 +131,7 @@ fn unsteady_lines(record: &Record, is_awaited: bool) -> Vec<String> {
         let unsteady = cell.unsteady(variant)?;
         let (event, distance) = match &unsteady.cause {
             UnsteadyCause::Deferred { event, cycle, .. } => (Some(event.clone()), cycle.unwrap_or(0.0)),
-            UnsteadyCause::Falling(share) => (None, 1.0 - share),
+            UnsteadyCause::Changing(share) => (None, (1.0 - share).abs()),
         };
         Some(((variant, event, consequence(cell, variant, &unsteady)), (cell, unsteady, distance)))
     });
@@ -140,6 +142,7 @@ fn unsteady_lines(record: &Record, is_awaited: bool) -> Vec<String> {
         let ending = match consequence {
             Consequence::Covered => ". The interval covers the worst that its deferred work could cost",
             Consequence::AlreadyWorse => ". It is the worse side already, so the difference can only grow",
+            Consequence::AlreadyBetter => ". It is the better side already, so the difference can only grow",
             Consequence::Awaited | Consequence::NoVerdict => "",
         };
         Some(format!("{place}{}{ending}", furthest.explain_unsteady(variant, unsteady)))

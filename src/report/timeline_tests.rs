@@ -21,7 +21,12 @@ fn timeline(mark: Option<&str>) -> Timeline {
 
 fn pending(cycle: f64) -> Steadiness {
     let worst_case = Some(WorstCase { stall: 1.0, every: 20.0 });
-    Steadiness::Pending(Pending { event: "a wrap of the log".into(), cycle: Some(cycle), worst_case })
+    Steadiness::Pending(Pending {
+        event: "a wrap of the log".into(),
+        cycle: Some(cycle),
+        worst_case,
+        ..Pending::default()
+    })
 }
 
 /// Four rounds at each point, as a results file gives them back. `trial` is told the point and the variant.

@@ -18,7 +18,7 @@ fn would_settle(record: &Record, point: usize, sustain: Sustain) -> bool {
     let waiting = Cell::of_point(record, point).flat_map(Cell::verdicts).filter(|own| own.awaits_steady_state);
     waiting.flat_map(|own| own.unsteady).flatten().any(|side| match side.cause {
         UnsteadyCause::Deferred { cycle, .. } => cycle.is_some_and(|cycle| cycle < sustain.most.as_secs_f64()),
-        UnsteadyCause::Falling(_) => false,
+        UnsteadyCause::Changing(_) => false,
     })
 }
 

@@ -154,8 +154,12 @@ impl SimulatedHost {
         if cycle > most {
             self.now += burst;
             let worst_case = Some(WorstCase { stall: 1.0 / speed - 0.98, every: 1.0 });
-            let steadiness =
-                Some(Steadiness::Pending(Pending { event: "a wrap".into(), cycle: Some(cycle), worst_case }));
+            let steadiness = Some(Steadiness::Pending(Pending {
+                event: "a wrap".into(),
+                cycle: Some(cycle),
+                worst_case,
+                ..Pending::default()
+            }));
             let timeline = Some(Timeline { seconds: burst + least, ..Timeline::new(1.0) });
             return Measured {
                 timeline,

@@ -27,6 +27,12 @@ pub trait Gauge: Send {
     fn growth(&mut self, stretch: f64) -> Result<f64> {
         Ok(stretch)
     }
+
+    /// The most seconds that the system may have spent so far on work which comes only early in a cycle, and after
+    /// which it gets faster.
+    fn early_work(&mut self) -> Result<f64> {
+        Ok(0.0)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

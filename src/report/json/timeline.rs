@@ -78,7 +78,9 @@ impl SteadySideJson {
     pub fn new(cell: &Cell, variant: usize, unsteady: Option<&Unsteady>) -> Option<Self> {
         let (pending, cycle_seconds) = match unsteady.map(|unsteady| &unsteady.cause) {
             Some(UnsteadyCause::Deferred { event, cycle, .. }) => (event.clone(), *cycle),
-            Some(UnsteadyCause::Falling(_)) => ("an end to the fall in its rate".into(), None),
+            Some(UnsteadyCause::Changing(share)) => {
+                (format!("an end to the {} in its rate", if *share < 1.0 { "fall" } else { "rise" }), None)
+            }
             None => {
                 let proof = steady::proof(cell, variant)?;
                 return Some(Self { steady: true, proof: Some(proof), pending: None, cycle_seconds: None });

@@ -57,8 +57,8 @@ pub fn find_burst(phase: &mut Measured, settled: &[(Metric, f64)]) {
     if is_burst && matches!(phase.steadiness, Some(Steadiness::ByShape { .. })) {
         phase.steadiness = Some(Steadiness::Pending(Pending {
             event: "the writeback of what it wrote, most of which it left in the page cache".into(),
-            cycle: None,
             worst_case: Some(WorstCase { stall, every: phase.seconds }),
+            ..Pending::default()
         }));
     }
 }

@@ -7,6 +7,8 @@ use crate::workload::deferred::GaugeReading;
 
 /// A paced load's ageing runs at another rate than its burst did, and this many seconds of it show that rate.
 const LEAST_FOR_RATE: f64 = 0.5;
+/// A cycle that has got this far is due to end.
+const DUE: f64 = 0.98;
 /// Servers that flush ahead of their limit write a page up to about this many times in a cycle.
 const FLUSHES_IN_A_CYCLE: f64 = 4.0;
 
@@ -125,7 +127,9 @@ impl Cycles {
         let least = self.sustain.least.as_secs_f64();
         match self.stage {
             Stage::Fixed => false,
-            Stage::Ageing => self.is_aged || self.is_out_of_reach(),
+            Stage::Ageing if self.is_aged || self.slowest.is_none() => true,
+            // Even a load whose limit is far off is given time to settle, unless that would be at another rate.
+            Stage::Ageing => (self.is_paced || elapsed >= self.sustain.settle.as_secs_f64()) && self.is_out_of_reach(),
             Stage::Cycles if !self.is_aged => elapsed >= least,
             Stage::Cycles => {
                 let ended = self.latest().1.floor() - self.cycles_before.floor();
@@ -145,9 +149,6 @@ impl Cycles {
     /// Whether ageing, or a cycle after it, would take longer than it may.
     fn is_out_of_reach(&self) -> bool {
         let (now, cycles) = self.latest();
-        if self.slowest.is_none() {
-            return true;
-        }
         // A rate that has been seen for only a moment gets the benefit of the doubt.
         let is_too_long = |seconds: Option<f64>, seen_for: f64| {
             seconds.is_none_or(|seconds| seconds > self.sustain.most.as_secs_f64() * (1.0 + 0.5 / seen_for.max(0.5)))
@@ -176,6 +177,12 @@ impl Cycles {
         // Ageing flat out ran up the debt of a longer time at the measured rate.
         let owed_for = cycle.filter(|_| self.is_paced).map_or(now, |cycle| cycles * cycle);
         Coverage::Short { gauge, cycle, owed_for: owed_for.min(cycle.unwrap_or(now)) }
+    }
+
+    /// How long the present cycle has lasted, if it is due to end.
+    pub fn overdue_for(&self) -> Option<f64> {
+        let (now, cycles) = self.latest();
+        (cycles.fract() > DUE).then(|| now - self.ends.last().unwrap_or(&0.0))
     }
 
     /// The end of a cycle that is nearest the middle of the measured stage, unless it leaves a part of under a quarter.
@@ -259,6 +266,7 @@ mod tests {
         read(&mut tracker, 1.0, 1.5);
         tracker.begin(Stage::Ageing);
         read(&mut tracker, 16.0, 1.99);
+        assert_eq!(tracker.overdue_for(), Some(15.0));
         tracker.begin(Stage::Cycles);
         read(&mut tracker, 19.0, 2.0);
         assert!(matches!(tracker.coverage(), Coverage::Short { .. }));
@@ -272,10 +280,13 @@ mod tests {
 
     #[test]
     fn no_time_is_spent_on_a_limit_that_is_too_far_off() {
-        for paced in [None, Some(400.0)] {
+        for (paced, settling) in [(None, 1.0), (Some(400.0), 0.0)] {
             let (ageing, measured, Coverage::Short { cycle, owed_for, .. }) = run(200.0, paced) else { panic!() };
-            assert_eq!((ageing, measured), (0.0, 3.0));
-            assert!((cycle.unwrap() / paced.unwrap_or(200.0) - 1.0).abs() < 0.01 && (owed_for - 4.0).abs() < 0.01);
+            assert_eq!((ageing, measured), (settling, 3.0));
+            assert!(
+                (cycle.unwrap() / paced.unwrap_or(200.0) - 1.0).abs() < 0.01
+                    && (owed_for - 4.0 - settling).abs() < 0.01
+            );
         }
     }
 

@@ -26,7 +26,15 @@ struct WatcherState {
     cycles: Cycles,
     /// The clock's reading at the start of the timeline, while the load runs.
     zero: Option<u64>,
+    /// The gauges' early work when the measured stage began.
+    early_before: f64,
     failure: Option<anyhow::Error>,
+}
+
+impl WatcherState {
+    fn early_work(&mut self) -> Result<f64> {
+        self.gauges.iter_mut().map(|gauge| gauge.early_work()).sum()
+    }
 }
 
 /// How a phase ended, before its debt is known.
@@ -43,7 +51,8 @@ impl<'a> Watcher<'a> {
     pub fn new(work: DeferredWork, sustain: Sustain, clock: Clock, stop: &'a SharedCounters) -> Self {
         stop.counter(0).store(0, Relaxed);
         let cycles = Cycles::new(sustain, work.is_paced);
-        Self { clock, stop, state: Mutex::new(WatcherState { gauges: work.gauges, cycles, zero: None, failure: None }) }
+        let state = WatcherState { gauges: work.gauges, cycles, zero: None, early_before: 0.0, failure: None };
+        Self { clock, stop, state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, WatcherState> {
@@ -54,6 +63,9 @@ impl<'a> Watcher<'a> {
     pub fn watch<T>(&self, order: TurnOrder, turn: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut state = self.state();
         state.zero = order.timeline_zero;
+        if order.stage == Stage::Cycles {
+            state.early_before = state.early_work()?;
+        }
         if state.cycles.begin(order.stage) {
             self.end(order.stage);
         }
@@ -109,10 +121,18 @@ impl<'a> Watcher<'a> {
                 halfway: state.cycles.halfway(),
             },
             Coverage::Short { gauge, cycle, owed_for } => {
+                let early_work = (state.early_work()? - state.early_before).max(0.0);
+                let overdue = state.cycles.overdue_for().filter(|_| cycle.is_none());
                 let gauge = &mut state.gauges[gauge];
                 let every = worst_interval(cycle, owed_for);
                 for_a_second = Some(WorstCase { stall: gauge.growth(every / owed_for.max(1e-3))?.max(1.0), every });
-                Steadiness::Pending(Pending { event: gauge.event(), cycle, worst_case: None })
+                Steadiness::Pending(Pending {
+                    event: gauge.event(),
+                    cycle: cycle.or(overdue),
+                    worst_case: None,
+                    early_work,
+                    is_overdue: overdue.is_some(),
+                })
             }
         };
         Ok(Watched { steadiness, marks: state.cycles.take_marks(), has_whole_cycles, for_a_second })

@@ -29,9 +29,23 @@ pub struct SavedTimeline {
 #[serde(rename_all = "snake_case")]
 pub enum SavedSteadiness {
     Proved(String),
-    Cycles { proof: String, halfway: f64 },
-    Pending { event: String, cycle: Option<f64>, stall: Option<f64>, every: Option<f64> },
-    ByShape { bytes_written: Option<f64> },
+    Cycles {
+        proof: String,
+        halfway: f64,
+    },
+    Pending {
+        event: String,
+        cycle: Option<f64>,
+        stall: Option<f64>,
+        every: Option<f64>,
+        #[serde(default)]
+        early: f64,
+        #[serde(default)]
+        overdue: bool,
+    },
+    ByShape {
+        bytes_written: Option<f64>,
+    },
 }
 
 /// Refuses a timeline that no trial could have had.
@@ -90,9 +104,9 @@ impl From<&Steadiness> for SavedSteadiness {
         match steadiness.clone() {
             Steadiness::Proved { proof, halfway: None } => Self::Proved(proof),
             Steadiness::Proved { proof, halfway: Some(halfway) } => Self::Cycles { proof, halfway },
-            Steadiness::Pending(Pending { event, cycle, worst_case }) => {
+            Steadiness::Pending(Pending { event, cycle, worst_case, early_work, is_overdue }) => {
                 let (stall, every) = worst_case.map(|worst| (worst.stall, worst.every)).unzip();
-                Self::Pending { event, cycle, stall, every }
+                Self::Pending { event, cycle, stall, every, early: early_work, overdue: is_overdue }
             }
             Steadiness::ByShape { bytes_written } => Self::ByShape { bytes_written },
         }
@@ -105,12 +119,14 @@ impl From<SavedSteadiness> for Steadiness {
         match saved {
             SavedSteadiness::Proved(proof) => Self::proved(proof),
             SavedSteadiness::Cycles { proof, halfway } => Self::Proved { proof, halfway: Some(halfway) },
-            SavedSteadiness::Pending { event, cycle, stall, every } => {
+            SavedSteadiness::Pending { event, cycle, stall, every, early, overdue } => {
                 let worst_case = stall.zip(every).filter(|(stall, every)| *stall >= 0.0 && *every > 0.0);
                 Self::Pending(Pending {
                     event,
                     cycle: cycle.filter(|cycle| *cycle > 0.0),
                     worst_case: worst_case.map(|(stall, every)| WorstCase { stall, every }),
+                    early_work: early.max(0.0),
+                    is_overdue: overdue,
                 })
             }
             SavedSteadiness::ByShape { bytes_written } => {

@@ -15,6 +15,9 @@ const POSITIONS: &str = "SELECT pg_current_wal_insert_lsn() - '0/0', redo_lsn - 
 /// A page is logged whole when it is first changed after a checkpoint. Version 13 does not count those pages.
 const PAGES: &str = "SELECT wal_fpi * current_setting('block_size')::int, \
     (SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND oid >= 16384) FROM pg_stat_wal";
+const WHOLE_PAGES: &str = "SELECT wal_fpi FROM pg_stat_wal";
+/// Logging a page whole is taken to cost no more than this many seconds, even with `wal_compression`.
+const WHOLE_PAGE_COST: f64 = 1e-3;
 /// The control file has a checkpoint's time in whole seconds.
 const CLOCK_SLACK: f64 = 2.0;
 
@@ -136,6 +139,11 @@ impl Gauge for Checkpoints {
         // Unlogged tables add nothing to the WAL, and checkpoints do not write them.
         let cycles = (now.end > self.first.end).then(|| cycles(self.ended, by_size.max(by_time)));
         Ok(GaugeReading { cycles, doing: if is_checkpointing { vec!["checkpoint"] } else { Vec::new() } })
+    }
+
+    fn early_work(&mut self) -> Result<f64> {
+        let counted = numbers(self.connection.as_mut(), WHOLE_PAGES).unwrap_or(None);
+        Ok(counted.map_or(0.0, |[pages]| pages * WHOLE_PAGE_COST))
     }
 
     /// No more pages can be dirty than there are.
