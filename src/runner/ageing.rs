@@ -13,11 +13,11 @@ use crate::record::{Event, Record};
 /// Load is to take at least this many times as long as all that surrounds it.
 const LOAD_PER_PREPARATION: f64 = 3.0;
 
-/// Whether a verdict of the point waits for cycles that these lengths would be long enough for.
-fn would_settle(record: &Record, point: usize, sustain: Sustain) -> bool {
-    let waiting = Cell::of_point(record, point).flat_map(Cell::verdicts).filter(|own| own.awaits_steady_state);
-    waiting.flat_map(|own| own.unsteady).flatten().any(|side| match side.cause {
-        UnsteadyCause::Deferred { cycle, .. } => cycle.is_some_and(|cycle| cycle < sustain.most.as_secs_f64()),
+/// Whether a side of the point has not been through a cycle that takes less than `most`.
+fn would_settle(record: &Record, point: usize, most: Duration) -> bool {
+    let verdicts = Cell::of_point(record, point).flat_map(Cell::verdicts);
+    verdicts.flat_map(|own| own.unsteady).flatten().any(|side| match side.cause {
+        UnsteadyCause::Deferred { cycle, .. } => cycle.is_some_and(|cycle| cycle < most.as_secs_f64()),
         UnsteadyCause::Changing(_) => false,
     })
 }
@@ -45,11 +45,13 @@ impl Runner<'_, '_> {
         sustain::planned(&self.record.plan, point, &self.points[point].traits)
     }
 
-    /// Starts a resumed point again if its new time allows the longer trials that its verdict waits for.
+    /// Starts a resumed point again if its new time allows the longer trials that would make a side steady.
     pub(super) fn lengthen_resumed(&mut self, point: usize) -> Result<(), Halt> {
         let Some(schedule) = self.points[point].schedule else { return Ok(()) };
         let Some((now, planned)) = schedule.sustain.zip(self.planned_lengths(point)) else { return Ok(()) };
-        if planned.most > now.most && would_settle(&self.record, point, planned) {
+        // The lengths are planned from all of `--time`, of which only a part is left.
+        let spent = self.record.plan.time.map_or(0.0, |time| self.earlier.div_duration_f64(time).min(1.0));
+        if planned.most > now.most && would_settle(&self.record, point, planned.most.mul_f64(1.0 - spent)) {
             self.emit(Event::Restart { point })?;
             self.note(point, "started again with trials long enough for whole cycles")?;
             self.adopt(point, Schedule { sustain: Some(planned), ..schedule })?;

@@ -325,6 +325,15 @@ fn a_large_sustained_loss_is_answered_in_about_a_minute_and_long_cycles_keep_to_
 }
 
 #[test]
+fn resuming_with_the_advised_time_makes_a_side_steady_even_if_its_verdict_stood() {
+    let mut host = writing_host(&plan("fileio", TWO), 1, [(1.0, 40.0), (0.5, 3.0)]);
+    let mut record = host.run();
+    assert!(first(&record).verdict == Verdict::Worse && first(&record).unsteady[0].is_some());
+    record.plan.time = Some(Duration::from_secs_f64(record.seconds + 720.0));
+    assert!(first(&host.resume(record, &mut |_, _| Ok(()))).unsteady[0].is_none());
+}
+
+#[test]
 fn a_rate_that_still_falls_after_the_first_cycles_is_aged_for_longer_or_else_is_not_steady() {
     let run = |flags: &str| {
         let mut host = writing_host(&plan("fileio", &format!("{TWO} {flags}")), 1, [(1.0, 0.5), (0.8, 0.5)]);
