@@ -33,8 +33,8 @@ fn every_tool_shows_its_stall_and_keeps_its_work() {
         ("db_bench.txt", 2.5, 37_998.0, false),
         ("status.txt", 2.5, 493.0, true),
         ("status.terse", 2.5, 2_625_536.0, true),
-        ("avg*", 2.7, 323.0, true),
-        ("avg.json avg_bw.1.log", 2.7, 1_329_152.0, false),
+        ("avg*", 2.0, 323.0, true),
+        ("avg.json avg_bw.1.log", 2.0, 1_329_152.0, false),
         ("raw*", 2.7, 60.0, true),
     ] {
         let report = compared(&with_sides(files));

@@ -124,8 +124,11 @@ impl EntryParser {
             return Ok(());
         }
         let [mean] = text.after("avg=").unwrap_or(text).numbers("{}, stdev=*")?;
+        // The greatest time only adds to a timeline, so one that cannot be read is no reason to refuse the run.
+        let max = text.after("max=").and_then(|max| Figure::count(max.until(",")).ok());
         if let Some(latency) = self.latency(timed) {
             latency.mean = Some(mean / scale);
+            latency.max = max.map(|max| max.value / scale);
         }
         Ok(())
     }
