@@ -73,7 +73,7 @@ CASES = [
         "oltp",
         f"{MYROCKS} rows=20000",
         f"{BUFFER}128k",
-        f"{BUFFER}8m;level0_file_num_compaction_trigger=2 db.rocksdb_rate_limiter_bytes_per_sec=3000000",
+        f"{BUFFER}8m;level0_file_num_compaction_trigger=2 db.rocksdb_rate_limiter_bytes_per_sec=1500000",
     ),
 ]
 
@@ -98,8 +98,9 @@ def describe(result: Experiment) -> str:
 
 
 def burst_ratio(result: Experiment) -> str:
-    bursts = [own for own in result.report["comparisons"] if own["metric"].startswith("burst") and own["ratio"]]
-    return f"{bursts[0]['metric']} {bursts[0]['ratio']:.3f}" if bursts else "no burst"
+    primary, *others = result.report["comparisons"]
+    name = "burst latency mean" if "latency" in primary["metric"] else f"burst {primary['metric']}"
+    return next((f"burst {own['ratio']:.3f}" for own in others if own["metric"] == name and own["ratio"]), "no burst")
 
 
 def against_long_runs(cases: Sequence[Case], rounds: int) -> None:
@@ -124,8 +125,8 @@ def sustained(repeats: int = 4) -> None:
     against_long_runs(CASES, repeats)
 
 
-def sustained_hog(repeats: int = 4) -> None:
-    """The same eight cases beside a CPU hog."""
+def sustained_hog(repeats: int = 3) -> None:
+    """The same eight cases beside a CPU hog, with a round fewer since the defaults take longer there."""
     with hog(True):
         against_long_runs(CASES, repeats)
 
