@@ -116,7 +116,9 @@ impl<'a> Cell<'a> {
         match self.primary().work.as_ref()?.basis {
             Basis::Duration => self.declared(variant, &OPERATIONS, round),
             Basis::Paced => Some(value(samples.series_as(&Role::EventRate))? * seconds?),
-            Basis::Rate { .. } => Some(seconds? / self.time_for(value(samples.series(self.primary()))?)),
+            Basis::Rate { .. } | Basis::SelfTimed => {
+                Some(seconds? / self.time_for(value(samples.series(self.primary()))?))
+            }
         }
     }
 

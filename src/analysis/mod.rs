@@ -4,6 +4,7 @@ mod amplification;
 mod clues;
 mod differences;
 mod meanings;
+mod printed;
 mod profile;
 mod stalls;
 mod stopping;
@@ -68,6 +69,13 @@ impl<'a> Cell<'a> {
 
     pub fn phase(&self) -> Option<&'a str> {
         Some(self.planned().name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// The phase and the label, which tell the cell from the others of its workload. A label may hold the phase.
+    pub fn words(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let label = self.point().label.as_str();
+        let phase = self.phase().filter(|phase| self.point().phases.len() > 1 || !label.ends_with(phase));
+        phase.into_iter().chain([label]).filter(|word| !word.is_empty())
     }
 
     pub fn planned(&self) -> &'a Phase {

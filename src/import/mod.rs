@@ -4,13 +4,16 @@
 mod abperf;
 mod db_bench;
 mod fio;
+mod harness;
 mod hyperfine;
 mod intervals;
 mod io500;
 mod ior;
+mod kernel;
 mod latency_log;
 mod md_workbench;
 mod mdtest;
+mod network;
 mod pgbench;
 mod scan;
 mod sides;
@@ -61,9 +64,13 @@ static READERS: &[(&str, Reader)] = &[
     ("hyperfine's --export-json", hyperfine::read),
 ];
 
+fn readers() -> impl Iterator<Item = &'static (&'static str, Reader)> {
+    [READERS, kernel::READERS, network::READERS, harness::READERS].into_iter().flatten()
+}
+
 /// All that can be read, as a list for a sentence.
 pub fn known_formats() -> String {
-    let mut names: Vec<&str> = READERS.iter().map(|(name, _)| *name).collect();
+    let mut names: Vec<&str> = readers().map(|(name, _)| *name).collect();
     names.dedup();
     format!("{}, abperf's own, or a CSV table with a `variant` column", names.join(", "))
 }
@@ -280,7 +287,7 @@ pub fn recognise(source: &ToolOutput) -> Result<Reading> {
     let plain = has_markup.then(|| console::strip_ansi_codes(source.text).replace('\u{A0}', " "));
     let source = &ToolOutput { text: plain.as_deref().unwrap_or(source.text), ..*source };
     let mut all = Reading::default();
-    for (_, reader) in READERS {
+    for (_, reader) in readers() {
         let mut reading = reader(source)?;
         if reading.runs.is_empty() && reading.failures.is_empty() {
             continue;

@@ -176,6 +176,8 @@ pub struct RoundPlan {
     pub inspect: bool,
     /// Whether to keep a command's output and look for a tool's results in it, which takes time too.
     pub listen: bool,
+    /// Whether each trial only lists the parts of its work, which can be run one by one.
+    pub lists: bool,
     pub profile_kind: Option<ProfileKind>,
     pub load: Load,
     pub timeout: Duration,
@@ -289,6 +291,8 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// The report of each variant whose command printed a tool's results.
     pub reports: BTreeMap<usize, ToolReport>,
+    /// The parts that each variant listed.
+    pub parts: BTreeMap<usize, Vec<String>>,
 }
 
 impl Outcome {
@@ -319,5 +323,6 @@ impl Outcome {
         self.proofs.extend(other.proofs);
         self.notes.extend(other.notes);
         self.reports.extend(other.reports);
+        self.parts.extend(other.parts);
     }
 }

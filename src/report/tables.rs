@@ -15,7 +15,7 @@ impl<'a> CellGroup<'a> {
     /// The words that tell a cell from the others in its group.
     fn label(&self, cell: &Cell) -> String {
         let workload = self.workload.is_none().then_some(cell.point().workload.as_str());
-        let words = [workload, cell.phase(), Some(&cell.point().label)].into_iter().flatten();
+        let words = workload.into_iter().chain(cell.words());
         words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     }
 

@@ -54,7 +54,7 @@ pub fn function(function: &Function) -> String {
 }
 
 pub fn title(cell: &Cell) -> String {
-    let words = [Some(cell.point().workload.as_str()), cell.phase(), Some(&cell.point().label)].into_iter().flatten();
+    let words = [cell.point().workload.as_str()].into_iter().chain(cell.words());
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 

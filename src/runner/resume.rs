@@ -84,6 +84,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
             method,
             inspect,
             listen: traits.kind.may_report(),
+            lists: false,
             load: Load::Seeking(None),
             timeout,
             seed: 0,

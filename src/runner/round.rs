@@ -38,7 +38,19 @@ impl Runner<'_, '_> {
         let load = progress.schedule.and_then(|schedule| schedule.rate).map_or(progress.load, Load::Found);
         let listen = self.listens(point);
         let seed = self.rng.next_u64();
-        RoundPlan { point, purpose, order, method, inspect, listen, profile_kind: None, load, timeout, seed }
+        RoundPlan {
+            point,
+            purpose,
+            order,
+            method,
+            inspect,
+            listen,
+            lists: false,
+            profile_kind: None,
+            load,
+            timeout,
+            seed,
+        }
     }
 
     /// When `--time` is up, by the host's clock.

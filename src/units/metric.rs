@@ -87,6 +87,8 @@ pub enum Basis {
     Rate { size: f64 },
     /// The value is the time of one unit, and each operation that the trial counted is one unit.
     Duration,
+    /// The value is the time of one unit as the program measured it, and the program spent its run on such units.
+    SelfTimed,
     /// The value is the latency of one unit. Units arrive at a fixed rate, which is the trial's [`Role::EventRate`].
     Paced,
 }
@@ -214,6 +216,11 @@ impl Metric {
         Self::time("wall time").with_role(Role::WallTime).with_work("run", Basis::Duration)
     }
 
+    /// What a benchmark harness reports for one iteration.
+    pub fn time_per_operation() -> Self {
+        Self::time("time per operation").with_work("operation", Basis::SelfTimed)
+    }
+
     pub fn cpu_time() -> Self {
         Self::time("CPU time").with_role(Role::CpuTime)
     }
@@ -336,7 +343,7 @@ impl UnitOfWork {
     pub fn seconds(&self, value: f64) -> f64 {
         match self.basis {
             Basis::Rate { size } => size / value,
-            Basis::Duration | Basis::Paced => value,
+            Basis::Duration | Basis::SelfTimed | Basis::Paced => value,
         }
     }
 }

@@ -33,6 +33,7 @@ pub struct TrialSpec {
     pub environment: Vec<(String, String)>,
     pub inspect: bool,
     pub listen: bool,
+    pub lists: bool,
     pub leaves_server: bool,
     pub runs_commands: bool,
     pub counts_hardware: bool,

@@ -140,6 +140,7 @@ pub struct Template {
 }
 
 /// One process's place in a trial.
+#[derive(Clone, Copy)]
 pub struct TrialContext<'a> {
     pub keys: &'a Keys,
     /// The devices and files that were given up with `--destroy`.
@@ -161,6 +162,8 @@ pub struct TrialContext<'a> {
     pub inspect: bool,
     /// Whether to look for a known tool's results in the programs' output.
     pub listen: bool,
+    /// Whether only to list the parts of the work, in [`Findings::parts`].
+    pub lists: bool,
     /// Whether an earlier trial of the variant found [`Findings::left_server`].
     pub leaves_server: bool,
 }
@@ -241,6 +244,7 @@ pub struct Findings {
     pub output: Option<String>,
     /// Evidence of when `reported` was measured. It is present for a command, whose output may not be of this run.
     pub report: Option<ToolReport>,
+    pub parts: Option<Vec<String>>,
     pub facts: Facts,
     /// The counters that only the workload can read, over all its work since the mark.
     pub counters: Counters,
@@ -265,6 +269,7 @@ impl Findings {
         self.reported.extend(other.reported);
         self.output = self.output.take().or(other.output);
         self.report = self.report.take().or(other.report);
+        self.parts = self.parts.take().or(other.parts);
         self.facts.extend(other.facts);
         self.counters.extend(other.counters);
         self.proofs.extend(other.proofs);

@@ -164,6 +164,7 @@ impl<'a> Attempt<'a> {
         self.facts.extend(found.facts);
         outcome.notes.extend(found.notes);
         outcome.reports.extend(found.report.map(|report| (self.trial.variant, report)));
+        outcome.parts.extend(found.parts.map(|parts| (self.trial.variant, parts)));
         if found.inspection.is_some() {
             // A process that was born just before its tracer ended is left stopped.
             for pid in ProcessScope::Family(Pid::this().as_raw()).members() {

@@ -109,6 +109,7 @@ impl<'a> RunningTrial<'a> {
             environment,
             inspect: context.plan.inspect,
             listen: context.plan.listen,
+            lists: context.plan.lists,
             leaves_server: site.leaves_server.get(),
             runs_commands: site.needs.traits.kind.runs_command(),
             // In a virtual machine, hardware counters trap to the hypervisor at every context switch.

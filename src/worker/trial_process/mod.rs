@@ -85,6 +85,7 @@ fn follow_orders(socket: &WorkerSocket) -> Result<()> {
                     environment: &spec.environment,
                     inspect: spec.inspect,
                     listen: spec.listen,
+                    lists: spec.lists,
                     leaves_server: spec.leaves_server,
                 };
                 prepared = Some(workload.prepare(&context, &mut progress)?);

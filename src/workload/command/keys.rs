@@ -1,5 +1,7 @@
 //! The keys of `command`.
 
+use super::numbers::{HIGHER, LOWER};
+use super::served::{READY, SERVE};
 use crate::plan::{AcrossFiles, Content, Declaration, Evidence, Key, Program, Text, declarations};
 use crate::workload::DIR;
 
@@ -22,4 +24,4 @@ pub const TOOL: Key<Option<bool>> =
     Key::overrule("tool", "Whether a known tool's results take the place of wall time, as they do by default")
         .same_for_all();
 
-pub const KEYS: &[Declaration] = declarations![CMD, WORKING_DIR, LAUNCHER, TOOL];
+pub const KEYS: &[Declaration] = declarations![CMD, WORKING_DIR, LAUNCHER, TOOL, HIGHER, LOWER, SERVE, READY];

@@ -5,8 +5,11 @@ mod exec;
 mod inspector;
 mod keys;
 mod launcher;
+mod numbers;
+mod output;
 mod printed;
 mod runs;
+mod served;
 mod shell;
 mod syntax;
 mod tool;
@@ -20,13 +23,13 @@ pub use self::syntax::check as check_syntax;
 
 use self::keys::{CMD, KEYS, LAUNCHER, TOOL};
 use self::launcher::RankLauncher;
+use self::output::Output;
 use super::{Findings, Needs, Prepared, TrialContext, Workload};
 use crate::facts::Storage;
-use crate::plan::scheduling::{STEADY, TRIAL, WARMUP};
+use crate::plan::scheduling::{TRIAL, WARMUP};
 use crate::plan::{Conflict, Declaration, Entry, Keys, Phase};
 use crate::protocol::{Traits, TrialKind};
 use crate::setting::{self, SETUP};
-use crate::units::Metric;
 
 pub struct CommandWorkload;
 
@@ -45,11 +48,13 @@ impl Entry for CommandWorkload {
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
         let problem = "every variant needs a command: give cmd=... with --set, or with both -a and -b";
-        Conflict::unless(keys.has(CMD), CMD, problem)
+        Conflict::unless(keys.has(CMD), CMD, problem)?;
+        Output::check(keys)?;
+        served::check(keys)
     }
 
-    fn phases(&self, _variants: &[Keys]) -> Result<Vec<Phase>> {
-        Ok(vec![Phase::new("", Metric::wall_time())])
+    fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
+        Output::phases(variants)
     }
 }
 
@@ -67,29 +72,27 @@ impl Workload for CommandWorkload {
             notes,
             unsafe_to_slice: Some("a command may wait".into()),
             cannot_slice: keys.has(LAUNCHER).then(|| "a launcher's ranks cannot be paused".into()),
-            must_report: keys.switch(TOOL) == Some(true),
             kind: TrialKind::Runs { is_single: preparing.is_some(), may_report: keys.switch(TOOL) != Some(false) },
             ..Traits::default()
         };
-        Ok(Needs { traits, processes: 1, lanes: 1, ..Needs::default() })
+        let traits = Output::traits(keys, traits);
+        Ok(served::needs(keys, Needs { traits, processes: 1, lanes: 1, ..Needs::default() }))
     }
 
-    fn prepare(&self, context: &TrialContext, _progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
-        let launcher = RankLauncher::of(context)?;
-        let listen = context.listen;
-        let must = context.keys.switch(TOOL) == Some(true);
-        let wants_steady = context.keys.switch(STEADY) != Some(false);
-        let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), RankLauncher::command);
-        let is_read = listen || launcher.is_some();
-        let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
-            let mut printed = printed.clone();
-            launcher.iter().try_for_each(|launcher| launcher.check(&mut printed, found))?;
-            if listen {
-                tool::read(&printed, usage, wants_steady, found)?;
-                anyhow::ensure!(!must || !found.reported.is_empty(), "its output has no results that abperf knows");
-            }
-            Ok(())
-        };
-        Shell::adopting(context, text, is_read.then(|| Box::new(read) as _))
+    fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
+        served::prepare(context, progress, prepare_command)
     }
+}
+
+fn prepare_command(context: &TrialContext) -> Result<Box<dyn Prepared>> {
+    let launcher = RankLauncher::of(context)?;
+    let output = Output::of(context)?;
+    let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), RankLauncher::command);
+    let is_read = output.is_some() || launcher.is_some();
+    let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
+        let mut printed = printed.clone();
+        launcher.iter().try_for_each(|launcher| launcher.check(&mut printed, found))?;
+        output.iter().try_for_each(|output| output.read(&printed, usage, found))
+    };
+    Shell::adopting(context, text, is_read.then(|| Box::new(read) as _))
 }

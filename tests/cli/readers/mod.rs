@@ -2,10 +2,13 @@
 
 mod db_bench;
 mod fio;
+mod harness;
 mod hyperfine;
 mod intervals;
 mod ior;
+mod kernel;
 mod metadata;
+mod network;
 mod pgbench;
 mod strictness;
 mod sysbench;

@@ -39,8 +39,12 @@ pub struct SavedWork {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SavedBasis {
-    Rate { size: f64 },
+    Rate {
+        size: f64,
+    },
     Duration,
+    #[serde(rename = "self_timed")]
+    SelfTimed,
     Paced,
 }
 
@@ -119,6 +123,7 @@ impl From<Basis> for SavedBasis {
         match basis {
             Basis::Rate { size } => Self::Rate { size },
             Basis::Duration => Self::Duration,
+            Basis::SelfTimed => Self::SelfTimed,
             Basis::Paced => Self::Paced,
         }
     }
@@ -129,6 +134,7 @@ impl From<SavedBasis> for Basis {
         match saved {
             SavedBasis::Rate { size } => Self::Rate { size },
             SavedBasis::Duration => Self::Duration,
+            SavedBasis::SelfTimed => Self::SelfTimed,
             SavedBasis::Paced => Self::Paced,
         }
     }

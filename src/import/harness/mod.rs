@@ -1,0 +1,5 @@
+//! Reads the output of programming languages' benchmark harnesses.
+
+use super::Reader;
+
+pub static READERS: &[(&str, Reader)] = &[];

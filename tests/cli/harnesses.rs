@@ -1,0 +1,1 @@
+//! Harnesses that are run benchmark by benchmark.

@@ -1,0 +1,1 @@
+//! Verdicts and gates on any metric.

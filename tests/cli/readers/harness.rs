@@ -1,0 +1,1 @@
+//! The readers of the output of programming languages' benchmark harnesses.

@@ -1,0 +1,1 @@
+//! The readers of the benchmarks of the scheduler, memory and filesystems.

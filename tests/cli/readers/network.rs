@@ -1,0 +1,1 @@
+//! The readers of the load generators for networks and servers.

@@ -1,0 +1,1 @@
+//! A command as the load on a server.
