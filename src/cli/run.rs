@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 
 use super::experiment::{ExperimentArgs, RevisionArgs, build_series};
 use super::output::{self, Status};
-use super::session::Session;
+use super::session::{Session, explain};
 use crate::journal::started::{self, RevisionSeries, Started};
 use crate::plan::Secrets;
-use crate::protocol::Traits;
+use crate::protocol::{Parts, Traits};
 use crate::record::{Event, Record, Store};
-use crate::{report, runner};
+use crate::{report, runner, worker};
 
 const EXAMPLES: &str = "\
 `abperf keys` lists the workloads and their keys.
@@ -51,11 +51,11 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     let experiment = &args.experiment;
     let RevisionArgs { repo, build } = &args.source;
     ensure!(args.revisions.is_some() || build.is_none() && repo == ".", "--repo and --build go with --revisions");
-    let asked = experiment.plan_with(args.revisions.is_some())?;
+    let mut asked = experiment.plan_with(args.revisions.is_some())?;
     experiment.check_output()?;
     let mut series =
         args.revisions.clone().map(|range| RevisionSeries { repository: repo.clone(), range, build: build.clone() });
-    let (plan, notes, _repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
+    let (mut plan, mut notes, _repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
     if experiment.dry_run {
         let (point_traits, secrets) = match series {
             Some(_) => (vec![Traits::default(); plan.points.len()], Secrets::of(&plan)),
@@ -69,6 +69,17 @@ pub fn run(args: &RunArgs) -> Result<Status> {
         return Ok(output::print(text, Status::Done));
     }
     let mut session = Session::open(&plan, false)?;
+    if session.point_traits.iter().any(|traits| matches!(traits.parts, Parts::Listed { .. })) {
+        output::say("listing the benchmarks");
+        let listed = runner::parts::list(&plan, &mut session.context());
+        let (splits, left_out) = listed.map_err(|halt| explain(halt, &session.secrets))?;
+        drop(session);
+        for own in [&mut plan, &mut asked] {
+            runner::parts::apply(own, &splits, &worker::catalogue())?;
+        }
+        notes.extend(left_out);
+        session = Session::open(&plan, false)?;
+    }
     session.point_traits.iter_mut().for_each(|traits| traits.notes.extend(notes.clone()));
     let shown = session.secrets.scrub_plan(&plan);
     let facts = session.facts()?;

@@ -58,6 +58,7 @@ pub struct Traits {
     /// Whether a trial runs on several CPUs at once.
     pub parallel: bool,
     pub kind: TrialKind,
+    pub parts: Parts,
     /// Whether the user insists that a command's own results are taken, in place of its wall time.
     pub must_report: bool,
     /// A rate is to be found that keeps this share of the server's CPUs busy.
@@ -86,6 +87,7 @@ impl Traits {
             parallel: self.parallel || other.parallel,
             must_report: self.must_report || other.must_report,
             kind: self.kind.max(other.kind),
+            parts: if other.parts == Parts::Whole { Parts::Whole } else { self.parts },
             server_share: self.server_share.or(other.server_share),
             trial: self.trial.max(other.trial),
             patience: self.patience.max(other.patience),
@@ -97,6 +99,23 @@ impl Traits {
                 .collect(),
             notes: [self.notes, other.notes].concat(),
         }
+    }
+}
+
+/// Whether a point's work has parts that can be run one by one, as a harness has benchmarks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Parts {
+    #[default]
+    Whole,
+    /// A round can list the parts, each of which is then a value for `key`. A trial of one should last `length`.
+    Listed { key: String, length: Duration },
+    /// The point is one part. The points with the same description of their whole share one time limit.
+    OneOf(String),
+}
+
+impl Parts {
+    pub fn whole(&self) -> Option<&str> {
+        if let Self::OneOf(whole) = self { Some(whole) } else { None }
     }
 }
 

@@ -37,6 +37,10 @@ pub fn forecast(plan: &Plan, point_traits: &[Traits]) -> Forecast {
         let first_rounds = plan.rounds.unwrap_or(if sustain.is_some() { LEAST_LONG_ROUNDS } else { LEAST_ROUNDS });
         let round = (warmup + length.mul_f64(1.0 + schedule.dropped_share())).saturating_mul(trials as u32);
         let rounds_for_same = (seconds_for_same(traits.writes) / length.as_secs_f64()).ceil() as u32;
+        if traits.parts.whole().is_some() {
+            least = least.saturating_add(round.saturating_mul(plan.rounds.unwrap_or(1)));
+            continue;
+        }
         least = least.saturating_add(round.saturating_mul(first_rounds));
         owed = owed.saturating_add(round.saturating_mul(rounds_for_same.max(first_rounds)));
     }

@@ -6,6 +6,8 @@ mod budget;
 mod carry_over;
 mod forecast;
 mod freshness;
+mod leads;
+pub mod parts;
 mod pilots;
 mod profile;
 mod question;
@@ -35,6 +37,7 @@ pub use resume::{More, changed_facts, extend};
 
 use self::carry_over::CarryOver;
 use self::freshness::Freshness;
+use self::leads::SharedTime;
 use self::schedule::Schedule;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
@@ -74,6 +77,7 @@ pub fn run(record: Record, context: RunContext, sink: &mut Sink) -> Record {
         allowance,
         points,
         is_extended,
+        shared_time: SharedTime::default(),
         mirrored: None,
         record,
         secrets,
@@ -109,6 +113,8 @@ struct PointProgress {
     /// This check is dropped once the results that the command prints are known not to be of its own run.
     freshness: Option<Freshness>,
     standing: Standing,
+    /// For a part of a whole, how changed it looks.
+    suspicion: f64,
     /// The part of `--time` that is kept for the point's profile.
     reserve: Duration,
     spent: Duration,
@@ -120,6 +126,7 @@ impl PointProgress {
         let recorded = &record.points[point];
         let spent = Duration::from_secs_f64(recorded.seconds);
         Self {
+            suspicion: if traits.parts.whole().is_some() { leads::suspicion(record, point) } else { 0.0 },
             traits,
             schedule: recorded.schedule.as_ref().and_then(|schedule| serde_json::from_str(schedule).ok()),
             load: Load::Planned,
@@ -143,6 +150,7 @@ struct Runner<'a, 's> {
     /// The host's clock when the experiment was resumed.
     began: Duration,
     is_extended: bool,
+    shared_time: SharedTime,
     /// The order of the next block, if that is to mirror the last.
     mirrored: Option<Vec<usize>>,
     secrets: &'a Secrets,
@@ -154,6 +162,7 @@ impl Runner<'_, '_> {
     fn measure(&mut self) -> Result<(), Halt> {
         (0..self.points.len()).try_for_each(|point| self.lengthen_resumed(point))?;
         while let Some(point) = self.next_point()? {
+            let began = self.now();
             match self.points[point].schedule {
                 None => {
                     let schedule = self.choose_schedule(point)?;
@@ -162,9 +171,25 @@ impl Runner<'_, '_> {
                 Some(_) if self.host.boots() => self.block()?,
                 Some(schedule) => self.verdict_round(point, schedule)?,
             }
+            if self.is_part(point) {
+                self.charge_part(point, self.now() - began);
+            }
             self.reassess(point);
         }
         Ok(())
+    }
+
+    fn is_part(&self, point: usize) -> bool {
+        self.points[point].traits.parts.whole().is_some()
+    }
+
+    /// The default limit starts only once every part has had a round.
+    fn charge_part(&mut self, point: usize, time: Duration) {
+        if self.record.points[point].rounds > 1 {
+            self.shared_time.add(self.points[point].suspicion, time);
+        } else if self.record.plan.time.is_none() {
+            self.allowance = self.allowance.map(|allowance| allowance + time);
+        }
     }
 
     /// Boots rebooted machines back. The report must name any that fails, even if that fact cannot be saved.
@@ -179,6 +204,9 @@ impl Runner<'_, '_> {
     }
 
     fn reassess(&mut self, point: usize) {
+        if self.is_part(point) {
+            self.points[point].suspicion = leads::suspicion(&self.record, point);
+        }
         if self.record.plan.rounds.is_none() {
             self.points[point].standing = analysis::standing(&self.record, point);
             self.points[point].reserve = self.reserve(point);
@@ -199,8 +227,12 @@ impl Runner<'_, '_> {
     /// After that the time is shared equally among the points that are not done.
     fn next_point(&self) -> Result<Option<usize>, Halt> {
         let first_rounds = self.record.plan.rounds.unwrap_or(LEAST_ROUNDS);
-        let turn = |point: &usize| (self.record.points[*point].rounds.min(first_rounds), self.points[*point].spent);
-        Ok(self.open_points()?.into_iter().min_by_key(turn))
+        let turn = |point: &usize| match self.record.points[*point].rounds {
+            1.. if self.is_part(*point) => (first_rounds, self.shared_time.total()),
+            rounds => (rounds.min(first_rounds), self.points[*point].spent),
+        };
+        let (parts, wholes): (Vec<_>, Vec<_>) = self.open_points()?.into_iter().partition(|point| self.is_part(*point));
+        Ok(wholes.into_iter().chain(self.next_part(&parts)).min_by_key(turn))
     }
 
     /// The points that are not done, and have time for another round.
@@ -217,8 +249,12 @@ impl Runner<'_, '_> {
             let progress = &self.points[*point];
             let owed_rounds = if self.cycle_lengths(*point).is_some() { sustain::FIRST_ROUNDS } else { LEAST_ROUNDS };
             // The default allowance gives way to the first rounds, and to the time that `same` needs.
-            let is_owed = plan.time.is_none() && (rounds(*point) < owed_rounds || progress.standing == Standing::Short);
-            is_owed || self.allowance.is_none_or(|allowance| now + progress.last_round < allowance)
+            let is_owed = match self.is_part(*point) {
+                true => rounds(*point) == 0,
+                false => rounds(*point) < owed_rounds || progress.standing == Standing::Short,
+            };
+            is_owed && plan.time.is_none()
+                || self.allowance.is_none_or(|allowance| now + progress.last_round < allowance)
         };
         let open: Vec<usize> = (0..self.points.len()).filter(is_open).collect();
         let timely: Vec<usize> = open.iter().copied().filter(has_time).collect();
@@ -274,6 +310,13 @@ impl Runner<'_, '_> {
     }
 
     fn emit(&mut self, event: Event) -> Result<(), Halt> {
+        // Saving phases writes the whole plan again, which is megabytes for a large harness.
+        if let Event::Phases { point, phases } = &event
+            && self.is_part(*point)
+            && self.record.plan.points[*point].phases == *phases
+        {
+            return Ok(());
+        }
         (self.sink)(&event, &self.record).map_err(|error| Halt::Failed(format!("{error:#}")))?;
         self.record.apply(&event);
         Ok(())

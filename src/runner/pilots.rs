@@ -106,6 +106,14 @@ impl Runner<'_, '_> {
         let schedule = Schedule::planned(&self.record.plan, point, &self.points[point].traits, false);
         let keys = &self.record.plan.points[point].keys[0];
         let Traits { kind, needs_inspection, .. } = self.points[point].traits;
+        if let Some(whole) = self.points[point].traits.parts.whole() {
+            // The parts run the same program, which one pilot is enough to warm and to look at.
+            let is_first = point == 0 || self.points[point - 1].traits.parts.whole() != Some(whole);
+            if is_first || needs_inspection {
+                self.pilot(point, schedule)?;
+            }
+            return Ok(Schedule { longest: schedule.length, ..schedule });
+        }
         let repeats = self.points[point].traits.kind.repeats();
         let needs_pilot = keys.has(TRIAL) && repeats || sliced || needs_inspection;
         if keys.time(WARMUP) == Some(Duration::ZERO) && !needs_pilot {

@@ -83,7 +83,7 @@ impl Runner<'_, '_> {
                 .filter(|schedule| schedule.length >= least);
         };
         let run = per_trial(measured).div_f64(runs.into());
-        let wanted = if !progress.traits.kind.repeats() || self.has_tool(point) {
+        let wanted = if !progress.traits.kind.repeats() || self.has_tool(point) && !self.is_part(point) {
             1
         } else {
             (usual.div_duration_f64(run) as u32).max(1)

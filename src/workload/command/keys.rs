@@ -1,5 +1,6 @@
 //! The keys of `command`.
 
+use super::harness::{BENCHMARK, SPLIT};
 use super::numbers::{HIGHER, LOWER};
 use super::served::{READY, SERVE};
 use crate::plan::{AcrossFiles, Content, Declaration, Evidence, Key, Program, Text, declarations};
@@ -24,4 +25,5 @@ pub const TOOL: Key<Option<bool>> =
     Key::overrule("tool", "Whether a known tool's results take the place of wall time, as they do by default")
         .same_for_all();
 
-pub const KEYS: &[Declaration] = declarations![CMD, WORKING_DIR, LAUNCHER, TOOL, HIGHER, LOWER, SERVE, READY];
+pub const KEYS: &[Declaration] =
+    declarations![CMD, WORKING_DIR, LAUNCHER, TOOL, HIGHER, LOWER, SERVE, READY, SPLIT, BENCHMARK];

@@ -2,6 +2,7 @@
 
 mod background;
 mod exec;
+mod harness;
 mod inspector;
 mod keys;
 mod launcher;
@@ -14,6 +15,8 @@ mod shell;
 mod syntax;
 mod tool;
 
+use std::path::Path;
+
 use anyhow::Result;
 
 pub(super) use self::printed::Printed;
@@ -21,6 +24,7 @@ pub(super) use self::runs::Shell;
 pub(super) use self::shell::RunUsage;
 pub use self::syntax::check as check_syntax;
 
+use self::harness::Harness;
 use self::keys::{CMD, KEYS, LAUNCHER, TOOL};
 use self::launcher::RankLauncher;
 use self::output::Output;
@@ -49,12 +53,14 @@ impl Entry for CommandWorkload {
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
         let problem = "every variant needs a command: give cmd=... with --set, or with both -a and -b";
         Conflict::unless(keys.has(CMD), CMD, problem)?;
+        Harness::check(keys)?;
         Output::check(keys)?;
         served::check(keys)
     }
 
     fn phases(&self, variants: &[Keys]) -> Result<Vec<Phase>> {
-        Output::phases(variants)
+        let chosen = variants.first().filter(|keys| keys.has(harness::BENCHMARK)).and_then(Harness::of);
+        chosen.and_then(|harness| harness.phase()).map_or_else(|| Output::phases(variants), |phase| Ok(vec![phase]))
     }
 }
 
@@ -76,7 +82,13 @@ impl Workload for CommandWorkload {
             ..Traits::default()
         };
         let traits = Output::traits(keys, traits);
-        Ok(served::needs(keys, Needs { traits, processes: 1, lanes: 1, ..Needs::default() }))
+        let mut needs = Needs { traits, processes: 1, lanes: 1, ..Needs::default() };
+        Harness::of(keys).inspect(|harness| harness.add_needs(&mut needs));
+        Ok(served::needs(keys, needs))
+    }
+
+    fn load(&self, keys: &Keys, dir: &Path, _progress: &mut dyn FnMut()) -> Result<()> {
+        Harness::of(keys).map_or(Ok(()), |harness| harness.build(dir))
     }
 
     fn prepare(&self, context: &TrialContext, progress: &mut dyn FnMut()) -> Result<Box<dyn Prepared>> {
@@ -85,9 +97,16 @@ impl Workload for CommandWorkload {
 }
 
 fn prepare_command(context: &TrialContext) -> Result<Box<dyn Prepared>> {
+    let is_in_parts = context.lists || context.keys.has(harness::BENCHMARK);
+    let harness = if is_in_parts { Harness::of(context.keys) } else { None };
+    let benchmark = match harness {
+        Some(harness) if context.lists => return harness.lister(context),
+        Some(harness) => harness.command(context)?,
+        None => None,
+    };
     let launcher = RankLauncher::of(context)?;
     let output = Output::of(context)?;
-    let text = launcher.as_ref().map_or(context.keys.text(CMD).into(), RankLauncher::command);
+    let text = benchmark.or(launcher.as_ref().map(RankLauncher::command)).unwrap_or(context.keys.text(CMD).into());
     let is_read = output.is_some() || launcher.is_some();
     let read = move |printed: &Printed, usage: &RunUsage, found: &mut Findings| {
         let mut printed = printed.clone();

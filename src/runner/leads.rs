@@ -1,0 +1,72 @@
+//! Shares one time limit among the parts of a harness, with most of it for those that look changed.
+//!
+//! This chooses only which part runs next. A part that looks changed is measured until it no longer does, or until its
+//! interval is narrow, so the choice stops nothing at a lucky result.
+
+use std::time::Duration;
+
+use super::Runner;
+use crate::analysis::{Cell, LEAST_ROUNDS};
+use crate::record::Record;
+
+/// A part is a lead if its ratio is this many standard errors from 1.
+const LEAD_ERRORS: f64 = 2.0;
+/// The leads get this many times as much time as the other parts, among which a change may yet show.
+const LEAD_WEIGHT: u32 = 2;
+/// A part's first rounds say little about its noise. So it starts with this spread, as if from so many rounds.
+const USUAL_SPREAD: f64 = 0.03;
+const USUAL_ROUNDS: f64 = 2.0;
+
+/// The time that the leads and the other parts have had since their first rounds.
+#[derive(Default)]
+pub struct SharedTime {
+    leads: Duration,
+    others: Duration,
+}
+
+impl SharedTime {
+    pub fn add(&mut self, suspicion: f64, time: Duration) {
+        *if suspicion >= LEAD_ERRORS { &mut self.leads } else { &mut self.others } += time;
+    }
+
+    pub fn total(&self) -> Duration {
+        self.leads + self.others
+    }
+}
+
+/// How many standard errors from 1 a point's furthest ratio is.
+pub fn suspicion(record: &Record, point: usize) -> f64 {
+    let of = |cell: &Cell, candidate: usize| {
+        let [baseline, candidate] =
+            [cell.baseline_of(candidate), candidate].map(|variant| cell.counted(variant).series(cell.primary()));
+        let candidate = &candidate?.values;
+        let ratios = baseline?.values.iter().filter_map(|(round, value)| Some((candidate.get(round)? / value).ln()));
+        let logs: Vec<f64> = ratios.filter(|log| log.is_finite()).collect();
+        let count = logs.len() as f64;
+        let mean = logs.iter().sum::<f64>() / count;
+        let squares = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() + USUAL_ROUNDS * USUAL_SPREAD.powi(2);
+        Some(mean.abs() / (squares / (count - 1.0 + USUAL_ROUNDS) / count).sqrt())
+    };
+    let candidates = || 1..record.plan.variants.len();
+    let each = Cell::of_point(record, point).flat_map(|cell| candidates().filter_map(move |own| of(&cell, own)));
+    each.fold(0.0, f64::max)
+}
+
+impl Runner<'_, '_> {
+    /// The one of `parts` to run next.
+    pub(super) fn next_part(&self, parts: &[usize]) -> Option<usize> {
+        let rounds = |point: &usize| self.record.points[*point].rounds;
+        if let Some(unseen) = parts.iter().find(|point| rounds(point) == 0) {
+            return Some(*unseen);
+        }
+        let suspicion = |point: &usize| self.points[*point].suspicion;
+        let (leads, others): (Vec<usize>, Vec<usize>) = parts.iter().partition(|point| suspicion(point) >= LEAD_ERRORS);
+        let is_for_others = self.shared_time.leads > self.shared_time.others * LEAD_WEIGHT;
+        let least_measured = |points: Vec<usize>| points.into_iter().min_by_key(|point| self.points[*point].spent);
+        if leads.is_empty() || is_for_others && !others.is_empty() {
+            return least_measured(others);
+        }
+        let new = leads.iter().copied().filter(|point| rounds(point) < LEAST_ROUNDS);
+        new.max_by(|a, b| suspicion(a).total_cmp(&suspicion(b))).or_else(|| least_measured(leads))
+    }
+}
