@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import causes
 import databases
+import harnesses
 import honesty
 import imports
 import machines
@@ -29,6 +30,9 @@ BENCHMARKS: list[Callable[..., None]] = [
     sustained.sustained,
     sustained.sustained_hog,
     sustained.identical_writers,
+    harnesses.go_twenty,
+    harnesses.go_many,
+    harnesses.short_runs,
     imports.reading,
     imports.variants,
     imports.hyperfine,
