@@ -37,6 +37,9 @@ impl Cell<'_> {
     /// A variant on its own is judged by the interval of its mean, as if against its true value.
     fn standing(&self, variant: usize) -> Standing {
         let primary = self.primary();
+        if variant > 0 && self.recorded().rounds >= LEAST_ROUNDS && self.compare(variant, primary).objection.is_some() {
+            return Standing::Done;
+        }
         let interval = match variant {
             0 => self.mean_interval(0, primary).map(|interval| Interval { centre: 0.0, ..interval }),
             _ => {

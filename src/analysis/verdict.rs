@@ -56,6 +56,8 @@ pub struct Comparison {
     pub unsteady: [Option<Unsteady>; 2],
     /// Whether the verdict is `unknown` because deferred work could overturn it.
     pub awaits_steady_state: bool,
+    /// Why the primary metric is not the answer, whatever its ratio.
+    pub objection: Option<String>,
     /// The ends of the interval, each of which is infinite if deferred work could move it without bound.
     bounds: Option<[f64; 2]>,
 }
@@ -122,6 +124,7 @@ impl Cell<'_> {
             unseen_stall: None,
             unsteady: [None, None],
             awaits_steady_state: false,
+            objection: None,
             bounds: None,
         };
         if !comparison.reasons.is_empty() {
@@ -139,6 +142,18 @@ impl Cell<'_> {
         let noise = comparison.interval;
         comparison.unsteady = [first, candidate].map(|variant| self.unsteady(variant));
         comparison.cover_deferred_work();
+        if comparison.primary
+            && let Some(objection) = self.objection(&comparison)
+        {
+            let reasons = vec![objection.clone()];
+            return Comparison {
+                verdict: Verdict::Unknown,
+                reasons,
+                objection: Some(objection),
+                bounds: None,
+                ..comparison
+            };
+        }
         let is_steady = comparison.unsteady.iter().all(Option::is_none);
         let inside = is_steady && noise.is_some_and(|interval| is_inside(&interval, plan.margin));
         let amounts = self.unlike_amounts(first, candidate);

@@ -75,7 +75,7 @@ fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: boo
     let (sparklines, lacks_some) =
         if format == Format::Html { Default::default() } else { sparklines::tables(record, all) };
     Document {
-        answer: [answer::headlines(record), notes::twins(record)].concat(),
+        answer: [answer::headlines(record), notes::objections(record), notes::twins(record)].concat(),
         basis: answer::basis(record),
         tables: tables::verdicts(record),
         notes: notes::notes(record, saved_in, is_cut || lacks_some || is_brief && format != Format::Html),

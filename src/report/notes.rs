@@ -41,6 +41,16 @@ pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'st
     notes
 }
 
+/// The reasons why a primary metric is not the answer.
+pub fn objections(record: &Record) -> Vec<String> {
+    let of_point = |point| {
+        let verdicts = Cell::of_point(record, point).flat_map(Cell::verdicts);
+        Vec::from_iter(BTreeSet::from_iter(verdicts.filter_map(|comparison| comparison.objection)))
+    };
+    let sentence = |text: String| format!("No verdict: {}.", text.trim_end_matches('.'));
+    surroundings::capped(placed(record, of_point)).into_iter().map(sentence).collect()
+}
+
 /// Variants that turned out identical belong with the answer, since they change what it means.
 pub fn twins(record: &Record) -> Vec<String> {
     let twins =
@@ -101,6 +111,7 @@ fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> 
 fn unknowns(record: &Record) -> Vec<String> {
     let verdicts: Vec<_> = Cell::all(record).flat_map(Cell::verdicts).collect();
     let others = match &verdicts[..] {
+        [only] if only.objection.is_some() => Vec::new(),
         [only] if only.verdict == Verdict::Unknown => return only.reasons.clone(),
         _ if record.plan.is_imported() => {
             let unknown = verdicts.iter().filter(|own| own.verdict == Verdict::Unknown && !own.lacks_time);
