@@ -70,3 +70,42 @@ impl Runner<'_, '_> {
         new.max_by(|a, b| suspicion(a).total_cmp(&suspicion(b))).or_else(|| least_measured(leads))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::analysis::{Cell, Verdict};
+    use crate::protocol::{Parts, TrialKind};
+    use crate::record::Record;
+    use crate::runner::simulation::{NoiseModel, SimulatedHost, speeds};
+
+    /// A harness of `count` benchmarks, in which those in `changed` are 5% slower.
+    fn harness(count: usize, changed: &[usize], seed: u64) -> Record {
+        let values = Vec::from_iter((0..count).map(|value| value.to_string())).join(",");
+        let plan = crate::plan::tests::plan("command", &format!("--set cmd=x -b env.A=1 --sweep env.B={values}"));
+        let mut host = SimulatedHost::new(&plan, seed, NoiseModel::HeavyTailed(0.015), speeds(&[1.0, 0.95]));
+        host.traits.kind = TrialKind::Runs { is_single: false, may_report: false };
+        host.traits.parts = Parts::OneOf("x".into());
+        host.changed = Some(changed.into());
+        host.run()
+    }
+
+    fn called(record: &Record) -> Vec<usize> {
+        let differs = |cell: &Cell| cell.verdicts().any(|own| matches!(own.verdict, Verdict::Better | Verdict::Worse));
+        Cell::all(record).filter(differs).map(|cell| cell.index).collect()
+    }
+
+    #[test]
+    fn the_few_changed_among_many_are_found_within_one_limit() {
+        let record = harness(500, &[7, 250, 499], 1);
+        assert_eq!(called(&record), [7, 250, 499]);
+        assert!(record.points.iter().all(|point| point.rounds > 0));
+        // The first rounds take 50 s, and the limit is three minutes.
+        assert!((200.0..235.0).contains(&record.seconds), "{}", record.seconds);
+    }
+
+    #[test]
+    fn following_leads_raises_no_false_alarms() {
+        let alarms = (0..100).filter(|seed| !called(&harness(20, &[], *seed)).is_empty()).count();
+        assert!(alarms <= 8, "{alarms}");
+    }
+}

@@ -55,6 +55,8 @@ pub struct SimulatedHost {
     pub traits: Traits,
     /// The factor by which the noise is multiplied at each point.
     pub noisiness: Vec<f64>,
+    /// The only points at which the variants' speeds differ, if not at all of them.
+    pub changed: Option<Vec<usize>>,
     /// Whether pilots see the refill.
     pub refills_in_pilots: bool,
     /// The seconds that a round takes to start, and that neighbours take before each turn.
@@ -76,6 +78,7 @@ impl SimulatedHost {
             variants,
             traits: Traits { unsafe_to_slice: Some("it is simulated".into()), ..Traits::default() },
             noisiness: vec![1.0; plan.points.len()],
+            changed: None,
             refills_in_pilots: true,
             preparation: 0.0,
             handover: 0.0,
@@ -120,6 +123,7 @@ impl SimulatedHost {
             }
         };
         let Truth { speed, stall: (chance, length), .. } = self.variants[variant];
+        let speed = if self.changed.as_ref().is_none_or(|changed| changed.contains(&point)) { speed } else { 1.0 };
         let stalled = if self.rng.random_bool(chance * seconds) { length.min(seconds * 0.99) } else { 0.0 };
         self.now += seconds;
         let operations = RATE * speed * share * (error * self.noisiness[point]).exp() * (seconds - stalled);

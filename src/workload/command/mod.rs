@@ -70,6 +70,7 @@ impl Workload for CommandWorkload {
         let preparing = preparing.min_by_key(|name| *name != SETUP.name());
         let mut notes = Vec::new();
         if let Some(key) = preparing
+            && !keys.has(harness::BENCHMARK)
             && [TRIAL, WARMUP].into_iter().any(|length| keys.time(length).is_some_and(|time| !time.is_zero()))
         {
             notes.push(format!("with {key}, a trial is one run, whatever trial and warmup say"));
