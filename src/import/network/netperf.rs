@@ -65,7 +65,7 @@ fn test(banner: Span, number: usize) -> Run {
     let title = banner.until(BANNER);
     let name = title.after("MIGRATED ").unwrap_or(title).excerpt().to_uppercase();
     let name = name.replace("CONNECT/REQUEST/RESPONSE", "CRR").replace("REQUEST/RESPONSE", "RR");
-    let name = name.replace("UNIDIRECTIONAL SEND", "STREAM").replace(' ', "_");
+    let name = name.replace("UNIDIRECTIONAL SEND", "STREAM").replace("SEND|RECV", "RR").replace(' ', "_");
     let mut run = Run::of_client("netperf", Some(&name), number);
     run.param("server", banner.after(" to ").map(|server| server.until(" ").excerpt()));
     run.param("options", banner.after(" : ").map(Span::excerpt));
@@ -153,14 +153,8 @@ fn add_selected(run: &mut Run, lines: &[Span]) -> Result<()> {
         }
         return Ok(());
     }
-    let is_udp = run.phase.as_deref() == Some("UDP_STREAM")
-        || run.phase.as_deref() == Some("OMNI_SEND")
-            && text(["PROTOCOL", "Protocol"]).is_some_and(|own| own.text == "UDP");
-    let received = number(["REMOTE_RECV_THROUGHPUT", "Remote Recv Throughput"])?.filter(|_| is_udp);
-    run.add(Metric::bandwidth(), Some(received.unwrap_or(rate) * unit(units)?));
+    // The throughput of UDP is already the receiver's.
+    run.add(Metric::bandwidth(), Some(rate * unit(units)?));
     run.param("message size", number(["LOCAL_SEND_SIZE", "Local Send Size"])?);
-    if is_udp && received.is_none() {
-        run.spoil("its THROUGHPUT counts datagrams that were lost; select REMOTE_RECV_THROUGHPUT too");
-    }
     Ok(())
 }

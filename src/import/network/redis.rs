@@ -159,7 +159,7 @@ fn quiet(line: Span, number: usize) -> Result<Option<Run>> {
     let Some((title, rate)) = before.text.rsplit_once(": ") else { return Ok(None) };
     let title = line.part(title);
     let has_median = rest.starts_with(", p50=") && (rest.ends_with(" msec") || is_built_in(title));
-    let is_old = rest.is_empty() && is_built_in(title) && has_cents(rate);
+    let is_old = rest.is_empty() && is_built_in(title) && is_rate(rate);
     if !has_median && !is_old {
         return Ok(None);
     }
@@ -171,13 +171,13 @@ fn quiet(line: Span, number: usize) -> Result<Option<Run>> {
     Ok(Some(run))
 }
 
-/// Whether a number ends in two decimals, as every rate of redis-benchmark's does.
-fn has_cents(text: &str) -> bool {
-    matches!(text.as_bytes(), [.., b'.' | b',', b'0'..=b'9', b'0'..=b'9'])
+/// Whether `text` looks like a rate of redis-benchmark's, which has two decimals unless the test took no time.
+fn is_rate(text: &str) -> bool {
+    text == "inf" || matches!(text.as_bytes(), [.., b'.' | b',', b'0'..=b'9', b'0'..=b'9'])
 }
 
-/// Reads a row of `--csv`. It is split from its end, because the quotes in a command are not escaped. Before 6.2 there is
-/// no header and only a rate.
+/// Reads a row of `--csv`. It is split from its end, because the quotes in a command are not escaped. Before 6.2 there
+/// is no header and only a rate.
 fn csv(line: Span, has_header: bool, number: usize) -> Result<Option<Run>> {
     if line.starts_with(CSV_HEADER) {
         return Ok(None);
@@ -185,15 +185,15 @@ fn csv(line: Span, has_header: bool, number: usize) -> Result<Option<Run>> {
     let inner = line.text[1..].strip_suffix('"');
     let fields = Vec::from_iter(inner.unwrap_or_default().rsplitn(8, "\",\"").map(|text| line.part(text)));
     match fields[..] {
-        [max, p99, p95, p50, min, mean, rate, title] if has_header || is_built_in(title) && has_cents(&rate) => {
+        [max, p99, p95, p50, min, mean, rate, title] if (has_header || is_built_in(title)) && is_rate(&rate) => {
             let mut run = test(title, rate, number)?;
             let [mean, min, p50, p95, p99, max] = [mean, min, p50, p95, p99, max].map(Span::number);
             add_latencies(&mut run, [mean?, min?, p50?, p95?, p99?, max?]);
             Ok(Some(run))
         }
-        [rate, title] if !has_header && is_built_in(title) && has_cents(&rate) => test(title, rate, number).map(Some),
+        [rate, title] if !has_header && is_built_in(title) && is_rate(&rate) => test(title, rate, number).map(Some),
         _ if has_header && is_built_in(line.part(&line.text[1..]).until("\"")) => {
-            Err(line.error("expected the eight fields of redis-benchmark's header"))
+            Err(line.error("expected a test's name, its rate and six latencies"))
         }
         _ => Ok(None),
     }

@@ -1,9 +1,9 @@
 //! Reads memtier_benchmark's tables, and its `--json-out-file`.
 
-use anyhow::Result;
-use serde_json::Value;
+mod json;
 
-use super::SHORTFALL;
+use anyhow::Result;
+
 use crate::import::scan::{self, Span};
 use crate::import::{Reading, Run, ToolOutput};
 use crate::units::{Metric, Statistic};
@@ -20,10 +20,6 @@ const ERRORS: &[&str] = &[
     "Interrupted by user",
     "response parsing failed",
 ];
-/// The options that are parameters. The others include a password.
-const OPTIONS: &[&str] =
-    &["server", "port", "unix socket", "protocol", "ratio", "pipeline", "key_pattern", "multi_key_get", "expiry_range"];
-const SIZES: &[&str] = &["data_size", "data_size_range", "data_size_list", "key_minimum", "key_maximum"];
 
 /// The results of one kind of command, or of all if its name is `Totals`. Latencies are in seconds.
 struct Row {
@@ -31,6 +27,12 @@ struct Row {
     rate: f64,
     bytes: f64,
     latencies: Vec<(Statistic, f64)>,
+}
+
+impl Row {
+    fn mean_latency(&self) -> Option<f64> {
+        self.latencies.iter().find(|(statistic, _)| *statistic == Statistic::Mean).map(|(_, seconds)| *seconds)
+    }
 }
 
 /// The load that was asked for.
@@ -52,7 +54,7 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
     for (_, document) in scan::documents(source.text, "\"configuration\"") {
         match document {
             Ok(document) if document["configuration"].get("key_pattern").is_none() => {}
-            Ok(document) => match run_of_json(&document, documents.len() + 1) {
+            Ok(document) => match json::read(&document, documents.len() + 1) {
                 Some(run) => documents.push(run),
                 None => reading.failures.push(format!("{TOOL}'s JSON has no totals")),
             },
@@ -153,6 +155,10 @@ fn run(rows: &[Row], load: &Load, title: &str, number: usize) -> Option<Run> {
     // With `--command`, the total counts each byte twice.
     run.add(Metric::bandwidth(), Some(parts.iter().map(|part| part.bytes).sum()).filter(|bytes| *bytes > 0.0));
     totals.latencies.iter().for_each(|(statistic, seconds)| run.add_request_latency(*statistic, *seconds));
+    if run.value(&Metric::mean_latency()).is_none() {
+        let waited = parts.iter().map(|part| Some(part.rate * part.mean_latency()?)).sum::<Option<f64>>();
+        run.add_request_latency(Statistic::Mean, waited.unwrap_or(0.0) / totals.rate);
+    }
     let mut commands = Vec::from_iter(parts.iter().map(|part| command(&part.name)));
     for (part, command) in parts.iter().zip(&commands).filter(|_| parts.len() > 1) {
         let rate = Metric::operations().for_part(command);
@@ -180,58 +186,4 @@ fn run(rows: &[Row], load: &Load, title: &str, number: usize) -> Option<Run> {
 /// memtier names a row by its command's plural, as in `Gets`.
 fn command(row: &str) -> String {
     row.strip_suffix('s').unwrap_or(row).to_lowercase()
-}
-
-fn run_of_json(document: &Value, number: usize) -> Option<Run> {
-    let is_results = |(title, _): &(&String, &Value)| TITLES.iter().any(|own| title.starts_with(own));
-    let (title, results) = document.as_object()?.iter().find(is_results)?;
-    let rows = Vec::from_iter(results.as_object()?.iter().filter_map(|(name, row)| row_of_json(name, row)));
-    let asked = |name: &str| document["run information"][name].as_f64();
-    let load = Load {
-        threads: asked("Threads"),
-        connections: asked(CONNECTIONS),
-        requests: asked("Requests per client").or(asked("Requests per thread")),
-        seconds: asked("Seconds"),
-    };
-    let mut run = run(&rows, &load, title, number)?;
-
-    let options = &document["configuration"];
-    let given = |name: &str| {
-        let text = options[name].as_str().map_or(options[name].to_string(), str::to_owned);
-        Some(text).filter(|text| !["", "null", "0", "0:0"].contains(&text.as_str()))
-    };
-    OPTIONS.iter().for_each(|name| run.param(name, given(name)));
-    SIZES.iter().for_each(|name| run.amount(name, given(name)));
-    if results["Runtime"]["Interrupted"] == "true" {
-        run.spoil("it was interrupted");
-    }
-    if let Some(errors) = results["Totals"]["Connection Errors"].as_u64().filter(|errors| *errors > 0) {
-        run.spoil(format!("it had {errors} connection errors"));
-    }
-    if let Some(limit) = options["rate_limit"].as_f64().filter(|limit| *limit > 0.0) {
-        // The limit is for each connection.
-        let target = limit * load.threads? * load.connections?;
-        let rate = run.value(&Metric::operations())?;
-        run.is_paced = true;
-        run.amount("rate", Some(target));
-        if rate < target * (1.0 - SHORTFALL) {
-            run.spoil(format!("it reached {rate:.0} operations a second of its fixed rate of {target}"));
-        }
-    }
-    Some(run)
-}
-
-fn row_of_json(name: &str, row: &Value) -> Option<Row> {
-    let positive = |name: &str| row[name].as_f64().filter(|value| *value > 0.0);
-    // Some versions cut the mean of the totals down to whole milliseconds.
-    let accumulated = positive("Accumulated Latency").zip(positive("Count")).map(|(sum, count)| sum / count);
-    let mean = positive("Latency").filter(|mean| mean.fract() > 0.0).or(accumulated).or(positive("Latency"));
-    let mut latencies = Vec::from_iter(mean.map(|mean| (Statistic::Mean, mean)));
-    for (name, value) in row["Percentile Latencies"].as_object().into_iter().flatten() {
-        latencies.extend(percentile(name).zip(value.as_f64()));
-    }
-    latencies.extend(positive("Max Latency").map(|max| (Statistic::Max, max)));
-    latencies.iter_mut().for_each(|(_, ms)| *ms /= 1e3);
-    let bytes = positive("KB/sec").unwrap_or(0.0) * 1024.0;
-    Some(Row { name: name.into(), rate: row["Ops/sec"].as_f64()?, bytes, latencies })
 }
