@@ -52,12 +52,13 @@ pub fn build(kind: Kind, mut line: CommandLine, keys: &Keys, store: &Path) -> Re
     let keeper = std::path::absolute(store.join("keep"))?;
     fs::write(&keeper, KEEPER)?;
     let keeper = keeper.display().to_string();
-    let (action, flag) = match kind {
-        Kind::Go => ("test", format!("-exec=sh {}", quoted(&keeper))),
-        _ => ("bench", format!("--config=target.'cfg(all())'.runner={}", serde_json::json!(["sh", keeper]))),
+    let (action, flags) = match kind {
+        // Go leaves the symbols out of a program that it is not asked to write anywhere.
+        Kind::Go => ("test", vec![format!("-exec=sh {}", quoted(&keeper)), "-o=/dev/null".into()]),
+        _ => ("bench", vec![format!("--config=target.'cfg(all())'.runner={}", serde_json::json!(["sh", keeper]))]),
     };
     let place = line.words.iter().position(|word| word == action).context("the command builds nothing")?;
-    line.words.insert(place + 1, quoted(&flag));
+    line.words.splice(place + 1..place + 1, flags.iter().map(|flag| quoted(flag)));
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", &line.text()]).current_dir(keys.text(DIR)).envs(keys.family(ENV)).stdin(Stdio::null());
     let output = shell.output().context("cannot start /bin/sh")?;
