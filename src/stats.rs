@@ -3,6 +3,9 @@
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
 
+/// Floating point alone can make a relative difference of this size.
+pub const ROUNDING: f64 = 1e-10;
+
 /// The size, mean and spread of a sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Summary {
@@ -36,6 +39,16 @@ impl Interval {
             half_width: student.inverse_cdf(1.0 - alpha / 2.0) * error,
             p: 2.0 * student.sf((centre / error).abs()),
         })
+    }
+
+    /// The interval of a value that was the same every time.
+    pub fn point(value: f64) -> Self {
+        let centre = if value.abs() < ROUNDING { 0.0 } else { value };
+        Self { centre, half_width: 0.0, p: f64::from(centre == 0.0) }
+    }
+
+    pub fn is_point(&self) -> bool {
+        self.half_width == 0.0
     }
 
     pub fn low(&self) -> f64 {
@@ -107,6 +120,39 @@ pub fn log_ratio_interval(baseline: &[f64], candidate: &[f64], alpha: f64) -> Op
     let other = positive_mean(candidate)?;
     let deviations: Vec<f64> = baseline.iter().zip(candidate).map(|(x, y)| y / other - x / base).collect();
     around((other / base).ln(), &deviations, alpha)
+}
+
+/// Whether there are values, and all are the same.
+pub fn is_constant(values: &[f64]) -> bool {
+    values.first().is_some_and(|first| values.iter().all(|value| (value - first).abs() <= first.abs() * ROUNDING))
+}
+
+fn is_zero(values: &[f64]) -> bool {
+    is_constant(values) && values[0] == 0.0
+}
+
+/// The ratio of two samples, if it is the same whichever values are taken. Zero against zero has the ratio 1.
+pub fn constant_ratio(baseline: &[f64], candidate: &[f64], is_paired: bool) -> Option<f64> {
+    if is_zero(baseline) && is_zero(candidate) {
+        return Some(1.0);
+    }
+    let ratio = ratio(baseline, candidate).filter(|ratio| ratio.is_normal() && *ratio > 0.0)?;
+    let is_proportional = || baseline.iter().zip(candidate).all(|(x, y)| is_constant(&[x * ratio, *y]));
+    (is_constant(baseline) && is_constant(candidate) || is_paired && is_proportional()).then_some(ratio)
+}
+
+/// The least and the most that the logarithm of [`ratio`] can be, if just one side is zero throughout. The logarithm is
+/// infinite if the other side's mean is surely above zero, and otherwise it may also be nothing.
+pub fn log_ratio_bounds_beside_zero(baseline: &[f64], candidate: &[f64], alpha: f64) -> Option<[f64; 2]> {
+    let (other, far) = match (is_zero(baseline), is_zero(candidate)) {
+        (true, false) => (candidate, f64::INFINITY),
+        (false, true) => (baseline, f64::NEG_INFINITY),
+        _ => return None,
+    };
+    positive_mean(other)?;
+    let is_sure = is_constant(other) || log_mean_interval(other, alpha)?.half_width < 1.0;
+    let near = if is_sure { far } else { 0.0 };
+    Some([near.min(far), near.max(far)])
 }
 
 /// Welch's interval of the logarithm of [`ratio`], for two series that were each taken in one stretch.

@@ -3,11 +3,16 @@
 mod amplification;
 mod clues;
 mod differences;
+mod estimate;
 mod meanings;
+mod named;
+mod notable;
 mod printed;
 mod profile;
 mod stalls;
 mod stopping;
+#[cfg(test)]
+mod tests;
 mod trend;
 mod unevenness;
 mod unsteady;
@@ -16,11 +21,12 @@ mod verdict;
 pub use amplification::{Estimate, Model};
 pub use clues::Movement;
 pub use differences::{Difference, Twin, differences, twins};
+pub use named::{unknown_metric, wrong_name};
 pub use profile::{Breakdown, Function, change};
 pub use stalls::{StallEffect, Stalls};
 pub use stopping::{LEAST_LONG_ROUNDS, LEAST_ROUNDS, Standing, standing};
 pub use unsteady::{TRIALS_FOR_CYCLES, Unsteady, UnsteadyCause};
-pub use verdict::{Comparison, Gate, Verdict, seconds_for_same};
+pub use verdict::{Comparison, Gate, Verdict, log_of_loss, seconds_for_same};
 
 use std::collections::BTreeMap;
 
@@ -29,7 +35,7 @@ use crate::record::{Ending, PointRecord, Record, Remark, Samples};
 use crate::stats::{self, Interval, Summary};
 use crate::units::{Direction, Metric};
 
-/// The confidence that a report's primary intervals hold together.
+/// The confidence that the intervals of a report's primary and gated metrics hold together.
 pub const CONFIDENCE: f64 = 0.95;
 /// Stopping when an interval happens to be narrow costs some coverage, so t is taken at 96%.
 const ALPHA: f64 = 0.04;
@@ -40,6 +46,7 @@ pub struct Cell<'a> {
     record: &'a Record,
     pub index: usize,
     phase: usize,
+    primary: &'a Metric,
     /// Bonferroni's share of the report's error rate, over the family fixed in the plan.
     alpha: f64,
 }
@@ -54,9 +61,32 @@ impl<'a> Cell<'a> {
     }
 
     fn of_points(record: &'a Record, points: std::ops::Range<usize>) -> impl Iterator<Item = Self> {
-        let alpha = if record.plan.is_imported() { 1.0 - CONFIDENCE } else { ALPHA } / record.plan.family() as f64;
+        let family = record.plan.family() + record.plan.gated_family();
+        let alpha = if record.plan.is_imported() { 1.0 - CONFIDENCE } else { ALPHA } / family as f64;
         let phases = move |index: usize| 0..record.plan.points[index].phases.len();
-        points.flat_map(move |index| phases(index).map(move |phase| Self { record, index, phase, alpha }))
+        points.flat_map(move |index| phases(index).map(move |phase| Self::new(record, index, phase, alpha)))
+    }
+
+    fn new(record: &'a Record, index: usize, phase: usize, alpha: f64) -> Self {
+        let planned = Self { record, index, phase, primary: &record.plan.points[index].phases[phase].primary, alpha };
+        let chosen = record.plan.metric.as_deref().and_then(|name| planned.named(name));
+        Self { primary: chosen.unwrap_or(planned.primary), ..planned }
+    }
+
+    /// The same cell, judged by the metric that measures its work, whatever `--metric` says.
+    pub fn as_planned(self) -> Self {
+        Self { primary: &self.planned().primary, ..self }
+    }
+
+    /// The cell and the comparison whose clues and profile explain a primary comparison that differs. Those account
+    /// for the time that the work took, so they say nothing of a chosen metric that is no time or rate.
+    pub fn explained(self, comparison: &Comparison) -> Option<(Self, Comparison)> {
+        let planned = self.as_planned();
+        if !comparison.differs() || planned.primary != self.primary && !notable::is_speed(self.primary) {
+            return None;
+        }
+        let own = planned.compare(comparison.candidate, planned.primary);
+        (own.verdict == comparison.verdict).then_some((planned, own))
     }
 
     pub fn point(&self) -> &'a Point {
@@ -82,8 +112,9 @@ impl<'a> Cell<'a> {
         &self.point().phases[self.phase]
     }
 
+    /// The metric that decides the cell's verdict: the one that `--metric` names, or else the planned one.
     pub fn primary(&self) -> &'a Metric {
-        &self.planned().primary
+        self.primary
     }
 
     /// The metric that gives the primary one in the burst before the steady state, if that was measured.
@@ -117,7 +148,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// The primary metric, then every other that a variant has.
+    /// The primary metric, then every other that a variant has, and the counters that have a gate.
     pub fn metrics(&self) -> Vec<&'a Metric> {
         let mut metrics = vec![self.primary()];
         for series in (0..self.recorded().variants.len()).flat_map(|variant| &self.shown(variant).series) {
@@ -125,6 +156,9 @@ impl<'a> Cell<'a> {
                 metrics.push(&series.metric);
             }
         }
+        let mut counters = self.gated_metrics();
+        counters.retain(|gated| !metrics.contains(gated));
+        metrics.extend(counters);
         metrics
     }
 
@@ -139,29 +173,28 @@ impl<'a> Cell<'a> {
         kinds
     }
 
-    fn values(samples: &Samples, metric: &Metric) -> Vec<f64> {
-        samples.series(metric).map(|series| series.values.values().copied().collect()).unwrap_or_default()
+    fn values(&self, samples: &'a Samples, metric: &Metric) -> Vec<f64> {
+        self.by_round(samples, metric).values().copied().collect()
     }
 
     pub fn summary(&self, variant: usize, metric: &Metric) -> Summary {
-        stats::summarize(&Self::values(self.shown(variant), metric))
+        stats::summarize(&self.values(self.shown(variant), metric))
     }
 
     /// The interval of the logarithm of one variant's mean.
     pub fn mean_interval(&self, variant: usize, metric: &Metric) -> Option<Interval> {
-        stats::log_mean_interval(&Self::values(self.counted(variant), metric), self.alpha)
+        stats::log_mean_interval(&self.values(self.counted(variant), metric), self.alpha)
     }
 
     /// The baseline's and the candidate's values in the rounds that have both. Imported results give all their values.
     fn pairs(&self, candidate: usize, metric: &Metric) -> (Vec<f64>, Vec<f64>) {
         if self.record.plan.is_imported() {
-            let values = |variant| Self::values(self.counted(variant), metric);
+            let values = |variant| self.values(self.counted(variant), metric);
             return (values(self.baseline_of(candidate)), values(candidate));
         }
-        let both = self.counted(self.baseline_of(candidate)).series(metric).zip(self.counted(candidate).series(metric));
-        let pairs = both.into_iter().flat_map(|(baseline, candidate)| {
-            baseline.values.iter().filter_map(|(round, value)| Some((*value, *candidate.values.get(round)?)))
-        });
+        let [baseline, candidate] =
+            [self.baseline_of(candidate), candidate].map(|variant| self.by_round(self.counted(variant), metric));
+        let pairs = baseline.iter().filter_map(|(round, value)| Some((*value, *candidate.get(round)?)));
         pairs.unzip()
     }
 
@@ -173,6 +206,11 @@ impl<'a> Cell<'a> {
 
     pub fn verdicts(self) -> impl Iterator<Item = Comparison> + 'a {
         self.comparisons(self.primary())
+    }
+
+    /// The verdicts, and then the comparisons of the other metrics that have a gate.
+    pub fn judged(self) -> impl Iterator<Item = Comparison> + 'a {
+        self.judged_metrics().into_iter().flat_map(move |metric| self.comparisons(metric))
     }
 }
 
@@ -227,8 +265,12 @@ pub fn has_failure(record: &Record) -> bool {
         || variants.any(|variant| !variant.faults.is_empty())
 }
 
-/// The gravest answer of any primary comparison to `--fail-if-worse`.
+/// The gravest answer of any comparison to `--fail-if-worse`.
 pub fn gate(record: &Record) -> Gate {
-    let Some(loss) = record.plan.gate else { return Gate::Clear };
-    Cell::all(record).flat_map(Cell::verdicts).map(|comparison| comparison.gate(loss)).max().unwrap_or(Gate::Clear)
+    if record.plan.gates.is_empty() {
+        return Gate::Clear;
+    }
+    let is_missing = |name| Cell::all(record).all(|cell| cell.named(name).is_none());
+    let least = if record.plan.metric_names().any(is_missing) { Gate::Across } else { Gate::Clear };
+    Cell::all(record).flat_map(Cell::judged).filter_map(|comparison| comparison.gate_result()).fold(least, Gate::max)
 }

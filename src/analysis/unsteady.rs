@@ -17,7 +17,7 @@ const MOST_EARLY_SHARE: f64 = 0.75;
 /// Why one side of a comparison is not steady.
 #[derive(Clone, Debug)]
 pub struct Unsteady {
-    /// The logarithm of the factor by which the primary metric could still get worse. It is infinite if nothing bounds
+    /// The logarithm of the factor by which the metric could still get worse. It is infinite if nothing bounds
     /// that.
     pub loss: f64,
     /// The same for how much better it could get.
@@ -46,6 +46,14 @@ fn with_stalls(metric: &Metric, value: f64, WorstCase { stall, every }: WorstCas
 }
 
 impl Cell<'_> {
+    /// The same as [`Self::unsteady`], for any metric. Only the cost to the planned metric can be bounded: a stall that
+    /// takes 1% of the rate may multiply a percentile, and a burst has not yet made the writes that it owes.
+    pub fn unsteady_in(&self, variant: usize, metric: &Metric) -> Option<Unsteady> {
+        let own = self.unsteady(variant)?;
+        let gain = if own.gain > 0.0 { f64::INFINITY } else { 0.0 };
+        Some(if *metric == self.planned().primary { own } else { Unsteady { loss: f64::INFINITY, gain, ..own } })
+    }
+
     /// Nothing is returned for a variant that was steady, or that was not meant to be.
     pub fn unsteady(&self, variant: usize) -> Option<Unsteady> {
         let samples = self.counted(variant);
@@ -65,10 +73,11 @@ impl Cell<'_> {
                 cause: UnsteadyCause::Changing(share),
             });
         };
-        let values = &samples.series(self.primary())?.values;
+        let planned = &self.planned().primary;
+        let values = &samples.series(planned)?.values;
         let change = |(round, pending): &(&u32, &Pending)| {
             let value = *values.get(round)?;
-            Some(with_stalls(self.primary(), value, pending.worst_case?) - value)
+            Some(with_stalls(planned, value, pending.worst_case?) - value)
         };
         let change: Option<f64> = pending.iter().map(change).sum();
         let loss = change.map(|change| (change / values.values().sum::<f64>()).ln_1p().abs());
@@ -88,7 +97,8 @@ impl Cell<'_> {
             let total = timeline.total(timeline.measured());
             total.work * total.mean_latency().unwrap_or(0.0)
         };
-        let spent = if self.is_paced() { samples.timelines.iter().map(waited).sum() } else { samples.seconds };
+        let spent =
+            if self.as_planned().is_paced() { samples.timelines.iter().map(waited).sum() } else { samples.seconds };
         match seconds {
             0.0 => 0.0,
             _ if seconds < spent * MOST_EARLY_SHARE => -(-seconds / spent).ln_1p(),

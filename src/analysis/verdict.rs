@@ -2,17 +2,13 @@
 
 use super::Cell;
 use super::unsteady::{Unsteady, bracket};
-use crate::stats::{self, Interval, Summary};
+use crate::stats::{Interval, ROUNDING, Summary};
 use crate::units::{Direction, Metric, spell_percent};
 
 /// A short run misses rare stalls, so `same` needs this many seconds measured for each variant.
 const SECONDS_FOR_SAME: f64 = 10.0;
 /// Work that writes needs more seconds for `same`, since devices and journals stall at longer intervals.
 const SECONDS_FOR_SAME_WRITING: f64 = 60.0;
-/// Imported runs that together last less than this see only one state of their machine. A shared machine's
-/// speed moves by about this much from one such moment to the next.
-const BRIEF_SECONDS: f64 = 1.0;
-const UNSEEN_DRIFT: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -37,6 +33,8 @@ pub struct Comparison {
     pub candidate: usize,
     pub metric: Metric,
     pub primary: bool,
+    /// The loss that `--fail-if-worse` asks about for this metric.
+    pub gated_loss: Option<f64>,
     /// The baseline's summary, and then the candidate's.
     pub summaries: [Summary; 2],
     pub ratio: Option<f64>,
@@ -56,10 +54,12 @@ pub struct Comparison {
     pub unsteady: [Option<Unsteady>; 2],
     /// Whether the verdict is `unknown` because deferred work could overturn it.
     pub awaits_steady_state: bool,
-    /// Why the primary metric is not the answer, whatever its ratio.
+    /// Why the cell's primary metric is not the answer, whatever its ratio. It keeps the cell's gates from passing.
     pub objection: Option<String>,
-    /// The ends of the interval, each of which is infinite if deferred work could move it without bound.
-    bounds: Option<[f64; 2]>,
+    /// How many values each side has, at least, that can be compared.
+    pub(super) pairs: usize,
+    /// The ends of the interval. An end is infinite if deferred work could move it without bound, or if a side is zero.
+    pub(super) bounds: Option<[f64; 2]>,
 }
 
 /// How long each variant must be measured before it can be called the same as another.
@@ -68,7 +68,7 @@ pub fn seconds_for_same(writes: bool) -> f64 {
 }
 
 pub(super) fn is_inside(interval: &Interval, margin: f64) -> bool {
-    interval.low().exp() > 1.0 - margin && interval.high().exp() < 1.0 + margin
+    *interval == Interval::point(0.0) || interval.low().exp() > 1.0 - margin && interval.high().exp() < 1.0 + margin
 }
 
 /// Whether the whole interval lies beyond the margin. Runs that were not interleaved need that much, since they also
@@ -78,7 +78,7 @@ fn clears(interval: &Interval, margin: f64) -> bool {
 }
 
 /// The logarithm of the ratio that is a loss of `loss`.
-pub(super) fn log_of_loss(loss: f64, better: Direction) -> f64 {
+pub fn log_of_loss(loss: f64, better: Direction) -> f64 {
     match better {
         Direction::Higher => (1.0 - loss).ln(),
         Direction::Lower => (1.0 + loss).ln(),
@@ -101,143 +101,146 @@ impl Cell<'_> {
     }
 
     pub fn compare(&self, candidate: usize, metric: &Metric) -> Comparison {
-        let plan = &self.record.plan;
-        let first = self.baseline_of(candidate);
-        let is_imported = plan.is_imported();
-        let faults = |variant: usize| {
-            let name = &plan.variants[variant].name;
-            self.recorded().variants[variant].faults.iter().map(move |fault| format!("{name}: {fault}"))
-        };
-        let mut comparison = Comparison {
-            baseline: first,
-            candidate,
-            metric: metric.clone(),
-            primary: *metric == *self.primary(),
-            summaries: [self.summary(first, metric), self.summary(candidate, metric)],
-            ratio: None,
-            interval: None,
-            verdict: Verdict::Invalid,
-            reasons: faults(first).chain(faults(candidate)).collect(),
-            seconds_more: None,
-            lacks_time: false,
-            is_unlike: false,
-            unseen_stall: None,
-            unsteady: [None, None],
-            awaits_steady_state: false,
-            objection: None,
-            bounds: None,
-        };
-        if !comparison.reasons.is_empty() {
+        self.judge(self.estimate(candidate, metric, self.trusts_constants(metric)))
+    }
+
+    /// Gives an estimate its verdict.
+    pub(super) fn judge(&self, mut comparison: Comparison) -> Comparison {
+        if comparison.verdict == Verdict::Invalid {
             return comparison;
         }
-
-        let (baseline, other) = self.pairs(candidate, metric);
-        comparison.ratio = stats::ratio(&baseline, &other);
-        let (measured, needed) = self.seconds_measured_and_needed(candidate);
-        let unseen = if measured < BRIEF_SECONDS { UNSEEN_DRIFT } else { 0.0 };
-        comparison.interval = match is_imported {
-            true => stats::log_ratio_interval_of_series(&baseline, &other, unseen, self.alpha),
-            false => stats::log_ratio_interval(&baseline, &other, self.alpha),
-        };
-        let noise = comparison.interval;
-        comparison.unsteady = [first, candidate].map(|variant| self.unsteady(variant));
-        comparison.cover_deferred_work();
-        if comparison.primary
-            && let Some(objection) = self.objection(&comparison)
-        {
-            let reasons = vec![objection.clone()];
-            return Comparison {
-                verdict: Verdict::Unknown,
-                reasons,
-                objection: Some(objection),
-                bounds: None,
-                ..comparison
-            };
+        let Comparison { baseline, candidate, .. } = comparison;
+        let is_judged = comparison.primary || comparison.gated_loss.is_some();
+        if comparison.primary {
+            comparison.objection = self.objection_to(&comparison);
+            comparison.reasons.extend(comparison.objection.clone());
+            if comparison.objection.is_some() {
+                return comparison;
+            }
+        } else if is_judged {
+            comparison.objection = self.objection_to(&self.estimate(candidate, self.primary(), true));
         }
+
+        let noise = comparison.interval;
+        comparison.unsteady = [baseline, candidate].map(|variant| self.unsteady_in(variant, &comparison.metric));
+        comparison.cover_deferred_work(is_judged || comparison.metric == self.planned().primary);
         let is_steady = comparison.unsteady.iter().all(Option::is_none);
-        let inside = is_steady && noise.is_some_and(|interval| is_inside(&interval, plan.margin));
-        let amounts = self.unlike_amounts(first, candidate);
-        comparison.is_unlike = !amounts.is_empty();
-        comparison.lacks_time = inside && measured < needed && !comparison.is_unlike;
-        let judged = match &comparison.interval {
+        let margin = self.margin(&comparison.metric);
+        let inside = is_steady && noise.is_some_and(|interval| is_inside(&interval, margin));
+        let (measured, needed) = self.seconds_measured_and_needed(candidate);
+        comparison.is_unlike = !self.unlike_amounts(baseline, candidate).is_empty();
+        comparison.lacks_time = inside && measured < needed && !comparison.is_unlike && !comparison.is_exact();
+        match self.verdict(&comparison, inside) {
+            Ok(verdict) => comparison.verdict = verdict,
+            Err(reason) => comparison.reasons.push(reason),
+        }
+        let is_awaited = comparison.primary || comparison.gate_result() == Some(Gate::Across);
+        match comparison.verdict {
+            Verdict::Unknown if comparison.awaits_steady_state => {
+                let sides = [baseline, candidate].into_iter().zip(&comparison.unsteady);
+                let causes = sides.filter_map(|(variant, own)| Some(self.explain_unsteady(variant, own.as_ref()?)));
+                comparison.reasons.splice(..0, causes.collect::<Vec<_>>());
+            }
+            Verdict::Unknown if is_awaited && comparison.objection.is_none() && !self.record.plan.is_imported() => {
+                comparison.seconds_more = self.seconds_more(&comparison)
+            }
+            // A stall that should have come three times in the time measured has a 5% chance of not coming at all.
+            Verdict::Same if !comparison.is_exact() => {
+                comparison.unseen_stall = Some(measured / 3.0).filter(|time| time.is_finite())
+            }
+            _ => {}
+        }
+        comparison
+    }
+
+    /// The verdict, or why it is unknown. `inside` says that both sides are steady, with an interval inside the margin.
+    fn verdict(&self, comparison: &Comparison, inside: bool) -> Result<Verdict, String> {
+        let margin = self.margin(&comparison.metric);
+        let amounts = self.unlike_amounts(comparison.baseline, comparison.candidate);
+        let (measured, needed) = self.seconds_measured_and_needed(comparison.candidate);
+        let moved = |is_up: bool| match is_up == (comparison.metric.better == Direction::Higher) {
+            true => Ok(Verdict::Better),
+            false => Ok(Verdict::Worse),
+        };
+        match (&comparison.interval, comparison.bounds) {
             _ if comparison.is_unlike => Err(format!(
                 "the sides differ in {}, which changes the work itself; if that is the change to be judged, add --ignore '{}'",
                 amounts.join(" and "),
                 amounts.join(",")
             )),
-            None if is_imported && baseline.len().min(other.len()) < 2 => {
-                Err("an interval needs at least two runs a side".to_owned())
-            }
-            None if baseline.len() < 2 => Err("an interval needs at least two rounds".to_owned()),
-            None => Err("the values are zero or do not vary, so there is no interval".to_owned()),
-            Some(_) if comparison.awaits_steady_state => {
+            _ if comparison.awaits_steady_state => {
                 Err("the work that the writes put off could still overturn the ratio so far".to_owned())
             }
-            Some(_) if inside && measured >= needed => Ok(Verdict::Same),
-            Some(_) if inside => Err(format!(
+            // One side is zero, so there is no ratio to have an interval.
+            (None, Some([low, high])) if low == high => moved(low > 0.0),
+            (None, _) => Err(self.lack_of_interval(comparison)),
+            _ if comparison.lacks_time => Err(format!(
                 "the interval is inside the margin, but a rare stall could hide in {:.1} s a variant; same needs {needed} s",
                 (measured * 10.0).floor() / 10.0
             )),
-            Some(interval) if !interval.excludes_zero() => {
-                Err(format!("the interval holds 1 and reaches past the margin of {}", spell_percent(plan.margin)))
+            _ if inside => Ok(Verdict::Same),
+            (Some(interval), _) if !interval.excludes_zero() => {
+                Err(format!("the interval holds 1 and reaches past the margin of {}", spell_percent(margin)))
             }
-            Some(interval) if is_imported && !clears(interval, plan.margin) => Err(format!(
-                "the runs were not interleaved, so the interval must clear the margin of {}",
-                spell_percent(plan.margin)
-            )),
-            Some(interval) if (interval.centre > 0.0) == (metric.better == Direction::Higher) => Ok(Verdict::Better),
-            Some(_) => Ok(Verdict::Worse),
-        };
-        comparison.verdict = *judged.as_ref().unwrap_or(&Verdict::Unknown);
-        comparison.reasons.extend(judged.err());
-        match comparison.verdict {
-            Verdict::Unknown if comparison.awaits_steady_state => {
-                let sides = [first, candidate].into_iter().zip(&comparison.unsteady);
-                let causes = sides.filter_map(|(variant, own)| Some(self.explain_unsteady(variant, own.as_ref()?)));
-                comparison.reasons.splice(..0, causes.collect::<Vec<_>>());
+            (Some(interval), _)
+                if self.record.plan.is_imported() && !interval.is_point() && !clears(interval, margin) =>
+            {
+                Err(format!(
+                    "the runs were not interleaved, so the interval must clear the margin of {}",
+                    spell_percent(margin)
+                ))
             }
-            Verdict::Unknown if comparison.primary && !is_imported => {
-                comparison.seconds_more = self.seconds_more(candidate, comparison.interval)
-            }
-            // A stall that should have come three times in the time measured has a 5% chance of not coming at all.
-            Verdict::Same => comparison.unseen_stall = Some(measured / 3.0).filter(|time| time.is_finite()),
-            _ => {}
+            (Some(interval), _) => moved(interval.centre > 0.0),
         }
-        comparison
     }
 }
 
 impl Comparison {
-    /// Widens the primary metric's interval to all that the unsteady sides could come to.
-    fn cover_deferred_work(&mut self) {
-        let Some(noise) = self.interval else { return };
-        self.bounds = Some([noise.low(), noise.high()]);
+    /// Whether the metric is exact and did not vary, so that no amount of time would change the answer.
+    pub(super) fn is_exact(&self) -> bool {
+        self.metric.is_exact && self.interval.is_some_and(|interval| interval.is_point())
+    }
+
+    /// Finds whether deferred work leaves the verdict open. If it `widens`, the interval grows to all that the unsteady
+    /// sides could come to.
+    fn cover_deferred_work(&mut self, widens: bool) {
         if self.unsteady.iter().all(Option::is_none) {
             return;
         }
-        if self.primary {
-            let [low, high] = bracket(&noise, &self.unsteady, self.metric.better);
-            self.bounds = Some([low, high]);
-            let low = if low.is_finite() { low } else { noise.low() };
-            let high = if high.is_finite() { high } else { noise.high() };
-            self.interval = Some(Interval { centre: low.midpoint(high), half_width: (high - low) / 2.0, ..noise });
+        match self.interval {
+            Some(noise) if widens => {
+                let [low, high] = bracket(&noise, &self.unsteady, self.metric.better);
+                self.bounds = Some([low, high]);
+                let low = if low.is_finite() { low } else { noise.low() };
+                let high = if high.is_finite() { high } else { noise.high() };
+                self.interval = Some(Interval { centre: low.midpoint(high), half_width: (high - low) / 2.0, ..noise });
+            }
+            Some(_) => {}
+            // A side that is zero in a burst may not stay so.
+            None => self.bounds = self.bounds.map(|_| [f64::NEG_INFINITY, f64::INFINITY]),
         }
         self.awaits_steady_state = self.bounds.is_some_and(|[low, high]| low <= 0.0 && high >= 0.0);
     }
 
-    pub(super) fn gate(&self, loss: f64) -> Gate {
-        let limit = log_of_loss(loss, self.metric.better);
-        let Some([low, high]) = self.bounds.filter(|_| !self.is_unlike) else { return Gate::Across };
-        let (is_clear, is_beyond) = match self.metric.better {
-            Direction::Higher => (low > limit, high < limit),
-            Direction::Lower => (high < limit, low > limit),
-        };
+    /// The answer to the metric's gate, if it has one.
+    pub fn gate_result(&self) -> Option<Gate> {
+        self.gated_loss.map(|loss| self.gate(loss))
+    }
+
+    pub fn gate(&self, loss: f64) -> Gate {
+        let is_void = self.is_unlike || self.primary && self.objection.is_some();
+        let Some([low, high]) = self.bounds.filter(|_| !is_void) else { return Gate::Across };
+        let [least_loss, most_loss] = if self.metric.better == Direction::Higher { [-high, -low] } else { [low, high] };
+        // An exact metric can land on the limit itself, which is not beyond it.
+        let limit = log_of_loss(loss, self.metric.better).abs() + ROUNDING;
         // The worst case of deferred work is an estimate, which is not enough to clear a candidate that may be worse.
         let is_trusted = !self.awaits_steady_state && (self.unsteady[1].is_none() || self.verdict == Verdict::Better);
-        match (is_clear && is_trusted, is_beyond) {
-            (true, _) => Gate::Clear,
-            (_, true) => Gate::Beyond,
-            _ => Gate::Across,
+        if most_loss < limit && is_trusted && self.objection.is_none() {
+            Gate::Clear
+        } else if least_loss > limit {
+            Gate::Beyond
+        } else {
+            Gate::Across
         }
     }
 }

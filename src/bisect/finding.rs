@@ -43,6 +43,10 @@ pub enum Conclusion {
     EndsAreSame,
     /// The bad end is better in some cells, and the same in the others.
     EndsAreBetter,
+    /// The bad end has lost less than `--fail-if-worse` asks about.
+    EndsPassGates,
+    /// The primary metric is not the answer, for this reason.
+    WrongMetric(String),
     /// The ends could not be compared, for these reasons.
     EndsAreInvalid(String),
     /// The limits were reached while the ends were compared.
@@ -81,6 +85,8 @@ pub struct Finding {
     /// How much of the loss the suspects have, if the last experiment measured that.
     pub share: Option<Position>,
     pub remainder: Option<Remainder>,
+    /// The metric by which the last commit was judged.
+    pub metric: Option<String>,
     pub last: Experiment,
 }
 

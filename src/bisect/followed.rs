@@ -1,4 +1,4 @@
-//! The cell that a search follows from commit to commit.
+//! The cell and the metrics that a search follows from commit to commit.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,12 +10,29 @@ use crate::record::Record;
 pub struct FollowedCell {
     pub point: usize,
     pub phase: Option<String>,
+    /// The metrics that were lost between the ends, the clearest first. A commit is bad if it has lost any of them.
+    pub metrics: Vec<String>,
 }
 
 impl FollowedCell {
-    /// The cell's rounds in an experiment that has only its point. There are none if a revision does not report the
-    /// cell.
-    pub fn rounds(&self, record: &Record) -> Option<Rounds> {
-        Cell::all(record).find(|cell| cell.phase() == self.phase.as_deref()).map(|cell| Rounds::of(&cell))
+    /// The rounds of the metric that `rank` puts highest, and its name, in an experiment that has only the cell's point.
+    /// The error is what a revision does not report.
+    pub fn rounds(&self, record: &Record, rank: impl Fn(&Rounds) -> u8) -> Result<(&str, Rounds), &str> {
+        let missing = self.phase.as_deref().unwrap_or("a time");
+        let cell = Cell::all(record).find(|cell| cell.phase() == self.phase.as_deref()).ok_or(missing)?;
+        let mut all = Vec::new();
+        for name in &self.metrics {
+            let metric = cell.named(name).ok_or(name.as_str())?;
+            let is_lacking = |variant| cell.counted(variant).trials > 0 && cell.summary(variant, metric).n == 0;
+            if (0..record.plan.variants.len()).any(is_lacking) {
+                return Err(name);
+            }
+            all.push((name.as_str(), Rounds::of(&cell, metric)));
+        }
+        if all.len() == 1 {
+            return Ok(all.remove(0));
+        }
+        // Of equals, `max_by_key` takes the last.
+        all.into_iter().rev().max_by_key(|(_, rounds)| rank(rounds)).ok_or(missing)
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::Cell;
 use crate::stats::{self, Interval};
-use crate::units::Direction;
+use crate::units::{Direction, Metric};
 
 /// With fewer rounds, bursts that happen to hit the same revision each time look like a steady loss.
 pub const LEAST_ROUNDS: u32 = 5;
@@ -56,6 +56,15 @@ impl Judgement {
             Self::Unsure => "unsure",
         }
     }
+
+    /// Of the judgements by several metrics, the one of the highest rank holds.
+    pub(super) fn rank(self) -> u8 {
+        match self {
+            Self::Good | Self::Skipped => 0,
+            Self::Unsure => 1,
+            Self::Bad => 2,
+        }
+    }
 }
 
 /// For each round, what each variant cost. The good end is the first, and the bad end the last.
@@ -83,6 +92,21 @@ pub enum Confirmation {
     IsGood,
     /// The commit has little or none of the loss, and stands partway up a slope.
     Gradual,
+}
+
+impl Confirmation {
+    /// Of what several metrics show, that of the highest rank holds: no commit is the first bad one while its parent
+    /// may have lost another metric.
+    pub(super) fn rank(shown: Option<Self>) -> u8 {
+        match shown {
+            Some(Self::IsGood) => 0,
+            Some(Self::Gradual) => 1,
+            Some(Self::Partly) => 2,
+            Some(Self::Alone) => 3,
+            None => 4,
+            Some(Self::ParentIsBad) => 5,
+        }
+    }
 }
 
 /// A part of the loss: what lies between two variants, or all but that.
@@ -113,14 +137,18 @@ impl Rounds {
         Self { costs, trim: clearest.map_or(0.0, |(trim, _)| trim) }
     }
 
-    /// A cost is the cell's primary metric, or its inverse if more is better, so that the commits' losses add up.
-    pub fn of(cell: &Cell) -> Self {
-        let primary = cell.primary();
-        let series = Vec::from_iter((0..cell.recorded().variants.len()).map(|own| cell.shown(own).series(primary)));
+    /// A cost is the metric, or its inverse if more is better, so that the commits' losses add up.
+    pub fn of(cell: &Cell, metric: &Metric) -> Self {
+        let variants = 0..cell.recorded().variants.len();
+        let series = Vec::from_iter(variants.map(|variant| cell.by_round(cell.shown(variant), metric)));
+        // Zero has no logarithm and no inverse. If a count reaches it, every value is raised by the least of the others.
+        let values = || series.iter().flat_map(|own| own.values().copied());
+        let least = values().filter(|value| *value > 0.0).reduce(f64::min).unwrap_or(1.0);
+        let raise = if values().any(|value| value == 0.0) { least } else { 0.0 };
+        let cost =
+            |value: &f64| if metric.better == Direction::Higher { (value + raise).recip() } else { value + raise };
         let round = |number: &u32| -> Option<Vec<f64>> {
-            let values = series.iter().map(|own| own.and_then(|own| own.values.get(number)));
-            let cost = |value: &f64| if primary.better == Direction::Higher { value.recip() } else { *value };
-            values.map(|value| value.map(cost).filter(|cost| cost.is_normal() && *cost > 0.0)).collect()
+            series.iter().map(|own| own.get(number).map(cost).filter(|cost| cost.is_normal() && *cost > 0.0)).collect()
         };
         let mut costs: Vec<Vec<f64>> = cell.recorded().noise.iter().filter_map(|(number, _)| round(number)).collect();
         // The intervals take a tiny spread for none, so the unit must not be tiny, as seconds for a byte are.
@@ -136,7 +164,12 @@ impl Rounds {
 
     fn interval(&self, of: impl Fn(&[f64]) -> f64, alpha: f64) -> Option<Interval> {
         let values: Vec<f64> = self.costs.iter().map(|own| of(own)).collect();
-        stats::trimmed_interval(&values, self.trim, alpha).filter(|_| values.len() >= LEAST_ROUNDS as usize)
+        if values.len() < LEAST_ROUNDS as usize {
+            return None;
+        }
+        // An exact metric has no noise to give it an interval, and needs none.
+        let constant = || stats::median(&values).filter(|value| value.is_finite()).map(Interval::point);
+        stats::trimmed_interval(&values, self.trim, alpha).or_else(constant)
     }
 
     pub fn loss(&self, alpha: f64) -> Option<Interval> {

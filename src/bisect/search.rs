@@ -1,5 +1,6 @@
 //! The search: confirm the ends, judge each commit against both, and confirm the culprit against its parent.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -8,7 +9,8 @@ use super::followed::FollowedCell;
 use super::judge::{Confirmation, LEAST_ROUNDS, Position, Rounds};
 use super::repository::says_disk_is_full;
 use super::{Commit, Conclusion, Finding, History, JudgedCommit, Judgement, Remainder, SearchLog, ends, plan_for};
-use crate::plan::Plan;
+use crate::analysis;
+use crate::plan::{Plan, is_same_name};
 use crate::record::{Ending, Record};
 use crate::runner::{Certainty, Experiment, Question};
 
@@ -35,6 +37,7 @@ pub struct Search<'a> {
     suspects: Vec<Commit>,
     share: Option<Position>,
     remainder: Option<Remainder>,
+    metric: Option<String>,
     last: Option<Experiment>,
 }
 
@@ -60,6 +63,7 @@ impl<'a> Search<'a> {
             suspects: Vec::new(),
             share: None,
             remainder: None,
+            metric: None,
             last: None,
         }
     }
@@ -76,6 +80,7 @@ impl<'a> Search<'a> {
             suspects: self.suspects,
             share: self.share,
             remainder: self.remainder,
+            metric: self.metric,
             last,
         })
     }
@@ -84,9 +89,19 @@ impl<'a> Search<'a> {
         if self.log.target.is_none() || self.log.doubts_ends {
             let earlier = self.log.target.take();
             let record = self.measure(&self.ends.clone(), false, &ends::certainty)?;
+            if let Some(error) = analysis::wrong_name(record).filter(|_| record.has_wrong_name) {
+                // That is bad input, and no finding.
+                self.last = None;
+                bail!(error);
+            }
             let Some(target) = ends::target(record) else { return Ok(ends::answer(record)) };
             self.context.say(format!("{} is worse than {}", self.ends[1].short(), self.ends[0].short()));
-            if earlier.as_ref() != Some(&target) {
+            // Which of the metrics is clearest may change from one experiment to the next.
+            let is_same = |earlier: &FollowedCell| {
+                (earlier.point, &earlier.phase) == (target.point, &target.phase)
+                    && BTreeSet::from_iter(&earlier.metrics) == BTreeSet::from_iter(&target.metrics)
+            };
+            if !earlier.as_ref().is_some_and(is_same) {
                 self.log.steps.clear();
             }
             (self.log.target, self.log.doubts_ends) = (Some(target), false);
@@ -121,6 +136,11 @@ impl<'a> Search<'a> {
         let mut plan = plan_for(self.base, &trees)?;
         if let Some(target) = &self.log.target {
             plan.points = vec![plan.points.get(target.point).context("the saved search is of another plan")?.clone()];
+            // The other names may belong to other points, and would be wrong in an experiment without those.
+            let is_followed = |name: &String| target.metrics.iter().any(|own| is_same_name(own, name));
+            plan.metric =
+                plan.metric.filter(is_followed).or(self.base.metric.as_ref().and(target.metrics.first().cloned()));
+            plan.gates.named.retain(|gate| is_followed(&gate.metric));
         }
         let question = Question { is_last, least_rounds: LEAST_ROUNDS, certainty };
         let record = &self.last.insert(self.context.measure(&plan, &question)?).record;
@@ -132,31 +152,33 @@ impl<'a> Search<'a> {
     }
 
     /// Measures the target in `commits`, whose first and last are the search's ends. Returns nothing if a commit
-    /// between them had to be skipped.
+    /// between them had to be skipped. Of several metrics, the one that `rank` puts highest decides.
     fn follow(
         &mut self,
         commits: &[Commit],
         target: &FollowedCell,
         is_last: bool,
+        rank: impl Fn(&Rounds) -> u8,
         certainty: impl Fn(&Rounds) -> Certainty,
     ) -> Result<Option<Rounds>> {
         let first_fault = |record: &Record| {
             let ends_first = [0, commits.len() - 1].into_iter().chain(1..commits.len() - 1);
             ends_first.filter_map(|variant| Some((&commits[variant], fault(record, variant)?.clone()))).next()
         };
-        let certainty = |record: &Record| match target.rounds(record).filter(|_| first_fault(record).is_none()) {
-            Some(rounds) => certainty(&rounds),
-            None => Certainty::Settled,
+        let certainty = |record: &Record| match target.rounds(record, &rank) {
+            Ok((_, rounds)) if first_fault(record).is_none() => certainty(&rounds),
+            _ => Certainty::Settled,
         };
         let record = self.measure(commits, is_last, &certainty)?;
-        let (commit, why) = match (first_fault(record), target.rounds(record)) {
+        let (commit, why) = match (first_fault(record), target.rounds(record, &rank)) {
             (Some(fault), _) => fault,
-            (None, Some(rounds)) => return Ok(Some(rounds)),
-            // A tool's cells are not known until it has run once.
-            (None, None) if record.points[0].rounds == 0 => return Ok(Some(Rounds::default())),
-            (None, None) => {
-                (&commits[1], format!("it does not report {}", target.phase.as_deref().unwrap_or("a time")))
+            (None, Ok((metric, rounds))) => {
+                self.metric = Some(metric.into());
+                return Ok(Some(rounds));
             }
+            // A tool's cells are not known until it has run once.
+            (None, Err(_)) if record.points[0].rounds == 0 => return Ok(Some(Rounds::default())),
+            (None, Err(missing)) => (&commits[1], format!("it does not report {missing}")),
         };
         // An invalid end or a full disk is not the commit's own doing, so the commit is not skipped for it.
         ensure!(!self.ends.contains(commit) && !says_disk_is_full(&why), "{commit} has become invalid: {why}");
@@ -217,7 +239,8 @@ impl<'a> Search<'a> {
         let commits = [self.ends[0].clone(), commit.clone(), self.ends[1].clone()];
         let certainty =
             |rounds: &Rounds| if rounds.judge(1) == Judgement::Unsure { Certainty::Open } else { Certainty::Settled };
-        let Some(rounds) = self.follow(&commits, target, false, certainty)? else { return Ok(None) };
+        let rank = |rounds: &Rounds| rounds.judge(1).rank();
+        let Some(rounds) = self.follow(&commits, target, false, rank, certainty)? else { return Ok(None) };
         let step = self.step(commit.clone(), rounds.judge(1), rounds.between(0, 1));
         if step.judgement != Judgement::Unsure {
             return self.note(step).map(|()| None);
@@ -265,7 +288,8 @@ impl<'a> Search<'a> {
             Some(_) => Certainty::Settled,
         };
         self.share = None;
-        let Some(rounds) = self.follow(&commits, target, true, certainty)? else { return Ok(None) };
+        let rank = |rounds: &Rounds| Confirmation::rank(rounds.confirm(before, before + 1).0);
+        let Some(rounds) = self.follow(&commits, target, true, rank, certainty)? else { return Ok(None) };
         let (confirmation, share) = rounds.confirm(before, before + 1);
         self.share = share;
         // The round that `--time` cut short may have held the very stall that would have changed the answer.

@@ -1,6 +1,6 @@
 //! `abperf bisect`.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 
 use super::experiment::{ExperimentArgs, RevisionArgs};
 use super::output::{self, Status};
@@ -15,6 +15,7 @@ use crate::{host, report};
 const EXAMPLES: &str = "\
 Commands run in each revision's own worktree, and relative paths in kernel, modules, basedir and preload lead into it.
 --time and --rounds are for each step. The same command resumes a search that was cut short or unsure.
+The search follows --metric, or the metrics of --fail-if-worse, which here sets the least loss to look for.
 
 Examples:
   abperf bisect command --set cmd=./bench --good v1.0 --bad main --build 'make -j8'
@@ -65,7 +66,7 @@ fn scrub(finding: &mut Finding, secrets: &Secrets) {
     for remark in finding.steps.iter_mut().filter_map(|step| step.remark.as_mut()) {
         *remark = secrets.scrub_error(remark);
     }
-    if let Conclusion::Failed(why) = &mut finding.answer {
+    if let Conclusion::Failed(why) | Conclusion::WrongMetric(why) = &mut finding.answer {
         *why = secrets.scrub_error(why);
     }
 }
@@ -77,9 +78,13 @@ fn save(last: &runner::Experiment, experiment: &ExperimentArgs) -> Result<String
 }
 
 pub fn run(args: &BisectArgs) -> Result<Status> {
-    let base = args.experiment.plan_with(true)?;
+    let mut base = args.experiment.plan_with(true)?;
+    base.fit_margin();
+    // The report of the last experiment is about what the search followed.
+    if base.metric.is_none() && base.gates.primary.is_none() {
+        base.metric = base.gates.named.first().map(|gate| gate.metric.clone());
+    }
     let experiment = &args.experiment;
-    ensure!(base.gate.is_none(), "--fail-if-worse does not apply to a bisection");
     bisect::plan_for(&base, &[])?;
     experiment.check_output()?;
     let secrets = session::prepare(&base)?;
@@ -96,8 +101,8 @@ pub fn run(args: &BisectArgs) -> Result<Status> {
             Status::Done,
         ));
     }
-    let progress =
-        SavedProgress::open(&(&ends, &base.points, base.margin, &args.source.build, std::env::current_dir()?))?;
+    let question = (base.margin, &base.metric, &base.gates);
+    let progress = SavedProgress::open(&(&ends, &base.points, question, &args.source.build, std::env::current_dir()?))?;
     let log: SearchLog = progress.read().unwrap_or_default();
     if !log.steps.is_empty() {
         output::say(&format!("going on with an earlier search, which had judged {} of the commits", log.steps.len()));

@@ -41,10 +41,11 @@ pub struct CompareArgs {
 }
 
 pub fn run(args: &CompareArgs) -> Result<Status> {
-    let mut record = import::gather(&args.sides, &args.table.columns(), &worker::catalogue(), &args.ignore)?;
+    let columns = args.table.columns();
+    let mut record = import::gather(&args.sides, &columns, &worker::catalogue(), &args.ignore)?;
     if record.plan.is_imported() {
         let origin = Origin::of_this_process(None, None);
         record.plan.origin = Some(origin.scrubbed(&Secrets::default()));
     }
-    args.showing.show(record)
+    args.showing.show(record, !columns.metrics.is_empty())
 }

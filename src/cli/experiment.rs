@@ -41,9 +41,13 @@ pub struct ExperimentArgs {
     /// Differences smaller than this count as the same [default: 2%]
     #[arg(long, value_name = "PERCENT")]
     margin: Option<String>,
-    /// Exit with 1 if an interval lies wholly beyond this loss, and with 4 if one reaches across it
-    #[arg(long, value_name = "PERCENT")]
-    fail_if_worse: Option<String>,
+    /// The metric or counter that decides the verdicts, by its name in the JSON [default: the workload's own]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Exit with 1 if an interval lies wholly beyond this loss, and with 4 if one reaches across it; repeat it to gate
+    /// several metrics, as in 'peak memory=10%'
+    #[arg(long, value_name = "[METRIC=]PERCENT")]
+    fail_if_worse: Vec<String>,
     /// The seed of the random order [default: a new one, which is recorded]
     #[arg(long, value_name = "N")]
     seed: Option<String>,
@@ -83,8 +87,10 @@ impl ExperimentArgs {
             ("rounds", &self.rounds),
             ("margin", &self.margin),
             ("seed", &self.seed),
-            ("fail-if-worse", &self.fail_if_worse),
+            ("metric", &self.metric),
         ];
+        let options = options.into_iter().filter_map(|(name, value)| Some((name, value.clone()?)));
+        let gates = self.fail_if_worse.iter().map(|gate| ("fail-if-worse", gate.clone()));
         draft.apply(
             &Flags {
                 a: self.a.clone(),
@@ -93,7 +99,7 @@ impl ExperimentArgs {
                 set: self.set.clone(),
                 sweep: self.sweep.clone(),
                 destroy: self.destroy.clone(),
-                options: options.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect(),
+                options: options.chain(gates).collect(),
             },
             &catalogue,
         )?;
@@ -135,7 +141,7 @@ pub fn build_series(
     let say = |message: String| output::say(&secrets.scrub_error(&message));
     let built = bisect::series(asked, &mut repository, &mut series.range, builds, &say);
     let (mut plan, notes) = built.map_err(|error| anyhow::anyhow!(secrets.scrub_error(&format!("{error:#}"))))?;
-    plan.set_gate(plan.gate)?;
+    plan.check_gates()?;
     let notes = notes.iter().map(|note| secrets.scrub_error(note)).collect();
     Ok((plan, notes, Some(repository)))
 }

@@ -18,7 +18,13 @@ pub enum Status {
 }
 
 impl Status {
+    /// The status that results end with. A metric's name that turned out wrong is bad input, and is complained of.
     pub fn of(record: &Record) -> Self {
+        let is_whole = record.has_wrong_name || record.plan.is_imported();
+        if let Some(error) = analysis::wrong_name(record).filter(|_| is_whole) {
+            complain(&error);
+            return if analysis::has_failure(record) { Self::Failed } else { Self::BadInput };
+        }
         match analysis::gate(record) {
             _ if analysis::has_failure(record) => Self::Failed,
             Gate::Beyond => Self::Worse,

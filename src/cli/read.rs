@@ -40,7 +40,7 @@ pub struct TableArgs {
     /// The columns that tell one cell from another
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     by: Option<Vec<String>>,
-    /// The columns to compare
+    /// The columns to compare; for `compare` of other results, the one metric that decides the verdicts
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     metric: Vec<String>,
     /// More of the metric is better

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::Gates;
 use crate::units;
 
 const MOST_ROUNDS: u64 = 1_000_000;
@@ -80,7 +81,8 @@ pub struct Draft {
     pub(super) time: Option<Duration>,
     pub(super) rounds: Option<u32>,
     pub(super) margin: Option<f64>,
-    pub(super) gate: Option<f64>,
+    pub(super) metric: Option<String>,
+    pub(super) gates: Gates,
     pub(super) seed: Option<u64>,
     pub(super) destroy: Vec<String>,
     pub(super) set: Vec<Given>,
@@ -90,7 +92,9 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub(super) const OPTIONS: [&str; 5] = ["time", "rounds", "margin", "seed", "fail-if-worse"];
+    /// The one option that may be given several times.
+    pub(super) const GATE: &str = "fail-if-worse";
+    pub(super) const OPTIONS: [&str; 6] = ["time", "rounds", "margin", "seed", "metric", Self::GATE];
 
     /// An experiment of the one workload named on the command line.
     pub fn of_workload(name: &str) -> Self {
@@ -116,7 +120,11 @@ impl Draft {
                 }
                 "margin" => self.margin = Some(super::parse_margin(text)?),
                 "seed" => self.seed = Some(text.parse().ok().context("a seed is a whole number from 0 up")?),
-                _ => self.gate = Some(super::parse_margin(text)?),
+                "metric" => {
+                    ensure!(!option.listed, "one metric is primary; fail-if-worse takes several");
+                    self.metric = Some(super::parse_metric(text)?);
+                }
+                _ => self.gates.add(text)?,
             }
             Ok(())
         };

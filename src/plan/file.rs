@@ -41,6 +41,11 @@ impl Draft {
                 "sweep" => draft.sweep = source.sweep(&entry)?,
                 "variant" => draft.variants = source.each(&entry, ExperimentFile::variant)?,
                 "workload" => draft.workloads = source.each(&entry, ExperimentFile::workload)?,
+                Self::GATE => {
+                    for gate in source.each(&entry, ExperimentFile::key)? {
+                        draft.set_option(&gate)?;
+                    }
+                }
                 name if Self::OPTIONS.contains(&name) => draft.set_option(&source.key(&entry)?)?,
                 name if SCHEDULING.iter().any(|key| key.name == name) => draft.set.push(source.key(&entry)?),
                 name => {
@@ -86,7 +91,7 @@ impl<'a> ExperimentFile<'a> {
         }
     }
 
-    /// Reads each table of `[[name]]`, or the one of `[name]`.
+    /// Reads each item of an array, such as the tables of `[[name]]`, or else the one value.
     fn each<T>(&self, node: &Node<'a>, read: fn(&Self, &Node<'a>) -> Result<T>) -> Result<Vec<T>> {
         let DeValue::Array(items) = node.value.get_ref() else {
             return Ok(vec![read(self, node)?]);
@@ -104,7 +109,7 @@ impl<'a> ExperimentFile<'a> {
         nodes.iter().flat_map(leaves).collect()
     }
 
-    fn key(&self, node: &Node) -> Result<Given> {
+    fn key(&self, node: &Node<'a>) -> Result<Given> {
         let value = text_of(node.value.get_ref()).map_err(|error| node.refuse(error))?;
         let listed = node.value.get_ref().is_array();
         Ok(Given { listed, ..Given::new(&node.name, value, &node.place) })

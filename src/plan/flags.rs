@@ -15,7 +15,7 @@ pub struct Flags {
     pub set: Vec<String>,
     pub sweep: Vec<String>,
     pub destroy: Vec<String>,
-    /// `time`, `rounds`, `margin`, `seed` and `fail-if-worse`, where given.
+    /// `time`, `rounds`, `margin`, `seed`, `metric` and each `fail-if-worse`, where given.
     pub options: Vec<(&'static str, String)>,
 }
 
@@ -23,6 +23,9 @@ impl Draft {
     /// Lays `flags` over the draft. A flag replaces what a file's `[set]`, workloads and sweeps say
     /// about its key.
     pub fn apply(&mut self, flags: &Flags, catalogue: &Catalogue) -> Result<()> {
+        if flags.options.iter().any(|(name, _)| *name == Self::GATE) {
+            self.gates = Default::default();
+        }
         for (name, value) in &flags.options {
             self.set_option(&Given::new(name, value.clone(), &format!("--{name} {value}")))?;
         }

@@ -4,6 +4,7 @@ mod catalogue;
 mod draft;
 mod file;
 mod flags;
+mod gates;
 mod key;
 mod keys;
 mod meaning;
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use catalogue::{Catalogue, Conflict, Entry};
 pub use draft::Draft;
 pub use flags::Flags;
+pub use gates::{Gates, NamedGate, is_same_name, parse_metric};
 pub(crate) use key::declarations;
 pub use key::{Declaration, Family, Key, Text, Words};
 pub use keys::Keys;
@@ -47,8 +49,11 @@ pub struct Plan {
     pub variants: Vec<Variant>,
     pub points: Vec<Point>,
     pub margin: f64,
-    /// The loss that `--fail-if-worse` asks about.
-    pub gate: Option<f64>,
+    /// The name of the metric that `--metric` makes primary, in every cell that has it.
+    #[serde(default)]
+    pub metric: Option<String>,
+    #[serde(flatten)]
+    pub gates: Gates,
     /// The devices given up with `--destroy`. A file cannot name them.
     pub destroy: Vec<String>,
     pub time: Option<Duration>,
@@ -94,7 +99,7 @@ pub struct Point {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
     pub name: String,
-    /// The metric that decides the phase's verdict.
+    /// The metric that measures the phase's work. It decides the verdict, unless the plan names another.
     pub primary: Metric,
     /// The parameters of the phase that are not among the point's keys.
     pub params: BTreeMap<String, String>,
@@ -108,9 +113,9 @@ impl Phase {
 
 impl Plan {
     pub fn of_imports(variants: Vec<Variant>, points: Vec<Point>) -> Self {
-        let (gate, destroy, time, rounds, seed, chain, origin) = Default::default();
+        let (metric, gates, destroy, time, rounds, seed, chain, origin) = Default::default();
         let (margin, design) = (DEFAULT_MARGIN, Design::Imported);
-        Self { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin, design }
+        Self { variants, points, margin, metric, gates, destroy, time, rounds, seed, chain, origin, design }
     }
 
     pub fn is_imported(&self) -> bool {
@@ -124,14 +129,6 @@ impl Plan {
     /// How many primary comparisons the intervals must hold for together.
     pub fn family(&self) -> usize {
         (self.cells() * self.variants.len().saturating_sub(1).max(1)).max(1)
-    }
-
-    /// Asks whether there is a loss of `gate`. A wider margin would call such a loss `same`.
-    pub fn set_gate(&mut self, gate: Option<f64>) -> anyhow::Result<()> {
-        anyhow::ensure!(gate.is_none() || self.variants.len() > 1, "--fail-if-worse needs two variants to compare");
-        self.gate = gate;
-        self.margin = gate.map_or(self.margin, |gate| gate.min(self.margin));
-        Ok(())
     }
 }
 

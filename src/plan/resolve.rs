@@ -47,7 +47,8 @@ impl Draft {
             variants: names::variants(&self.variants, &given, &secrets)?,
             points,
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
-            gate: None,
+            metric: self.metric.clone(),
+            gates: self.gates.clone(),
             destroy: self.destroy.clone(),
             time: self.time,
             rounds: self.rounds,
@@ -56,10 +57,9 @@ impl Draft {
             origin: None,
             design: Design::Interleaved,
         };
-        // With `--revisions` the variants are not known yet, so the gate is checked once they are.
-        plan.gate = self.gate.filter(|_| self.has_revisions);
+        // With `--revisions` the variants are not known yet, so the gates are checked once they are.
         if !self.has_revisions {
-            plan.set_gate(self.gate)?;
+            plan.check_gates()?;
         }
         Ok(plan)
     }

@@ -142,6 +142,35 @@ fn a_flag_can_name_its_workload() {
 }
 
 #[test]
+fn a_file_gives_a_metric_and_gates_and_flags_replace_them() {
+    let file = format!("metric = 'CPU time'\nfail-if-worse = ['3%', 'a=b, c=10%']\n{STUDY}");
+    let plan = from_file(&file, "").unwrap();
+    assert_eq!(Vec::from_iter(plan.metric_names()), ["CPU time", "a=b, c"]);
+    assert_eq!((plan.gates.primary, plan.gates.loss_of("A=B, C")), (Some(0.03), Some(0.1)));
+    let plan = from_file(&file, "--metric p99 --fail-if-worse x=0% --fail-if-worse y=5").unwrap();
+    assert_eq!((Vec::from_iter(plan.metric_names()), plan.gates.primary), (vec!["p99", "x", "y"], None));
+    for (gates, problem) in [
+        ("x=1% --fail-if-worse X=2%", "has a gate already"),
+        ("1% --fail-if-worse 2%", "has a gate already"),
+        ("=1%", "name is empty"),
+        ("memory", "'memory=5%'"),
+        ("x=100%", "below 100%"),
+    ] {
+        let error = from_file(STUDY, &format!("--fail-if-worse {gates}")).unwrap_err();
+        assert!(error.to_string().contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn a_plan_that_was_saved_with_only_a_gate_loads() {
+    let plan = plan("fileio", "-b engine=libaio --fail-if-worse 3%");
+    let mut saved = serde_json::to_value(&plan).unwrap();
+    assert_eq!(saved["gate"], 0.03);
+    saved.as_object_mut().unwrap().retain(|name, _| name != "metric" && name != "named_gates");
+    assert_eq!(serde_json::from_value::<Plan>(saved).unwrap(), plan);
+}
+
+#[test]
 fn variants_are_named_after_what_differs() {
     assert_eq!(names(&plan("fileio", "--vary engine=psync,libaio")), ["psync", "libaio"]);
     assert_eq!(names(&plan("fileio", "-b block=16384")), ["block=4k", "block=16k"]);

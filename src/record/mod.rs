@@ -2,6 +2,7 @@
 
 mod event;
 mod latency;
+mod names;
 mod profile;
 mod steadiness;
 mod store;
@@ -37,6 +38,8 @@ pub struct Record {
     pub ending: Option<Ending>,
     /// What a reader should know of the files that imported results came from.
     pub remarks: Vec<(Remark, String)>,
+    /// Whether the first rounds showed that the plan names a metric that no cell has. Nothing more is then run.
+    pub has_wrong_name: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,7 +123,16 @@ impl Record {
             point
         });
         let points = points.collect();
-        Self { plan, facts: Facts::new(), last_round: 0, seconds: 0.0, points, ending: None, remarks: Vec::new() }
+        Self {
+            plan,
+            facts: Facts::new(),
+            last_round: 0,
+            seconds: 0.0,
+            points,
+            ending: None,
+            remarks: Vec::new(),
+            has_wrong_name: false,
+        }
     }
 
     /// The variant that `candidate` is compared with at a point: the first, or in a chain the one before. A chain
@@ -138,6 +150,9 @@ impl Record {
 
     /// The variants still worth running at a point: the valid ones, while they have something to be compared with.
     pub fn live_variants(&self, point: usize) -> Vec<usize> {
+        if self.has_wrong_name {
+            return Vec::new();
+        }
         let variants = &self.points[point].variants;
         let valid: Vec<usize> = (0..variants.len()).filter(|variant| variants[*variant].faults.is_empty()).collect();
         let has_pair = valid.len() > 1 && self.baseline_of(point, valid[1]) == valid[0];
@@ -171,6 +186,9 @@ impl Record {
                 self.last_round = round.number;
                 self.seconds += round.seconds;
                 self.points[round.point].add(round, &self.facts);
+                if self.points[round.point].rounds <= 1 {
+                    self.has_wrong_name = self.find_wrong_name();
+                }
             }
             Event::Restart { point } => self.points[*point].restart(),
             Event::Note { point, text } => self.points[*point].notes.push(text.clone()),

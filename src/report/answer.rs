@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::number::{self, counted, rough_time};
+use super::metrics;
+use super::number::{counted, rough_time};
 use crate::analysis::{CONFIDENCE, Cell, Comparison, VariantPair, Verdict};
 use crate::host::LEFT_IN_BOOT;
 use crate::record::Record;
@@ -58,17 +59,19 @@ fn verdicts(record: &Record) -> Vec<String> {
         let baseline = &variants[pair.baseline].name;
         match &pair.comparisons[..] {
             [] => format!("{name} and {baseline} have no cell in common."),
-            [only] => one_cell(only, name, baseline, record.plan.margin),
+            [only] => one_cell(record, only, name, baseline),
             many => many_cells(many, name, baseline) + &overall(record, pair).unwrap_or_default(),
         }
     };
     VariantPair::all(record).iter().map(headline).collect()
 }
 
-fn one_cell(comparison: &Comparison, name: &str, baseline: &str, margin: f64) -> String {
-    let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
-    let size = format!("{ratio} times the {} {interval}", comparison.metric.name);
-    let size = size.trim_end();
+fn one_cell(record: &Record, comparison: &Comparison, name: &str, baseline: &str) -> String {
+    let is_compared =
+        |cell: &Cell| cell.has(comparison.candidate) && cell.baseline_of(comparison.candidate) == comparison.baseline;
+    let Some(cell) = Cell::all(record).find(is_compared) else { return String::new() };
+    let size = metrics::size(&cell, comparison);
+    let margin = cell.margin(&comparison.metric);
     match comparison.verdict {
         Verdict::Invalid => format!("{name} against {baseline} is invalid. In {}", comparison.reasons[0]),
         Verdict::Same => format!("{name} is the same as {baseline}, within {}: {size}.", spell_percent(margin)),
@@ -114,7 +117,8 @@ fn range(counts: impl Iterator<Item = u32>, noun: &str) -> String {
 }
 
 pub fn basis(record: &Record) -> String {
-    let together = if record.plan.family() > 1 { " for all verdicts together" } else { "" };
+    let together =
+        if record.plan.family() + record.plan.gated_family() > 1 { " for all verdicts together" } else { "" };
     let terms =
         format!("{} intervals{together}, margin {}", spell_percent(CONFIDENCE), spell_percent(record.plan.margin));
     if record.plan.is_imported() {
@@ -136,7 +140,7 @@ pub fn verdict(comparison: &Comparison) -> String {
     match comparison.seconds_more {
         _ if comparison.awaits_steady_state => NOT_STEADY.into(),
         Some(seconds) => format!("unknown: about {} more", rough_time(seconds.max(1.0))),
-        None if comparison.verdict == Verdict::Unknown && comparison.summaries[0].n < 2 => {
+        None if comparison.verdict == Verdict::Unknown && comparison.summaries.iter().all(|own| own.n < 2) => {
             "unknown: too few rounds".into()
         }
         None => word(comparison.verdict).into(),
@@ -158,7 +162,7 @@ pub fn progress(record: &Record, point: usize) -> String {
     let cells = || Cell::of_point(record, point);
     let intervals: Vec<_> = match record.plan.variants.len() {
         1 => cells().filter_map(|cell| cell.mean_interval(0, cell.primary())).collect(),
-        _ => cells().flat_map(Cell::verdicts).filter_map(|comparison| comparison.interval).collect(),
+        _ => cells().flat_map(Cell::judged).filter_map(|comparison| comparison.interval).collect(),
     };
     let widest = intervals.iter().map(|interval| interval.half_width).reduce(f64::max).filter(|width| *width < 1.0);
     let width = widest.map(|width| format!(", interval ±{:.1}%", width * 100.0)).unwrap_or_default();

@@ -18,6 +18,7 @@ struct FindingJson<'a> {
     bad: &'a str,
     suspects: Vec<&'a str>,
     spread: bool,
+    metric: Option<&'a str>,
     loss: Option<LossJson>,
     steps: Vec<StepJson<'a>>,
     #[serde(flatten)]
@@ -86,13 +87,20 @@ fn remainder(finding: &Finding) -> String {
 }
 
 fn answer(finding: &Finding) -> Vec<String> {
-    [super::answer::hosts_left(&finding.last.record), vec![outcome(finding)]].concat()
+    let record = &finding.last.record;
+    let mut sentences = super::answer::hosts_left(record);
+    sentences.push(outcome(finding));
+    if let Some(metric) = finding.metric.as_ref().filter(|_| record.plan.metric_names().next().is_some()) {
+        sentences.push(format!("The loss is in {metric}."));
+    }
+    sentences
 }
 
 fn outcome(finding: &Finding) -> String {
     let [good, bad] = finding.ends.each_ref().map(Commit::short);
     let share = finding.share.as_ref().map_or("an unknown part".into(), percent);
     let names = || Vec::from_iter(finding.suspects.iter().rev().map(Commit::to_string)).join("; ");
+    let least = if finding.last.record.plan.gates.is_empty() { "the margin" } else { "the gate" };
     let advice = advice(finding);
     let remainder = remainder(finding);
     match (&finding.answer, &finding.suspects[..]) {
@@ -122,11 +130,15 @@ fn outcome(finding: &Finding) -> String {
         (Conclusion::EndsAreBetter, _) => {
             format!("There is nothing to bisect: where they differ, {bad} is better than {good}.")
         }
+        (Conclusion::EndsPassGates, _) => {
+            format!("There is nothing to bisect: against {good}, {bad} has lost less than --fail-if-worse asks about.")
+        }
+        (Conclusion::WrongMetric(why), _) => format!("The ends have no verdict: {}.", why.trim_end_matches('.')),
         (Conclusion::EndsAreInvalid(why), _) => {
             format!("The ends cannot be compared, since a trial was invalid. {why}")
         }
         (Conclusion::UnsureOfEnds, _) => format!(
-            "The search is unsure whether {bad} is worse than {good} by more than the margin, or the same. {advice}"
+            "The search is unsure whether {bad} is worse than {good} by more than {least}, or the same. {advice}"
         ),
         (Conclusion::UnsureOfCommit(commit), left) => {
             format!("The search is unsure whether {commit} is good or bad, with {} commits left. {advice}", left.len())
@@ -201,6 +213,7 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
             bad: &finding.ends[1].id,
             suspects: finding.suspects.iter().map(|commit| commit.id.as_str()).collect(),
             spread: finding.is_spread(),
+            metric: finding.metric.as_deref(),
             loss: finding.share.map(Into::into),
             steps: steps.collect(),
             last_experiment: ReportJson::new(&finding.last.record, saved_in),

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::{json, printable};
 use crate::record::Record;
 
-const COLUMNS: [&str; 23] = [
+const COLUMNS: [&str; 26] = [
     "workload",
     "phase",
     "label",
@@ -31,6 +31,9 @@ const COLUMNS: [&str; 23] = [
     "verdict",
     "reasons",
     "seconds_more",
+    "gate/loss",
+    "gate/result",
+    "notable",
 ];
 
 pub fn render(record: &Record) -> Result<String> {

@@ -1,10 +1,10 @@
 //! A suite that was swept over one key, with its tests down and the key's values across.
 
-use super::answer;
 use super::document::Align::{Left, Right};
 use super::document::Table;
 use super::group::CellGroup;
 use super::number::{self, quantity};
+use super::{answer, metrics};
 use crate::analysis::Cell;
 use crate::units::Metric;
 
@@ -14,7 +14,10 @@ const MOST_ACROSS: usize = 3;
 /// The cells of each point, if the group has several points that all have the same several phases.
 pub fn columns<'a>(group: &'a CellGroup) -> Option<Vec<&'a [Cell<'a>]>> {
     let columns: Vec<&[Cell]> = group.cells.chunk_by(|a, b| a.index == b.index).collect();
-    let is_alike = |column: &&[Cell]| column[0].point().phases == columns[0][0].point().phases;
+    let is_alike = |column: &&[Cell]| {
+        column[0].point().phases == columns[0][0].point().phases
+            && column.iter().zip(columns[0]).all(|(cell, first)| cell.judged_metrics() == first.judged_metrics())
+    };
     (columns.len() > 1 && columns[0].len() > 1 && columns.iter().all(is_alike)).then_some(columns)
 }
 
@@ -46,9 +49,18 @@ fn table(group: &CellGroup, columns: &[&[Cell]]) -> Table {
                 format!("{ratio} {interval}").trim_end().to_owned()
             };
             row(format!("  ratio{of}"), &|cell| ratio(cell, cell.primary()));
-            row("  verdict".into(), &|cell| answer::brief_verdict(&cell.compare(index, cell.primary())));
+            let verdict = |cell: &Cell, metric: &Metric| {
+                let comparison = cell.compare(index, metric);
+                let gate = comparison.gate_result().map(|gate| format!(", gate {}", metrics::gate_word(gate)));
+                answer::brief_verdict(&comparison) + &gate.unwrap_or_default()
+            };
+            row("  verdict".into(), &|cell| verdict(cell, cell.primary()));
             if let Some(burst) = first.burst() {
                 row("  ratio in the burst".into(), &|cell| ratio(cell, burst));
+            }
+            for gated in first.gated_metrics() {
+                row(format!("  ratio{of} in {}", first.label(gated)), &|cell| ratio(cell, gated));
+                row("  verdict".into(), &|cell| verdict(cell, gated));
             }
         }
     }

@@ -10,6 +10,7 @@ mod group;
 mod html;
 mod json;
 mod markdown;
+mod metrics;
 mod notes;
 mod number;
 mod plan;
@@ -71,11 +72,20 @@ pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all:
 
 fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Document {
     let (details, is_cut) = tables::details(record, all || format == Format::Html);
-    let (why, is_brief) = why::explanations(record, all);
+    let (why, is_brief) =
+        if record.plan.metric.is_some() { metrics::explanations(record, all) } else { why::explanations(record, all) };
     let (sparklines, lacks_some) =
         if format == Format::Html { Default::default() } else { sparklines::tables(record, all) };
     Document {
-        answer: [answer::headlines(record), notes::objections(record), notes::twins(record)].concat(),
+        answer: [
+            answer::headlines(record),
+            metrics::missing(record),
+            notes::objections(record),
+            metrics::gates(record),
+            metrics::notable(record),
+            notes::twins(record),
+        ]
+        .concat(),
         basis: answer::basis(record),
         tables: tables::verdicts(record),
         notes: notes::notes(record, saved_in, is_cut || lacks_some || is_brief && format != Format::Html),

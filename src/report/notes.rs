@@ -43,10 +43,11 @@ pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'st
 
 /// The reasons why a primary metric is not the answer.
 pub fn objections(record: &Record) -> Vec<String> {
-    let of_point = |point| {
-        let verdicts = Cell::of_point(record, point).flat_map(Cell::verdicts);
-        Vec::from_iter(BTreeSet::from_iter(verdicts.filter_map(|comparison| comparison.objection)))
-    };
+    let mut of_points = vec![BTreeSet::new(); record.points.len()];
+    for cell in Cell::all(record) {
+        of_points[cell.index].extend(cell.verdicts().filter_map(|comparison| comparison.objection));
+    }
+    let of_point = |point: usize| of_points[point].iter().cloned().collect();
     let sentence = |text: String| format!("No verdict: {}.", text.trim_end_matches('.'));
     surroundings::capped(placed(record, of_point)).into_iter().map(sentence).collect()
 }

@@ -8,6 +8,7 @@ pub const MISSING: &str = "-";
 /// Two rounds can give an interval that reaches to 1e300. Past this factor, its limits tell a reader nothing.
 pub const WIDEST: f64 = 1e4;
 pub const TOO_WIDE: &str = "[too wide]";
+const NO_SPREAD: &str = "[no spread]";
 
 /// The decimals that give `value` so many significant digits.
 fn decimals(value: f64, digits: i32) -> usize {
@@ -49,8 +50,9 @@ pub fn quantity(value: Option<f64>, unit: Unit) -> String {
 /// A ratio and its interval, with as many decimals as the interval's width calls for.
 pub fn ratio(ratio: Option<f64>, interval: Option<Interval>) -> (String, String) {
     let Some(ratio) = ratio else { return (MISSING.into(), String::new()) };
-    let Some(interval) = interval else {
-        return (format!("{ratio:.*}", decimals(ratio.max(1.0), 4).max(decimals(ratio, 3))), String::new());
+    let Some(interval) = interval.filter(|interval| !interval.is_point()) else {
+        let limits = if interval.is_some() { NO_SPREAD } else { "" };
+        return (format!("{ratio:.*}", decimals(ratio.max(1.0), 4).max(decimals(ratio, 3))), limits.into());
     };
     let places = decimals(ratio.min(1e9) * 1.1, 3).max(decimals(ratio * interval.half_width / 2.0, 1));
     let scale = 10f64.powi(places as i32);

@@ -39,7 +39,7 @@ pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<S
                 workload: &point.workload,
                 phase: Some(phase.name.as_str()).filter(|name| !name.is_empty()),
                 params: Params::of_cell(point, phase),
-                metric: &phase.primary.name,
+                metric: plan.metric.as_ref().unwrap_or(&phase.primary.name),
                 sliced: forecast.sliced[index],
             }
         })
@@ -79,7 +79,8 @@ fn document(plan: &Plan, forecast: &Forecast) -> Document {
             Some(why) => format!("whole trials: {why}"),
             None => "whole trials".into(),
         };
-        table.rows.push(vec![name.collect::<Vec<_>>().join(" "), phase.primary.name.clone(), method]);
+        let metric = plan.metric.as_ref().unwrap_or(&phase.primary.name);
+        table.rows.push(vec![name.collect::<Vec<_>>().join(" "), metric.clone(), method]);
     }
     let variants = plan.variants.iter().map(|variant| match variant.keys.to_string() {
         keys if keys.is_empty() || keys == variant.name => variant.name.clone(),
@@ -87,6 +88,12 @@ fn document(plan: &Plan, forecast: &Forecast) -> Document {
     });
     let size = format!("{} and {}", counted(plan.cells(), "cell"), counted(plan.variants.len(), "variant"));
     let mut notes: Vec<_> = variants.map(|variant| ("Variants", variant)).collect();
+    if plan.metric_names().next().is_some() {
+        notes.push((
+            "Metrics",
+            "their names are checked after the first round, once the cells have shown theirs".into(),
+        ));
+    }
     if forecast.ages_writes {
         notes.push(("Steady", AGEING.into()));
     }

@@ -114,7 +114,7 @@ enum Consequence {
 }
 
 fn consequence(cell: Cell, variant: usize, unsteady: &Unsteady) -> Consequence {
-    let own: Vec<Comparison> = cell.verdicts().filter(|own| [own.baseline, own.candidate].contains(&variant)).collect();
+    let own: Vec<Comparison> = cell.judged().filter(|own| [own.baseline, own.candidate].contains(&variant)).collect();
     match own.iter().any(Comparison::differs) {
         _ if own.iter().any(|own| own.awaits_steady_state) => Consequence::Awaited,
         true if !unsteady.loss.is_finite() => Consequence::AlreadyWorse,
@@ -128,7 +128,7 @@ fn consequence(cell: Cell, variant: usize, unsteady: &Unsteady) -> Consequence {
 /// The line tells of the cell that is furthest from steady, since what is enough for that cell is enough for all.
 fn unsteady_lines(record: &Record, is_awaited: bool) -> Vec<String> {
     let keyed = sides(record).filter_map(|(cell, variant)| {
-        let unsteady = cell.unsteady(variant)?;
+        let unsteady = cell.unsteady_in(variant, cell.primary())?;
         let (event, distance) = match &unsteady.cause {
             UnsteadyCause::Deferred { event, cycle, .. } => (Some(event.clone()), cycle.unwrap_or(0.0)),
             UnsteadyCause::Changing(share) => (None, (1.0 - share).abs()),

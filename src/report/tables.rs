@@ -4,7 +4,7 @@ use super::document::Align::{Left, Right};
 use super::document::Table;
 use super::group::CellGroup;
 use super::number::{self, grouped, quantity};
-use super::{answer, grid};
+use super::{answer, grid, metrics};
 use crate::analysis::Cell;
 use crate::record::{Latency, Record};
 use crate::units::{Metric, Role, Statistic, Unit};
@@ -34,7 +34,8 @@ impl<'a> CellGroup<'a> {
         let first = name(self.baseline_of(variant));
         let other = if variant == 0 { "" } else { name(variant) };
         let sides = [(title, Left), (first, Right), ("sd", Right), (other, Right), ("sd", Right)];
-        Table::new(sides.into_iter().chain([("ratio", Right), ("interval", Left), ("p", Right), ("verdict", Left)]))
+        let answers = [("ratio", Right), ("interval", Left), ("p", Right), ("verdict", Left), ("gate", Left)];
+        Table::new(sides.into_iter().chain(answers))
     }
 
     fn row(&self, cell: &Cell, mut label: String, variant: usize, metric: &Metric) -> Vec<String> {
@@ -58,22 +59,23 @@ impl<'a> CellGroup<'a> {
                 _ => number::TOO_WIDE.into(),
             });
             let invalid = if cell.recorded().variants[0].faults.is_empty() { "" } else { "invalid" };
-            let rest = ["", "", "", &interval.unwrap_or_default(), "", invalid].map(String::from);
+            let rest = ["", "", "", &interval.unwrap_or_default(), "", invalid, ""].map(String::from);
             return [label].into_iter().chain(side(0)).chain(rest).collect();
         }
         let comparison = cell.compare(variant, metric);
         let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
         let p = comparison.interval.filter(|_| is_imported).map(|interval| number::p_value(interval.p));
-        let verdict = match comparison.primary {
+        let verdict = match comparison.primary || comparison.gated_loss.is_some() {
             true if is_imported => answer::word(comparison.verdict).into(),
             true => answer::verdict(&comparison),
             false => String::new(),
         };
+        let gate = comparison.gate_result().map_or("", metrics::gate_word).to_owned();
         if comparison.baseline != self.baseline_of(variant) {
             label += &format!(" (against {})", self.record.plan.variants[comparison.baseline].name);
         }
         let sides = side(comparison.baseline).into_iter().chain(side(variant));
-        [label].into_iter().chain(sides).chain([ratio, interval, p.unwrap_or_default(), verdict]).collect()
+        [label].into_iter().chain(sides).chain([ratio, interval, p.unwrap_or_default(), verdict, gate]).collect()
     }
 
     fn compared(&self) -> std::ops::Range<usize> {
@@ -84,14 +86,19 @@ impl<'a> CellGroup<'a> {
     fn verdicts(&self, variant: usize) -> Table {
         // A lone cell has no label, so the metric takes its place.
         let common = self.primary.filter(|_| self.cells.iter().any(|cell| !self.label(cell).is_empty()));
-        let mut table = self.table(&self.title(common.map(|metric| metric.name.as_str())), variant);
+        let mut table = self.table(&self.title(common.map(|metric| self.cells[0].label(metric)).as_deref()), variant);
         for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
             let is_plain = self.primary.is_none() && cell.primary().has_role(&Role::Throughput);
-            let label = self.labelled(cell, if common.is_some() || is_plain { "" } else { &cell.primary().name });
+            let primary = cell.label(cell.primary());
+            let label = self.labelled(cell, if common.is_some() || is_plain { "" } else { &primary });
             table.rows.push(self.row(cell, label, variant, cell.primary()));
             if let Some(burst) = cell.burst() {
                 let label = if self.label(cell).is_empty() { burst.name.clone() } else { "  in the burst".into() };
                 table.rows.push(self.row(cell, label, variant, burst));
+            }
+            for gated in cell.gated_metrics() {
+                let indent = if self.label(cell).is_empty() { "" } else { "  " };
+                table.rows.push(self.row(cell, format!("{indent}{}", cell.label(gated)), variant, gated));
             }
         }
         table
@@ -103,12 +110,14 @@ impl<'a> CellGroup<'a> {
         for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
             let metrics = cell.metrics();
             let with_verdicts = cell.burst().filter(|_| !is_grid);
+            let gated = cell.gated_metrics();
             let kinds = &cell.shown(variant).latencies;
             let summaries = |metric| [0, variant].map(|variant| cell.summary(variant, metric));
             for (index, metric) in metrics.iter().enumerate().skip(1) {
                 let repeats =
                     |earlier: &&'a Metric| metric.is_part_of(earlier) && summaries(earlier) == summaries(metric);
-                let is_elsewhere = with_verdicts == Some(metric) || is_in_latency_table(metric, kinds);
+                let is_elsewhere =
+                    with_verdicts == Some(metric) || gated.contains(metric) || is_in_latency_table(metric, kinds);
                 if !(metric.is_minor || is_elsewhere || metrics[..index].iter().any(repeats)) {
                     table.rows.push(self.row(cell, self.labelled(cell, &metric.name), variant, metric));
                 }

@@ -28,7 +28,7 @@ pub fn extend(record: &Record, first: &Plan, point_traits: &[Traits], more: More
     let mut extended = record.clone();
     let plan = &mut extended.plan;
     plan.margin = more.margin.unwrap_or(plan.margin);
-    plan.set_gate(plan.gate)?;
+    plan.check_gates()?;
     if more.time.is_some() || more.rounds.is_some() {
         (plan.time, plan.rounds) = (more.time.map(|time| spent + time), more.rounds);
     } else if matches!(record.ending, Some(Ending::OutOfTime | Ending::Finished)) {

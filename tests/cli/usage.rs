@@ -77,6 +77,6 @@ fn bash_completes_flags_and_workloads() {
 fn the_manual_page_renders() {
     if has("groff") {
         let page = Place::new().sh("abperf man | groff -man -ww -Tutf8 -P-cbou").expect(0);
-        assert_eq!(page.says("--fail-if-worse <PERCENT>").says("130 interrupted").says("O_DIRECT").stderr, "");
+        assert_eq!(page.says("--fail-if-worse <[METRIC=]PERCENT>").says("130 interrupted").says("O_DIRECT").stderr, "");
     }
 }

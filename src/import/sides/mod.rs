@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::cells::{DifferingParams, ImportedCell};
 use self::pools::{Pool, Pools};
 use super::{Columns, TABLE, abperf, typed};
-use crate::plan::{Catalogue, Keys, Phase, Plan, Point, Secrets, Value, Variant};
+use crate::plan::{Catalogue, Keys, Phase, Plan, Point, Secrets, Value, Variant, parse_metric};
 use crate::record::{Ending, Record, Remark, Store, VariantRecord};
 use crate::text::distinct;
 
@@ -39,7 +39,7 @@ pub fn gather(paths: &[PathBuf], columns: &Columns, catalogue: &Catalogue, ignor
         super::refuse_for_tables(&Columns { metrics: Vec::new(), ..columns.clone() })?;
         match &columns.metrics[..] {
             [] => {}
-            [name] => choose_primary(&mut record, name).with_context(|| format!("--metric {name}"))?,
+            [name] => record.plan.metric = Some(parse_metric(name).context("--metric")?),
             _ => bail!("--metric takes several names only for a table; give the one that is to decide"),
         }
     }
@@ -93,24 +93,6 @@ fn read_side(
         None if read == 0 => bail!("{} has only logs, and not the results that they belong to", path.display()),
         None => Ok(()),
     }
-}
-
-/// Makes the metric called `name` the primary one in every cell.
-fn choose_primary(record: &mut Record, name: &str) -> Result<()> {
-    for (point, recorded) in record.plan.points.iter_mut().zip(&record.points) {
-        let title = point.title();
-        for (index, phase) in point.phases.iter_mut().enumerate() {
-            let samples = recorded.variants.iter().flat_map(|own| [&own.counted[index], &own.uncounted[index]]);
-            let metrics = || samples.clone().flat_map(|samples| &samples.series).map(|series| &series.metric);
-            if let Some(metric) = metrics().find(|metric| metric.name.eq_ignore_ascii_case(name.trim())) {
-                phase.primary = metric.clone();
-            } else if metrics().next().is_some() {
-                let names = Vec::from_iter(BTreeSet::from_iter(metrics().map(|metric| metric.name.as_str())));
-                bail!("{} has no such metric, but {}", format!("{title} {}", phase.name).trim_end(), names.join(", "));
-            }
-        }
-    }
-    Ok(())
 }
 
 fn into_record(mut pools: Pools, ignored: &[String]) -> Result<Record> {

@@ -39,12 +39,11 @@ fn thinned(points: Points) -> Points {
 fn samples(cell: &Cell) -> Vec<Points> {
     let rounds = &cell.recorded().noise;
     let variant = |variant: usize| {
-        let values =
-            cell.shown(variant).series(cell.primary()).into_iter().flat_map(|series| &series.values).enumerate();
+        let values = cell.by_round(cell.shown(variant), cell.primary());
         let place = |index: usize, round: &u32| {
             rounds.binary_search_by_key(round, |(own, _)| *own).unwrap_or(index) as f64 + 1.0
         };
-        values.map(|(index, (round, value))| (place(index, round), *value)).collect()
+        values.iter().enumerate().map(|(index, (round, value))| (place(index, round), *value)).collect()
     };
     (0..cell.recorded().variants.len()).map(variant).collect()
 }
@@ -206,7 +205,7 @@ pub fn render(record: &Record, cell: &Cell, over_time: Markup, is_open: bool) ->
                 (over_time)
                 @for kind in cell.operations() { (density(record, kind, &latencies(kind))) (tail(record, kind, &latencies(kind))) }
             }
-            @for comparison in verdicts.iter().filter(|own| own.differs()) { (explanation(record, cell, comparison)) }
+            @for (planned, own) in verdicts.iter().filter_map(|own| cell.explained(own)) { (explanation(record, &planned, &own)) }
         }
     }
 }

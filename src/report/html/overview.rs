@@ -27,11 +27,12 @@ fn shape(verdict: Verdict) -> &'static str {
 
 pub fn ratios(record: &Record, cells: &[Cell]) -> Markup {
     let rows: Vec<(&Cell, Comparison)> =
-        cells.iter().flat_map(|cell| cell.verdicts().map(move |own| (cell, own))).collect();
+        cells.iter().flat_map(|cell| cell.judged().map(move |own| (cell, own))).collect();
     let ends = |own: &Comparison| own.interval.map(|interval| [interval.low().exp(), interval.high().exp()]);
     let margins = [1.0 - record.plan.margin, 1.0 + record.plan.margin];
     let reach = rows.iter().flat_map(|(_, own)| {
         own.ratio
+            .filter(|ratio| *ratio > 0.0)
             .into_iter()
             .flat_map(|ratio| ends(own).unwrap_or([ratio; 2]).map(|end| end.clamp(ratio / REACH, ratio * REACH)))
     });
@@ -46,13 +47,13 @@ pub fn ratios(record: &Record, cells: &[Cell]) -> Markup {
         } else {
             String::new()
         };
-        let label = format!("{whose}{}, {}", why::title(cell), own.metric.name);
+        let label = format!("{whose}{}, {}", why::title(cell), cell.label(&own.metric));
         html! {
             g class=(verdict) {
                 title { (printable(&label)) }
                 text.label x="8" y=(y - 11.0) { (clip(&label, WIDTH - 16.0)) }
                 @if let Some([low, high]) = ends(own) { path.bar d={ "M" (axis.at(low)) " " (y) "H" (axis.at(high)) } {} }
-                @if let Some(ratio) = own.ratio { path.mark d={ "M" (axis.at(ratio)) " " (y) (shape(own.verdict)) } {} }
+                @if let Some(ratio) = own.ratio.filter(|ratio| *ratio > 0.0) { path.mark d={ "M" (axis.at(ratio)) " " (y) (shape(own.verdict)) } {} }
                 text x=(WIDTH - 170.0) y=(y + 4.0) { (ratio) " " (interval) " " tspan.word { (verdict) } }
             }
         }

@@ -5,9 +5,9 @@ use serde::Serialize;
 use super::parts::{CellNameJson, MetricJson, SummaryJson};
 use super::timeline::SteadinessJson;
 use super::why::WhyJson;
-use crate::analysis::{Cell, Twin, Verdict};
+use crate::analysis::{Cell, Comparison, Twin, Verdict};
 use crate::record::Record;
-use crate::report::{answer, surroundings};
+use crate::report::{answer, metrics, surroundings};
 use crate::stats::Summary;
 use crate::units::Metric;
 
@@ -17,6 +17,9 @@ pub struct ComparisonJson<'a> {
     cell: CellNameJson<'a>,
     #[serde(flatten)]
     metric: MetricJson<'a>,
+    /// The unit of work that a counter's values are for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per: Option<&'a str>,
     primary: bool,
     baseline: SideJson<'a>,
     candidate: SideJson<'a>,
@@ -28,10 +31,18 @@ pub struct ComparisonJson<'a> {
     reasons: Vec<String>,
     seconds_more: Option<f64>,
     unseen_stall: Option<f64>,
+    gate: Option<GateJson>,
+    notable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     steadiness: Option<SteadinessJson>,
     #[serde(flatten)]
     why: WhyJson<'a>,
+}
+
+#[derive(Serialize)]
+struct GateJson {
+    loss: f64,
+    result: &'static str,
 }
 
 /// One metric of an experiment's only variant, in the shape of a comparison that has no candidate.
@@ -65,8 +76,10 @@ pub fn all<'a>(record: &'a Record, twins: &[Vec<Option<Twin>>]) -> Vec<Compariso
     let mut all = Vec::new();
     for cell in Cell::all(record) {
         let name = CellNameJson::new(&cell);
+        let candidates = (1..record.plan.variants.len()).filter(|candidate| cell.has(*candidate));
+        let notable: Vec<Comparison> = candidates.flat_map(|candidate| cell.notable_changes(candidate)).collect();
         for metric in cell.metrics() {
-            all.extend(of_metric(record, cell, &name, metric, &twins[cell.index]));
+            all.extend(of_metric(record, cell, &name, metric, &twins[cell.index], &notable));
         }
     }
     all.sort_by_key(|comparison| !comparison.primary);
@@ -79,8 +92,12 @@ fn of_metric<'a>(
     name: &CellNameJson<'a>,
     metric: &'a Metric,
     twins: &[Option<Twin>],
+    notable: &[Comparison],
 ) -> impl Iterator<Item = ComparisonJson<'a>> {
     cell.comparisons(metric).map(move |comparison| {
+        let notable = notable.iter().find(|own| own.candidate == comparison.candidate && own.metric == *metric);
+        let comparison = notable.cloned().unwrap_or(comparison);
+        let gate = comparison.gated_loss.zip(comparison.gate_result());
         let mut reasons = comparison.reasons.clone();
         if let Some(twin) = twins[comparison.candidate].as_ref().filter(|twin| twin.earlier == comparison.baseline) {
             reasons.push(surroundings::twin(record, twin));
@@ -88,6 +105,7 @@ fn of_metric<'a>(
         ComparisonJson {
             cell: name.clone(),
             metric: MetricJson::new(metric),
+            per: cell.per(metric),
             primary: comparison.primary,
             baseline: SideJson::new(record, comparison.baseline, comparison.summaries[0]),
             candidate: SideJson::new(record, comparison.candidate, comparison.summaries[1]),
@@ -99,10 +117,26 @@ fn of_metric<'a>(
             reasons,
             seconds_more: comparison.seconds_more,
             unseen_stall: comparison.unseen_stall,
+            gate: gate.map(|(loss, result)| GateJson { loss, result: metrics::gate_word(result) }),
+            notable: notable.is_some(),
             steadiness: SteadinessJson::new(&cell, &comparison),
-            why: WhyJson::new(&cell, &comparison),
+            why: why(cell, &comparison),
         }
     })
+}
+
+/// Clues and profiles account for the planned metric, so they stay with it when `--metric` chooses another. The chosen
+/// one has only the counters, without shares.
+fn why<'a>(cell: Cell<'a>, comparison: &Comparison) -> WhyJson<'a> {
+    let planned = cell.as_planned();
+    if planned.primary() == cell.primary() || !comparison.primary && comparison.metric != *planned.primary() {
+        return WhyJson::new(&cell, comparison);
+    }
+    let mut own = planned.compare(comparison.candidate, planned.primary());
+    if comparison.primary {
+        own.verdict = Verdict::Unknown;
+    }
+    WhyJson::new(&planned, &own)
 }
 
 pub fn lone_metrics(record: &Record) -> Vec<LoneMetricJson<'_>> {

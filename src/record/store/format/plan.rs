@@ -6,20 +6,30 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::metric::SavedMetric;
-use crate::plan::{Design, Keys, Origin, Phase, Plan, Point, Value, Variant};
+use crate::plan::{Design, Gates, Keys, NamedGate, Origin, Phase, Plan, Point, Value, Variant};
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedPlan {
     variants: Vec<SavedVariant>,
     points: Vec<SavedPoint>,
     margin: f64,
+    #[serde(default)]
+    metric: Option<String>,
     gate: Option<f64>,
+    #[serde(default)]
+    named_gates: Vec<SavedGate>,
     destroy: Vec<String>,
     time: Option<Duration>,
     rounds: Option<u32>,
     seed: u64,
     chain: bool,
     origin: Option<SavedOrigin>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedGate {
+    metric: String,
+    loss: f64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,24 +78,43 @@ enum SavedValue {
 impl From<&Plan> for SavedPlan {
     fn from(plan: &Plan) -> Self {
         // Imported results are never saved, so every saved plan has the same design.
-        let Plan { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin, design: _ } =
+        let Plan { variants, points, margin, metric, gates, destroy, time, rounds, seed, chain, origin, design: _ } =
             plan.clone();
         let variants =
             variants.into_iter().map(|Variant { name, keys }| SavedVariant { name, keys: (&keys).into() }).collect();
         let points = points.into_iter().map(Into::into).collect();
         let origin = origin.map(|Origin { arguments, file }| SavedOrigin { arguments, file });
-        Self { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin }
+        let gate = gates.primary;
+        let named_gates =
+            gates.named.into_iter().map(|NamedGate { metric, loss }| SavedGate { metric, loss }).collect();
+        Self { variants, points, margin, metric, gate, named_gates, destroy, time, rounds, seed, chain, origin }
     }
 }
 
 impl From<SavedPlan> for Plan {
     fn from(saved: SavedPlan) -> Self {
-        let SavedPlan { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin } = saved;
+        let SavedPlan {
+            variants,
+            points,
+            margin,
+            metric,
+            gate,
+            named_gates,
+            destroy,
+            time,
+            rounds,
+            seed,
+            chain,
+            origin,
+        } = saved;
         let variants =
             variants.into_iter().map(|SavedVariant { name, keys }| Variant { name, keys: keys.into() }).collect();
         let points = points.into_iter().map(Into::into).collect();
         let origin = origin.map(|SavedOrigin { arguments, file }| Origin { arguments, file });
-        Self { variants, points, margin, gate, destroy, time, rounds, seed, chain, origin, design: Design::Interleaved }
+        let named = named_gates.into_iter().map(|SavedGate { metric, loss }| NamedGate { metric, loss }).collect();
+        let gates = Gates { primary: gate, named };
+        let design = Design::Interleaved;
+        Self { variants, points, margin, metric, gates, destroy, time, rounds, seed, chain, origin, design }
     }
 }
 
