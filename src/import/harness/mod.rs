@@ -3,6 +3,10 @@
 mod criterion;
 mod go;
 mod google;
+mod jmh;
+mod pytest;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,8 +14,13 @@ use super::scan::Span;
 use super::{Reader, Reading, Run};
 use crate::units::{Direction, Metric, Unit};
 
-pub static READERS: &[(&str, Reader)] =
-    &[("Go's benchmark format", go::read), ("Google Benchmark", google::read), ("criterion", criterion::read)];
+pub static READERS: &[(&str, Reader)] = &[
+    ("Go's benchmark format", go::read),
+    ("Google Benchmark", google::read),
+    ("criterion", criterion::read),
+    ("pytest-benchmark", pytest::read),
+    ("JMH", jmh::read),
+];
 
 /// Each spelling of a unit of time, and its seconds. The micro sign and the Greek letter look alike.
 const TIMES: &[(&str, f64)] =
