@@ -75,6 +75,7 @@ fn read_tables(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
     let mut in_table = HashMap::new();
     let mut in_session = HashMap::<&str, usize>::new();
     let mut has_ended = false;
+    let mut group = None;
     for line in Span::lines(text) {
         if let Some(header) = line.without_prefix(HEADER) {
             table = Some(read_header(header)?);
@@ -86,7 +87,8 @@ fn read_tables(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
             own.rules += 1;
             table = table.filter(|own| own.rules < 2);
         } else if let Some(table) = &table {
-            let Some((name, run)) = read_row(line, table)? else { continue };
+            let Some((name, mut run)) = read_row(line, table)? else { continue };
+            run.param("group", group);
             runs.push(run);
             in_session.insert(name, runs.len() - 1);
             // Rows are sorted by time, so the order does not tell namesakes apart either.
@@ -95,6 +97,8 @@ fn read_tables(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
                     runs[place].invalid = Some("several tests have this name; add --benchmark-name=long".into());
                 }
             }
+        } else if line.starts_with('-') && line.contains(" benchmark") {
+            group = line.after(" benchmark '").map(|rest| rest.until("': ").text);
         } else if line.text == "Legend:" {
             has_ended = true;
         } else if let Some(test) = line.without_prefix("FAILED ").or(line.without_prefix("ERROR "))
@@ -103,7 +107,8 @@ fn read_tables(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
             let test = test.until(" - ");
             let why = format!("{} failed", test.excerpt());
             let mut names = test.text.match_indices("::").map(|(at, _)| &test.text[at + 2..]).chain([test.text]);
-            match names.find_map(|name| in_session.get(name)) {
+            // The JSON, which is read in place of the table, does not say which tests failed.
+            match names.find_map(|name| in_session.get(name)).filter(|_| reading.runs.is_empty()) {
                 Some(place) => runs[*place].invalid = Some(why),
                 None => reading.failures.push(why),
             }

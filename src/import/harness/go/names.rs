@@ -1,7 +1,7 @@
 //! Tells the suffix that gives GOMAXPROCS from a number that is part of a name. Go prints no suffix when GOMAXPROCS is
 //! 1, so `BenchmarkMake/size-8` can be read in two ways, and the other names of the same process have to decide.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 /// A larger number is taken for a size.
 const MOST_PROCS: u32 = 1023;
@@ -18,7 +18,7 @@ pub fn split<'a>(all: &[Printed<'a>]) -> Vec<(&'a str, Option<u32>)> {
     // The name of a function has no hyphen, so its suffixes are certain.
     let certain: BTreeSet<u32> = names.iter().filter(|name| !name.contains('/')).map(|name| cut(name).1).collect();
     let is_certain = !certain.is_empty();
-    let list = if is_certain { certain } else { shared_suffixes(&names) };
+    let list = if is_certain { certain } else { shared_suffix(&names) };
     let split_one = |printed: &Printed<'a>| {
         let (stem, procs) = cut(printed.name);
         let is_suffix = match printed.announced {
@@ -39,13 +39,11 @@ fn cut(name: &str) -> (&str, u32) {
     parts.filter(|(_, procs)| (2..=MOST_PROCS).contains(procs)).unwrap_or((name, 1))
 }
 
-/// The suffixes that every benchmark has, since each one runs with every value of `-cpu`.
-fn shared_suffixes(names: &HashSet<&str>) -> BTreeSet<u32> {
-    let mut by_stem = HashMap::<&str, BTreeSet<u32>>::new();
-    for (stem, procs) in names.iter().map(|name| cut(name)) {
-        by_stem.entry(stem).or_default().insert(procs);
-    }
-    by_stem.into_values().reduce(|shared, own| &shared & &own).unwrap_or_default()
+/// The suffix of all the names, if they have the same one. `B/n-8` and `B/n-64` are more often two sizes than a list of
+/// `-cpu`, and their runs stay apart either way.
+fn shared_suffix(names: &HashSet<&str>) -> BTreeSet<u32> {
+    let suffixes: BTreeSet<u32> = names.iter().map(|name| cut(name).1).collect();
+    if suffixes.len() == 1 { suffixes } else { BTreeSet::new() }
 }
 
 #[cfg(test)]
@@ -65,7 +63,8 @@ mod tests {
         assert_eq!(read("B/n-8 B/n-8-2"), "B/n-8@1 B/n-8@2");
         assert_eq!(read("B/n-8 B/m-16"), "B/n-8@1 B/m-16@1");
         assert_eq!(read("B/n-1 B/n-4096"), "B/n-1@1 B/n-4096@1");
-        assert_eq!(read("B/n-2 B/n-4 B/m-2 B/m-4"), "B/n@2 B/n@4 B/m@2 B/m@4");
+        assert_eq!(read("B/n-8 B/n-64"), "B/n-8@1 B/n-64@1");
+        assert_eq!(read("B/n-8-2 B/n-64-2"), "B/n-8@2 B/n-64@2");
     }
 
     #[test]

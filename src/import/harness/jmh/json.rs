@@ -22,7 +22,7 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<()> {
 fn forks(name: &str, entry: &Value) -> Result<Vec<Run>> {
     let mut template = Run::new("jmh", Some(name), 0);
     template.amount(MODE, entry["mode"].as_str());
-    template.param(THREADS, entry["threads"].as_u64());
+    template.param(THREADS, entry["threads"].as_f64());
     for (name, value) in entry["params"].as_object().into_iter().flatten() {
         template.param(name, value.as_str());
     }
