@@ -5,7 +5,7 @@ mod section;
 mod span;
 
 pub use json::{damage, documents, located_documents};
-pub use section::{Section, sections};
+pub use section::{Section, sections, sections_by};
 pub use span::Span;
 
 pub const MIB: f64 = 1_048_576.0;

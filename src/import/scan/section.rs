@@ -48,6 +48,11 @@ impl<'a> Section<'a> {
 /// Splits `text` into runs. `openers` are the starts of a run's first lines, in order. Any of those lines may have been
 /// trimmed away, so a new run begins wherever their order starts over.
 pub fn sections<'a>(text: &'a str, openers: &[&str]) -> Vec<Section<'a>> {
+    sections_by(text, |line| openers.iter().position(|opener| line.starts_with(opener)))
+}
+
+/// Like [`sections`], where `place` gives a line's place in the order of the openers, if it is one.
+pub fn sections_by<'a>(text: &'a str, place: impl Fn(Span<'a>) -> Option<usize>) -> Vec<Section<'a>> {
     let mut sections = Vec::new();
     let mut current = Section::default();
     let mut last_opener = None;
@@ -55,7 +60,8 @@ pub fn sections<'a>(text: &'a str, openers: &[&str]) -> Vec<Section<'a>> {
     let mut previous = "";
     for line in Span::lines(text) {
         heading = banner(&line).or(heading);
-        if let Some(opener) = openers.iter().position(|opener| line.starts_with(opener)) {
+        let opener = place(line);
+        if let Some(opener) = opener {
             if last_opener.is_none_or(|last| opener <= last) {
                 heading = caption(previous).or(heading);
                 if last_opener.is_some() {
@@ -66,7 +72,8 @@ pub fn sections<'a>(text: &'a str, openers: &[&str]) -> Vec<Section<'a>> {
             last_opener = Some(opener);
         }
         current.lines.push(line);
-        previous = line.text;
+        // A tool's own line, such as `Time: 0.5`, is not a caption for the next run.
+        previous = if opener.is_some() { "" } else { line.text };
     }
     sections.push(current);
     if sections.iter().all(|section| section.heading == sections[0].heading) {
