@@ -10,7 +10,7 @@ use super::output::Status;
 use crate::host::{GUARDIAN_ROLE, guest};
 use crate::journal::guardian::{self, Holds};
 use crate::protocol::{self, Reply};
-use crate::{journal, worker, workload};
+use crate::{journal, server, worker, workload};
 
 pub fn run_if_asked() -> Option<Result<Status>> {
     if std::process::id() == 1 && std::env::args_os().next()? == guest::INIT {
@@ -21,6 +21,7 @@ pub fn run_if_asked() -> Option<Result<Status>> {
         GUARDIAN_ROLE => guard(Holds::from_arguments(&arguments)),
         worker::ROLE => worker::serve(Path::new(arguments.get(1)?), Holds::from_arguments(&arguments)),
         worker::TRIAL_ROLE => worker::serve_as_trial_process(),
+        server::KEEPER_ROLE => server::keep(),
         journal::SWEEPER_ROLE => journal::sweep(),
         workload::DRIVER_ROLE => workload::serve_as_driver(),
         workload::DROP_ROLE => workload::drop_schema(arguments.get(1)?.to_str()?),

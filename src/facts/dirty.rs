@@ -40,6 +40,10 @@ fn vmstat() -> Result<String> {
 impl DirtyLimits {
     /// The limits that this process would meet first.
     pub fn of_self() -> Result<Self> {
+        Self::of(std::process::id() as i32)
+    }
+
+    pub fn of(pid: i32) -> Result<Self> {
         let vmstat = vmstat()?;
         let bytes = |names: &[&str]| sum(&vmstat, names) * procfs::page_size() as f64;
         let machine = Self {
@@ -48,7 +52,7 @@ impl DirtyLimits {
             stat: None,
         };
         let dirtyable = bytes(&["nr_free_pages", "nr_inactive_file", "nr_active_file"]);
-        let hierarchies = hierarchies(&fs::read_to_string("/proc/self/cgroup").unwrap_or_default());
+        let hierarchies = hierarchies(&fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default());
         let levels =
             hierarchies.iter().flat_map(|tree| tree.own.ancestors().take_while(|dir| dir.starts_with(&tree.root)));
         let of_cgroups = levels.filter_map(|dir| machine.of_cgroup(dir, dirtyable));

@@ -45,7 +45,7 @@ fn end(pids: &[i32]) {
     std::thread::sleep(PAUSE);
 }
 
-fn children() -> Vec<i32> {
+pub fn children() -> Vec<i32> {
     let me = Pid::this().as_raw();
     matching(|process| process.stat().is_ok_and(|stat| stat.ppid == me))
 }
@@ -66,35 +66,48 @@ pub fn reap_orphans(awaited: u32) {
 /// Only children are asked, because a server ends its own processes in its own order. SIGINT is for those that take
 /// SIGTERM to mean "once the clients have gone", as PostgreSQL does.
 pub fn stop_descendants() {
+    stop_descendants_with(&mut reap_all);
+}
+
+/// Like [`stop_descendants`], for a caller that must `reap` its children itself. That says whether any remain.
+pub fn stop_descendants_with(reap: &mut dyn FnMut() -> bool) {
     for signal in [Signal::SIGTERM, Signal::SIGINT] {
         let mut asked = HashSet::new();
         let started = Instant::now();
         while started.elapsed() < GRACE {
-            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::StillAlive) => {
-                    for pid in children().into_iter().filter(|pid| asked.insert(*pid)).map(Pid::from_raw) {
-                        let _ = kill(pid, signal).and_then(|()| kill(pid, Signal::SIGCONT));
-                    }
-                    std::thread::sleep(PAUSE);
-                }
-                Ok(_) => {}
-                Err(_) => return,
+            if !reap() {
+                return;
             }
+            for pid in children().into_iter().filter(|pid| asked.insert(*pid)).map(Pid::from_raw) {
+                let _ = kill(pid, signal).and_then(|()| kill(pid, Signal::SIGCONT));
+            }
+            std::thread::sleep(PAUSE);
         }
     }
-    end_descendants();
+    end_descendants_with(reap);
+}
+
+/// Reaps the children that have ended, and says whether any remain.
+fn reap_all() -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => return true,
+            Ok(_) => {}
+            Err(_) => return false,
+        }
+    }
 }
 
 /// Ends and reaps every descendant of the caller, which must be a subreaper: as each child dies,
 /// its own children become the caller's, even those that detached themselves.
 pub fn end_descendants() {
+    end_descendants_with(&mut reap_all);
+}
+
+fn end_descendants_with(reap: &mut dyn FnMut() -> bool) {
     let started = Instant::now();
-    while started.elapsed() < PATIENCE {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::StillAlive) => end(&children()),
-            Ok(_) => {}
-            Err(_) => return,
-        }
+    while started.elapsed() < PATIENCE && reap() {
+        end(&children());
     }
 }
 

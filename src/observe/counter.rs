@@ -124,6 +124,11 @@ impl Counter {
         Self { prefix: "server ", owner: Owner::Server, ..self }
     }
 
+    /// The same counter, of a command that is only the load on a server.
+    pub const fn of_client(self) -> Self {
+        Self { prefix: "client ", ..self }
+    }
+
     /// The name under which the counter is saved.
     pub fn name(&self) -> Cow<'static, str> {
         if self.prefix.is_empty() { self.base_name.into() } else { [self.prefix, self.base_name].concat().into() }

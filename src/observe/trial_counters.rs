@@ -24,7 +24,7 @@ use crate::facts;
 use crate::record::Counters;
 
 /// All the CPU time that the work can be made of.
-pub const ALL_CPU: &[Counter] = &[CPU, CPU.of_server()];
+pub const ALL_CPU: &[Counter] = &[CPU, CPU.of_server(), CPU.of_client()];
 pub const ALL_RUN_QUEUE_WAITS: &[Counter] = &[RUN_QUEUE_WAIT, RUN_QUEUE_WAIT.of_server()];
 /// Other tasks cost the work only the time that it waited for a CPU.
 const QUEUED: &[Counter] = &[RUN_QUEUE_WAIT, RUN_QUEUE_WAIT.of_server(), CPU_PRESSURE];
@@ -92,10 +92,15 @@ declare_counters! {
     BUSY_CPU = Counter::time("busy CPU", Machine, Cause::None, Nothing);
 }
 
-/// This module's counters. A server can have each counter that the work can.
+/// This module's counters. A server and its client can have each counter that the work can.
 pub fn declared() -> impl Iterator<Item = Counter> {
     let of_work = DECLARED.iter().filter(|counter| counter.owner == Work);
-    DECLARED.iter().copied().chain(of_work.map(|counter| counter.of_server()))
+    DECLARED.iter().copied().chain(of_work.flat_map(|counter| [counter.of_server(), counter.of_client()]))
+}
+
+/// Gives counters of the work to another owner, as [`Counter::of_server`] does.
+pub fn relabel(counters: &Counters, owned: fn(Counter) -> Counter) -> Counters {
+    add_up(DECLARED.iter().map(|counter| (owned(*counter), counter.get(counters))))
 }
 
 /// Counters with their values, which are absent where they could not be read.
@@ -202,12 +207,14 @@ pub fn of_server(processes: &[i32]) -> Counters {
     let of_process = |pid: &i32| {
         let process = Process::new(*pid).ok()?;
         let stat = process.stat().ok()?;
+        // The children that a process has reaped did the server's work too.
+        let [user, system] = [stat.cutime, stat.cstime].map(|ticks| seconds(ticks as u64));
         let mut values = vec![
-            (CPU, super::cpu::clock(*pid).map(|time| time.as_secs_f64())),
-            (USER_CPU, Some(seconds(stat.utime))),
-            (SYSTEM_CPU, Some(seconds(stat.stime))),
-            (MINOR_FAULTS, Some(stat.minflt as f64)),
-            (MAJOR_FAULTS, Some(stat.majflt as f64)),
+            (CPU, super::cpu::clock(*pid).map(|time| time.as_secs_f64() + user + system)),
+            (USER_CPU, Some(seconds(stat.utime) + user)),
+            (SYSTEM_CPU, Some(seconds(stat.stime) + system)),
+            (MINOR_FAULTS, Some((stat.minflt + stat.cminflt) as f64)),
+            (MAJOR_FAULTS, Some((stat.majflt + stat.cmajflt) as f64)),
         ];
         // Several processes would each count the memory that they share.
         if processes.len() == 1 {

@@ -1,13 +1,18 @@
 //! The life of a server that abperf starts: its launch, readiness, processes, log and end.
 //!
 //! A server is any program that runs in the foreground until it is signalled. What is particular to one is in its
-//! [`ServerProgram`], and in the test of readiness that it is started with.
+//! [`ServerProgram`], and in the test of readiness that it is started with. A server that the user gives as
+//! shell text may do anything, so it is a [`KeptServer`], whose parent is a process apart.
 
+mod exits;
+mod keeper;
+mod kept;
 mod launcher;
 mod log;
 mod processes;
 #[cfg(test)]
 mod tests;
+mod tracer;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -19,6 +24,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+pub use keeper::{KEEPER_ROLE, ServerScript, keep};
+pub use kept::KeptServer;
 pub use launcher::ServerLauncher;
 pub use processes::{CpuTime, ProcessTree};
 

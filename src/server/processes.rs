@@ -22,6 +22,11 @@ fn stat(pid: i32) -> Option<Stat> {
     Process::new(pid).and_then(|process| process.stat()).ok()
 }
 
+fn listed_children(pid: i32) -> Vec<i32> {
+    let threads = Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
+    threads.flat_map(|thread| thread.children().unwrap_or_default()).map(|child| child as i32).collect()
+}
+
 fn seconds(ticks: f64) -> f64 {
     ticks / procfs::ticks_per_second() as f64
 }
@@ -39,12 +44,16 @@ impl CpuTime {
         Self::new(pid, stat(pid).as_ref())
     }
 
-    /// The time of one process and of the children that it has reaped. Theirs is known only in ticks.
+    /// The time of the children that a process has reaped, which is known only in ticks.
+    fn of_ended_children(stat: Option<&Stat>) -> Self {
+        let ticks = stat.map_or([0; 2], |stat| [stat.cutime, stat.cstime]);
+        let [user, system] = ticks.map(|ticks| seconds(ticks as f64));
+        Self { total: user + system, user, system }
+    }
+
     fn with_ended_children(pid: i32) -> Self {
         let stat = stat(pid);
-        let ticks = stat.as_ref().map_or([0; 2], |stat| [stat.cutime, stat.cstime]);
-        let [user, system] = ticks.map(|ticks| seconds(ticks as f64));
-        Self::new(pid, stat.as_ref()).plus(Self { total: user + system, user, system })
+        Self::new(pid, stat.as_ref()).plus(Self::of_ended_children(stat.as_ref()))
     }
 
     fn plus(self, other: Self) -> Self {
@@ -63,25 +72,40 @@ impl CpuTime {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ProcessTree {
     root: i32,
+    /// Whether the root is one of the processes, and not only their parent.
+    has_root: bool,
 }
 
 impl ProcessTree {
     pub fn of(root: i32) -> Self {
-        Self { root }
+        Self { root, has_root: true }
+    }
+
+    /// The descendants of `root`, without it. The time and the bytes of those that it has reaped still count.
+    pub fn below(root: i32) -> Self {
+        Self { root, has_root: false }
     }
 
     /// The ids of the processes, with each parent before its children.
     pub fn pids(self) -> Vec<i32> {
-        let all = procfs::process::all_processes().into_iter().flatten().flatten();
-        let stats = all.filter_map(|process| process.stat().ok());
-        let mut others: Vec<(i32, i32)> = stats.map(|stat| (stat.pid, stat.ppid)).collect();
+        // The kernel's own lists cost far less than a look at every process, but not every kernel has them.
+        let has_lists = std::fs::exists("/proc/thread-self/children").unwrap_or(false);
+        let mut others: Vec<(i32, i32)> = Vec::new();
+        if !has_lists {
+            let all = procfs::process::all_processes().into_iter().flatten().flatten();
+            others.extend(all.filter_map(|process| process.stat().ok()).map(|stat| (stat.pid, stat.ppid)));
+        }
         let mut pids = vec![self.root];
         let mut searched = 0;
         while let Some(&parent) = pids.get(searched) {
-            pids.extend(others.extract_if(.., |(_, ppid)| *ppid == parent).map(|(pid, _)| pid));
+            if has_lists {
+                pids.extend(listed_children(parent));
+            } else {
+                pids.extend(others.extract_if(.., |(_, ppid)| *ppid == parent).map(|(pid, _)| pid));
+            }
             searched += 1;
         }
-        pids
+        pids.split_off(usize::from(!self.has_root))
     }
 
     fn processes(self) -> impl Iterator<Item = Process> {
@@ -103,7 +127,15 @@ impl ProcessTree {
     /// The CPU time of all the processes, including those that have ended.
     pub fn cpu_time(self) -> CpuTime {
         let each = self.pids().into_iter().map(CpuTime::with_ended_children);
-        each.fold(CpuTime::default(), CpuTime::plus)
+        let parent = if self.has_root { None } else { stat(self.root) };
+        each.fold(CpuTime::of_ended_children(parent.as_ref()), CpuTime::plus)
+    }
+
+    /// The bytes that the processes have dirtied, less those that they deleted before they were written.
+    pub fn dirtied_bytes(self) -> f64 {
+        let parent = Process::new(self.root).ok().filter(|_| !self.has_root);
+        let each = parent.into_iter().chain(self.processes()).filter_map(|process| process.io().ok());
+        each.map(|io| io.write_bytes as f64 - io.cancelled_write_bytes as f64).sum()
     }
 
     /// The bytes that the processes have had read from a device, and those that they have sent to one or dirtied.

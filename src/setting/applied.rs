@@ -86,6 +86,16 @@ impl<'a> AppliedSettings<'a> {
         Ok(inherited.map(|setting| setting.prove_process(self, process)).collect::<Result<Vec<_>>>()?.concat())
     }
 
+    /// Whether what a proof says holds in another process too. There is no answer if it is not about a process.
+    pub fn holds_in(&self, proof: &str, process: &ProcessView) -> Option<bool> {
+        let (name, _) = proof.split_once('=')?;
+        let is_of_process = |scope| matches!(scope, Scope::Environment | Scope::Placement | Scope::Cgroup);
+        let setting = ALL
+            .iter()
+            .find(|setting| setting.keys().iter().any(|key| key.matches(name) && is_of_process(key.meaning.scope)))?;
+        Some(setting.prove_process(self, process).is_ok())
+    }
+
     /// The facts of the storage and of the settings.
     pub fn facts(&self, process: &ProcessView) -> Result<Facts> {
         let mut facts = Storage::of(&self.storage.dir)?.facts();

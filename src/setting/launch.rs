@@ -20,6 +20,8 @@ pub struct Launch {
     pub(super) cpus: Option<Vec<usize>>,
     pub(super) node: Option<usize>,
     pub cgroups: Vec<PathBuf>,
+    /// Whether all this is for a server under a keeper, and not for the trial's own processes, which run its client.
+    pub is_for_keeper: bool,
 }
 
 impl Launch {

@@ -178,6 +178,11 @@ impl Meter {
         self.now
     }
 
+    /// The operations so far in this part of the turn.
+    pub fn operations(&self) -> u64 {
+        self.operations
+    }
+
     /// Counts operations that were timed together with the last one.
     pub fn add_operations(&mut self, count: u64) {
         self.operations += count;

@@ -15,6 +15,7 @@ mod metadata;
 mod meter;
 mod oltp;
 mod recorder;
+mod server_use;
 mod shared_counters;
 mod syscall;
 mod unreported;
@@ -28,6 +29,7 @@ pub use clock::Clock;
 pub use command::check_syntax;
 pub use meter::{LaneTally, Meter, Stage, TurnOrder};
 pub use oltp::{DRIVER_ROLE, DROP_ROLE, drop_schema, serve_as_driver};
+pub use server_use::ServerUse;
 pub use shared_counters::SharedCounters;
 
 use self::deferred::DeferredWork;
@@ -119,6 +121,8 @@ pub struct Needs {
     pub processes: usize,
     /// The most lanes that run at once, in all its processes.
     pub lanes: usize,
+    /// Whether the trial starts a `KeptServer`. The variant's settings are then for that server alone.
+    pub keeps_server: bool,
     /// Whether the trial works in a scratch directory.
     pub scratch: bool,
     /// The directories other than `dir` in which the trial needs a scratch directory too.
@@ -166,6 +170,7 @@ pub struct TrialContext<'a> {
     pub lists: bool,
     /// Whether an earlier trial of the variant found [`Findings::left_server`].
     pub leaves_server: bool,
+    pub counts_hardware: bool,
 }
 
 /// One process of a trial, ready to run its phases.
@@ -188,6 +193,11 @@ pub trait Prepared: Sync {
     /// The processes of the trial's server, starting with the one that abperf started.
     fn server(&self) -> Vec<i32> {
         Vec::new()
+    }
+
+    /// The hardware's counters for a server that is not this process's descendant. This process is then only its client.
+    fn server_hardware(&self) -> Result<Option<Counters>> {
+        Ok(None)
     }
 
     /// What `phase` puts off, if it writes for a length of time. The first process is asked, after [`Self::begin`].
@@ -261,6 +271,8 @@ pub struct Findings {
     pub left_server: bool,
     /// What was seen of the trial's programs, or why nothing could be.
     pub inspection: Option<Result<Inspection, String>>,
+    /// What the server did, if the trial's command was the load on one.
+    pub server: Option<ServerUse>,
 }
 
 impl Findings {
@@ -280,5 +292,6 @@ impl Findings {
         self.wrote |= other.wrote;
         self.left_server |= other.left_server;
         self.inspection = self.inspection.take().or(other.inspection);
+        self.server = self.server.take().or(other.server);
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::leftovers::SetupLeftovers;
 use super::running::{EndedPhase, RunningTrial};
 use super::settle::{find_burst, settle};
 use super::state::{RoundContext, WorkerState};
@@ -17,7 +18,7 @@ use crate::journal::{self, ScratchDirectory};
 use crate::observe::ProcessScope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
-use crate::setting::AppliedSettings;
+use crate::setting::{AppliedSettings, SETUP};
 
 pub struct Attempt<'a> {
     running: Option<RunningTrial<'a>>,
@@ -30,6 +31,8 @@ pub struct Attempt<'a> {
     /// Whether preparing the trial wrote anything, which must settle before it is measured.
     wrote_in_preparing: bool,
     proofs: Vec<String>,
+    /// The processes that `setup` left running, if there are settings that they could be taken to have.
+    leftovers: Option<SetupLeftovers>,
     /// The facts that only the workload knows.
     facts: Facts,
     pub trial: Trial,
@@ -47,7 +50,8 @@ impl<'a> Attempt<'a> {
         };
         let surveyed = context.surveyed;
         let site = &context.surveyed.sites[variant];
-        let settings = AppliedSettings::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
+        let mut settings = AppliedSettings::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
+        settings.launch.is_for_keeper = site.needs.keeps_server;
         let wrote_in_preparing = settings.has_hooks();
         let mut attempt = Self {
             running: None,
@@ -58,6 +62,7 @@ impl<'a> Attempt<'a> {
             context,
             wrote_in_preparing,
             proofs: Vec::new(),
+            leftovers: None,
             facts: Facts::new(),
             trial,
         };
@@ -102,6 +107,7 @@ impl<'a> Attempt<'a> {
         let site = &surveyed.sites[variant];
         self.template = worker.templates.take(site, &worker.resources.scratch)?;
         let template = self.template.as_ref().map(|template| template.directory.path());
+        let has_leftovers = self.settings.keys.has(SETUP) && self.settings.launch.is_special() && SetupLeftovers::exist();
         let running =
             self.running.insert(RunningTrial::start(self.context, variant, &self.settings, dir, elsewhere, template)?);
         if let Some(template) = self.template.as_mut().filter(|template| !template.is_loaded) {
@@ -116,6 +122,7 @@ impl<'a> Attempt<'a> {
             worker.shared.extend(surveyed.shared_data.clone().zip(self.directory.clone()));
         }
         running.prepare()?;
+        self.leftovers = has_leftovers.then(|| SetupLeftovers::watch(running.children()));
         self.prove_children().map(drop)
     }
 
@@ -158,7 +165,8 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn end_phase(&mut self, outcome: &mut Outcome, worker: &mut WorkerState) {
-        let Some(EndedPhase { measured, fault, found }) = self.step(|running| running.end()) else { return };
+        let Some(EndedPhase { mut measured, fault, found }) = self.step(|running| running.end()) else { return };
+        found.server.iter().for_each(|server| server.add_to(&mut measured));
         self.trial.phases.extend(measured);
         self.trial.output = found.output;
         self.facts.extend(found.facts);
@@ -176,6 +184,9 @@ impl<'a> Attempt<'a> {
         }
         let proved = fault.map_or(Ok(()), |reason| Err(anyhow!(reason))).and_then(|()| {
             self.proofs.extend(found.proofs);
+            for process in found.server.iter().flat_map(|server| &server.processes) {
+                self.proofs.extend(self.settings.prove_starter(process)?);
+            }
             match found.inspection {
                 Some(Ok(inspection)) => {
                     for program in &inspection.principals {
@@ -192,7 +203,8 @@ impl<'a> Attempt<'a> {
                     bail!("its environment cannot be proved, because {why}")
                 }
                 Some(Err(why)) => {
-                    outcome.notes.push(format!("the command's programs are not among the facts, because {why}"))
+                    let whose = if self.settings.launch.is_for_keeper { "server" } else { "command" };
+                    outcome.notes.push(format!("the {whose}'s programs are not among the facts, because {why}"))
                 }
                 None => {}
             }
@@ -211,6 +223,12 @@ impl<'a> Attempt<'a> {
                 let is_unseen = self.delegates() && !worker.fact_collector.inspections.contains_key(&point_and_variant);
                 if is_unseen && !self.settings.launch.environment.is_empty() {
                     bail!("its environment cannot be proved, because none of its programs could be seen");
+                }
+                if let Some(leftovers) = &self.leftovers {
+                    outcome.notes.extend(leftovers.limit_proofs(&self.settings, &mut self.proofs));
+                }
+                if self.settings.launch.is_for_keeper && self.settings.launch.is_special() {
+                    self.proofs.push("the server's settings were checked in all its processes".into());
                 }
                 if self.context.plan.profile_kind.is_none() {
                     self.trial.facts = worker.fact_collector.take(

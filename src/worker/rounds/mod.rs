@@ -3,6 +3,7 @@
 mod attempt;
 mod counters;
 mod fact_collector;
+mod leftovers;
 mod profiler;
 mod running;
 mod settle;

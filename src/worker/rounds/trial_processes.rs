@@ -15,8 +15,12 @@ use crate::journal::guardian::signal_pipe;
 use crate::journal::processes;
 use crate::memory_file;
 use crate::protocol;
+use crate::server::KEEPER_ROLE;
 use crate::setting::Launch;
 use crate::worker::orders::{TRIAL_ROLE, TrialAnswer, TrialOrder, TrialSpec};
+
+/// A keeper has asked, and then forced, its server to end well within this time.
+const KEEPER_PATIENCE: Duration = Duration::from_secs(20);
 
 struct TrialProcess {
     process: Child,
@@ -39,6 +43,8 @@ fn child_ended() -> Result<&'static UnixStream> {
 
 pub struct TrialProcesses {
     children: Vec<TrialProcess>,
+    /// The parent of the user's server, if the trial has one.
+    keeper: Option<Child>,
     timeout: Duration,
     _shared_file: File,
 }
@@ -48,13 +54,17 @@ impl TrialProcesses {
     pub fn start(count: usize, spec: &TrialSpec, launch: &Launch, timeout: Duration) -> Result<Self> {
         let shared_file = memory_file::create("abperf-shared", &[])?;
         let shared_path = memory_file::path_of(&shared_file);
-        let mut trial_processes = Self { children: Vec::new(), timeout, _shared_file: shared_file };
+        let mut trial_processes = Self { children: Vec::new(), keeper: None, timeout, _shared_file: shared_file };
         let child_ended = spec.runs_commands.then(child_ended).transpose()?;
         for index in 0..count {
             let (socket, theirs) = UnixStream::pair()?;
             let mut command = processes::helper(TRIAL_ROLE);
-            launch.place(command.envs(launch.environment.iter().cloned()))?;
-            let process = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
+            if launch.is_for_keeper {
+                command.stdout(trial_processes.start_keeper(launch)?);
+            } else {
+                launch.place(command.envs(launch.environment.iter().cloned()).stdout(Stdio::null()))?;
+            }
+            let process = command.stdin(OwnedFd::from(theirs)).spawn();
             let process = process.context("cannot start a process of the trial")?;
             socket.set_write_timeout(Some(timeout))?;
             let mut trial_process = TrialProcess { process, socket, read_timeout: Duration::ZERO, child_ended };
@@ -68,7 +78,21 @@ impl TrialProcesses {
         Ok(trial_processes)
     }
 
+    /// Starts a keeper in the variant's placement, and returns the connection to it.
+    fn start_keeper(&mut self, launch: &Launch) -> Result<OwnedFd> {
+        let (connection, theirs) = UnixStream::pair()?;
+        let mut command = processes::helper(KEEPER_ROLE);
+        launch.place(&mut command)?;
+        let keeper = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
+        self.keeper = Some(keeper.context("cannot start the server's keeper")?);
+        Ok(connection.into())
+    }
+
+    /// The processes that have the variant's placement, and that do the work or start what does.
     pub fn ids(&self) -> Vec<i32> {
+        if let Some(keeper) = &self.keeper {
+            return vec![keeper.id() as i32];
+        }
         self.children.iter().map(|trial_process| trial_process.process.id() as i32).collect()
     }
 
@@ -148,6 +172,13 @@ impl Drop for TrialProcesses {
             if let Ok(None) = trial_process.process.try_wait() {
                 let _ = trial_process.process.kill();
             }
+        }
+        // The keeper now stops its server, which must be gone before its files are removed or `teardown` runs.
+        let started = Instant::now();
+        while started.elapsed() < KEEPER_PATIENCE
+            && self.keeper.as_mut().is_some_and(|keeper| matches!(keeper.try_wait(), Ok(None)))
+        {
+            std::thread::sleep(Duration::from_millis(2));
         }
     }
 }

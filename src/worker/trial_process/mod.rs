@@ -20,6 +20,7 @@ use self::threads::LaneCpus;
 use self::watcher::Watcher;
 use super::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::journal::processes;
+use crate::observe::counter::Counter;
 use crate::observe::trial_counters::{self, HardwareCounters};
 use crate::protocol;
 use crate::record::Steadiness;
@@ -87,6 +88,7 @@ fn follow_orders(socket: &WorkerSocket) -> Result<()> {
                     listen: spec.listen,
                     lists: spec.lists,
                     leaves_server: spec.leaves_server,
+                    counts_hardware: spec.counts_hardware,
                 };
                 prepared = Some(workload.prepare(&context, &mut progress)?);
                 TrialAnswer::Done
@@ -131,11 +133,12 @@ fn run_phase(
             let answer = match socket.order()? {
                 TrialOrder::Count => {
                     let server = prepared.server();
-                    let counters = trial_counters::sum([
-                        trial_counters::of_server(&server),
-                        trial_counters::of_self(spec.runs_commands),
-                        hardware.read(),
-                    ]);
+                    let mut own = trial_counters::sum([trial_counters::of_self(spec.runs_commands), hardware.read()]);
+                    if let Some(of_server) = prepared.server_hardware()? {
+                        own = trial_counters::relabel(&own, Counter::of_client);
+                        own.extend(trial_counters::relabel(&of_server, Counter::of_server));
+                    }
+                    let counters = trial_counters::sum([trial_counters::of_server(&server), own]);
                     TrialAnswer::Counted { counters, server: server.first().copied() }
                 }
                 TrialOrder::Mark => {
