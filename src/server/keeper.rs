@@ -50,7 +50,8 @@ pub(super) enum KeeperOrder {
     Start(ServerScript),
     /// Asks how the server ended, if it has: `Option<String>`.
     Ending,
-    /// Says that the load begins, so that the programs which only prepared the server are left out: `()`.
+    /// Says that the load begins, so that the programs which only prepared the server are left out: `bool`, with
+    /// whether it is traced.
     Mark,
     /// Asks for the hardware's counters: `Counters`.
     Count,
@@ -108,7 +109,7 @@ impl Keeper {
             }
             KeeperOrder::Mark => {
                 self.tracer.iter_mut().for_each(Tracer::forget_ended);
-                protocol::send(&mut socket, &())
+                protocol::send(&mut socket, &self.tracer.is_some())
             }
             KeeperOrder::Count => protocol::send(&mut socket, &self.hardware.read()),
             KeeperOrder::Inspect => {

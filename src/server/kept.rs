@@ -72,7 +72,7 @@ impl KeptServer {
 
     /// Says that the load begins.
     pub fn mark(&self) -> Result<()> {
-        self.ask(&KeeperOrder::Mark)
+        self.ask::<bool>(&KeeperOrder::Mark).map(drop)
     }
 
     pub fn hardware_counters(&self) -> Result<Counters> {

@@ -110,7 +110,8 @@ fn view(pid: i32, tracer: Option<&Tracer>) -> Option<ProcessView> {
 
 /// Whether a process that has used so many `seconds` of CPU has yet to come to rest. Its loader may not have run.
 fn is_newborn(pid: i32, seconds: f64) -> bool {
-    seconds < LOADING_SECONDS && status(pid).is_some_and(|own| !own.state.starts_with('S') && own.voluntary_ctxt_switches < Some(10))
+    seconds < LOADING_SECONDS
+        && status(pid).is_some_and(|own| !own.state.starts_with('S') && own.voluntary_ctxt_switches < Some(10))
 }
 
 /// Looks at the living processes in `pids`, and adds those that the tracer saw end.
@@ -126,7 +127,12 @@ pub(super) fn see(pids: &[i32], tracer: Option<&Tracer>) -> SeenProcesses {
                 // A process that is ending has no memory left.
                 if let Some(living) = status(pid).filter(|own| own.vmsize.is_some()) {
                     seen.unreadable = Some(living.name.clone());
-                    seen.views.push(ProcessView { program: living.name, cpus: cpus(pid), cgroups, ..Default::default() });
+                    seen.views.push(ProcessView {
+                        program: living.name,
+                        cpus: cpus(pid),
+                        cgroups,
+                        ..Default::default()
+                    });
                 }
             }
         }

@@ -72,7 +72,9 @@ impl ServerWrites {
             Some(_) => None,
         };
         measured.steadiness = Some(match self.awaited.as_deref().or(lacking) {
-            Some(event) => Steadiness::Pending(Pending { event: event.into(), worst_case: Some(debt), ..Pending::default() }),
+            Some(event) => {
+                Steadiness::Pending(Pending { event: event.into(), worst_case: Some(debt), ..Pending::default() })
+            }
             None => {
                 let written = self.timeline.total(self.timeline.measured()).work;
                 Steadiness::ByShape { bytes_written: is_alone.then_some(written) }

@@ -30,6 +30,8 @@ const SMALL: &[(&str, &str)] = &[
     ("use = \"oltp\"", "--set rows=300 --set clients=2"),
     ("use = \"fio\"", "--set fio.size=1m --set fio.offset_increment=1m"),
     ("rate = ", "--set rate=300"),
+    ("cmd = \"redis-benchmark", "--set 'cmd=redis-benchmark -h 127.0.0.1 -p 16379 -t set -n 2000'"),
+    ("cmd = \"wrk", "--set 'cmd=curl -sSf --noproxy 127.0.0.1 http://127.0.0.1:18080/'"),
 ];
 
 /// Runs the examples that boot guests, or the others.
@@ -43,7 +45,7 @@ fn run_small(with_guests: bool, rounds: u32, more: &str) {
     assert!(!examples.is_empty());
     for text in examples {
         let place = Place::isolated();
-        place.sh(&format!("cp -r '{}'/* .", folder.display())).expect(0);
+        place.sh(&format!("ip link set lo up && cp -r '{}'/* .", folder.display())).expect(0);
         place.write("example.toml", with_stand_ins(&text, &place));
         let used = SMALL.iter().filter(|(sign, _)| text.contains(sign));
         let small = used.map(|(_, flags)| *flags).collect::<Vec<_>>().join(" ");
@@ -55,7 +57,7 @@ fn run_small(with_guests: bool, rounds: u32, more: &str) {
 
 #[test]
 fn every_example_runs_small() {
-    if is_root() && has("fio") && has("mariadbd") {
+    if is_root() && ["fio", "mariadbd", "redis-server", "nginx", "curl"].into_iter().all(has) {
         run_small(false, 2, "");
     }
 }

@@ -107,7 +107,8 @@ impl<'a> Attempt<'a> {
         let site = &surveyed.sites[variant];
         self.template = worker.templates.take(site, &worker.resources.scratch)?;
         let template = self.template.as_ref().map(|template| template.directory.path());
-        let has_leftovers = self.settings.keys.has(SETUP) && self.settings.launch.is_special() && SetupLeftovers::exist();
+        let has_leftovers =
+            self.settings.keys.has(SETUP) && self.settings.launch.is_special() && SetupLeftovers::exist();
         let running =
             self.running.insert(RunningTrial::start(self.context, variant, &self.settings, dir, elsewhere, template)?);
         if let Some(template) = self.template.as_mut().filter(|template| !template.is_loaded) {

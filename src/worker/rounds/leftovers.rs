@@ -68,7 +68,8 @@ impl SetupLeftovers {
             return None;
         }
         let keys = Vec::from_iter(split.map(|(key, _)| key).collect::<BTreeSet<_>>()).join(" and ");
-        let busiest = pids.iter().zip(&views).max_by(|a, b| CpuTime::of(*a.0).total.total_cmp(&CpuTime::of(*b.0).total));
+        let busiest =
+            pids.iter().zip(&views).max_by(|a, b| CpuTime::of(*a.0).total.total_cmp(&CpuTime::of(*b.0).total));
         let name = busiest.map(|(_, view)| view.name()).filter(|name| !name.is_empty()).unwrap_or("a process");
         (!keys.is_empty()).then(|| {
             format!(

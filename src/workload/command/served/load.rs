@@ -51,7 +51,8 @@ impl Saturation {
 /// Fails if the server did nothing for the load. A server has timers, so if there `is_time` one that did little is
 /// compared with itself at rest.
 pub fn check_reached(server: &KeptServer, load: &Activity, is_time: bool) -> Result<()> {
-    let advice = "check that cmd uses its address, and that serve runs the server itself, and not through another daemon";
+    let advice =
+        "check that cmd uses its address, and that serve runs the server itself, and not through another daemon";
     ensure!(load.server_cpu > 0.0, "the command did not reach the server, which used no CPU while it ran; {advice}");
     if !is_time || load.seconds < IDLE_SECONDS || load.server_cpu > load.seconds * SURELY_WORKING {
         return Ok(());

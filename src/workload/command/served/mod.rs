@@ -32,7 +32,11 @@ const SCRATCH: &str = "ABPERF_SCRATCH";
 pub fn check(keys: &Keys) -> Result<(), Conflict> {
     let problem = "serve needs ready, a command that succeeds only once the server answers, such as `redis-cli ping`";
     Conflict::unless(keys.has(READY) || !keys.has(SERVE), SERVE, problem)?;
-    Conflict::unless(keys.has(SERVE) || !keys.has(READY), READY, "ready tests the server that serve starts; give both")?;
+    Conflict::unless(
+        keys.has(SERVE) || !keys.has(READY),
+        READY,
+        "ready tests the server that serve starts; give both",
+    )?;
     let problem = "launcher cannot be used with serve; put the launcher in cmd";
     Conflict::unless(!(keys.has(SERVE) && keys.has(LAUNCHER)), LAUNCHER, problem)
 }

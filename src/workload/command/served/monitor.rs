@@ -51,7 +51,8 @@ impl Threads {
 
     /// The greatest share of its time that a thread was not asleep, among those that lasted for much of `seconds`.
     pub fn busiest(&self, seconds: f64) -> Option<f64> {
-        let lasting = self.readings.values().filter(|[first, last]| last.at - first.at >= LEAST_SEEN.max(seconds / 4.0));
+        let lasting =
+            self.readings.values().filter(|[first, last]| last.at - first.at >= LEAST_SEEN.max(seconds / 4.0));
         lasting.map(|[first, last]| (last.runnable - first.runnable) / (last.at - first.at)).reduce(f64::max)
     }
 

@@ -61,7 +61,8 @@ impl Readiness<'_> {
                 Ok(_) => return Ok(()),
                 Err(error) if began.elapsed() >= patience => {
                     let patience = humantime::format_duration(patience);
-                    let late = anyhow!("the server was not ready within {patience}, which timeout can raise: {error:#}");
+                    let late =
+                        anyhow!("the server was not ready within {patience}, which timeout can raise: {error:#}");
                     return Err(NotReady::Late(late));
                 }
                 Err(_) => std::thread::sleep((began.elapsed() / 8).clamp(PAUSES[0], PAUSES[1])),

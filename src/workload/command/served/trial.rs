@@ -50,16 +50,21 @@ impl ServedTrial {
             let parts = words.iter().flat_map(|word| word.split(['<', ';', '=', ',']));
             files.extend(parts.map(|part| dir.join(part).components().collect::<PathBuf>()));
         }
-        let is_program = |file: &Path| file.canonicalize().is_ok_and(|file| views.iter().any(|own| file == own.program));
-        let is_old = |file: &Path| file.metadata().is_ok_and(|own| own.is_file() && own.modified().is_ok_and(|time| time < *at));
-        let is_passing = |file: &Path| [Path::new("/proc"), Path::new("/sys"), &self.scratch].iter().any(|dir| file.starts_with(dir));
+        let is_program =
+            |file: &Path| file.canonicalize().is_ok_and(|file| views.iter().any(|own| file == own.program));
+        let is_old =
+            |file: &Path| file.metadata().is_ok_and(|own| own.is_file() && own.modified().is_ok_and(|time| time < *at));
+        let is_passing = |file: &Path| {
+            [Path::new("/proc"), Path::new("/sys"), &self.scratch].iter().any(|dir| file.starts_with(dir))
+        };
         let inputs = files.iter().filter(|file| is_old(file) && !is_program(file) && !is_passing(file));
         inputs.map(|file| file.strip_prefix(&script.dir).unwrap_or(file).display().to_string()).collect()
     }
 
     fn inspection(&self, views: &[ProcessView]) -> Inspection {
         let programs: BTreeSet<String> = views.iter().map(|view| view.program.clone()).collect();
-        let libraries = views.iter().flat_map(|view| &view.code).filter(|file| !programs.contains(*file)).cloned().collect();
+        let libraries =
+            views.iter().flat_map(|view| &view.code).filter(|file| !programs.contains(*file)).cloned().collect();
         Inspection { principals: views.into(), programs, libraries, inputs: self.inputs(views) }
     }
 

@@ -45,7 +45,8 @@ fn timeline(totals: &[(f64, f64)]) -> Timeline {
 /// Flushes the filesystems of `scratch` and of the files that the server has open, and returns the seconds that it took.
 fn flush(server: &KeptServer, scratch: &Path) -> f64 {
     let descriptors = server.processes().pids().into_iter().flat_map(|pid| facts::entries(format!("/proc/{pid}/fd")));
-    let files = descriptors.filter_map(|(_, path)| Some((path.metadata().ok().filter(|own| own.is_file())?.dev(), path)));
+    let files =
+        descriptors.filter_map(|(_, path)| Some((path.metadata().ok().filter(|own| own.is_file())?.dev(), path)));
     let mut filesystems: BTreeMap<u64, PathBuf> = files.collect();
     filesystems.extend(scratch.metadata().ok().map(|own| (own.dev(), scratch.into())));
     let began = Instant::now();
