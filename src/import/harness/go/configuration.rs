@@ -71,8 +71,8 @@ impl<'a> Configuration<'a> {
     }
 }
 
-/// A word is a setting. A whole number or a revision is one only if a single line covers several repeats, since a result
-/// would be printed again for each. Dates, durations and fractions never are.
+/// A word is a setting. A whole number or a revision is one only if a single line covers several repeats, since a
+/// result would be printed again for each. Dates, durations and fractions never are.
 fn is_setting(value: &str, spans_repeats: bool) -> bool {
     let is_measure = starts_with_digit(value) && value.ends_with('s');
     let is_token = value.chars().all(char::is_alphanumeric) && !is_measure;
