@@ -89,6 +89,9 @@ fn read_section(section: &Section, reading: &mut Reading) -> Result<()> {
     let rate = files as f64 * iterations.len() as f64 / seconds;
     run.add(Metric::rate_of("files/s", "file"), Some(if rate.is_finite() { rate } else { 0.0 }));
     run.seconds = seconds.is_finite().then_some(seconds);
+    // fs_mark appends all that it prints to `fs_log.txt`, which may lie beside the saved output.
+    let start = section.lines.iter().find_map(|line| line.after("thread(s) starting at"));
+    run.identity = start.map(|start| format!("{} {seconds}", start.excerpt()));
     reading.runs.push(run);
     if iterations.len() > 1 {
         reading.add_timeline(reading.runs.len() - 1, timeline(&stretches, seconds));

@@ -28,8 +28,11 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
         return Ok(reading);
     }
     let is_opener = |line: &Span| line.starts_with(OLD) || line.starts_with(WAKEUP);
+    // An old interval at a fixed rate ends with `rps: 20.00`, which must not be taken for the next one's caption.
+    let is_rate = |line: &Span| line.starts_with("rps: ") && line.words().count() == 2;
+    let place = |line: Span| [is_opener(&line), is_rate(&line)].iter().position(|is| *is);
     let mut reports = Vec::new();
-    for section in scan::sections_by(source.text, |line| is_opener(&line).then_some(0)) {
+    for section in scan::sections_by(source.text, place) {
         if let Some(first) = Table::of(&section, OLD)?.or(Table::of(&section, WAKEUP)?) {
             reports.push((section, first));
         }

@@ -189,6 +189,20 @@ fn fs_marks_iterations_are_a_timeline() {
 }
 
 #[test]
+fn a_run_that_fs_mark_also_logged_is_one_sample() {
+    let twice = recorded("fs_mark.txt").repeat(2);
+    assert_holds(&compare(0, &[&twice, &twice], "")["comparisons"][0]["reasons"], "at least two runs a side");
+}
+
+#[test]
+fn an_old_schbenchs_interval_rate_is_not_a_parameter() {
+    let last = "Latency percentiles (usec) runtime 2";
+    let run = |rate| changed("schbench-2021.txt", last, &format!("rps: {rate}\n{last}"));
+    let both = run("19.50") + &run("20.25");
+    assert_near(&ratios(&compare(0, &[&both, &both], "")), &[1.0]);
+}
+
+#[test]
 fn stress_ng_is_driven() {
     if has("stress-ng") {
         let place = Place::in_memory();
