@@ -33,9 +33,10 @@ use crate::protocol::{Limit, Method, Outcome, RoundPlan, Tally, Turn};
 pub fn run(surveyed: &Surveyed, plan: &RoundPlan, worker: &mut WorkerState) -> Result<Outcome> {
     let with_io =
         surveyed.traits.writes || surveyed.sites.iter().any(|site| site.needs.scratch && !site.storage.in_memory());
-    let profiler = plan
-        .profile_kind
-        .map(|profile_kind| RefCell::new(Profiler::open(profile_kind, with_io, Rc::clone(&worker.symbols))));
+    let keeps_server = surveyed.sites.iter().any(|site| site.needs.keeps_server);
+    let profiler = plan.profile_kind.map(|profile_kind| {
+        RefCell::new(Profiler::open(profile_kind, with_io, keeps_server, Rc::clone(&worker.symbols)))
+    });
     let context =
         RoundContext { surveyed, plan, destroy: worker.resources.destroy.clone(), clock: worker.clock, profiler };
     let before = Activity::now(with_io);

@@ -29,14 +29,22 @@ pub struct Profiler {
     sampler: Option<(Sampler, Rc<RefCell<Symbols>>)>,
     probes: Probes,
     began: Instant,
+    /// Whether the trials' server is the user's own, which need not be a database.
+    has_any_server: bool,
     /// Notes on what could not be profiled, and why.
     pub notes: Vec<String>,
 }
 
 impl Profiler {
     /// Opens a profiler, which follows the processes that are started from now on.
-    pub fn open(profile_kind: ProfileKind, with_device: bool, symbols: Rc<RefCell<Symbols>>) -> Self {
-        let mut profiler = Self { sampler: None, probes: Probes::default(), began: Instant::now(), notes: Vec::new() };
+    pub fn open(
+        profile_kind: ProfileKind,
+        with_device: bool,
+        has_any_server: bool,
+        symbols: Rc<RefCell<Symbols>>,
+    ) -> Self {
+        let mut profiler =
+            Self { sampler: None, probes: Probes::default(), began: Instant::now(), has_any_server, notes: Vec::new() };
         if profile_kind == ProfileKind::Stacks {
             profiler.sampler = profiler.unless_failed("stacks", Sampler::open()).map(|sampler| (sampler, symbols));
             if !Sampler::sees_kernel() {
@@ -62,7 +70,8 @@ impl Profiler {
     pub fn start(&mut self, counter_reader: &CounterReader) -> Result<()> {
         let has_probes = self.probes.io.is_some() || self.probes.irq.is_some() || self.probes.block.is_some();
         if let Some(server) = counter_reader.server.filter(|_| has_probes) {
-            self.probes.query = self.unless_failed("query", Query::start(server));
+            let query = Query::start(server);
+            self.probes.query = if self.has_any_server { query.ok() } else { self.unless_failed("query", query) };
         }
         // What happened before the measured work is sampled and dropped.
         sample(&mut self.probes.io, 1.0)?;
