@@ -83,7 +83,8 @@ impl Kind {
             Self::Go => {
                 let pattern = format!("-test.bench={}", name.split('/').map(exactly).collect::<Vec<_>>().join("/"));
                 let line = unless_given(line, GO_LENGTH, format!("{seconds}s"));
-                line.with([&pattern, GO_NO_TESTS, "-test.count=1", "-test.benchmem", "-test.v=false"])
+                // Only the name that -v announces tells a benchmark called `size-8` from one that ran on 8 CPUs.
+                line.with([&pattern, GO_NO_TESTS, "-test.count=1", "-test.benchmem", "-test.v=true"])
             }
             // Versions from 1.8 would rather have a unit on the time, which earlier ones refuse.
             Self::Google => unless_given(line, &["--benchmark_min_time"], seconds.to_string()).with([
