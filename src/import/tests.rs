@@ -153,7 +153,8 @@ fn output_that_is_cut_short_is_never_a_good_run() {
 static SAMPLES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data");
     let folders = ["tools", "fio", "sysbench", "db_bench", "pgbench", "hyperfine", "ior", "tables", "intervals"];
-    let mut paths = Vec::from(folders.map(|folder| data.join(folder)));
+    let groups = ["kernel", "network", "harness"];
+    let mut paths = Vec::from_iter(folders.iter().chain(&groups).map(|folder| data.join(folder)));
     let mut samples = vec![b"title\nvariant;workload;clients;qps\na;x;1;1.234,5\nb;x;1;2,5\n".to_vec()];
     while let Some(path) = paths.pop() {
         if path.is_dir() {
