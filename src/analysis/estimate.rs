@@ -9,7 +9,7 @@ use crate::units::Metric;
 const BRIEF_SECONDS: f64 = 1.0;
 const UNSEEN_DRIFT: f64 = 0.05;
 /// A metric that is not exact must have one value this many times on each side before it is taken not to vary.
-pub(super) const LEAST_CONSTANT: usize = 5;
+const LEAST_CONSTANT: usize = 5;
 
 impl Cell<'_> {
     /// Whether values that do not vary are taken at their word, though the metric is not exact. They are if the answer
@@ -62,7 +62,9 @@ impl Cell<'_> {
         } else {
             stats::log_ratio_interval(&baseline, &other, self.alpha)
         };
-        let needs_no_noise = metric.is_exact || trusts_constants && comparison.pairs >= LEAST_CONSTANT;
+        // A second round is cheap, and shows whether an exact metric varies after all. Imports have no more to give.
+        let is_exact = metric.is_exact && (comparison.pairs > 1 || plan.is_imported());
+        let needs_no_noise = is_exact || trusts_constants && comparison.pairs >= LEAST_CONSTANT;
         if comparison.interval.is_none() && needs_no_noise {
             let ratio = stats::constant_ratio(&baseline, &other, !plan.is_imported());
             comparison.ratio = ratio.or(comparison.ratio);

@@ -1,12 +1,14 @@
 //! Finds the large and certain changes in metrics that nobody asked about.
 
 use super::{Cell, Comparison, Verdict};
-use crate::units::{Direction, Metric, Role, Unit};
+use crate::units::{Basis, Direction, Metric, Role, Unit};
 
 /// The whole interval must lie beyond this factor.
 const LEAST_FACTOR: f64 = 1.5;
 /// The chance of any false alarm is this many times smaller than that of a wrong verdict.
 const STRICTNESS: f64 = 4.0;
+/// Fewer values may agree by chance, even in a metric that is said to be exact.
+const LEAST_PAIRS: usize = 3;
 /// A metric restates a related one unless it moved by more than this power of that one's factor.
 const RESTATING_POWER: f64 = 2.0;
 /// A part of a run's time is minor unless it changed by this share of the whole.
@@ -20,6 +22,11 @@ pub(super) fn is_speed(metric: &Metric) -> bool {
 /// Whether two metrics are likely to move together, as two times or two sizes are.
 fn are_related(one: &Metric, other: &Metric) -> bool {
     is_speed(one) && is_speed(other) || one.unit == other.unit && one.is_exact == other.is_exact
+}
+
+/// Whether a metric is time that the work used, such as CPU time, and not the time that a unit of it took.
+fn is_time_used(metric: &Metric) -> bool {
+    metric.unit == Unit::Seconds && metric.work.is_none() && !matches!(metric.role, Some(Role::Latency { .. }))
 }
 
 impl Comparison {
@@ -56,7 +63,7 @@ impl Cell<'_> {
             }
             let estimate = strict.estimate(candidate, metric, !self.record.plan.is_imported());
             let beyond = estimate.least_change() - restated(&estimate, &judged);
-            if beyond > LEAST_FACTOR.ln() && !self.is_slight(&estimate) {
+            if estimate.pairs >= LEAST_PAIRS && beyond > LEAST_FACTOR.ln() && !self.is_slight(&estimate) {
                 let comparison = self.judge(self.estimate(candidate, metric, true));
                 if matches!(comparison.verdict, Verdict::Better | Verdict::Worse) {
                     notable.push(comparison);
@@ -76,10 +83,7 @@ impl Cell<'_> {
         let wall_time = |variant| self.counted(variant).series_as(&Role::WallTime).map(|series| &series.metric);
         let run = |variant| self.summary(variant, wall_time(variant)?).mean;
         let longest = [comparison.baseline, comparison.candidate].into_iter().filter_map(run).fold(0.0, f64::max);
-        let is_part_of_run = comparison.metric.unit == Unit::Seconds
-            && comparison.metric.work.is_none()
-            && !matches!(comparison.metric.role, Some(Role::Latency { .. }));
-        is_part_of_run && (candidate - baseline).abs() < longest * LEAST_SHARE_OF_RUN
+        is_time_used(&comparison.metric) && (candidate - baseline).abs() < longest * LEAST_SHARE_OF_RUN
     }
 }
 
@@ -88,8 +92,10 @@ fn restated(change: &Comparison, judged: &[Comparison]) -> f64 {
     let metric = &change.metric;
     let by = |other: &Comparison| {
         let loss = other.log_loss();
-        // A plain amount, such as a total of operations, may follow the speed in either direction.
-        let may_follow = is_speed(&other.metric) && !metric.is_exact && metric.unit == Unit::Plain;
+        // In a run of fixed length, a total such as operations or CPU time may follow the speed in either direction.
+        let is_fixed_work = other.metric.work.as_ref().is_some_and(|work| work.basis == Basis::Duration);
+        let is_total = !metric.is_exact && metric.unit == Unit::Plain || is_time_used(metric) && !is_fixed_work;
+        let may_follow = is_speed(&other.metric) && is_total;
         let agrees = are_related(metric, &other.metric) && (loss > 0.0) == (change.log_loss() > 0.0);
         if may_follow || agrees { loss.abs() * RESTATING_POWER } else { 0.0 }
     };

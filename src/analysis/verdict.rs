@@ -109,6 +109,10 @@ impl Cell<'_> {
         if comparison.verdict == Verdict::Invalid {
             return comparison;
         }
+        if self.record.has_wrong_name {
+            comparison.reasons.push("the run was ended because it names a metric that no cell has".into());
+            return Comparison { bounds: None, ..comparison };
+        }
         let Comparison { baseline, candidate, .. } = comparison;
         let is_judged = comparison.primary || comparison.gated_loss.is_some();
         if comparison.primary {

@@ -78,6 +78,7 @@ impl Showing {
             record.plan.gates = gates;
             record.plan.check_gates()?;
         }
+        record.has_wrong_name &= analysis::wrong_name(&record).is_some();
         let metric = record.plan.metric.as_ref().filter(|_| names_metric);
         let gated = record.plan.gates.named.iter().filter(|_| is_gated).map(|gate| &gate.metric);
         if let Some(error) = metric.into_iter().chain(gated).find_map(|name| analysis::unknown_metric(&record, name)) {

@@ -5,7 +5,7 @@ use super::document::Table;
 use super::group::CellGroup;
 use super::number::{self, grouped, quantity};
 use super::{answer, grid, metrics};
-use crate::analysis::Cell;
+use crate::analysis::{Cell, Verdict};
 use crate::record::{Latency, Record};
 use crate::units::{Metric, Role, Statistic, Unit};
 
@@ -65,7 +65,8 @@ impl<'a> CellGroup<'a> {
         let comparison = cell.compare(variant, metric);
         let (ratio, interval) = number::ratio(comparison.ratio, comparison.interval);
         let p = comparison.interval.filter(|_| is_imported).map(|interval| number::p_value(interval.p));
-        let verdict = match comparison.primary || comparison.gated_loss.is_some() {
+        let is_exact = metric.is_exact && !matches!(comparison.verdict, Verdict::Unknown | Verdict::Invalid);
+        let verdict = match comparison.primary || comparison.gated_loss.is_some() || is_exact {
             true if is_imported => answer::word(comparison.verdict).into(),
             true => answer::verdict(&comparison),
             false => String::new(),
