@@ -1,8 +1,10 @@
 //! What a report says of metrics beside the planned one: their gates, their large changes, and why they moved.
 
+use std::collections::HashSet;
+
 use super::number::{self, counted};
 use super::{answer, why};
-use crate::analysis::{self, Cell, Comparison, Gate, Verdict};
+use crate::analysis::{Cell, Comparison, Gate, Verdict};
 use crate::plan::is_same_name;
 use crate::record::Record;
 use crate::units::spell_percent;
@@ -54,12 +56,16 @@ pub fn missing(record: &Record) -> Vec<String> {
     let is_measured = |cell: &Cell| (0..plan.variants.len()).any(|variant| cell.counted(variant).trials > 0);
     let sentence = |(index, name): (usize, &str)| {
         if record.lacks_metric(name) {
-            return analysis::unknown_metric(record, name).map(|error| error + ".");
+            return Some(format!("No cell has a metric called {name}."));
         }
-        let lacking: Vec<Cell> =
-            Cell::all(record).filter(|cell| is_measured(cell) && cell.named(name).is_none()).collect();
+        let is_primary = index == 0 && plan.metric.is_some();
+        // Each column of a table is a cell, with the same title as the others of its row.
+        let having = Cell::all(record).filter(|cell| !is_primary && plan.is_imported() && cell.named(name).is_some());
+        let rows: HashSet<String> = having.map(|cell| why::title(&cell)).collect();
+        let lacks = |cell: &Cell| is_measured(cell) && cell.named(name).is_none() && !rows.contains(&why::title(cell));
+        let lacking: Vec<Cell> = Cell::all(record).filter(lacks).collect();
         let first = lacking.first()?;
-        let consequence = match index == 0 && plan.metric.is_some() {
+        let consequence = match is_primary {
             true if lacking.iter().all(|cell| cell.primary() == first.primary()) => {
                 format!("{} decides there", first.primary().name)
             }
@@ -110,6 +116,8 @@ fn gate_sentence(record: &Record, gated: &[&Found], loss: f64) -> Option<(Gate, 
             format!(": the writes are not yet steady{place}")
         }
         Gate::Across if worst.interval.is_none() || worst.is_unlike => format!("{place}: {}", worst.reasons.join("; ")),
+        // The headline has just given this ratio.
+        _ if worst.primary && record.plan.family() == 1 => String::new(),
         Gate::Across | Gate::Beyond => format!(": {name} has {}{place}", size(cell, worst)),
     };
     let state = if gravest == Gate::Across { "is open" } else { gate_word(gravest) };
