@@ -17,8 +17,8 @@ const AT_LIMIT: f64 = 0.99;
 const SKIPS: &[&str] = &["will be skipped", "skipping stressor", "skipping the stressor"];
 const FAULTS: &[&str] =
     &["unsuccessful run completed", "finished prematurely", "terminated with unexpected", "metrics are untrustworthy"];
-const NO_RATE: &str = "it ran for a fixed time and printed no rate, so its wall time says nothing; add --metrics-brief, \
-    or -q if it is only a background load";
+const NO_RATE: &str = "it ran for a fixed time and printed no rate, so its wall time says nothing; add \
+    --metrics-brief, or -q if it is only a background load";
 
 /// A line without its prefix, as in `stress-ng: info:  [2153] `. With `--log-brief` there is no prefix.
 #[derive(Clone, Copy)]

@@ -13,8 +13,8 @@ use crate::units::Metric;
 
 const TOOL: &str = "stress-ng";
 /// The stressors whose work is to change files.
-const WRITERS: &str = "aio aiol chmod chown copy-file dentry dir dirdeep dirmany fallocate fiemap filename fpunch fsize \
-    hdd io io-uring iomix link metamix mknod msync rename revio seek swap symlink sync-file touch utime xattr";
+const WRITERS: &str = "aio aiol chmod chown copy-file dentry dir dirdeep dirmany fallocate fiemap filename fpunch \
+    fsize hdd io io-uring iomix link metamix mknod msync rename revio seek swap symlink sync-file touch utime xattr";
 
 /// The result of all the instances of one stressor.
 struct Stressor {
