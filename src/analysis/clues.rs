@@ -1,14 +1,16 @@
 //! Compares the counters for each unit of work, and picks the few that can account for a difference.
 
+mod whole_run;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::meanings::{self, Meaning};
 use super::{Cell, Comparison, Verdict};
 use crate::observe::counter::{Cause, Cost, Counter, Owner};
 use crate::observe::trial_counters::ALL_CPU;
-use crate::record::Series;
+use crate::record::{Measured, Series};
 use crate::stats::{self, Interval};
-use crate::units::{Basis, Role, Unit};
+use crate::units::{Basis, PrintedNumber, Role, Unit};
 use crate::worker::{COUNTER_CATALOGUE, LANES, OPERATIONS, SECONDS};
 
 /// There are dozens of counters, so each is judged more strictly than a verdict.
@@ -23,6 +25,8 @@ const NEARLY: f64 = 0.6;
 const OWN_PART: f64 = 0.25;
 /// A device is busy with the work, journal and all, if this much of its bytes are the work's own.
 const LEAST_OF_DEVICE: f64 = 0.05;
+/// Where some of a run's results did not change, a counter or a function must grow by this factor to be named.
+pub(super) const BEYOND_UNCHANGED: f64 = 1.25;
 
 /// One counter on both sides.
 #[derive(Clone, Debug)]
@@ -65,7 +69,7 @@ impl Comparison {
 impl<'a> Cell<'a> {
     /// The word for what counters are divided by. A score is no amount of work, and has none.
     pub fn unit_of_work(&self) -> Option<&'a str> {
-        self.primary().work.as_ref().map(|work| work.noun.as_str())
+        self.primary().work.as_ref().map(|work| if self.shares_run() { "whole run" } else { work.noun.as_str() })
     }
 
     /// Whether the work arrives at a fixed rate, so that its latency decides the verdict.
@@ -82,8 +86,20 @@ impl<'a> Cell<'a> {
         comparison.summaries.map(|own| self.time_for(own.mean.unwrap_or(f64::NAN)))
     }
 
+    /// The two times whose difference counters and functions are asked to account for. They are not numbers if nothing
+    /// can be asked.
+    pub(super) fn times_to_explain(&self, comparison: &Comparison) -> [f64; 2] {
+        if !self.shares_run() {
+            return self.times(comparison);
+        }
+        let Some(run) = self.whole_run(comparison) else { return [f64::NAN; 2] };
+        let mut times = [self.wall_times(comparison)[run.slower]; 2];
+        times[1 - run.slower] -= run.lost;
+        times
+    }
+
     fn saved(&self, variant: usize, name: &str, round: u32) -> Option<f64> {
-        let values = self.counted(variant).counters.get(name)?;
+        let values = self.with_counters(variant).counters.get(name)?;
         values.binary_search_by_key(&round, |(own, _)| *own).ok().map(|index| values[index].1)
     }
 
@@ -101,9 +117,9 @@ impl<'a> Cell<'a> {
     /// any member in common with this variant, since the two then run the same kind of program.
     fn could_have(&self, variant: usize, name: &str) -> bool {
         let Some(family) = COUNTER_CATALOGUE.family(name) else { return false };
-        let members = || self.counted(variant).counters.keys().filter(|own| family.member(own).is_some());
+        let members = || self.with_counters(variant).counters.keys().filter(|own| family.member(own).is_some());
         (0..self.recorded().variants.len()).any(|other| {
-            let others = &self.counted(other).counters;
+            let others = &self.with_counters(other).counters;
             others.contains_key(name) && members().any(|own| others.contains_key(own))
         })
     }
@@ -114,6 +130,7 @@ impl<'a> Cell<'a> {
         let value = |series: Option<&Series>| series?.values.get(&round).copied();
         let seconds = self.declared(variant, &SECONDS, round);
         match self.primary().work.as_ref()?.basis {
+            _ if self.shares_run() => self.declared(variant, &OPERATIONS, round),
             Basis::Duration => self.declared(variant, &OPERATIONS, round),
             Basis::Paced => Some(value(samples.series_as(&Role::EventRate))? * seconds?),
             Basis::Rate { .. } | Basis::SelfTimed => {
@@ -123,7 +140,7 @@ impl<'a> Cell<'a> {
     }
 
     fn paired(&self, sides: [usize; 2], value: impl Fn(usize, u32) -> Option<f64>) -> Pairs {
-        let rounds = self.counted(sides[0]).counters.get(SECONDS.name().as_ref()).into_iter().flatten();
+        let rounds = self.with_counters(sides[0]).counters.get(SECONDS.name().as_ref()).into_iter().flatten();
         let both = rounds.filter_map(|(round, _)| value(sides[0], *round).zip(value(sides[1], *round)));
         let (baseline, candidate) = both.filter(|(one, other)| one.is_finite() && other.is_finite()).unzip();
         [baseline, candidate]
@@ -136,6 +153,14 @@ impl<'a> Cell<'a> {
     /// The wall time for a unit of work. At a fixed rate, that time is not the latency.
     pub(super) fn wall_times(&self, comparison: &Comparison) -> [f64; 2] {
         means(&self.per_work([comparison.baseline, comparison.candidate], &SECONDS.name()))
+    }
+
+    /// Whether the time of a unit of work changed as much as its explanation would have it. A whole run of a fixed
+    /// length takes no longer for being slower.
+    pub fn shows_in_wall_time(&self, comparison: &Comparison) -> bool {
+        let walls = self.per_work([comparison.baseline, comparison.candidate], &SECONDS.name());
+        let share = || super::change(means(&walls)) / super::change(self.times_to_explain(comparison));
+        !self.shares_run() || has_moved(&walls) && share() >= LEAST_SHARE
     }
 
     /// How many things were going on at once, which share the time that a counter adds up.
@@ -160,11 +185,12 @@ impl<'a> Cell<'a> {
     pub fn movements(&self, comparison: &Comparison) -> Vec<Movement> {
         let sides = [comparison.baseline, comparison.candidate];
         let names: BTreeSet<&String> =
-            sides.iter().flat_map(|variant| self.counted(*variant).counters.keys()).collect();
+            sides.iter().flat_map(|variant| self.with_counters(*variant).counters.keys()).collect();
         // Only where the work is counted in bytes can the operations for each unit of it change.
-        let is_in_bytes = self.primary().unit == Unit::BytesPerSecond;
+        let is_in_bytes = self.primary().unit == Unit::BytesPerSecond && !self.shares_run();
         let is_shown = |name: &&String| {
-            !SECONDS.is_named(name) && !LANES.is_named(name) && (is_in_bytes || !OPERATIONS.is_named(name))
+            let is_amount = SECONDS.is_named(name) || LANES.is_named(name) || *name == Measured::RESULTS;
+            !is_amount && (is_in_bytes || !OPERATIONS.is_named(name)) && PrintedNumber::from_counter(name).is_none()
         };
         let accounts = TimeAccounts {
             per_work: names
@@ -172,11 +198,12 @@ impl<'a> Cell<'a> {
                 .filter(is_shown)
                 .map(|name| (name.as_str(), self.per_work(sides, name)))
                 .collect(),
-            times: self.times(comparison),
+            times: self.times_to_explain(comparison),
             widths: self.widths(sides),
         };
         let slower = accounts.slower();
         let has_device = accounts.keeps_device_busy(slower);
+        let has_unchanged = self.whole_run(comparison).is_some_and(|run| run.has_unchanged);
 
         let movement = |(name, per_work): (&&str, &Pairs)| {
             let Meaning { counter, label, rank } = meanings::of(name);
@@ -192,7 +219,10 @@ impl<'a> Cell<'a> {
             // The work's own time counts even at a steady rate. On a device, that time may be a neighbour's.
             let is_own_time = matches!(counter.cost, Cost::OwnTime | Cost::TimedBy(_) | Cost::Any)
                 && (counter.owner != Owner::Machine || has_device);
+            // A harness may run an unchanged benchmark for longer on one side, which adds to every counter of time.
+            let is_beyond_unchanged = !has_unchanged || means[slower] > means[1 - slower] * BEYOND_UNCHANGED;
             let is_real = share > 0.0
+                && is_beyond_unchanged
                 && means[slower] > means[1 - slower]
                 && has_moved(pairs)
                 && (is_own_time || self.moves_by_itself(sides, name, means));

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use super::clues::BEYOND_UNCHANGED;
 use super::{Cell, Comparison};
 use crate::record::{Profile, Stack, State};
-use crate::units::{Metric, Role, Unit};
+use crate::units::{Basis, Metric, Role, Unit};
 
 /// A function is named if its change is this much of the whole, and this many times its sampling error.
 const LEAST_SHARE: f64 = 0.15;
@@ -28,6 +29,11 @@ pub struct Breakdown<'a> {
     /// The time that one sample stands for on each side.
     sample_seconds: [f64; 2],
     pub lost: u64,
+    /// The difference that functions are asked to account for. For a whole run it is not the change in `times`.
+    to_explain: f64,
+    is_whole_run: bool,
+    /// Whether the profile also covers results that did not change.
+    has_unchanged: bool,
 }
 
 pub struct Function<'a> {
@@ -43,14 +49,19 @@ pub fn change([before, after]: [f64; 2]) -> f64 {
 impl<'a> Cell<'a> {
     fn profiles(&self, comparison: &Comparison) -> Option<[&'a Profile; 2]> {
         let [one, other] = [comparison.baseline, comparison.candidate]
-            .map(|variant| self.recorded().variants[variant].profiles.get(&self.phase));
+            .map(|variant| self.recorded().variants[variant].profiles.get(&self.observed_phase()));
         one.zip(other).filter(|_| comparison.differs() && self.unit_of_work().is_some()).map(Into::into)
     }
 
     pub fn breakdown(&self, comparison: &Comparison) -> Option<Breakdown<'a>> {
         let profiles = self.profiles(comparison).filter(|both| both.iter().all(|profile| profile.seconds() > 0.0))?;
-        let times = self.times(comparison);
-        let wholes = if self.is_paced() { self.wall_times(comparison) } else { times };
+        let is_whole_run = self.shares_run();
+        let has_unchanged = is_whole_run && self.whole_run(comparison)?.has_unchanged;
+        let times = if is_whole_run { self.wall_times(comparison) } else { self.times(comparison) };
+        // A time that a command prints once is only a part of its run, all of which is in the profile.
+        let is_part_of_run = self.primary().has_role(&Role::Matched)
+            && self.primary().work.as_ref().is_some_and(|work| work.basis == Basis::Duration);
+        let wholes = if self.is_paced() || is_part_of_run { self.wall_times(comparison) } else { times };
         let mut stacks = BTreeMap::<&Stack, [f64; 2]>::new();
         let mut sample_seconds = [0.0; 2];
         for (side, profile) in profiles.into_iter().enumerate() {
@@ -63,7 +74,9 @@ impl<'a> Cell<'a> {
                 profile.stacks.iter().filter(|(stack, _)| stack.state == State::Running).map(|(_, seconds)| seconds);
             sample_seconds[side] = running.sum::<f64>() * scale / profile.samples.max(1) as f64;
         }
-        Some(Breakdown { times, stacks, sample_seconds, lost: profiles[0].lost.saturating_add(profiles[1].lost) })
+        let lost = profiles[0].lost.saturating_add(profiles[1].lost);
+        let to_explain = change(self.times_to_explain(comparison));
+        Some(Breakdown { times, stacks, sample_seconds, lost, to_explain, is_whole_run, has_unchanged })
     }
 
     /// What the observers saw on each side, in one round.
@@ -82,12 +95,12 @@ impl<'a> Cell<'a> {
 
     /// The observed values that moved by a large factor, and by enough to account for part of the difference.
     pub fn notably_observed(&self, comparison: &Comparison) -> Vec<(&'a Metric, [f64; 2])> {
-        let least = change(self.times(comparison)).abs() * LEAST_SHARE;
+        let least = change(self.times_to_explain(comparison)).abs() * LEAST_SHARE;
         let notable = |(metric, values): (&'a Metric, [Option<f64>; 2])| {
             let is_amount = metric.has_role(&Role::PerOperation);
             let [before, after] = values.map(|value| value.or(is_amount.then_some(0.0)));
             let values = [before?, after?];
-            let matters = !is_amount
+            let matters = !is_amount && !least.is_nan()
                 || change(values).abs() * if metric.unit == Unit::Seconds { 1.0 } else { CALL_SECONDS } >= least;
             (matters && (values[1] / values[0]).ln().abs() >= NOTABLE.ln()).then_some((metric, values))
         };
@@ -107,6 +120,18 @@ impl<'a> Breakdown<'a> {
     pub fn unexplained(&self) -> f64 {
         let rest = change(self.times) - Self::STATES.into_iter().map(|state| change(self.of(state))).sum::<f64>();
         if (rest / change(self.times)).abs() < ROUNDING { 0.0 } else { rest }
+    }
+
+    /// Whether a function of a whole run can be behind its results' change. It must take longer on the slower side. If
+    /// some results did not change, it must also grow by more than the rest does, since theirs grow with the machine's
+    /// noise and with the length that a harness gives them.
+    fn may_be_cause(&self, state: State, times: [f64; 2]) -> bool {
+        let slower = usize::from(self.to_explain > 0.0);
+        let growth = |times: [f64; 2]| times[slower] / times[1 - slower];
+        let all = self.of(state);
+        let rest = growth([all[0] - times[0], all[1] - times[1]]);
+        let stands_out = state != State::Queued && growth(times) > rest.max(1.0) * BEYOND_UNCHANGED;
+        !self.is_whole_run || growth(times) > 1.0 && (!self.has_unchanged || stands_out)
     }
 
     /// The functions whose time changed most, the largest first. No time is counted twice.
@@ -136,12 +161,12 @@ impl<'a> Breakdown<'a> {
             }
             let has_changed = |times: [f64; 2]| {
                 let error = (times[0] * self.sample_seconds[0] + times[1] * self.sample_seconds[1]).sqrt();
-                change(times).abs() >= (change(self.times).abs() * LEAST_SHARE).max(error * LEAST_ERRORS)
+                change(times).abs() >= (self.to_explain.abs() * LEAST_SHARE).max(error * LEAST_ERRORS)
             };
             let depth = |(times, depths): &([f64; 2], f64)| depths / (times[0] + times[1]);
             let innermost = sums
                 .into_iter()
-                .filter(|(_, (times, _))| has_changed(*times))
+                .filter(|((_, state), (times, _))| has_changed(*times) && self.may_be_cause(*state, *times))
                 .min_by(|a, b| depth(&a.1).total_cmp(&depth(&b.1)));
             let Some(((frame, state), (times, _))) = innermost else { break };
             left.retain(|stack, _| stack.state != state || candidates(stack).all(|(_, own)| own != frame));

@@ -10,12 +10,24 @@ use super::key::{Family, Key, Text, Words};
 use super::value::Value;
 
 /// Keys and their values.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Keys(BTreeMap<String, Value>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Keys {
+    values: BTreeMap<String, Value>,
+    /// The names in the order of their insertion. It is not saved, so whatever depends on it is settled in the plan.
+    #[serde(skip)]
+    order: Vec<String>,
+}
+
+impl PartialEq for Keys {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+}
 
 impl Keys {
     pub fn has<T>(&self, key: Key<T>) -> bool {
-        self.0.contains_key(key.name())
+        self.values.contains_key(key.name())
     }
 
     /// A count, or a size in bytes.
@@ -91,15 +103,22 @@ impl Keys {
 /// These methods take names that come from users, files or declarations, and never from a literal.
 impl Keys {
     pub fn named(&self, name: &str) -> Option<&Value> {
-        self.0.get(name)
+        self.values.get(name)
     }
 
     pub fn insert(&mut self, name: &str, value: Value) {
-        self.0.insert(name.to_owned(), value);
+        if self.values.insert(name.to_owned(), value).is_none() {
+            self.order.push(name.to_owned());
+        }
+    }
+
+    /// Where a key stands among the others in the order that the user gave them, while a plan is being made.
+    pub fn place(&self, name: &str) -> Option<usize> {
+        self.order.iter().position(|own| own == name)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
+        self.values.iter().map(|(name, value)| (name.as_str(), value))
     }
 
     /// Every key that holds text or a path.
@@ -114,7 +133,7 @@ impl Keys {
 
 impl<'a> FromIterator<(&'a str, Value)> for Keys {
     fn from_iter<I: IntoIterator<Item = (&'a str, Value)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+        Self { values: pairs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(), order: Vec::new() }
     }
 }
 

@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Latency, Profile, Steadiness, Timeline};
 use crate::plan::{Phase, Plan, Secrets};
-use crate::units::{Metric, Role};
+use crate::units::{Metric, PrintedNumber, Role};
 
 /// The things that are true of a machine, by name.
 pub type Facts = BTreeMap<String, String>;
 /// Where a trial's facts differ from the machine's at the start. A fact that has gone has no value.
 pub type OwnFacts = BTreeMap<String, Option<String>>;
 
-/// How far each counter went in a trial's measured work. `observe::counter` says what the names mean.
+/// How far each counter went in a trial's measured work. `observe::counter` says what the names mean, apart from those
+/// of a [`PrintedNumber`].
 pub type Counters = BTreeMap<String, f64>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -145,7 +146,7 @@ impl Trial {
     pub fn scrub(&mut self, secrets: &Secrets) {
         self.invalid = self.invalid.as_deref().map(|reason| secrets.scrub_error(reason));
         self.output = self.output.as_deref().map(|output| secrets.scrub_output(output));
-        self.phases.iter_mut().for_each(|measured| measured.name = secrets.scrub_phase(&measured.name));
+        self.phases.iter_mut().for_each(|measured| measured.scrub(secrets));
         self.messages.iter_mut().for_each(|message| message.text = secrets.scrub(&message.text));
         let scrub = |(name, value): (String, Option<String>)| {
             (secrets.scrub(&name), value.map(|value| secrets.scrub_value(&name, &value)))
@@ -155,6 +156,19 @@ impl Trial {
 }
 
 impl Measured {
+    /// The counter that says how many results the other counters and the profile cover, if they cover several. The first
+    /// of those results then holds them.
+    pub const RESULTS: &str = "results";
+
+    fn scrub(&mut self, secrets: &Secrets) {
+        self.name = secrets.scrub_phase(&self.name);
+        let scrub = |(name, value): (String, f64)| match PrintedNumber::from_counter(&name) {
+            Some(printed) => Some((printed.scrubbed(|text| secrets.scrub_output(text))?, value)),
+            None => Some((name, value)),
+        };
+        self.counters = std::mem::take(&mut self.counters).into_iter().filter_map(scrub).collect();
+    }
+
     pub fn value(&self, metric: &Metric) -> Option<f64> {
         self.values.iter().find(|(own, _)| own == metric).map(|(_, value)| *value)
     }

@@ -1,8 +1,10 @@
 //! What lies behind a `better` or a `worse`: the clues, the split of the time, and the functions.
 
+use std::collections::BTreeSet;
+
 use super::answer;
 use super::number::quantity;
-use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, StallEffect, Stalls, change};
+use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, StallEffect, Stalls, Verdict, change};
 use crate::record::{Record, Stack, State};
 use crate::units::Unit;
 
@@ -10,8 +12,10 @@ use crate::units::Unit;
 const MOST_EXPLAINED: usize = 8;
 const MOST_FUNCTIONS: usize = 3;
 const MOST_OBSERVED: usize = 3;
+const MOST_RESULTS: usize = 4;
 /// Stalls that account for this share of a difference are named before the counters.
 const LEADING_SHARE: f64 = 0.5;
+const MIXED: &str = "the run's results moved both ways, so its counters explain none; run each by itself";
 
 /// Lines of a report, each with the label that stands before it.
 pub type Notes = Vec<(&'static str, String)>;
@@ -93,11 +97,15 @@ pub fn explain(cell: &Cell, comparison: &Comparison) -> Notes {
         lines[0].1.insert(place, stalls(&found));
     }
     if lines[0].1.is_empty() && !cell.movements(comparison).is_empty() {
-        lines[0].1.push("no counter clearly accounts for it".into());
+        let is_mixed = cell.shares_run()
+            && cell.changed_results(comparison).iter().any(|(_, own)| own.verdict != comparison.verdict);
+        lines[0].1.push(if is_mixed { MIXED } else { "no counter clearly accounts for it" }.into());
     }
     if let Some(breakdown) = cell.breakdown(comparison) {
         let named = |own: &Function| format!("{} {}", function(own), arrow(own.times, Unit::Seconds));
-        lines.push(("Time", vec![split(cell, &breakdown)]));
+        if cell.shows_in_wall_time(comparison) {
+            lines.push(("Time", vec![split(cell, &breakdown)]));
+        }
         lines.push(("Functions", breakdown.functions().iter().take(MOST_FUNCTIONS).map(named).collect()));
     }
     let notable = cell
@@ -108,13 +116,39 @@ pub fn explain(cell: &Cell, comparison: &Comparison) -> Notes {
     lines.into_iter().filter(|(_, parts)| !parts.is_empty()).map(|(label, parts)| (label, parts.join("; "))).collect()
 }
 
+/// Says which of a run's results the lines that follow are about. `name` is the candidate's.
+fn whole_run(cell: &Cell, comparison: &Comparison, name: &str) -> String {
+    let changed = cell.changed_results(comparison);
+    let part = |verdict| {
+        let names: Vec<_> =
+            changed.iter().filter(|(_, own)| own.verdict == verdict).filter_map(|(own, _)| own.phase()).collect();
+        let more = if names.len() > MOST_RESULTS {
+            format!(" and {} more", names.len() - MOST_RESULTS)
+        } else {
+            String::new()
+        };
+        let listed = names[..names.len().min(MOST_RESULTS)].join(", ");
+        (!names.is_empty()).then(|| format!("{} in {listed}{more}", answer::word(verdict)))
+    };
+    let parts: Vec<String> = [Verdict::Worse, Verdict::Better].into_iter().filter_map(part).collect();
+    format!(
+        "{}: {name} is {}. These lines cover the whole run, with all its results.",
+        cell.point().title(),
+        parts.join(" and ")
+    )
+}
+
 /// A group of lines for each difference, and whether some were left out.
 pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
-    let each =
-        Cell::all(record).flat_map(|cell| cell.verdicts().filter(Comparison::differs).map(move |own| (cell, own)));
+    let each = Cell::all(record).flat_map(|cell| cell.verdicts().filter_map(move |own| cell.explained(&own)));
     // Imported results have no counters or profiles, so only their timelines can explain them.
     let is_explained = |(cell, own): &(Cell, Comparison)| !record.plan.is_imported() || cell.stalls(own).is_some();
-    let mut differing: Vec<_> = each.filter(is_explained).enumerate().collect();
+    // The results of one run have one explanation, unless a result has stalls of its own.
+    let mut runs = BTreeSet::new();
+    let is_new = |(cell, own): &(Cell, Comparison)| {
+        !cell.shares_run() || runs.insert((cell.index, own.candidate)) || cell.stalls(own).is_some()
+    };
+    let mut differing: Vec<_> = each.filter(is_explained).filter(is_new).enumerate().collect();
     let is_cut = !all && differing.len() > MOST_EXPLAINED;
     if is_cut {
         let size = |own: &Comparison| own.interval.map_or(0.0, |interval| interval.centre.abs());
@@ -124,8 +158,10 @@ pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
     }
     let group = |(_, (cell, comparison)): &(usize, (Cell, Comparison))| {
         let mut lines = explain(cell, comparison);
-        if !lines.is_empty() && record.plan.family() > 1 {
-            let name = &record.plan.variants[comparison.candidate].name;
+        let name = &record.plan.variants[comparison.candidate].name;
+        if !lines.is_empty() && cell.shares_run() && cell.stalls(comparison).is_none() {
+            lines.insert(0, ("Run", whole_run(cell, comparison, name)));
+        } else if !lines.is_empty() && record.plan.family() > 1 {
             lines.insert(0, ("Cell", format!("{}: {name} is {}", title(cell), answer::word(comparison.verdict))));
         }
         lines

@@ -1,14 +1,16 @@
-//! Finds the cells of a command that runs a known tool, which are known only once the tool has printed them.
+//! Finds the cells and units of a command's own results, which are known only once it has printed them.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::ensure;
 
 use super::Runner;
 use super::freshness::Assessment;
 use crate::host::Halt;
 use crate::plan::Phase;
 use crate::protocol::{Outcome, TOOL_FACT, ToolReport};
-use crate::record::{Event, Measured, Purpose, Trial};
-use crate::units::Metric;
+use crate::record::{Event, Measured, Purpose, Samples, Trial};
+use crate::units::{Direction, Metric, PrintedNumber, Role};
 
 fn phase_of(measured: &Measured) -> Option<Phase> {
     Some(Phase::new(&measured.name, measured.values.first()?.0.clone()))
@@ -21,12 +23,27 @@ fn describe(trial: &Trial) -> String {
 }
 
 impl Runner<'_, '_> {
-    /// Whether a command's output is to be read: in its first round, and after that if it was a tool's.
+    /// Whether a command's output is to be read: in its first round, and after that if it had numbers of interest.
     pub(super) fn listens(&self, point: usize) -> bool {
         let progress = &self.points[point];
         progress.traits.kind.may_report()
             && progress.freshness.is_some()
-            && (self.is_untried(point) || self.has_tool(point))
+            && (self.is_untried(point)
+                || self.has_tool(point)
+                || self.has_patterns(point)
+                || self.prints_numbers(point))
+    }
+
+    fn has_patterns(&self, point: usize) -> bool {
+        self.record.plan.points[point].phases[0].primary.has_role(&Role::Matched)
+    }
+
+    fn prints_numbers(&self, point: usize) -> bool {
+        self.samples(point).flat_map(|own| own.counters.keys()).any(|name| PrintedNumber::from_counter(name).is_some())
+    }
+
+    fn samples(&self, point: usize) -> impl Iterator<Item = &Samples> {
+        self.record.points[point].variants.iter().flat_map(|variant| variant.counted.iter().chain(&variant.uncounted))
     }
 
     pub(super) fn has_tool(&self, point: usize) -> bool {
@@ -34,13 +51,15 @@ impl Runner<'_, '_> {
     }
 
     fn is_untried(&self, point: usize) -> bool {
-        let variants = self.record.points[point].variants.iter();
-        variants.flat_map(|variant| variant.counted.iter().chain(&variant.uncounted)).all(|own| own.trials == 0)
+        self.samples(point).all(|own| own.trials == 0)
     }
 
     /// Takes the results that a round's commands printed, and says whether the round can be a sample.
     pub(super) fn take_results(&mut self, point: usize, purpose: Purpose, outcome: &mut Outcome) -> Result<bool, Halt> {
         let Outcome { trials, reports, notes, .. } = outcome;
+        if self.has_patterns(point) {
+            return self.take_matched(point, trials).map(|()| true);
+        }
         reports.retain(|variant, _| trials.iter().any(|trial| trial.variant == *variant && trial.invalid.is_none()));
         let insists = self.points[point].traits.must_report;
         let assessment = match &mut self.points[point].freshness {
@@ -71,6 +90,41 @@ impl Runner<'_, '_> {
         }
         self.align(point, trials, reports)?;
         Ok(assessment != Assessment::Doubtful)
+    }
+
+    /// Holds the numbers of the user's patterns to the units that they first had. The plan learns the primary one's.
+    fn take_matched(&mut self, point: usize, trials: &mut [Trial]) -> Result<(), Halt> {
+        let mut valid: Vec<&mut Trial> = trials.iter_mut().filter(|trial| trial.invalid.is_none()).collect();
+        valid.sort_by_key(|trial| trial.variant);
+        let saved = self.samples(point).flat_map(|own| &own.series).map(|series| &series.metric);
+        let new = valid.iter().flat_map(|trial| &trial.phases).flat_map(|own| &own.values).map(|(metric, _)| metric);
+        let known: Vec<Metric> = saved.chain(new).filter(|metric| metric.has_role(&Role::Matched)).cloned().collect();
+        let first = |metric: &Metric| known.iter().find(|own| own.name == metric.name);
+        let planned = &self.record.plan.points[point].phases[0];
+        for trial in valid {
+            let values = trial.phases.iter_mut().flat_map(|measured| &mut measured.values);
+            let checked =
+                values.filter(|(metric, _)| metric.has_role(&Role::Matched)).try_for_each(|(metric, value)| {
+                    let first = first(metric).unwrap_or(metric).clone();
+                    metric.check_unit(&first)?;
+                    *metric = first;
+                    let is_idle =
+                        *value == 0.0 && metric.better == Direction::Higher && metric.name == planned.primary.name;
+                    ensure!(!is_idle, "it did no work: its {} is 0", metric.name);
+                    Ok(())
+                });
+            if let Err(error) = checked {
+                trial.invalid = Some(error.to_string());
+                trial.phases.clear();
+            }
+        }
+        match first(&planned.primary).filter(|_| self.is_untried(point)) {
+            Some(primary) => {
+                let phases = vec![Phase { primary: primary.clone(), ..planned.clone() }];
+                self.emit(Event::Phases { point, phases })
+            }
+            None => Ok(()),
+        }
     }
 
     /// Starts the point again as a plain command. `trials` are those of the round in hand.
@@ -121,12 +175,16 @@ impl Runner<'_, '_> {
             return Ok(());
         }
         let phases = &self.record.plan.points[point].phases;
+        set_apart_whole_runs(&mut valid);
         for trial in valid {
             // Two job files may each call their one job something else.
             let is_alone = phases.len() == 1 && trial.phases.len() == 1;
             let found = phases.iter().map(|phase| find(trial, phase, is_alone).cloned().ok_or(phase));
             match found.collect::<Result<Vec<_>, _>>() {
-                Ok(aligned) => trial.phases = aligned,
+                Ok(mut aligned) => {
+                    keep_whole_run(&mut trial.phases[0], &mut aligned);
+                    trial.phases = aligned;
+                }
                 Err(Phase { name, primary, .. }) => {
                     let metric = &primary.name;
                     let found = describe(trial);
@@ -138,6 +196,36 @@ impl Runner<'_, '_> {
             }
         }
         Ok(())
+    }
+}
+
+/// What covers a whole run is held by its `first` result, and must pass to the one that comes first in the plan.
+fn keep_whole_run(first: &mut Measured, aligned: &mut [Measured]) {
+    for measured in aligned.iter_mut() {
+        measured.values.retain(|(metric, _)| !metric.is_of_whole_run());
+        measured.counters.clear();
+        measured.profile = None;
+    }
+    aligned[0].values.extend(first.values.drain(..).filter(|(metric, _)| metric.is_of_whole_run()));
+    aligned[0].counters = std::mem::take(&mut first.counters);
+    aligned[0].profile = first.profile.take();
+}
+
+/// Where one variant's metric is named as the whole run's, every variant's is. Otherwise one side's whole run would be
+/// compared with the other's result of the same name.
+fn set_apart_whole_runs(trials: &mut [&mut Trial]) {
+    let metrics = |measured: &Measured| measured.values.iter().map(|(metric, _)| metric.clone()).collect::<Vec<_>>();
+    let firsts = trials.iter().filter_map(|trial| trial.phases.first());
+    let set_apart: Vec<Metric> = firsts.flat_map(metrics).filter(Metric::is_of_whole_run).collect();
+    for trial in trials {
+        let [only] = &mut trial.phases[..] else { continue };
+        let own = metrics(only);
+        for (metric, _) in only.values.iter_mut().skip(1) {
+            let whole = metric.clone().of_whole_run();
+            if set_apart.contains(&whole) && !own.contains(&whole) {
+                *metric = whole;
+            }
+        }
     }
 }
 

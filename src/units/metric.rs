@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 
 const MIB: f64 = 1_048_576.0;
+const WHOLE_RUN: &str = " (whole run)";
 
 /// The base unit of a metric or a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,6 +109,8 @@ pub enum Role {
     ServerShare,
     /// An amount for each operation, which is zero in a trial that does not report it.
     PerOperation,
+    /// A number that the user's own pattern takes from a command's output. Its unit is whatever the command prints.
+    Matched,
     /// A statistic of the latency of one kind of operation, or of all kinds if `operation` is empty.
     Latency {
         operation: String,
@@ -318,6 +321,11 @@ impl Metric {
         Self { name: format!("burst {}", self.name), role: None, ..self }
     }
 
+    /// The same quantity for a command's whole run, where it could be mistaken for that of one of the run's results.
+    pub fn of_whole_run(self) -> Self {
+        Self { name: format!("{}{WHOLE_RUN}", self.name), role: None, ..self }
+    }
+
     /// The same quantity, divided by the number of operations.
     pub fn per_operation(self) -> Self {
         Self { name: format!("{} per operation", self.name), ..self }.with_role(Role::PerOperation)
@@ -327,6 +335,23 @@ impl Metric {
 impl Metric {
     pub fn has_role(&self, role: &Role) -> bool {
         self.role.as_ref() == Some(role)
+    }
+
+    /// Checks that a printed number is in the unit that it had before. A rate may be printed without one.
+    pub fn check_unit(&self, earlier: &Self) -> anyhow::Result<()> {
+        let units = [self.unit, earlier.unit];
+        let [now, then] = units
+            .map(|unit| if unit == Unit::Plain { "no unit".into() } else { format!("the unit {}", unit.symbol()) });
+        anyhow::ensure!(
+            self.unit == earlier.unit || units.iter().all(|unit| matches!(unit, Unit::Plain | Unit::PerSecond)),
+            "{} has {now} here and {then} in another run, and the two cannot be compared",
+            self.name
+        );
+        Ok(())
+    }
+
+    pub fn is_of_whole_run(&self) -> bool {
+        self.name.ends_with(WHOLE_RUN)
     }
 
     pub fn is_part_of(&self, whole: &Self) -> bool {

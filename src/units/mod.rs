@@ -1,12 +1,14 @@
 //! Quantities: their units and directions, and how people spell them.
 
 mod metric;
+mod printed;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 pub use metric::{Basis, Direction, Metric, Role, Statistic, Unit, UnitOfWork};
+pub use printed::{NumberKind, PrintedNumber};
 
 const PREFIXES: [&str; 6] = ["", "k", "m", "g", "t", "p"];
 

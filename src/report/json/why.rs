@@ -8,6 +8,9 @@ use crate::record::{Stack, State};
 
 #[derive(Serialize)]
 pub struct WhyJson<'a> {
+    /// Whether the other fields cover a run that gave several results, and not this result alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    whole_run: bool,
     clues: Vec<CounterJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stalls: Option<StallsJson<'a>>,
@@ -84,6 +87,7 @@ impl<'a> WhyJson<'a> {
             candidate,
         });
         Self {
+            whole_run: comparison.primary && cell.shares_run(),
             clues: cell.clues(comparison).into_iter().map(counter).collect(),
             stalls: cell.stalls(comparison).map(|stalls| StallsJson::new(comparison, stalls)),
             profile: breakdown.iter().flat_map(Breakdown::functions).map(FunctionJson::new).collect(),

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::trial_processes::TrialProcesses;
-use crate::observe::counter::{Cause, Cost, Counter, CounterCatalogue, Owner, declare_counters};
+use crate::observe::counter::{Cause, Cost, Counter, CounterCatalogue, CounterFamily, Owner, declare_counters};
 use crate::observe::trial_counters;
-use crate::record::Counters;
+use crate::record::{Counters, Measured};
 use crate::setting::AppliedSettings;
+use crate::units::{Basis, PrintedNumber};
 use crate::worker::orders::{TrialAnswer, TrialOrder};
 
 // These three say how much work was done while the other counters ran.
@@ -20,9 +21,15 @@ declare_counters! {
     pub LANES = Counter::count("lanes", Owner::Work, Cause::None, Cost::Nothing).level();
 }
 
+static PRINTED: CounterFamily = CounterFamily {
+    prefix: PrintedNumber::PREFIX,
+    known: &[],
+    other: |_| Counter::count("printed number", Owner::Work, Cause::None, Cost::Nothing).level(),
+};
+
 pub static COUNTER_CATALOGUE: LazyLock<CounterCatalogue> = LazyLock::new(|| CounterCatalogue {
     counters: DECLARED.iter().copied().chain(trial_counters::declared()).collect(),
-    families: crate::workload::counter_families(),
+    families: [crate::workload::counter_families(), vec![&PRINTED]].concat(),
 });
 
 pub struct CounterReader {
@@ -73,7 +80,7 @@ impl CounterReader {
         Ok(())
     }
 
-    /// How far each counter went. [`scaled`] finishes the job, once the workload has added its own.
+    /// How far each counter went. [`of_results`] finishes the job, once the workload has added its own.
     pub fn stop(&mut self, trial_processes: &mut TrialProcesses, work: &WorkDone) -> Result<Counters> {
         let Some((before, began)) = self.start.take() else { return Ok(Counters::new()) };
         let elapsed = began.map(|began| began.elapsed());
@@ -87,8 +94,28 @@ impl CounterReader {
     }
 }
 
+/// Makes the counters of a phase ready to be saved beside its `results`.
+pub fn of_results(counters: Counters, mut work: WorkDone, results: &[Measured]) -> Counters {
+    // A tool's rate covers the time that the tool measured, so its amount of work comes from that time. A harness that
+    // gives the time of one operation did more of them than it counted, while it chose how many to do.
+    if let [only] = results {
+        let basis = only.values.first().and_then(|(primary, _)| Some(primary.work.as_ref()?.basis));
+        if only.seconds > 0.0 && basis != Some(Basis::SelfTimed) {
+            work.seconds = only.seconds;
+        }
+    }
+    let (printed, counters): (Counters, _) =
+        counters.into_iter().partition(|(name, _)| PrintedNumber::from_counter(name).is_some());
+    let mut counters = scaled(counters, &work);
+    if results.len() > 1 && !counters.is_empty() {
+        counters.insert(Measured::RESULTS.into(), results.len() as f64);
+    }
+    counters.extend(printed);
+    counters
+}
+
 /// The counters of the measured work alone, with what they are to be divided by.
-pub fn scaled(mut counters: Counters, work: &WorkDone) -> Counters {
+fn scaled(mut counters: Counters, work: &WorkDone) -> Counters {
     let measured_share = work.measured as f64 / work.all.max(work.measured) as f64;
     for (name, value) in &mut counters {
         let is_level = COUNTER_CATALOGUE.find(name).is_some_and(|(counter, _)| counter.is_level);

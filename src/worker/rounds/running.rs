@@ -309,22 +309,16 @@ impl<'a> RunningTrial<'a> {
             *bytes_written = written.map(|(before, after)| after.saturating_sub(before) as f64);
         }
         let mut measured = std::mem::take(&mut found.reported);
-        match &mut measured[..] {
-            [] => measured.push(Measured { values, latencies, timeline, steadiness, ..Measured::default() }),
-            // The whole command's times are kept only if it has a single phase, since they cannot be split among
-            // several.
-            [only] => only
-                .values
-                .extend(values.into_iter().filter(|(metric, _)| only.value(metric).is_none()).collect::<Vec<_>>()),
-            _ => {}
+        let results = measured.len();
+        match measured.first_mut() {
+            None => measured.push(Measured { values, latencies, timeline, steadiness, ..Measured::default() }),
+            Some(first) if results == 1 || found.report.is_some() => add_whole_run(first, values, results),
+            Some(_) => {}
         }
-        if let [only] = &mut measured[..] {
-            counters.append(&mut found.counters);
-            // A tool's rate covers the time that the tool measured, so its amount of work comes from that time.
-            let work = WorkDone { seconds: if only.seconds > 0.0 { only.seconds } else { seconds }, ..work };
-            only.counters = counters::scaled(counters, &work);
-            only.profile = profile;
-        }
+        // The counters and the profile cannot be split among several results, so the first holds them for all.
+        counters.append(&mut found.counters);
+        measured[0].counters = counters::of_results(counters, work, &measured);
+        measured[0].profile = profile;
         let share = seconds / measured.len() as f64;
         for own in &mut measured {
             own.seconds = if own.seconds > 0.0 { own.seconds } else { share };
@@ -361,5 +355,14 @@ impl<'a> RunningTrial<'a> {
             }
         }
         values
+    }
+}
+
+/// Adds the metrics of a command's whole run to the first of its `results`. Those that could be taken for the result's
+/// own are named apart.
+fn add_whole_run(first: &mut Measured, values: Vec<(Metric, f64)>, results: usize) {
+    for (metric, value) in values {
+        let has_namesake = first.values.iter().any(|(own, _)| own.name.eq_ignore_ascii_case(&metric.name));
+        first.values.push((if has_namesake || results > 1 { metric.of_whole_run() } else { metric }, value));
     }
 }

@@ -58,6 +58,7 @@ pub enum SavedRole {
     FinalSync,
     ServerShare,
     PerOperation,
+    Matched,
     Latency { operation: String, statistic: SavedStatistic },
 }
 
@@ -150,6 +151,7 @@ impl From<Role> for SavedRole {
             Role::FinalSync => Self::FinalSync,
             Role::ServerShare => Self::ServerShare,
             Role::PerOperation => Self::PerOperation,
+            Role::Matched => Self::Matched,
             Role::Latency { operation, statistic } => Self::Latency { operation, statistic: statistic.into() },
         }
     }
@@ -165,6 +167,7 @@ impl From<SavedRole> for Role {
             SavedRole::FinalSync => Self::FinalSync,
             SavedRole::ServerShare => Self::ServerShare,
             SavedRole::PerOperation => Self::PerOperation,
+            SavedRole::Matched => Self::Matched,
             SavedRole::Latency { operation, statistic } => Self::Latency { operation, statistic: statistic.into() },
         }
     }
