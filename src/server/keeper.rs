@@ -142,7 +142,7 @@ impl Keeper {
     fn reap(&mut self) -> bool {
         loop {
             let mut status = 0;
-            // SAFETY: the pointer is to a local. The call is made directly because real-time signals have no name in nix.
+            // SAFETY: the pointer is to a local. The call is direct because real-time signals have no name in nix.
             let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) };
             if pid <= 0 {
                 return pid == 0;
@@ -153,7 +153,7 @@ impl Keeper {
                 continue;
             }
             let status = ExitStatus::from_raw(status);
-            // A shell that ends well may have left a daemon. A tracer also hears of processes that are not its children.
+            // A shell that ends well may have left a daemon. A tracer hears of other processes' children too.
             let is_shell = self.shell.take_if(|shell| *shell == pid).is_some();
             if is_shell && !status.success() || self.tracer.is_none() && is_crash(status) {
                 self.failure.get_or_insert(status);

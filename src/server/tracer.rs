@@ -89,8 +89,8 @@ impl Tracer {
     }
 }
 
-/// The CPUs that any thread of a process may use. A server may spread its threads over the CPUs that it was given, which
-/// are the keeper's, and then counts as having them all.
+/// The CPUs that any thread of a process may use. A server may spread its threads over the CPUs that it was given,
+/// which are the keeper's, and then counts as having them all.
 fn cpus(pid: i32) -> String {
     let given = BTreeSet::from_iter(facts::allowed_cpus(0).unwrap_or_default());
     let threads = facts::entries(format!("/proc/{pid}/task")).into_iter().filter_map(|(name, _)| name.parse().ok());

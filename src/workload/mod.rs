@@ -195,7 +195,7 @@ pub trait Prepared: Sync {
         Vec::new()
     }
 
-    /// The hardware's counters for a server that is not this process's descendant. This process is then only its client.
+    /// The hardware's counters for a server under a keeper. This process's own counters are then the client's.
     fn server_hardware(&self) -> Result<Option<Counters>> {
         Ok(None)
     }

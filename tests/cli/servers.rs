@@ -236,7 +236,7 @@ fn a_proof_does_not_cover_what_setup_left_unless_it_holds_there() {
     let busy = "--set 'setup=sh work &' --set 'cmd=echo >go; read -r _ <done'";
     let report = place.run(0, &format!("command {busy} -b preload={JEMALLOC} {ONCE}"));
     assert!(!proved(&report, 1).to_string().contains("preload"), "{}", proved(&report, 1));
-    assert_holds(notes(&report), "which setup left running and which did part of the work: preload");
+    assert_holds(notes(&report), "preload is not proved: it holds in what abperf started, but was not found in");
 
     let report = place.run(0, &format!("command {busy} -b env.SHARED=1 {ONCE}"));
     assert_holds(proved(&report, 1), "env.SHARED=1");

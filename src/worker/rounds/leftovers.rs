@@ -48,9 +48,9 @@ impl SetupLeftovers {
         Self { own, own_before, before, began: Instant::now() }
     }
 
-    /// Drops each proof that does not hold in leftovers which did the work, and returns a note that says so. If the
+    /// Drops each proof that does not hold in leftovers which did the work, and returns notes that say so. If the
     /// leftovers did little, such a proof only says whom it covers.
-    pub fn limit_proofs(&self, settings: &AppliedSettings, proofs: &mut Vec<String>) -> Option<String> {
+    pub fn limit_proofs(&self, settings: &AppliedSettings, proofs: &mut Vec<String>) -> Vec<String> {
         let roots = roots();
         let used: f64 = roots.iter().map(|root| cpu_seconds(*root) - self.before.get(root).unwrap_or(&0.0)).sum();
         let own = self.own.iter().copied().map(cpu_seconds).sum::<f64>() - self.own_before;
@@ -65,17 +65,17 @@ impl SetupLeftovers {
         let split = lacked.iter().filter_map(|proof| proof.split_once('='));
         if !did_work {
             proofs.extend(split.map(|(key, value)| format!("{key}, but not in what setup left running={value}")));
-            return None;
+            return Vec::new();
         }
-        let keys = Vec::from_iter(split.map(|(key, _)| key).collect::<BTreeSet<_>>()).join(" and ");
         let busiest =
             pids.iter().zip(&views).max_by(|a, b| CpuTime::of(*a.0).total.total_cmp(&CpuTime::of(*b.0).total));
         let name = busiest.map(|(_, view)| view.name()).filter(|name| !name.is_empty()).unwrap_or("a process");
-        (!keys.is_empty()).then(|| {
+        let note = |(key, _)| {
             format!(
-                "not proved in {name}, which setup left running and which did part of the work: {keys}. The proof covers \
-                 only what abperf started; to test a server's settings, start it with serve"
+                "{key} is not proved: it holds in what abperf started, but was not found in {name}, which setup left \
+                 running and which did part of the work; to test a server's settings, start it with serve"
             )
-        })
+        };
+        split.map(note).collect()
     }
 }

@@ -42,7 +42,7 @@ fn timeline(totals: &[(f64, f64)]) -> Timeline {
     timeline.bounded()
 }
 
-/// Flushes the filesystems of `scratch` and of the files that the server has open, and returns the seconds that it took.
+/// Flushes the filesystems of `scratch` and of the files that the server has open, and returns the seconds taken.
 fn flush(server: &KeptServer, scratch: &Path) -> f64 {
     let descriptors = server.processes().pids().into_iter().flat_map(|pid| facts::entries(format!("/proc/{pid}/fd")));
     let files =
@@ -85,8 +85,8 @@ impl PageCache {
         let debt = wants_steady.then(|| WorstCase { stall: flush(server, scratch), every: load.seconds });
         let awaited = debt.filter(|debt| is_burst(dirtied, left, self.limits.hard, *debt)).map(|_| {
             format!(
-                "the writeback of what the server wrote, most of which it left in the page cache; a longer load, or less \
-                 than the {} that it may leave dirty, would see that",
+                "the writeback of what the server wrote, most of which it left in the page cache; that needs a longer \
+                 load, or a cgroup.memory.max that lowers its limit of {} of dirty data",
                 rough_size(self.limits.hard)
             )
         });
