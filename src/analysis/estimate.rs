@@ -79,7 +79,11 @@ impl Cell<'_> {
 
     /// Why a primary metric is not the answer. A user who chose the metric by name has overruled that.
     pub(super) fn objection_to(&self, primary: &Comparison) -> Option<String> {
-        if self.is_named(&primary.metric) { None } else { self.objection(primary) }
+        if self.is_named(&primary.metric) {
+            None
+        } else {
+            self.objection(primary).or_else(|| self.client_limit(primary))
+        }
     }
 
     /// Why a comparison has no interval.

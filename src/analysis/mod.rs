@@ -1,6 +1,7 @@
 //! Turns a record into verdicts.
 
 mod amplification;
+mod client_limit;
 mod clues;
 mod differences;
 mod estimate;

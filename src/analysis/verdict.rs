@@ -73,7 +73,7 @@ pub(super) fn is_inside(interval: &Interval, margin: f64) -> bool {
 
 /// Whether the whole interval lies beyond the margin. Runs that were not interleaved need that much, since they also
 /// differ by drift, which no interval can see.
-fn clears(interval: &Interval, margin: f64) -> bool {
+pub(super) fn clears(interval: &Interval, margin: f64) -> bool {
     interval.low().exp() > 1.0 + margin || interval.high().exp() < 1.0 - margin
 }
 

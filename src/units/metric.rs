@@ -107,6 +107,8 @@ pub enum Role {
     FinalSync,
     /// The percentage of its CPUs that a server kept busy.
     ServerShare,
+    /// One if a trial's client was saturated while its server had room, and otherwise zero.
+    ClientLimit,
     /// An amount for each operation, which is zero in a trial that does not report it.
     PerOperation,
     /// A number that the user's own pattern takes from a command's output. Its unit is whatever the command prints.

@@ -179,7 +179,8 @@ fn a_saturated_client_is_named() {
     }
     let place = Place::new();
     let spin = format!("for _ in 1 2 3 4 5 6 7 8 9; do {PING}; done; timeout 1 sh -c 'while :; do :; done'; true");
-    let report = place.run(0, &format!("{} {ONCE}", served(REDIS, PING, &spin)));
+    let report = place.run(0, &format!("{} -b name=b {ONCE}", served(REDIS, PING, &spin)));
+    assert_holds(&report["comparisons"][0]["reasons"], "the client was the limit in both variants");
     assert_holds(notes(&report), "the client was the limit");
 }
 

@@ -13,7 +13,7 @@ use super::writes::PageCache;
 use crate::facts::{self, Inspection, ProcessView};
 use crate::plan::scheduling::STEADY;
 use crate::record::Counters;
-use crate::units::Metric;
+use crate::units::{Metric, Role};
 use crate::workload::{Findings, Lane, Meter, Prepared, ServerUse, TrialContext};
 
 const BURST_NOTE: &str = "with steady=false, the server's writes are judged in a burst from a fresh start";
@@ -78,6 +78,8 @@ impl ServedTrial {
         let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
         levels.extend(memory.into_iter().zip(server.processes().memory().into_iter().flatten()));
         let saturation = Saturation::of(&activity, facts::allowed_cpus(0)?.len(), server_cpus);
+        let is_limited = Metric { is_minor: true, ..Metric::cost("client at its limit").with_role(Role::ClientLimit) };
+        levels.push((is_limited, f64::from(u8::from(saturation.is_client_the_limit()))));
         if saturation.is_client_the_limit() && !self.inspects {
             found.notes.push(CLIENT_LIMIT_NOTE.into());
         }
