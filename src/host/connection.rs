@@ -94,7 +94,7 @@ impl WorkerConnection {
         if let Some(before) = before {
             outcome.add_host_noise(Activity::beside(self.child.id()).since(&before));
         }
-        Ok(outcome)
+        Ok(*outcome)
     }
 
     fn is_readable(&self, within: Duration) -> bool {

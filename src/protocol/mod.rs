@@ -36,7 +36,7 @@ pub enum Reply {
     Alive,
     Surveyed(Vec<Traits>),
     Facts(Facts),
-    Round(Outcome),
+    Round(Box<Outcome>),
     /// The request could not be carried out.
     Failed(String),
 }

@@ -97,7 +97,7 @@ impl Worker {
             Request::Facts => Reply::Facts(self.state.fact_collector.take_machine()),
             Request::Round(plan) => {
                 let point = self.points.get(plan.point).context("the point was not surveyed")?;
-                Reply::Round(rounds::run(point, &plan, &mut self.state)?)
+                Reply::Round(rounds::run(point, &plan, &mut self.state)?.into())
             }
         })
     }
