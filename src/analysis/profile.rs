@@ -64,14 +64,13 @@ impl<'a> Cell<'a> {
         let wholes = if self.is_paced() || is_part_of_run { self.wall_times(comparison) } else { times };
         let mut stacks = BTreeMap::<&Stack, [f64; 2]>::new();
         let mut sample_seconds = [0.0; 2];
+        // A runtime such as Go's moves a benchmark among its threads, and parks the others as if on a lock.
+        let parks_threads = *self.primary() == Metric::time_per_operation() && self.never_sleeps(comparison);
         for (side, profile) in profiles.into_iter().enumerate() {
-            let scale = wholes[side] / profile.seconds();
-            profile
-                .stacks
-                .iter()
-                .for_each(|(stack, seconds)| stacks.entry(stack).or_default()[side] += seconds * scale);
-            let running =
-                profile.stacks.iter().filter(|(stack, _)| stack.state == State::Running).map(|(_, seconds)| seconds);
+            let own = || profile.stacks.iter().filter(|(stack, _)| !parks_threads || stack.state != State::Lock);
+            let scale = wholes[side] / own().map(|(_, seconds)| seconds).sum::<f64>();
+            own().for_each(|(stack, seconds)| stacks.entry(stack).or_default()[side] += seconds * scale);
+            let running = own().filter(|(stack, _)| stack.state == State::Running).map(|(_, seconds)| seconds);
             sample_seconds[side] = running.sum::<f64>() * scale / profile.samples.max(1) as f64;
         }
         let lost = profiles[0].lost.saturating_add(profiles[1].lost);

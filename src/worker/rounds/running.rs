@@ -361,7 +361,10 @@ impl<'a> RunningTrial<'a> {
 /// Adds the metrics of a command's whole run to the first of its `results`. Those that could be taken for the result's
 /// own are named apart.
 fn add_whole_run(first: &mut Measured, values: Vec<(Metric, f64)>, results: usize) {
-    for (metric, value) in values {
+    // A harness chooses its own number of iterations, so the totals of its run say nothing of the code.
+    let is_calibrated = first.value(&Metric::time_per_operation()).is_some();
+    for (mut metric, value) in values {
+        metric.is_minor |= is_calibrated;
         let has_namesake = first.values.iter().any(|(own, _)| own.name.eq_ignore_ascii_case(&metric.name));
         first.values.push((if has_namesake || results > 1 { metric.of_whole_run() } else { metric }, value));
     }
