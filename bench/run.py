@@ -14,6 +14,7 @@ import honesty
 import imports
 import machines
 import observers
+import served
 import speed
 import sustained
 
@@ -33,6 +34,8 @@ BENCHMARKS: list[Callable[..., None]] = [
     harnesses.go_twenty,
     harnesses.go_many,
     harnesses.short_runs,
+    served.identical_redis,
+    served.identical_nginx,
     imports.reading,
     imports.variants,
     imports.hyperfine,
