@@ -156,8 +156,8 @@ impl Trial {
 }
 
 impl Measured {
-    /// The counter that says how many results the other counters and the profile cover, if they cover several. The first
-    /// of those results then holds them.
+    /// The counter that says how many results the other counters and the profile cover, if they cover several. The
+    /// first of those results then holds them.
     pub const RESULTS: &str = "results";
 
     fn scrub(&mut self, secrets: &Secrets) {

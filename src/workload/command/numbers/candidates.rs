@@ -212,7 +212,8 @@ mod tests {
         let openssl = "The 'numbers' are in 1000s of bytes per second processed.\ntype   1024 bytes\nmd5   1237.5k\n";
         let ecdsa =
             "                  sign    verify    sign/s verify/s\n 256 bits ecdsa 0.0000s   0.0001s  45547.4  17222.4";
-        let zstd = "\r |-Synthetic 50% : 100 -> 31 (x3.170),  190.0 MB/s \r |-Synthetic 50% : 100 -> 31 (x3.170),  194.5 MB/s,  870.5 MB/s\r 1#\n";
+        let zstd = "\r |-Synthetic 50% : 100 -> 31 (x3.170),  190.0 MB/s \
+            \r |-Synthetic 50% : 100 -> 31 (x3.170),  194.5 MB/s,  870.5 MB/s\r 1#\n";
         for (text, kind, value) in [
             ("Requests/sec:   8076.5", Rate, 8076.5),
             ("did 12 widgets per second", Rate, 12.0),
@@ -261,7 +262,9 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn any_output_gives_a_bounded_number_of_patterns(text in "([0-9]{1,3}|[.,:µk \t\n]| ms| ops/s|IOPS |\\PC){0,60}") {
+        fn any_output_gives_a_bounded_number_of_patterns(
+            text in "([0-9]{1,3}|[.,:µk \t\n]| ms| ops/s|IOPS |\\PC){0,60}"
+        ) {
             let found = candidates(&text);
             prop_assert!(found.len() <= MOST_CANDIDATES);
             prop_assert!(found.iter().all(|(_, source, _)| !source.contains([' ', '\t', '\n', '\''])));

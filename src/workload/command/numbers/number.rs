@@ -63,8 +63,8 @@ pub fn read(line: &str, span: Range<usize>) -> Result<(f64, Option<Spelled<'_>>)
     Ok((value, spelled))
 }
 
-/// The words just before a number. Those that follow an earlier number are that number's unit, unless a sign such as `:`
-/// ties them to this one.
+/// The words just before a number. Those that follow an earlier number are that number's unit, unless a sign such as
+/// `:` ties them to this one.
 pub fn label(before: &str) -> &str {
     let Some(last) = spans(before).filter(|span| !before[..span.start].ends_with(char::is_alphabetic)).last() else {
         return before;
