@@ -94,6 +94,9 @@ impl Cell<'_> {
         let mut sides = [comparison.baseline, comparison.candidate].into_iter().zip(comparison.summaries);
         let lacking = sides.find(|(variant, own)| is_asked && own.n == 0 && self.counted(*variant).trials > 0);
         match lacking {
+            Some(_) if self.is_per_work(metric) && self.shares_run() => {
+                "the counter covers a run with several results; run each by itself".into()
+            }
             Some(_) if self.is_per_work(metric) && self.per(metric).is_none() => {
                 format!("{} measures no amount of work to divide the counter by", self.planned().primary.name)
             }

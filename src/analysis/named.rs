@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use super::{Cell, meanings};
 use crate::plan::is_same_name;
 use crate::plan::scheduling::COUNTERS;
-use crate::record::{Record, Samples};
-use crate::units::{Basis, Direction, Metric, Role};
+use crate::record::{Measured, Record, Samples};
+use crate::units::{Basis, Direction, Metric, PrintedNumber, Role, UnitOfWork};
 use crate::worker::{COUNTER_CATALOGUE, LANES, OPERATIONS, SECONDS};
 
 /// The metric that stands for a counter. One copy is kept until the process ends, since a record holds none to lend.
@@ -84,7 +84,12 @@ impl<'a> Cell<'a> {
 
     /// The unit of work that a counter is given for.
     pub fn per(&self, metric: &Metric) -> Option<&'a str> {
-        self.planned().primary.work.as_ref().filter(|_| self.is_per_work(metric)).map(|work| work.noun.as_str())
+        self.is_per_work(metric).then(|| self.counted_work()).flatten().map(|work| work.noun.as_str())
+    }
+
+    /// The work that the counters cover. A run with several results does some of each, in amounts that are not known.
+    fn counted_work(&self) -> Option<&'a UnitOfWork> {
+        self.planned().primary.work.as_ref().filter(|_| !self.shares_run())
     }
 
     /// A metric's name as people are shown it.
@@ -95,7 +100,7 @@ impl<'a> Cell<'a> {
     /// The units of work that one trial's counters cover.
     fn work_in_round(&self, samples: &Samples, round: u32) -> Option<f64> {
         let planned = &self.planned().primary;
-        let work = planned.work.as_ref()?;
+        let work = self.counted_work()?;
         let seconds = in_round(samples, &SECONDS.name(), round)?;
         match work.basis {
             Basis::Duration => in_round(samples, &OPERATIONS.name(), round),
@@ -143,6 +148,7 @@ pub fn unknown_metric(record: &Record, name: &str) -> Option<String> {
     let is_divisor = |name: &str| [SECONDS, LANES, OPERATIONS].iter().any(|counter| counter.is_named(name));
     // A server has hundreds of counters of its own, which only the JSON lists.
     counters.retain(|name| !metrics.contains(name) && !is_divisor(name) && COUNTER_CATALOGUE.family(name).is_none());
+    counters.retain(|name| *name != Measured::RESULTS && PrintedNumber::from_counter(name).is_none());
 
     let is_primary = record.plan.metric.as_deref() == Some(name);
     let mut text =

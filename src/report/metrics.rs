@@ -158,10 +158,12 @@ pub fn notable(record: &Record) -> Vec<String> {
 
 /// The same as [`why::explanations`], for a report whose primary metric was chosen by name.
 pub fn explanations(record: &Record, all: bool) -> (Vec<why::Notes>, bool) {
+    let mut runs = HashSet::new();
     let group = |(cell, comparison): Found| {
         let (planned, own) = cell.explained(&comparison)?;
         let mut lines = why::explain(&planned, &own);
-        if lines.is_empty() {
+        // The results of one run have one explanation.
+        if lines.is_empty() || planned.shares_run() && !runs.insert((cell.index, own.candidate)) {
             return None;
         }
         let name = &record.plan.variants[own.candidate].name;
