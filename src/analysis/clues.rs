@@ -101,8 +101,7 @@ impl<'a> Cell<'a> {
     }
 
     fn saved(&self, variant: usize, name: &str, round: u32) -> Option<f64> {
-        let values = self.with_counters(variant).counters.get(name)?;
-        values.binary_search_by_key(&round, |(own, _)| *own).ok().map(|index| values[index].1)
+        super::named::in_round(self.with_counters(variant), name, round)
     }
 
     fn declared(&self, variant: usize, counter: &Counter, round: u32) -> Option<f64> {

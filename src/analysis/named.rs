@@ -19,7 +19,7 @@ fn metric_of_counter(name: &str) -> &'static Metric {
     metrics.entry(name.into()).or_insert_with(declare)
 }
 
-fn in_round(samples: &Samples, counter: &str, round: u32) -> Option<f64> {
+pub(super) fn in_round(samples: &Samples, counter: &str, round: u32) -> Option<f64> {
     let values = samples.counters.get(counter)?;
     values.binary_search_by_key(&round, |(own, _)| *own).ok().map(|index| values[index].1)
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Runner;
 use crate::analysis::{Cell, LEAST_ROUNDS};
 use crate::record::Record;
+use crate::units::Metric;
 
 /// A part is a lead if its ratio is this many standard errors from 1.
 const LEAD_ERRORS: f64 = 2.0;
@@ -34,22 +35,26 @@ impl SharedTime {
     }
 }
 
-/// How many standard errors from 1 a point's furthest ratio is.
+/// How many standard errors from 1 the furthest ratio of a point's primary and gated metrics is.
 pub fn suspicion(record: &Record, point: usize) -> f64 {
-    let of = |cell: &Cell, candidate: usize| {
+    let of = |cell: &Cell, candidate: usize, metric: &Metric| {
         let [baseline, candidate] =
-            [cell.baseline_of(candidate), candidate].map(|variant| cell.counted(variant).series(cell.primary()));
-        let candidate = &candidate?.values;
-        let ratios = baseline?.values.iter().filter_map(|(round, value)| Some((candidate.get(round)? / value).ln()));
-        let logs: Vec<f64> = ratios.filter(|log| log.is_finite()).collect();
+            [cell.baseline_of(candidate), candidate].map(|variant| cell.by_round(cell.counted(variant), metric));
+        let ratios = baseline.iter().filter_map(|(round, value)| Some((candidate.get(round)? / value).ln()));
+        // A value that leaves zero counts as a change by a factor of e.
+        let logs: Vec<f64> = ratios.filter(|log| !log.is_nan()).map(|log| log.clamp(-1.0, 1.0)).collect();
         let count = logs.len() as f64;
         let mean = logs.iter().sum::<f64>() / count;
         let squares = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() + USUAL_ROUNDS * USUAL_SPREAD.powi(2);
-        Some(mean.abs() / (squares / (count - 1.0 + USUAL_ROUNDS) / count).sqrt())
+        mean.abs() / (squares / (count - 1.0 + USUAL_ROUNDS) / count).sqrt()
     };
-    let candidates = || 1..record.plan.variants.len();
-    let each = Cell::of_point(record, point).flat_map(|cell| candidates().filter_map(move |own| of(&cell, own)));
-    each.fold(0.0, f64::max)
+    let mut most: f64 = 0.0;
+    for cell in Cell::of_point(record, point) {
+        for metric in cell.judged_metrics() {
+            most = (1..record.plan.variants.len()).map(|candidate| of(&cell, candidate, metric)).fold(most, f64::max);
+        }
+    }
+    most
 }
 
 impl Runner<'_, '_> {

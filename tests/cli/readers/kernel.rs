@@ -5,8 +5,10 @@ use crate::support::{Place, assert_holds, assert_invalid, difference, has, prima
 
 const OPERATIONS: &str = "operations/s";
 
-/// Each fixture's phase, metric and value.
-const RECORDED: &[(&str, &[(&str, &str, f64)])] = &[
+/// A phase, a metric and its value.
+type Expected = (&'static str, &'static str, f64);
+
+const RECORDED: &[(&str, &[Expected])] = &[
     ("stress-ng-brief.txt", &[("cpu", OPERATIONS, 281.82), ("switch", "operations per CPU second", 173_513.51)]),
     ("stress-ng.txt", &[("pipe", OPERATIONS, 124_082.55), ("pipe", "RSS max", 2424.0 * 1024.0)]),
     ("stress-ng.yaml", &[("pipe", OPERATIONS, 124_082.55), ("pipe", "RSS max", 2424.0 * 1024.0)]),
