@@ -36,11 +36,11 @@ fn iterations() -> Metric {
 
 fn allocations() -> Metric {
     let unit = Unit::from_symbol("allocs/op");
-    Metric { is_exact: true, ..Metric::new("allocations per operation", unit, Direction::Lower) }
+    Metric { is_exact: true, ..Metric::new("allocs/op", unit, Direction::Lower) }
 }
 
 fn bytes_allocated() -> Metric {
-    Metric { is_exact: true, ..Metric::bytes("bytes allocated per operation") }
+    Metric { is_exact: true, ..Metric::bytes("B/op") }
 }
 
 fn starts_with_digit(text: &str) -> bool {

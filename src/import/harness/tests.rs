@@ -49,8 +49,8 @@ fn a_unit_says_whether_it_is_exact() {
     let found = Vec::from_iter(run.values.iter().map(|(own, _)| (own.name.as_str(), own.is_exact, own.better)));
     let expected = [
         ("time per operation", false, Direction::Lower),
-        ("bytes allocated per operation", true, Direction::Lower),
-        ("allocations per operation", true, Direction::Lower),
+        ("B/op", true, Direction::Lower),
+        ("allocs/op", true, Direction::Lower),
         ("hits", true, Direction::Higher),
         ("misses", false, Direction::Lower),
     ];

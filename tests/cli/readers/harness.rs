@@ -40,8 +40,8 @@ fn go_gives_each_line_as_a_run() {
     assert_near(&samples(&reading, "BenchmarkSum", TIME), &[187.5e-9, 305e-9, 2191e-9, 2557e-9]);
     let (a, b) = ("example.com/demo/a", "example.com/demo/b");
     assert_eq!(params(&reading, "BenchmarkSum", "pkg"), json!([a, a, b, b]));
-    assert_eq!(samples(&reading, "BenchmarkSum", "allocations per operation"), [0.0; 4]);
-    assert_eq!(samples(&reading, "BenchmarkMake/size-64", "bytes allocated per operation"), [64.0; 2]);
+    assert_eq!(samples(&reading, "BenchmarkSum", "allocs/op"), [0.0; 4]);
+    assert_eq!(samples(&reading, "BenchmarkMake/size-64", "B/op"), [64.0; 2]);
     assert_eq!(samples(&reading, "BenchmarkMake/size-8", "MB/s"), [109.78, 91.7]);
     assert_eq!(samples(&reading, "BenchmarkCustom", "p99-ns"), [250.0; 2]);
     assert_near(&samples(&reading, "BenchmarkNoisy", TIME), &[1.393e-9, 1.276e-9]);
@@ -171,7 +171,7 @@ fn each_jmh_fork_is_a_run() {
     for name in ["jmh.txt", "jmh.json"] {
         let reading = recorded(0, name);
         assert_near(&samples(&reading, "demo.Demo.sum", TIME)[2..], &[8.209e-6, 22.77e-6]);
-        assert_near(&samples(&reading, "demo.Demo.sum", "bytes allocated per operation")[2..], &[1.4545, 2.3915]);
+        assert_near(&samples(&reading, "demo.Demo.sum", "B/op")[2..], &[1.4545, 2.3915]);
         assert_eq!(params(&reading, "demo.Demo.sum", "size"), json!([10, 10, 1000, 1000]));
     }
     for (name, times) in [("jmh-modes.txt", [230e-9, 66.5e-9]), ("jmh-modes.json", [229.6e-9, 66.38e-9])] {
@@ -239,7 +239,7 @@ fn a_real_go_benchmark_is_matched_across_gomaxprocs() {
         format!("go test -vet off -c && ./demo.test {flags} -test.cpu 1 >old && ./demo.test {flags} -test.cpu 2 >new");
     place.sh(&script).expect(0);
     let reading = read(0, &place.read("old"));
-    assert_eq!(samples(&reading, "BenchmarkMake/size-8", "allocations per operation"), [1.0; 2]);
+    assert_eq!(samples(&reading, "BenchmarkMake/size-8", "allocs/op"), [1.0; 2]);
     let report = compare(0, &[&place.read("old"), &place.read("new")], "");
     assert_eq!(ratios(&report).len(), 2);
     assert_holds(difference(&report, "GOMAXPROCS"), "2");
