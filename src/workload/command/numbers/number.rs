@@ -11,7 +11,8 @@ use crate::units::Unit;
 
 /// A time in several units, such as `1m30.5s`, or else digits with whatever may stand between them.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:\d+h ?)?\d+m ?\d+(?:\.\d+)?s\b|\d+(?:[.,_']\d+)*(?:[eE][+-]?\d+)?").expect("the pattern is valid")
+    let time = r"(?:\d+ ?h(?:ours?|rs?)?,? ?)?\d+ ?m(?:in(?:ute)?s?)?,? ?\d+(?:\.\d+)? ?s(?:ec(?:ond)?s?)?\b";
+    Regex::new(&format!(r"{time}|\d+(?:[.,_']\d+)*(?:[eE][+-]?\d+)?")).expect("the pattern is valid")
 });
 /// A time as a clock shows it, such as `1:02.5`.
 static CLOCK: LazyLock<Regex> =
@@ -30,6 +31,15 @@ pub fn spans(line: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// Whether the number at `span` may be one group of a number such as `1 900 000`.
+pub fn may_be_grouped(line: &str, span: &Range<usize>) -> bool {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:^|[^\w.,])([1-9]\d{0,2}(?:[ \x{A0}\x{202F}]\d{3})+)\b").expect("the pattern is valid")
+    });
+    let mut numbers = GROUPED.captures_iter(line).filter_map(|groups| groups.get(1));
+    numbers.any(|number| number.range().contains(&span.start))
+}
+
 /// Where the time that starts at `start` is, if it is written as on a clock.
 pub fn clock(line: &str, start: usize) -> Option<Range<usize>> {
     CLOCK.find(&line[start..]).map(|found| start..start + found.end())
@@ -42,7 +52,7 @@ pub fn read(line: &str, span: Range<usize>) -> Result<(f64, Option<Spelled<'_>>)
     let has_sign = before.strip_suffix(['-', '−']).is_some_and(|rest| !rest.ends_with(|c: char| c.is_alphanumeric()));
     ensure!(!has_sign, "`-{text}` is negative, and so has no ratio to another number");
     if text.contains(['m', ':']) {
-        let parts = text.split(['h', 'm', 's', ':', ' ']).filter_map(|part| part.parse::<f64>().ok());
+        let parts = text.split(|c: char| !c.is_ascii_digit() && c != '.').filter_map(|part| part.parse::<f64>().ok());
         let seconds = parts.fold(0.0, |sum, part| sum * 60.0 + part);
         return Ok((seconds, Some(Spelled { unit: Unit::Seconds, ..Spelled::NONE })));
     }

@@ -86,6 +86,13 @@ impl Pattern {
         let first = touched.next().context("its group holds no number")?;
         let whole = number::clock(line, first.start).filter(|_| !source.contains("):")).unwrap_or(first);
         ensure!(touched.all(|span| span.end <= whole.end), "its group holds more than one number");
+        // A pattern that speaks of several numbers takes spaces to divide them.
+        let has_columns = [r"\d", "0-9", r"\S"].iter().map(|sign| source.matches(sign).count()).sum::<usize>() > 1;
+        ensure!(
+            has_columns || !number::may_be_grouped(line, &whole),
+            "the number is ambiguous, since a space may divide its thousands; try env.LC_ALL=C, or have the pattern \
+             match the number beside it too"
+        );
         Ok(whole)
     }
 
@@ -130,6 +137,9 @@ mod tests {
             (r"took ([\d.]+)", "took 980 us", 980e-6, "s"),
             (r"took (\S+)", "took 1.2ms", 1.2e-3, "s"),
             (r"([\d.]+)s$", "real 1m30.5s\nuser", 90.5, "s"),
+            (r"took (\d+)", "took 1 min 55 sec", 115.0, "s"),
+            (r"(\d+) seconds", "1 hour, 2 minutes, 5 seconds", 3725.0, "s"),
+            (r"^\d+ (\d+)", "12 345", 345.0, ""),
             (r"elapsed (\S+)", "elapsed 1:02.5", 62.5, "s"),
             (r"([\d.]+) \w+ per loop", "5 loops, best of 5: 225 nsec per loop", 225e-9, "s"),
             (r"IOPS=([\d.]+)", "IOPS=950k, BW=3", 950e3, "1/s"),
@@ -158,6 +168,8 @@ mod tests {
             (r"(\d+) ms", "1,5 ms", "ambiguous"),
             (r"(\S+) ms", "0,125 ms", "ambiguous"),
             (r"(\S+) ms", "1.234,5 ms", "ambiguous"),
+            (r"rate (\d+)", "rate 1 900 000 ops/s", "ambiguous"),
+            (r"(\d+) ops", "rate 1\u{202F}900 ops/s", "ambiguous"),
             (r"(\d+) ms", "gain -5 ms", "negative"),
             (r"is (.*)", "is 1 234", "more than one"),
             (r"is (\S+)", "is NaN", "no number"),
