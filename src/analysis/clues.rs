@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::meanings::{self, Meaning};
 use super::{Cell, Comparison, Verdict};
 use crate::observe::counter::{Cause, Cost, Counter, Owner};
-use crate::observe::trial_counters::{ALL_CPU, ALL_RUN_QUEUE_WAITS};
+use crate::observe::trial_counters::ALL_CPU;
 use crate::record::{Measured, Series};
 use crate::stats::{self, Interval};
 use crate::units::{Basis, PrintedNumber, Role, Unit};
@@ -18,8 +18,8 @@ const ALPHA: f64 = 0.01;
 const LEAST_ROUNDS: usize = 3;
 /// A clue can account for at least this much of the difference.
 const LEAST_SHARE: f64 = 0.2;
-/// The share of the time above which work counts as never asleep.
-const AWAKE: f64 = 0.9;
+/// Two sides are equally busy if one's share of time on a CPU is at least this much of the other's.
+const EQUALLY_BUSY: f64 = 0.75;
 const MOST_CLUES: usize = 4;
 /// Of the counters of one cause, the clue is the first that accounts for this much of what the best does.
 const NEARLY: f64 = 0.6;
@@ -151,13 +151,14 @@ impl<'a> Cell<'a> {
         self.paired(sides, |variant, round| Some(self.counter(variant, name, round)? / self.work(variant, round)?))
     }
 
-    /// Whether some thread was running, or ready to, for nearly all of the time on both sides.
-    pub(super) fn never_sleeps(&self, comparison: &Comparison) -> bool {
-        let awake = |variant, round| {
-            let each = ALL_CPU.iter().chain(ALL_RUN_QUEUE_WAITS).filter_map(|own| self.declared(variant, own, round));
-            Some(each.sum::<f64>() / self.declared(variant, &SECONDS, round)?)
+    /// Whether both sides spent about the same share of their time on a CPU, so that waiting is not what changed.
+    pub(super) fn is_equally_busy(&self, comparison: &Comparison) -> bool {
+        let busy = |variant, round| {
+            let cpu: f64 = ALL_CPU.iter().filter_map(|counter| self.declared(variant, counter, round)).sum();
+            Some(cpu / self.declared(variant, &SECONDS, round)?)
         };
-        means(&self.paired([comparison.baseline, comparison.candidate], awake)).iter().all(|share| *share > AWAKE)
+        let [one, other] = means(&self.paired([comparison.baseline, comparison.candidate], busy));
+        one.min(other) > one.max(other) * EQUALLY_BUSY
     }
 
     /// The wall time for a unit of work. At a fixed rate, that time is not the latency.

@@ -65,7 +65,7 @@ impl<'a> Cell<'a> {
         let mut stacks = BTreeMap::<&Stack, [f64; 2]>::new();
         let mut sample_seconds = [0.0; 2];
         // A runtime such as Go's moves a benchmark among its threads, and parks the others as if on a lock.
-        let parks_threads = *self.primary() == Metric::time_per_operation() && self.never_sleeps(comparison);
+        let parks_threads = *self.primary() == Metric::time_per_operation() && self.is_equally_busy(comparison);
         for (side, profile) in profiles.into_iter().enumerate() {
             let own = || profile.stacks.iter().filter(|(stack, _)| !parks_threads || stack.state != State::Lock);
             let scale = wholes[side] / own().map(|(_, seconds)| seconds).sum::<f64>();
