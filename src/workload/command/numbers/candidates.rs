@@ -1,6 +1,6 @@
 //! Picks out the rates and times in an unknown program's output, each with a pattern that would read it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::pattern::Pattern;
@@ -18,6 +18,7 @@ const MOST_TRIED: usize = 40;
 const MOST_BYTES: usize = 16 << 10;
 const LONGEST_LINE: usize = 2000;
 const MOST_IN_LINE: usize = 40;
+const MOST_ALIKE: usize = 4;
 const TIME_LABELS: &str = "latency lat time rtt";
 /// Numbers with these labels are settings, CPU times, or too erratic to say anything.
 const IGNORED_LABELS: &str = "timeout interval limit target period sleep sleeping warmup deadline eta remaining uptime \
@@ -74,12 +75,17 @@ fn ending(printed: &Printed) -> String {
 
 fn find(text: &str) -> Vec<Candidate> {
     let lines: Vec<&str> = text.lines().collect();
+    let shape = |line: &str| {
+        let words = line.split_whitespace().map(|word| if word.starts_with(char::is_numeric) { "" } else { word });
+        words.collect::<Vec<_>>().join(" ")
+    };
+    let mut alike: BTreeMap<String, usize> = BTreeMap::new();
+    lines.iter().for_each(|line| *alike.entry(shape(line)).or_default() += 1);
     let mut shapes = BTreeSet::new();
     let mut seen = Vec::new();
     for (index, line) in lines.iter().enumerate().rev().filter(|(_, line)| line.len() <= LONGEST_LINE) {
-        // Of lines that differ only in their numbers, such as those of a progress report, the last is the result.
-        let shape = line.split_whitespace().map(|word| if word.starts_with(char::is_numeric) { "" } else { word });
-        if shapes.insert(shape.collect::<Vec<_>>()) {
+        // A few lines that differ only in their numbers are each a result. Many are a progress report, whose last is.
+        if shapes.insert(shape(line)) || alike[&shape(line)] <= MOST_ALIKE {
             let describe = |span| Some((describe(&lines[..index], line, &span)?, *line, span));
             seen.extend(number::spans(line).take(MOST_IN_LINE).filter_map(describe));
         }
@@ -95,7 +101,10 @@ fn find(text: &str) -> Vec<Candidate> {
     seen.sort_by_key(|(turn, _)| *turn);
     let candidate = |((kind, sources), line, span): ((NumberKind, Vec<String>), &str, Range<usize>)| {
         let start = line.as_ptr() as usize - text.as_ptr() as usize + span.start;
-        let mut patterns = sources.iter().filter_map(|source| Pattern::new(kind.word(), kind.better(), source).ok());
+        // A number that nothing else tells from later ones is known by how many of those follow it.
+        let followed = |later| Some(format!(r"(?s:\A.*){0}(?:(?s:.*){0}){{{later}}}", sources.first()?));
+        let all = sources.iter().cloned().chain((1..MOST_ALIKE).filter_map(followed));
+        let mut patterns = all.filter_map(|source| Pattern::new(kind.word(), kind.better(), &source).ok());
         let reads_it =
             |pattern: &Pattern| pattern.find(text).is_some_and(|own| own.is_ok_and(|own| own.start == start));
         let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -125,6 +134,7 @@ pub fn kind_of_label(label: &str) -> Option<NumberKind> {
     match unit::in_label(label).as_ref().and_then(kind_of_unit) {
         _ if words(label).any(|word| is_among(word, IGNORED_LABELS)) => None,
         Some(NumberKind::Time) => Some(NumberKind::Delay),
+        None if words(label).next_back().is_some_and(|word| is_among(word, "score")) => Some(NumberKind::Rate),
         kind => kind.or_else(|| is_time().then_some(NumberKind::Delay)),
     }
 }
@@ -223,6 +233,10 @@ mod tests {
             ("\x1b[1m5\x1b[0m qps", Rate, 5.0),
             ("100000 loops, best of 5: 250 msec per loop", Time, 0.25),
             ("p50: 500 ms, p99: 750 ms", Time, 0.5),
+            ("phase 1: 1200 ops/s\nphase 2: 30 ops/s", Rate, 1200.0),
+            ("get:\n  throughput: 15\nput:\n  throughput: 26\ndel:\n  throughput: 37", Rate, 15.0),
+            ("Score: 812", Rate, 812.0),
+            (r#"{"requestsPerSecond":55}"#, Rate, 55.0),
             ("latency: 17", Delay, 17.0),
             ("12345 iterations", Count, 12345.0),
             ("name\tthreads\tIOPS\nread\t4\t1200", Rate, 1200.0),

@@ -152,7 +152,7 @@ pub fn after(text: &str) -> Option<Spelled<'_>> {
 
 /// The unit that the end of a label gives, as in `Requests/sec:`, `latency (ms) =` or `"ops_per_sec":`.
 pub fn in_label(label: &str) -> Option<Spelled<'static>> {
-    let label = label.replace('_', " ");
+    let label = label.replace('_', " ").replace("PerSec", " per sec");
     let words: Vec<&str> =
         label.split(|c: char| !c.is_alphabetic() && c != '/').filter(|own| !own.is_empty()).collect();
     let phrase = match words[..] {
