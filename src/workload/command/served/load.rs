@@ -10,6 +10,10 @@ use crate::server::KeptServer;
 /// A client that is busy for more than the first share of the time is the limit, if its server is for under the second.
 const SATURATED: f64 = 0.9;
 const HAS_ROOM: f64 = 0.8;
+/// On a busy machine a client also sleeps while its server waits for a CPU. It is then the limit if it is busy for this
+/// share of the time, and each of its threads uses this many times the server's CPU time.
+const MOSTLY_BUSY: f64 = 0.5;
+const COSTLIER: f64 = 4.0;
 /// A server that uses more than this share of a CPU is not idle.
 const SURELY_WORKING: f64 = 0.02;
 /// An idle server is watched for this many seconds, and a load is compared with that only if it is as long.
@@ -26,6 +30,7 @@ pub const CLIENT_LIMIT_NOTE: &str = "the client was the limit: it was saturated 
 pub struct Saturation {
     pub client: f64,
     pub server: f64,
+    is_client_costlier: bool,
 }
 
 impl Saturation {
@@ -38,13 +43,15 @@ impl Saturation {
         let server = activity.server_cpu / seconds / server_width as f64;
         Self {
             client: client_threads.busiest(*seconds).map_or(client, |busiest| busiest.max(client)),
+            is_client_costlier: activity.client_cpu / client_width as f64 > activity.server_cpu * COSTLIER,
             // Where no thread could be followed, all the server's time may have been one's.
             server: server_threads.busiest(*seconds).unwrap_or(activity.server_cpu / seconds).max(server),
         }
     }
 
     pub fn is_client_the_limit(self) -> bool {
-        self.client > SATURATED && self.server < HAS_ROOM
+        let busy = if self.is_client_costlier { MOSTLY_BUSY } else { SATURATED };
+        self.client > busy && self.server < HAS_ROOM
     }
 }
 
