@@ -56,6 +56,7 @@ fn go_test_is_built_once_and_each_benchmark_is_a_cell() {
     assert_eq!(phases(&report), ["BenchmarkSleep/f(x)+1", "BenchmarkSleep/size-8", "BenchmarkFile"]);
     assert!(ratio(&report, "BenchmarkSleep/f(x)+1") > 2.0, "{report}");
     assert_holds(&report["cells"][0]["notes"], "only some variants have it: ./inner: BenchmarkAdded");
+    assert!(crate::support::has_metric(&report, 0, "allocs/op") && !crate::support::has_metric(&report, 0, "CPU time"));
     assert_eq!(place.list("old"), ["go.mod", "inner"]);
 
     let resumed = place.sh("abperf resume results --rounds 3 --format json").expect(0).json();

@@ -17,7 +17,7 @@ use crate::plan::scheduling::COUNTERS;
 use crate::protocol::{Limit, Sustain, Tally};
 use crate::record::{Latency, Measured, Steadiness, Timeline};
 use crate::setting::AppliedSettings;
-use crate::units::{Metric, Statistic};
+use crate::units::{Metric, Statistic, Unit};
 use crate::worker::orders::{TrialAnswer, TrialOrder, TrialSpec};
 use crate::worker::survey::Site;
 use crate::workload::{Clock, Findings, LaneTally, Stage, TurnOrder, Workload};
@@ -363,7 +363,7 @@ impl<'a> RunningTrial<'a> {
 fn add_whole_run(first: &mut Measured, values: Vec<(Metric, f64)>, results: usize) {
     // A harness chooses its own number of iterations, so the totals of its run say nothing of the code.
     let is_calibrated = first.value(&Metric::time_per_operation()).is_some();
-    for (mut metric, value) in values {
+    for (mut metric, value) in values.into_iter().filter(|(own, _)| !is_calibrated || own.unit != Unit::Seconds) {
         metric.is_minor |= is_calibrated;
         let has_namesake = first.values.iter().any(|(own, _)| own.name.eq_ignore_ascii_case(&metric.name));
         first.values.push((if has_namesake || results > 1 { metric.of_whole_run() } else { metric }, value));
