@@ -109,13 +109,14 @@ pub enum Parts {
     Whole,
     /// A round can list the parts, each of which is then a value for `key`. A trial of one should last `length`.
     Listed { key: String, length: Duration },
-    /// The point is one part. The points with the same description of their whole share one time limit.
-    OneOf(String),
+    /// The point is one part. The points with the same description of their whole share one time limit, and those with
+    /// the same `program` too run the same code.
+    OneOf { whole: String, program: String },
 }
 
 impl Parts {
     pub fn whole(&self) -> Option<&str> {
-        if let Self::OneOf(whole) = self { Some(whole) } else { None }
+        if let Self::OneOf { whole, .. } = self { Some(whole) } else { None }
     }
 }
 

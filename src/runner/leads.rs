@@ -89,7 +89,7 @@ mod tests {
         let plan = crate::plan::tests::plan("command", &format!("--set cmd=x -b env.A=1 --sweep env.B={values}"));
         let mut host = SimulatedHost::new(&plan, seed, NoiseModel::HeavyTailed(0.015), speeds(&[1.0, 0.95]));
         host.traits.kind = TrialKind::Runs { is_single: false, may_report: false };
-        host.traits.parts = Parts::OneOf("x".into());
+        host.traits.parts = Parts::OneOf { whole: "x".into(), program: String::new() };
         host.changed = Some(changed.into());
         host.run()
     }

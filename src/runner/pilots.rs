@@ -106,9 +106,9 @@ impl Runner<'_, '_> {
         let schedule = Schedule::planned(&self.record.plan, point, &self.points[point].traits, false);
         let keys = &self.record.plan.points[point].keys[0];
         let Traits { kind, needs_inspection, .. } = self.points[point].traits;
-        if let Some(whole) = self.points[point].traits.parts.whole() {
-            // The parts run the same program, which one pilot is enough to warm and to look at.
-            let is_first = point == 0 || self.points[point - 1].traits.parts.whole() != Some(whole);
+        if self.is_part(point) {
+            // One pilot is enough to warm a program and to look at it, however many parts it runs.
+            let is_first = point == 0 || self.points[point - 1].traits.parts != self.points[point].traits.parts;
             if is_first || needs_inspection {
                 self.pilot(point, schedule)?;
             }

@@ -105,9 +105,9 @@ impl<'a> Harness<'a> {
         let whole = format!("{:?}", self.keys.without(BENCHMARK));
         needs.template = self.is_built.then(|| Template { name: whole.clone(), bytes: 0 });
         needs.traits.must_report |= self.keys.has(BENCHMARK);
-        needs.traits.parts = match self.keys.has(BENCHMARK) {
-            true => Parts::OneOf(whole),
-            false => Parts::Listed { key: BENCHMARK.name().into(), length: LENGTH },
+        needs.traits.parts = match self.chosen() {
+            Some((program, _)) => Parts::OneOf { whole, program: program.unwrap_or_default().into() },
+            None => Parts::Listed { key: BENCHMARK.name().into(), length: LENGTH },
         };
     }
 
