@@ -38,13 +38,13 @@ impl BuildDirectory {
     /// A command whose processes are ended with the build directory.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env(processes::MARK, self.journal.token());
+        self.journal.mark().put_on(&mut command);
         command
     }
 
     /// Ends the processes that a build left running, which would disturb the trials.
     pub fn end_leftovers(&self) {
-        processes::end_marked(&self.journal.token());
+        self.journal.mark().end_processes();
     }
 }
 

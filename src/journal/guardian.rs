@@ -83,7 +83,8 @@ pub fn guard(worker_role: &str, mut holds: Holds) -> Result<()> {
 
     let journal = Journal::create()?;
     let mut command = processes::helper(worker_role);
-    let worker = command.arg(&journal.path).args(holds.to_arguments()).env(processes::MARK, journal.token()).spawn();
+    journal.mark().put_on(&mut command);
+    let worker = command.arg(&journal.path).args(holds.to_arguments()).spawn();
     let watched =
         worker.context("cannot start the worker").and_then(|worker| watch(worker, &asked_to_end, &child_ended));
 

@@ -5,6 +5,7 @@ mod build_directory;
 mod change;
 pub mod guardian;
 pub mod knob;
+mod mark;
 pub mod processes;
 mod removal;
 mod scratch;
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use build_directory::{BuildDirectory, SWEEPER_ROLE, sweep};
 pub use change::Change;
+use mark::Mark;
 pub use removal::remove_tree;
 pub use scratch::{Scratch, ScratchDirectory};
 use state::StateDirectory;
@@ -130,9 +132,9 @@ impl Journal {
         undone
     }
 
-    /// The value of [`processes::MARK`] in this run's processes.
-    fn token(&self) -> String {
-        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    /// The mark of this run's processes.
+    fn mark(&self) -> Mark {
+        Mark(self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned())
     }
 }
 
@@ -168,7 +170,7 @@ pub fn restore() -> Result<Restored> {
         }
         let journal = Journal { file: Rc::new(file), path };
         if journal.path.exists() {
-            restored.undone.extend(processes::end_marked(&journal.token()).iter().map(|pid| format!("process {pid}")));
+            restored.undone.extend(journal.mark().end_processes().iter().map(|pid| format!("process {pid}")));
             journal.replay(&mut restored)?;
         }
     }

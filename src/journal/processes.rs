@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ffi::CStr;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::sys::prctl;
@@ -12,12 +13,9 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::Pid;
 use procfs::process::Process;
 
-/// Every process of a run inherits this variable, so that it can be found once its parents are gone. A saved process id
-/// would not do, since it could have been reused by then.
-pub(super) const MARK: &str = "ABPERF_RUN";
 /// A process stuck in the kernel cannot be ended, and must not stop the rest of the clean-up.
-const PATIENCE: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(2);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(1);
 /// How long a process has to end after each of the signals that ask it to.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -33,12 +31,12 @@ pub fn name_self(name: &CStr) {
     let _ = prctl::set_name(name);
 }
 
-fn matching(wanted: impl Fn(&Process) -> bool) -> Vec<i32> {
+pub(super) fn matching(wanted: impl Fn(&Process) -> bool) -> Vec<i32> {
     let all = procfs::process::all_processes().into_iter().flatten().flatten();
     all.filter(wanted).map(|process| process.pid).collect()
 }
 
-fn end(pids: &[i32]) {
+pub(super) fn end(pids: &[i32]) {
     for pid in pids {
         let _ = kill(Pid::from_raw(*pid), Signal::SIGKILL);
     }
@@ -46,8 +44,24 @@ fn end(pids: &[i32]) {
 }
 
 pub fn children() -> Vec<i32> {
-    let me = Pid::this().as_raw();
-    matching(|process| process.stat().is_ok_and(|stat| stat.ppid == me))
+    children_of(&[Pid::this().as_raw()])
+}
+
+fn children_of(parents: &[i32]) -> Vec<i32> {
+    // The kernel's own lists cost far less than a look at every process, but not every kernel has them.
+    static HAS_LISTS: LazyLock<bool> = LazyLock::new(|| std::fs::exists("/proc/thread-self/children").unwrap_or(false));
+    if !*HAS_LISTS {
+        return matching(|process| process.stat().is_ok_and(|stat| parents.contains(&stat.ppid)));
+    }
+    let threads = parents.iter().flat_map(|pid| Process::new(*pid).and_then(|process| process.tasks())).flatten();
+    threads.flatten().flat_map(|thread| thread.children().unwrap_or_default()).map(|child| child as i32).collect()
+}
+
+/// The ids of `root` and its descendants, with each parent before its children.
+pub fn family(root: i32) -> Vec<i32> {
+    let generations =
+        std::iter::successors(Some(vec![root]), |last| Some(children_of(last)).filter(|own| !own.is_empty()));
+    generations.flatten().collect()
 }
 
 /// Reaps the children that have ended, but leaves `awaited` to the caller. Whoever has stopped a daemon may be waiting
@@ -109,28 +123,6 @@ fn end_descendants_with(reap: &mut dyn FnMut() -> bool) {
     while started.elapsed() < PATIENCE && reap() {
         end(&children());
     }
-}
-
-/// Ends the processes that carry `token`, and returns their ids.
-pub(super) fn end_marked(token: &str) -> Vec<i32> {
-    let me = Pid::this().as_raw();
-    let started = Instant::now();
-    let marked = |process: &Process| {
-        let environment = process.environ().unwrap_or_default();
-        process.pid != me && environment.get(std::ffi::OsStr::new(MARK)).is_some_and(|value| value == token)
-    };
-    let mut ended = Vec::new();
-    while started.elapsed() < PATIENCE {
-        let found = matching(marked);
-        if found.is_empty() {
-            break;
-        }
-        end(&found);
-        ended.extend(found);
-    }
-    ended.sort_unstable();
-    ended.dedup();
-    ended
 }
 
 /// How a process ended, as the end of a sentence about it.

@@ -209,7 +209,8 @@ fn a_burst_of_a_servers_writes_is_not_steady() {
 
 #[test]
 fn nothing_is_left_of_a_server_when_abperf_is_killed() {
-    for victims in [&["abperf"][..], &["abperf-guardian", "abperf-worker"]] {
+    let helpers = ["abperf-keeper", "abperf-guardian", "abperf-worker"];
+    for victims in [&["abperf"][..], &helpers[1..], &helpers] {
         let place = Place::new();
         let Some(nginx) = Nginx::new(&place) else { return };
         let mut run = place.start(&served(Nginx::START, &nginx.get(), "touch loading; sleep 600"));
