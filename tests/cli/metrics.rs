@@ -13,6 +13,17 @@ fn comparison<'a>(report: &'a Value, metric: &str) -> &'a Value {
 }
 
 #[test]
+fn the_memory_of_many_processes_is_added_up() {
+    let place = Place::new();
+    // Each dd fills its buffer, and then waits for a reader that takes nothing.
+    place.write("hold", "for _ in $(seq $N); do dd if=/dev/zero bs=16M count=1 | sleep 3 & done; wait");
+    let report =
+        place.run(0, "command --set 'cmd=sh hold' --vary env.N=1,6 --set warmup=0s --set profile=false --rounds 1");
+    let ratio = comparison(&report, "peak memory")["ratio"].as_f64().unwrap();
+    assert!((3.0..7.0).contains(&ratio), "{ratio}");
+}
+
+#[test]
 fn memory_fails_its_gate_and_is_said_without_one() {
     let place = Place::new();
     let report =

@@ -6,6 +6,7 @@ mod harness;
 mod inspector;
 mod keys;
 mod launcher;
+mod memory;
 mod numbers;
 mod output;
 mod printed;

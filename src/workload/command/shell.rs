@@ -19,6 +19,7 @@ use nix::unistd::Pid;
 
 use super::exec::Exec;
 use super::inspector::Inspector;
+use super::memory::MemoryWatch;
 use super::printed::{Printed, RANK_MARK};
 
 const KEPT_BYTES: usize = 4096;
@@ -86,6 +87,7 @@ pub struct ShellRun {
     resumed: Instant,
     /// The time that the command ran before it was last paused.
     earlier: Duration,
+    memory: MemoryWatch,
     pub inspector: Option<Inspector>,
     /// Whether to reap this process's other children too. They are then orphans of the command, and the command may be
     /// waiting for one of them to disappear.
@@ -126,6 +128,7 @@ impl ShellRun {
             buffer,
             resumed,
             earlier: Duration::ZERO,
+            memory: MemoryWatch::start(),
             inspector,
             reaps_orphans: false,
         })
@@ -148,7 +151,8 @@ impl ShellRun {
         let deadline = limit.map(|limit| Instant::now() + limit);
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            self.poll(child_changed, left)?;
+            let until_look = self.memory.look(self.pid);
+            self.poll(child_changed, left.map_or(until_look, |left| left.min(until_look)))?;
             let usage = self.reap()?;
             self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
             if usage.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -158,11 +162,11 @@ impl ShellRun {
     }
 
     /// Waits for output or a child's end, for at most `limit`.
-    fn poll(&self, mut child_changed: &UnixStream, limit: Option<Duration>) -> Result<()> {
+    fn poll(&self, mut child_changed: &UnixStream, limit: Duration) -> Result<()> {
         let pipes = self.outputs.iter().filter_map(|output| output.pipe.as_ref()).map(AsFd::as_fd);
         let mut watched: Vec<_> =
             [child_changed.as_fd()].into_iter().chain(pipes).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        match ppoll(&mut watched, limit.map(Into::into), None) {
+        match ppoll(&mut watched, Some(limit.into()), None) {
             Err(errno) if errno != Errno::EINTR => return Err(errno.into()),
             _ if watched[0].any() == Some(true) => drop(child_changed.read(&mut [0; 64])),
             _ => {}
@@ -172,7 +176,7 @@ impl ShellRun {
 
     /// Like [`Self::wait`] once the shell has exited, for the processes that still write to its pipes.
     pub fn linger(&mut self, child_changed: &UnixStream, limit: Duration) -> Result<()> {
-        self.poll(child_changed, Some(limit))?;
+        self.poll(child_changed, limit)?;
         self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
         Ok(())
     }
@@ -199,7 +203,7 @@ impl ShellRun {
             wall: self.earlier + self.resumed.elapsed(),
             user: seconds(usage.ru_utime),
             system: seconds(usage.ru_stime),
-            peak_memory: usage.ru_maxrss as f64 * 1024.0,
+            peak_memory: self.memory.peak_bytes.max(usage.ru_maxrss as f64 * 1024.0),
             bytes_read: usage.ru_inblock as f64 * 512.0,
             bytes_written: usage.ru_oublock as f64 * 512.0,
         }))
