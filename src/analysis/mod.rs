@@ -90,6 +90,11 @@ impl<'a> Cell<'a> {
         (own.verdict == comparison.verdict).then_some((planned, own))
     }
 
+    /// The chance that one of the cell's intervals may miss.
+    pub fn alpha(&self) -> f64 {
+        self.alpha
+    }
+
     pub fn point(&self) -> &'a Point {
         &self.record.plan.points[self.index]
     }
@@ -188,7 +193,7 @@ impl<'a> Cell<'a> {
     }
 
     /// The baseline's and the candidate's values in the rounds that have both. Imported results give all their values.
-    fn pairs(&self, candidate: usize, metric: &Metric) -> (Vec<f64>, Vec<f64>) {
+    pub fn pairs(&self, candidate: usize, metric: &Metric) -> (Vec<f64>, Vec<f64>) {
         if self.record.plan.is_imported() {
             let values = |variant| self.values(self.counted(variant), metric);
             return (values(self.baseline_of(candidate)), values(candidate));

@@ -12,7 +12,7 @@ const WRITING_CELL: Duration = Duration::from_secs(180);
 pub const SHORTEST_TRIAL: Duration = Duration::from_millis(10);
 
 /// The parts of a whole share a limit of this much for each, but of no less than a cell's or more than a writing one's.
-const PART: Duration = Duration::from_secs(3);
+const PART: Duration = Duration::from_secs(10);
 /// Where parts are many, their trials are shortened until this many of each fit in their limit.
 const TRIALS_OF_PART: u32 = 8;
 

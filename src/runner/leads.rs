@@ -1,60 +1,86 @@
 //! Shares one time limit among the parts of a harness, with most of it for those that look changed.
 //!
-//! This chooses only which part runs next. A part that looks changed is measured until it no longer does, or until its
-//! interval is narrow, so the choice stops nothing at a lucky result.
+//! This chooses only which part runs next. A part that looks changed gets more time until it no longer does, or until it
+//! is far past what a verdict needs, so the choice stops nothing at a lucky result.
 
 use std::time::Duration;
 
 use super::Runner;
 use crate::analysis::{Cell, LEAST_ROUNDS};
 use crate::record::Record;
-use crate::units::Metric;
+use crate::stats;
 
-/// A part is a lead if its ratio is this many standard errors from 1.
+/// A part's weight grows with the cube of its ratio's distance from 1, up to this many standard errors.
+const MOST_ERRORS: f64 = 3.0;
+/// A part needs no more time than the others once its ratio is this many standard errors past a verdict.
+const SURE_ERRORS: f64 = 1.3;
+/// Parts whose ratios are this many standard errors from 1 are leads.
 const LEAD_ERRORS: f64 = 2.0;
-/// The leads get this many times as much time as the other parts, among which a change may yet show.
-const LEAD_WEIGHT: u32 = 2;
+/// Among very many parts the weights would not give the leads enough, so they get at least this share of the time.
+const LEAD_SHARE: f64 = 0.5;
 /// A part's first rounds say little about its noise. So it starts with this spread, as if from so many rounds.
 const USUAL_SPREAD: f64 = 0.03;
 const USUAL_ROUNDS: f64 = 2.0;
 
-/// The time that the leads and the other parts have had since their first rounds.
+/// How changed a part looks.
+#[derive(Clone, Copy, Default)]
+pub struct Suspicion {
+    /// How many standard errors from 1 the furthest ratio is, of those that are still in doubt.
+    errors: f64,
+}
+
+impl Suspicion {
+    /// Looks at a point's primary and gated metrics.
+    pub fn of(record: &Record, point: usize) -> Self {
+        let mut errors: f64 = 0.0;
+        for cell in Cell::of_point(record, point) {
+            for metric in cell.judged_metrics() {
+                for candidate in 1..record.plan.variants.len() {
+                    let (baseline, other) = cell.pairs(candidate, metric);
+                    let own = standard_errors(&baseline, &other);
+                    let needed = stats::critical_t(baseline.len(), cell.alpha());
+                    let is_sure = baseline.len() >= LEAST_ROUNDS as usize
+                        && needed.is_some_and(|needed| own > needed + SURE_ERRORS);
+                    errors = if is_sure { errors } else { errors.max(own) };
+                }
+            }
+        }
+        Self { errors }
+    }
+
+    fn is_lead(self) -> bool {
+        self.errors >= LEAD_ERRORS
+    }
+
+    fn weight(self) -> f64 {
+        1.0 + self.errors.min(MOST_ERRORS).powi(3)
+    }
+}
+
+fn standard_errors(baseline: &[f64], candidate: &[f64]) -> f64 {
+    let logs = baseline.iter().zip(candidate).map(|(one, other)| (other / one).ln());
+    // A value that leaves zero counts as a change by a factor of e.
+    let logs: Vec<f64> = logs.filter(|log| !log.is_nan()).map(|log| log.clamp(-1.0, 1.0)).collect();
+    let count = logs.len() as f64;
+    let mean = logs.iter().sum::<f64>() / count;
+    let squares = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() + USUAL_ROUNDS * USUAL_SPREAD.powi(2);
+    mean.abs() / (squares / (count - 1.0 + USUAL_ROUNDS) / count).sqrt()
+}
+
+/// The time that the parts have had since their first rounds.
 #[derive(Default)]
 pub struct SharedTime {
     leads: Duration,
-    others: Duration,
+    pub total: Duration,
 }
 
 impl SharedTime {
-    pub fn add(&mut self, suspicion: f64, time: Duration) {
-        *if suspicion >= LEAD_ERRORS { &mut self.leads } else { &mut self.others } += time;
-    }
-
-    pub fn total(&self) -> Duration {
-        self.leads + self.others
-    }
-}
-
-/// How many standard errors from 1 the furthest ratio of a point's primary and gated metrics is.
-pub fn suspicion(record: &Record, point: usize) -> f64 {
-    let of = |cell: &Cell, candidate: usize, metric: &Metric| {
-        let [baseline, candidate] =
-            [cell.baseline_of(candidate), candidate].map(|variant| cell.by_round(cell.counted(variant), metric));
-        let ratios = baseline.iter().filter_map(|(round, value)| Some((candidate.get(round)? / value).ln()));
-        // A value that leaves zero counts as a change by a factor of e.
-        let logs: Vec<f64> = ratios.filter(|log| !log.is_nan()).map(|log| log.clamp(-1.0, 1.0)).collect();
-        let count = logs.len() as f64;
-        let mean = logs.iter().sum::<f64>() / count;
-        let squares = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() + USUAL_ROUNDS * USUAL_SPREAD.powi(2);
-        mean.abs() / (squares / (count - 1.0 + USUAL_ROUNDS) / count).sqrt()
-    };
-    let mut most: f64 = 0.0;
-    for cell in Cell::of_point(record, point) {
-        for metric in cell.judged_metrics() {
-            most = (1..record.plan.variants.len()).map(|candidate| of(&cell, candidate, metric)).fold(most, f64::max);
+    pub fn add(&mut self, suspicion: Suspicion, time: Duration) {
+        self.total += time;
+        if suspicion.is_lead() {
+            self.leads += time;
         }
     }
-    most
 }
 
 impl Runner<'_, '_> {
@@ -65,14 +91,11 @@ impl Runner<'_, '_> {
             return Some(*unseen);
         }
         let suspicion = |point: &usize| self.points[*point].suspicion;
-        let (leads, others): (Vec<usize>, Vec<usize>) = parts.iter().partition(|point| suspicion(point) >= LEAD_ERRORS);
-        let is_for_others = self.shared_time.leads > self.shared_time.others * LEAD_WEIGHT;
-        let least_measured = |points: Vec<usize>| points.into_iter().min_by_key(|point| self.points[*point].spent);
-        if leads.is_empty() || is_for_others && !others.is_empty() {
-            return least_measured(others);
-        }
-        let new = leads.iter().copied().filter(|point| rounds(point) < LEAST_ROUNDS);
-        new.max_by(|a, b| suspicion(a).total_cmp(&suspicion(b))).or_else(|| least_measured(leads))
+        let served = |point: &usize| self.points[*point].spent.div_f64(suspicion(point).weight());
+        let is_owed = self.shared_time.leads < self.shared_time.total.mul_f64(LEAD_SHARE);
+        let leads = parts.iter().copied().filter(|point| is_owed && suspicion(point).is_lead());
+        let strongest = leads.max_by(|a, b| suspicion(a).errors.total_cmp(&suspicion(b).errors));
+        strongest.or_else(|| parts.iter().copied().min_by_key(served))
     }
 }
 
@@ -84,10 +107,10 @@ mod tests {
     use crate::runner::simulation::{NoiseModel, SimulatedHost, speeds};
 
     /// A harness of `count` benchmarks, in which those in `changed` are 5% slower.
-    fn harness(count: usize, changed: &[usize], seed: u64) -> Record {
+    fn harness(count: usize, changed: &[usize], noise: f64, seed: u64) -> Record {
         let values = Vec::from_iter((0..count).map(|value| value.to_string())).join(",");
         let plan = crate::plan::tests::plan("command", &format!("--set cmd=x -b env.A=1 --sweep env.B={values}"));
-        let mut host = SimulatedHost::new(&plan, seed, NoiseModel::HeavyTailed(0.015), speeds(&[1.0, 0.95]));
+        let mut host = SimulatedHost::new(&plan, seed, NoiseModel::HeavyTailed(noise), speeds(&[1.0, 0.95]));
         host.traits.kind = TrialKind::Runs { is_single: false, may_report: false };
         host.traits.parts = Parts::OneOf { whole: "x".into(), program: String::new() };
         host.changed = Some(changed.into());
@@ -101,7 +124,7 @@ mod tests {
 
     #[test]
     fn the_few_changed_among_many_are_found_within_one_limit() {
-        let record = harness(500, &[7, 250, 499], 1);
+        let record = harness(500, &[7, 250, 499], 0.015, 1);
         assert_eq!(called(&record), [7, 250, 499]);
         assert!(record.points.iter().all(|point| point.rounds > 0));
         // The first rounds take 50 s, and the limit is three minutes.
@@ -109,8 +132,14 @@ mod tests {
     }
 
     #[test]
+    fn changes_that_are_small_beside_the_noise_are_found() {
+        let found: usize = (0..10).map(|seed| called(&harness(20, &[3, 9, 15], 0.06, seed)).len()).sum();
+        assert!(found >= 27, "{found}");
+    }
+
+    #[test]
     fn following_leads_raises_no_false_alarms() {
-        let alarms = (0..100).filter(|seed| !called(&harness(20, &[], *seed)).is_empty()).count();
+        let alarms = (0..100).filter(|seed| !called(&harness(20, &[], 0.015, *seed)).is_empty()).count();
         assert!(alarms <= 8, "{alarms}");
     }
 }

@@ -37,7 +37,7 @@ pub use resume::{More, changed_facts, extend};
 
 use self::carry_over::CarryOver;
 use self::freshness::Freshness;
-use self::leads::SharedTime;
+use self::leads::{SharedTime, Suspicion};
 use self::schedule::Schedule;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
@@ -114,7 +114,7 @@ struct PointProgress {
     freshness: Option<Freshness>,
     standing: Standing,
     /// For a part of a whole, how changed it looks.
-    suspicion: f64,
+    suspicion: Suspicion,
     /// The part of `--time` that is kept for the point's profile.
     reserve: Duration,
     spent: Duration,
@@ -126,7 +126,7 @@ impl PointProgress {
         let recorded = &record.points[point];
         let spent = Duration::from_secs_f64(recorded.seconds);
         Self {
-            suspicion: if traits.parts.whole().is_some() { leads::suspicion(record, point) } else { 0.0 },
+            suspicion: if traits.parts.whole().is_some() { Suspicion::of(record, point) } else { Suspicion::default() },
             traits,
             schedule: recorded.schedule.as_ref().and_then(|schedule| serde_json::from_str(schedule).ok()),
             load: Load::Planned,
@@ -205,7 +205,7 @@ impl Runner<'_, '_> {
 
     fn reassess(&mut self, point: usize) {
         if self.is_part(point) {
-            self.points[point].suspicion = leads::suspicion(&self.record, point);
+            self.points[point].suspicion = Suspicion::of(&self.record, point);
         }
         if self.record.plan.rounds.is_none() {
             self.points[point].standing = analysis::standing(&self.record, point);
@@ -228,7 +228,7 @@ impl Runner<'_, '_> {
     fn next_point(&self) -> Result<Option<usize>, Halt> {
         let first_rounds = self.record.plan.rounds.unwrap_or(LEAST_ROUNDS);
         let turn = |point: &usize| match self.record.points[*point].rounds {
-            1.. if self.is_part(*point) => (first_rounds, self.shared_time.total()),
+            1.. if self.is_part(*point) => (first_rounds, self.shared_time.total),
             rounds => (rounds.min(first_rounds), self.points[*point].spent),
         };
         let (parts, wholes): (Vec<_>, Vec<_>) = self.open_points()?.into_iter().partition(|point| self.is_part(*point));
@@ -310,13 +310,6 @@ impl Runner<'_, '_> {
     }
 
     fn emit(&mut self, event: Event) -> Result<(), Halt> {
-        // Saving phases writes the whole plan again, which is megabytes for a large harness.
-        if let Event::Phases { point, phases } = &event
-            && self.is_part(*point)
-            && self.record.plan.points[*point].phases == *phases
-        {
-            return Ok(());
-        }
         (self.sink)(&event, &self.record).map_err(|error| Halt::Failed(format!("{error:#}")))?;
         self.record.apply(&event);
         Ok(())

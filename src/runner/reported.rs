@@ -169,7 +169,10 @@ impl Runner<'_, '_> {
                     self.note(point, "results that only some variants print are not compared")?;
                 }
             }
-            self.emit(Event::Phases { point, phases })?;
+            // Saving phases writes the whole plan again, which is megabytes for a large harness.
+            if !self.is_part(point) || phases != self.record.plan.points[point].phases {
+                self.emit(Event::Phases { point, phases })?;
+            }
         }
         if !self.has_tool(point) {
             return Ok(());
