@@ -1,6 +1,5 @@
 //! Whose work an observer counts.
 
-use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -103,21 +102,7 @@ impl ProcessScope {
                 listed.iter().filter(|(pid, since)| started(*pid) == Some(*since)).map(|(pid, _)| *pid).collect()
             }
             Self::Cgroup(dir) => in_cgroup(dir),
-            Self::Family(head) => {
-                let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
-                for stat in
-                    all().into_iter().filter_map(|pid| Process::new(pid).and_then(|process| process.stat()).ok())
-                {
-                    children.entry(stat.ppid).or_default().push(stat.pid);
-                }
-                let mut family = vec![*head];
-                let mut next = 0;
-                while let Some(parent) = family.get(next) {
-                    family.extend(children.remove(parent).unwrap_or_default());
-                    next += 1;
-                }
-                family
-            }
+            Self::Family(head) => crate::journal::processes::family(*head),
         };
         members.retain(|pid| *pid != std::process::id() as i32);
         members

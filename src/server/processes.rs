@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
 
 use crate::facts;
+use crate::journal::processes;
 
 /// Seconds of CPU. The total is exact; its parts are counted in the kernel's ticks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,11 +21,6 @@ pub struct CpuTime {
 
 fn stat(pid: i32) -> Option<Stat> {
     Process::new(pid).and_then(|process| process.stat()).ok()
-}
-
-fn listed_children(pid: i32) -> Vec<i32> {
-    let threads = Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
-    threads.flat_map(|thread| thread.children().unwrap_or_default()).map(|child| child as i32).collect()
 }
 
 fn seconds(ticks: f64) -> f64 {
@@ -88,24 +84,7 @@ impl ProcessTree {
 
     /// The ids of the processes, with each parent before its children.
     pub fn pids(self) -> Vec<i32> {
-        // The kernel's own lists cost far less than a look at every process, but not every kernel has them.
-        let has_lists = std::fs::exists("/proc/thread-self/children").unwrap_or(false);
-        let mut others: Vec<(i32, i32)> = Vec::new();
-        if !has_lists {
-            let all = procfs::process::all_processes().into_iter().flatten().flatten();
-            others.extend(all.filter_map(|process| process.stat().ok()).map(|stat| (stat.pid, stat.ppid)));
-        }
-        let mut pids = vec![self.root];
-        let mut searched = 0;
-        while let Some(&parent) = pids.get(searched) {
-            if has_lists {
-                pids.extend(listed_children(parent));
-            } else {
-                pids.extend(others.extract_if(.., |(_, ppid)| *ppid == parent).map(|(pid, _)| pid));
-            }
-            searched += 1;
-        }
-        pids.split_off(usize::from(!self.has_root))
+        processes::family(self.root).split_off(usize::from(!self.has_root))
     }
 
     fn processes(self) -> impl Iterator<Item = Process> {

@@ -236,7 +236,7 @@ impl<'a> Attempt<'a> {
                         point_and_variant,
                         &self.settings,
                         trial_process,
-                        self.delegates(),
+                        &self.context.surveyed.sites[self.trial.variant],
                         &self.facts,
                     )?;
                 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::facts::{self, Hashes, Inspection, KernelLog, ProcessView};
 use crate::record::{Facts, OwnFacts};
 use crate::setting::AppliedSettings;
+use crate::worker::survey::Site;
 
 /// Taking facts costs milliseconds, so a variant's are taken at most this often.
 const EVERY: Duration = Duration::from_secs(2);
@@ -18,6 +19,8 @@ pub type PointAndVariant = (usize, usize);
 pub struct FactCollector {
     pub log: KernelLog,
     machine: Facts,
+    /// For each whole and variant, the machine as one of its parts last saw it.
+    seen_by_parts: HashMap<(String, usize), (Instant, Facts)>,
     hashes: Hashes,
     last_sent: HashMap<PointAndVariant, (Instant, OwnFacts)>,
     /// The programs that each command was seen to run, in its one traced run.
@@ -29,6 +32,7 @@ impl FactCollector {
         Self {
             log: KernelLog::open(),
             machine: Facts::new(),
+            seen_by_parts: HashMap::new(),
             hashes: Hashes::default(),
             last_sent: HashMap::new(),
             inspections: HashMap::new(),
@@ -41,29 +45,38 @@ impl FactCollector {
         facts
     }
 
+    /// The parts of a whole have the same settings, so they share a recent look at the machine.
+    fn machine_for(&mut self, whole: Option<&str>, variant: usize) -> Facts {
+        let Some(key) = whole.map(|whole| (whole.to_owned(), variant)) else { return self.machine_now() };
+        if self.seen_by_parts.get(&key).is_none_or(|(when, _)| when.elapsed() >= EVERY) {
+            self.seen_by_parts.insert(key.clone(), (Instant::now(), self.machine_now()));
+        }
+        self.seen_by_parts[&key].1.clone()
+    }
+
     pub fn take_machine(&mut self) -> Facts {
         self.machine = self.machine_now();
         self.machine.clone()
     }
 
     /// Returns a trial's facts, if it is time to take them and they have changed since they were last sent.
-    /// `trial_process` is abperf's own process in the trial, which does the work unless it `delegates` to a command or
-    /// a server. `found` are the workload's own facts.
+    /// `trial_process` is abperf's own process in the trial, which does the work unless its `site` delegates to a
+    /// command or a server. `found` are the workload's own facts.
     pub fn take(
         &mut self,
         point_and_variant: PointAndVariant,
         settings: &AppliedSettings,
         trial_process: i32,
-        delegates: bool,
+        site: &Site,
         found: &Facts,
     ) -> Result<Option<OwnFacts>> {
         if self.last_sent.get(&point_and_variant).is_some_and(|(when, _)| when.elapsed() < EVERY) {
             return Ok(None);
         }
         let trial_process = ProcessView::of(trial_process)?;
-        let mut facts = self.machine_now();
+        let mut facts = self.machine_for(site.needs.traits.parts.whole(), point_and_variant.1);
         facts.extend(trial_process.placement());
-        let inspection = match delegates {
+        let inspection = match site.delegates() {
             true => self.inspections.get(&point_and_variant).cloned().unwrap_or_default(),
             false => Inspection::of_one(&trial_process),
         };
