@@ -1,4 +1,4 @@
-//! Small jobs on text: shortening what an error quotes, and numbering repeated names.
+//! Small jobs on text: shortening, quoting, and numbering repeated names.
 
 /// As many of the first words of `text` as fit in `length` characters. No word is cut, because part of a secret would
 /// not be recognised, and so would not be hidden.
@@ -18,4 +18,19 @@ pub fn numbered(name: &str, copy: usize) -> String {
 /// The name for the next item of a list. If an earlier item has it, the new item's place in the list is added.
 pub fn distinct(name: String, earlier: &[String]) -> String {
     if earlier.contains(&name) { numbered(&name, earlier.len() + 1) } else { name }
+}
+
+/// The first `most` of `items`, and how many more there are.
+pub fn first_few(items: &[impl AsRef<str>], most: usize, separator: &str) -> String {
+    let listed = Vec::from_iter(items.iter().take(most).map(AsRef::as_ref)).join(separator);
+    if items.len() > most { format!("{listed} and {} more", items.len() - most) } else { listed }
+}
+
+/// `text` as one word for a shell, always in single quotes.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+pub fn starts_with_digit(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit())
 }

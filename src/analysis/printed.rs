@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Cell, Comparison};
 use crate::stats;
+use crate::text::quoted;
 use crate::units::{Direction, NumberKind, PrintedNumber, Role};
 
 /// The chance that any of a command's numbers passes the test of significance by luck.
@@ -59,9 +60,9 @@ impl<'a> Cell<'a> {
         let decimals = (1.0 - own.log10().floor()).clamp(2.0, 9.0) as usize;
         Some(format!(
             "wall time is not the answer: it is {wall:.2} times the baseline's, but the {} in `{line}` is \
-             {own:.decimals$} times; to judge by that, add --set '{}' (or keep to wall time with --set tool=false)",
+             {own:.decimals$} times; to judge by that, add --set {} (or keep to wall time with --set tool=false)",
             kind.word(),
-            key.replace('\'', r"'\''"),
+            quoted(&key),
         ))
     }
 

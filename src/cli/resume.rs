@@ -13,6 +13,7 @@ use crate::plan::{Plan, parse_margin};
 use crate::record::{Event, Store};
 use crate::report::{self, Format};
 use crate::runner::{self, More};
+use crate::text::first_few;
 use crate::units;
 
 const EXAMPLES: &str = "\
@@ -77,12 +78,10 @@ pub fn run(args: &ResumeArgs) -> Result<Status> {
     let facts = session.facts()?;
     let changed = runner::changed_facts(&record, &facts, &mut session.context())
         .map_err(|halt| explain(halt, &session.secrets))?;
-    let more =
-        changed.len().checked_sub(MOST_CHANGES + 1).map(|more| format!("; and {} more", more + 1)).unwrap_or_default();
-    let listed = changed[..changed.len().min(MOST_CHANGES)].join("; ");
+    let listed = first_few(&changed, MOST_CHANGES, "; ");
     ensure!(
         changed.is_empty(),
-        "{}: the facts have changed, so new rounds would not match the old: {listed}{more}",
+        "{}: the facts have changed, so new rounds would not match the old: {listed}",
         refused()
     );
     session.measure(record, store, &[Event::Facts(facts), Event::Resume(Box::new(extended))], args.format)

@@ -110,6 +110,8 @@ pub struct Run {
     pub wrote: bool,
     /// Whether the tool is a server's client, so that its writes are not in its own accounts.
     pub is_client: bool,
+    /// Whether the tool chose its own number of iterations, so that the totals of its process say nothing of the code.
+    pub is_calibrated: bool,
     /// Where and with what the tool ran, such as its version.
     pub facts: Facts,
     /// The number of the run within its file, from 1.

@@ -1,4 +1,4 @@
-//! What a report says of metrics beside the planned one: their gates, their large changes, and why they moved.
+//! What a report says of metrics beside the planned one: their gates and their large changes.
 
 use std::collections::HashSet;
 
@@ -10,8 +10,6 @@ use crate::record::Record;
 use crate::units::spell_percent;
 
 const MOST_NOTABLE: usize = 3;
-/// A report explains this many differences, unless it is asked for all.
-const MOST_EXPLAINED: usize = 8;
 
 type Found<'a> = (Cell<'a>, Comparison);
 
@@ -154,29 +152,4 @@ pub fn notable(record: &Record) -> Vec<String> {
         *last += &format!(" The JSON marks {} more as notable.", all.len());
     }
     sentences
-}
-
-/// The same as [`why::explanations`], for a report whose primary metric was chosen by name.
-pub fn explanations(record: &Record, all: bool) -> (Vec<why::Notes>, bool) {
-    let mut runs = HashSet::new();
-    let group = |(cell, comparison): Found| {
-        let (planned, own) = cell.explained(&comparison)?;
-        let mut lines = why::explain(&planned, &own);
-        // The results of one run have one explanation.
-        if lines.is_empty() || planned.shares_run() && !runs.insert((cell.index, own.candidate)) {
-            return None;
-        }
-        let name = &record.plan.variants[own.candidate].name;
-        let too = if own.metric == comparison.metric { String::new() } else { format!(" in {} too", own.metric.name) };
-        if record.plan.family() > 1 || !too.is_empty() {
-            lines.insert(0, ("Cell", format!("{}: {name} is {}{too}", why::title(&cell), answer::word(own.verdict))));
-        }
-        Some(lines)
-    };
-    let mut verdicts: Vec<Found> =
-        Cell::all(record).flat_map(|cell| cell.verdicts().map(move |own| (cell, own))).collect();
-    verdicts.sort_by(|(_, a), (_, b)| b.log_loss().abs().total_cmp(&a.log_loss().abs()));
-    let mut groups = verdicts.into_iter().filter_map(group);
-    let shown = groups.by_ref().take(if all { usize::MAX } else { MOST_EXPLAINED }).collect();
-    (shown, groups.next().is_some())
 }

@@ -72,8 +72,7 @@ pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all:
 
 fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Document {
     let (details, is_cut) = tables::details(record, all || format == Format::Html);
-    let (why, is_brief) =
-        if record.plan.metric.is_some() { metrics::explanations(record, all) } else { why::explanations(record, all) };
+    let (why, is_brief) = why::explanations(record, all);
     let (sparklines, lacks_some) =
         if format == Format::Html { Default::default() } else { sparklines::tables(record, all) };
     Document {

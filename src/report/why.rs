@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::answer;
 use super::number::quantity;
 use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, StallEffect, Stalls, Verdict, change};
+use crate::plan::is_same_name;
 use crate::record::{Record, Stack, State};
+use crate::text::first_few;
 use crate::units::Unit;
 
 /// A report explains this many of its largest differences, unless it is asked for all.
@@ -122,13 +124,7 @@ fn whole_run(cell: &Cell, comparison: &Comparison, name: &str) -> String {
     let part = |verdict| {
         let names: Vec<_> =
             changed.iter().filter(|(_, own)| own.verdict == verdict).filter_map(|(own, _)| own.phase()).collect();
-        let more = if names.len() > MOST_RESULTS {
-            format!(" and {} more", names.len() - MOST_RESULTS)
-        } else {
-            String::new()
-        };
-        let listed = names[..names.len().min(MOST_RESULTS)].join(", ");
-        (!names.is_empty()).then(|| format!("{} in {listed}{more}", answer::word(verdict)))
+        (!names.is_empty()).then(|| format!("{} in {}", answer::word(verdict), first_few(&names, MOST_RESULTS, ", ")))
     };
     let parts: Vec<String> = [Verdict::Worse, Verdict::Better].into_iter().filter_map(part).collect();
     format!(
@@ -159,10 +155,14 @@ pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
     let group = |(_, (cell, comparison)): &(usize, (Cell, Comparison))| {
         let mut lines = explain(cell, comparison);
         let name = &record.plan.variants[comparison.candidate].name;
+        let is_chosen = |chosen: &String| is_same_name(chosen, &comparison.metric.name);
+        let is_other_metric =
+            record.plan.metric.as_ref().is_some_and(|chosen| !is_chosen(chosen) && cell.named(chosen).is_some());
+        let too = if is_other_metric { format!(" in {} too", comparison.metric.name) } else { String::new() };
         if !lines.is_empty() && cell.shares_run() && cell.stalls(comparison).is_none() {
             lines.insert(0, ("Run", whole_run(cell, comparison, name)));
-        } else if !lines.is_empty() && record.plan.family() > 1 {
-            lines.insert(0, ("Cell", format!("{}: {name} is {}", title(cell), answer::word(comparison.verdict))));
+        } else if !lines.is_empty() && (record.plan.family() > 1 || is_other_metric) {
+            lines.insert(0, ("Cell", format!("{}: {name} is {}{too}", title(cell), answer::word(comparison.verdict))));
         }
         lines
     };

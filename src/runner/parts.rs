@@ -11,6 +11,7 @@ use crate::plan::scheduling::TRIAL;
 use crate::plan::{Catalogue, Plan, Point, Value};
 use crate::protocol::{Limit, Load, Method, Parts, RoundPlan};
 use crate::record::Purpose;
+use crate::text::first_few;
 
 const MOST_PARTS: usize = 10_000;
 const MOST_NAMED: usize = 5;
@@ -52,8 +53,7 @@ pub fn list(plan: &Plan, context: &mut RunContext) -> Result<(Vec<Split>, Vec<St
             continue;
         }
         if !others.is_empty() {
-            let more = others.len().checked_sub(MOST_NAMED + 1).map(|more| format!(" and {} more", more + 1));
-            let named = others[..others.len().min(MOST_NAMED)].join(", ") + &more.unwrap_or_default();
+            let named = first_few(&others, MOST_NAMED, ", ");
             notes.push(context.secrets.scrub(&format!("not compared, because only some variants have it: {named}")));
         }
         let length = budget::length_of_part(plan, parts.len(), length);

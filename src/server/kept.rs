@@ -90,7 +90,10 @@ impl KeptServer {
         if exits.is_empty() && !pids.is_empty() {
             return Ok(());
         }
-        let has_logged_crash = || CRASH_MARKS.iter().any(|mark| self.end_of_log().contains(mark));
+        let has_logged_crash = || {
+            let log = self.end_of_log();
+            CRASH_MARKS.iter().any(|mark| log.contains(mark))
+        };
         let crash = exits.iter().find_map(|Exit { name, status }| match status {
             Some(status) => is_crash(*status).then(|| format!("{name} {}", describe_exit(*status))),
             None => has_logged_crash().then(|| format!("{name} crashed")),

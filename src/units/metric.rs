@@ -205,12 +205,25 @@ impl Metric {
         Self::rate_of("queries/s", "query")
     }
 
+    pub fn requests() -> Self {
+        Self::rate_of("requests/s", "request")
+    }
+
     pub fn events() -> Self {
         Self::rate("events/s").with_role(Role::EventRate)
     }
 
     pub fn server_share() -> Self {
         Self::cost("server CPU %").with_role(Role::ServerShare)
+    }
+
+    /// A server's RSS, peak RSS and VSZ. Addresses that are only reserved cost nothing, so the last is minor.
+    pub fn server_memory() -> [Self; 3] {
+        [
+            Self::bytes("server RSS"),
+            Self::bytes("server peak RSS"),
+            Self { is_minor: true, ..Self::bytes("server VSZ") },
+        ]
     }
 
     pub fn score() -> Self {

@@ -254,6 +254,8 @@ pub struct Findings {
     pub output: Option<String>,
     /// Evidence of when `reported` was measured. It is present for a command, whose output may not be of this run.
     pub report: Option<ToolReport>,
+    /// Whether the tool chose its own number of iterations.
+    pub is_calibrated: bool,
     pub parts: Option<Vec<String>>,
     pub facts: Facts,
     /// The counters that only the workload can read, over all its work since the mark.
@@ -289,6 +291,7 @@ impl Findings {
         self.debt = self.debt.or(other.debt);
         self.steadiness = self.steadiness.take().or(other.steadiness);
         self.marks.extend(other.marks);
+        self.is_calibrated |= other.is_calibrated;
         self.wrote |= other.wrote;
         self.left_server |= other.left_server;
         self.inspection = self.inspection.take().or(other.inspection);

@@ -5,9 +5,10 @@ use std::collections::{HashMap, VecDeque};
 
 use anyhow::Result;
 
-use super::{TIMES, factor, grouped_number, starts_with_digit};
+use super::{TIMES, factor, grouped_number};
 use crate::import::scan::{MIB, Span};
 use crate::import::{Reading, Run, ToolOutput};
+use crate::text::starts_with_digit;
 use crate::units::{Direction, Metric, Unit};
 
 const BYTE_RATES: &[(&str, f64)] = &[
@@ -74,7 +75,7 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
     if has_started || !reading.runs.is_empty() {
         reading.failures = faults;
     }
-    Ok(super::finished(reading))
+    Ok(super::finished(super::calibrated(reading)))
 }
 
 /// Finds `LABEL [low unit estimate unit high unit]`, and returns what stands before it and the estimate with its unit.

@@ -43,10 +43,6 @@ fn bytes_allocated() -> Metric {
     Metric { is_exact: true, ..Metric::bytes("B/op") }
 }
 
-fn starts_with_digit(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_digit())
-}
-
 /// Parses a number whose thousands may be set apart by commas, such as `1,234.5`.
 fn grouped_number(word: Span) -> anyhow::Result<f64> {
     let mut groups = word.text.split('.').next().unwrap_or_default().split(',');
@@ -65,6 +61,11 @@ fn grouped_number(word: Span) -> anyhow::Result<f64> {
 fn add_console_runs(reading: &mut Reading, runs: Vec<Run>) {
     let known: HashSet<Option<String>> = reading.runs.iter().map(|run| run.phase.clone()).collect();
     reading.runs.extend(runs.into_iter().filter(|run| !known.contains(&run.phase)));
+}
+
+fn calibrated(mut reading: Reading) -> Reading {
+    reading.runs.iter_mut().for_each(|run| run.is_calibrated = true);
+    reading
 }
 
 /// Numbers the repeats of each benchmark from 1, and says each failure once.

@@ -22,7 +22,7 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
         let runs = read_tables(source.text, &mut reading)?;
         super::add_console_runs(&mut reading, runs);
     }
-    Ok(super::finished(reading))
+    Ok(super::finished(super::calibrated(reading)))
 }
 
 /// Makes a run from a test's statistics, which are asked for by their names in the JSON. The times are in `unit`.

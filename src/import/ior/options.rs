@@ -5,6 +5,7 @@ use anyhow::Result;
 
 use crate::import::Run;
 use crate::import::scan::Span;
+use crate::text::starts_with_digit;
 use crate::units::{parse_size, spell_size};
 
 /// A command line is copied into each of its runs, so its length is limited.
@@ -67,10 +68,6 @@ pub fn declare(run: &mut Run, command: Span, known: &[KnownOption]) -> Result<()
         }
     }
     Ok(())
-}
-
-fn starts_with_digit(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_digit())
 }
 
 fn takes_value(kind: OptionKind) -> bool {

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::starts_with_digit;
 use crate::import::intervals::{self, Stretch};
 use crate::import::scan::{self, Section, Span};
 use crate::import::{Reading, Run, ToolOutput};
 use crate::record::{Slot, Timeline};
+use crate::text::starts_with_digit;
 use crate::units::{Metric, Statistic};
 
 const VERSION: &str = "dbench version ";

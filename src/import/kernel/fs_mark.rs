@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::starts_with_digit;
 use crate::import::intervals::{self, Stretch};
 use crate::import::scan::{self, Section, Span};
 use crate::import::{Reading, Run, ToolOutput};
 use crate::record::Timeline;
+use crate::text::starts_with_digit;
 use crate::units::Metric;
 
 const HEADER: &str = "FSUse%";

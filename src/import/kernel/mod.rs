@@ -29,7 +29,3 @@ fn add_time(run: &mut Run, seconds: f64) {
         run.invalid.get_or_insert_with(|| "its time rounds to zero; give it more loops with -l".into());
     }
 }
-
-fn starts_with_digit(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_digit())
-}

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::starts_with_digit;
 use crate::import::scan::{self, Section, Span};
 use crate::import::{Reading, Run, ToolOutput};
+use crate::text::starts_with_digit;
 use crate::units::{Metric, Statistic};
 
 const OLD: &str = "Latency percentiles (usec)";
@@ -58,7 +58,7 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
         if is_old {
             first.add_to(&mut run, Metric::overall_latency);
             let rate = section.lines.iter().find(|line| line.starts_with("rps: ") && line.contains(" p95 "));
-            run.add(requests(), rate.map(|line| line.number_after("rps:", "p95")).transpose()?.flatten());
+            run.add(Metric::requests(), rate.map(|line| line.number_after("rps:", "p95")).transpose()?.flatten());
         } else if is_final {
             add_current(&mut run, section, first, &mut reading)?;
         }
@@ -69,10 +69,6 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
         }
     }
     Ok(reading)
-}
-
-fn requests() -> Metric {
-    Metric::rate_of("requests/s", "request")
 }
 
 /// Adds the values of the layout with three tables.
@@ -89,14 +85,14 @@ fn add_current(run: &mut Run, section: &Section, wakeups: &Table, reading: &mut 
             if is_paced {
                 reading.note("schbench ran at a rate that it was given, so its requests' latency decides");
                 table.add_to(run, |statistic| Metric::latency("request", statistic));
-                run.add(requests(), rate);
+                run.add(Metric::requests(), rate);
             } else {
                 reading.note("if schbench was given -R, its rate cannot move; use --metric 'request latency p99'");
-                run.add(requests(), rate);
+                run.add(Metric::requests(), rate);
                 table.add_to(run, |statistic| Metric::latency("request", statistic));
             }
         }
-        None => run.add(requests(), rate),
+        None => run.add(Metric::requests(), rate),
     }
     wakeups.add_to(run, |statistic| Metric::latency("wakeup", statistic));
     Ok(())

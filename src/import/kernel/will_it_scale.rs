@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::starts_with_digit;
 use crate::import::scan::{self, Section, Span};
 use crate::import::{InferredParam, Reading, Run, ToolOutput};
+use crate::text::starts_with_digit;
 use crate::units::Metric;
 
 const TOOL: &str = "will-it-scale";

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::requests;
 use crate::import::scan::{self, Section, Span};
 use crate::import::{Reading, Run, ToolOutput};
 use crate::units::{Metric, Statistic};
@@ -51,7 +50,7 @@ fn run(section: &Section, reading: &mut Reading) -> Result<Option<Run>> {
         return Ok(None);
     };
     let mut run = Run { seconds: Some(seconds), ..Run::of_client("hey", None, reading.runs.len() + 1) };
-    run.add(requests(), Some(rate));
+    run.add(Metric::requests(), Some(rate));
     section.label(&mut run);
 
     // The rate counts the requests that failed too.

@@ -22,10 +22,6 @@ pub static READERS: &[(&str, Reader)] = &[
 /// A run that misses this share of its fixed rate, or of its length, is invalid.
 const SHORTFALL: f64 = 0.1;
 
-fn requests() -> Metric {
-    Metric::rate_of("requests/s", "request")
-}
-
 /// The percentage of the datagrams that did not arrive.
 fn loss() -> Metric {
     Metric::cost("lost %")

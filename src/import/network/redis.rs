@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::{SHORTFALL, requests};
+use super::SHORTFALL;
 use crate::import::scan::{Section, Span};
 use crate::import::{Reading, Run, ToolOutput};
 use crate::plan::Secrets;
+use crate::units::Metric;
 use crate::units::Statistic;
 
 const TOOL: &str = "redis-benchmark";
@@ -130,10 +131,10 @@ fn test(title: Span, rate: Span, number: usize) -> Result<Run> {
     let is_secret = title.words().any(|word| word.eq_ignore_ascii_case("auth"));
     run.amount("command", (!is_built_in(title) && !is_secret).then(|| title.excerpt()));
     if rate.text == "inf" {
-        run.add(requests(), Some(0.0));
+        run.add(Metric::requests(), Some(0.0));
         run.spoil("it took less than the millisecond that redis-benchmark can measure; raise -n");
     } else {
-        run.add(requests(), Some(rate.number()?));
+        run.add(Metric::requests(), Some(rate.number()?));
     }
     Ok(run)
 }

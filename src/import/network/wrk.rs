@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{SHORTFALL, requests};
+use super::SHORTFALL;
 use crate::import::scan::{self, MIB, Section, Span};
 use crate::import::{InferredParam, Reading, Run, ToolOutput};
 use crate::units::{Metric, Statistic};
@@ -52,7 +52,7 @@ fn run(section: &Section, number: usize) -> Result<Option<Run>> {
     let seconds = if rate >= 100.0 { done / rate } else { printed_seconds };
 
     let mut run = Run { seconds: Some(seconds), ..Run::of_client("wrk", None, number) };
-    run.add(requests(), Some(rate));
+    run.add(Metric::requests(), Some(rate));
     run.add(Metric::bandwidth(), Some(transfer.quantity(SIZES)?));
     add_errors(&mut run, section, done)?;
     add_latencies(&mut run, section)?;

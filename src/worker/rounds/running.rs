@@ -312,7 +312,9 @@ impl<'a> RunningTrial<'a> {
         let results = measured.len();
         match measured.first_mut() {
             None => measured.push(Measured { values, latencies, timeline, steadiness, ..Measured::default() }),
-            Some(first) if results == 1 || found.report.is_some() => add_whole_run(first, values, results),
+            Some(first) if results == 1 || found.report.is_some() => {
+                add_whole_run(first, values, results, found.is_calibrated)
+            }
             Some(_) => {}
         }
         // The counters and the profile cannot be split among several results, so the first holds them for all.
@@ -359,10 +361,8 @@ impl<'a> RunningTrial<'a> {
 }
 
 /// Adds the metrics of a command's whole run to the first of its `results`. Those that could be taken for the result's
-/// own are named apart.
-fn add_whole_run(first: &mut Measured, values: Vec<(Metric, f64)>, results: usize) {
-    // A harness chooses its own number of iterations, so the totals of its run say nothing of the code.
-    let is_calibrated = first.value(&Metric::time_per_operation()).is_some();
+/// own are named apart. The times of a run that `is_calibrated` say nothing of the code, and are left out.
+fn add_whole_run(first: &mut Measured, values: Vec<(Metric, f64)>, results: usize, is_calibrated: bool) {
     for (mut metric, value) in values.into_iter().filter(|(own, _)| !is_calibrated || own.unit != Unit::Seconds) {
         metric.is_minor |= is_calibrated;
         let has_namesake = first.values.iter().any(|(own, _)| own.name.eq_ignore_ascii_case(&metric.name));

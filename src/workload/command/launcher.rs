@@ -12,6 +12,7 @@ use super::printed::{Printed, RANK_MARK};
 use crate::facts::ProcessView;
 use crate::plan::{Keys, Scope};
 use crate::setting::{self, ENV, PRELOAD};
+use crate::text::quoted;
 use crate::units::parse_cpus;
 use crate::workload::{Findings, TrialContext};
 
@@ -60,10 +61,6 @@ pub struct RankLauncher {
     starter: ProcessView,
 }
 
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
 impl RankLauncher {
     pub fn of(context: &TrialContext) -> Result<Option<Self>> {
         let starter = context.keys.has(LAUNCHER).then(|| ProcessView::of(std::process::id() as i32)).transpose()?;
@@ -81,7 +78,7 @@ impl RankLauncher {
         // One write keeps the ranks' lines apart.
         let probe = format!("printf '%s\\n' \"${}\" >&2", PROBE.replace("VARIABLES", &variables.join(" ")));
         let script = format!("{}\n{}", probe.replacen("$(", "$( ", 1), self.keys.text(CMD));
-        format!("{} /bin/sh -c {}", self.keys.text(LAUNCHER).trim_end(), quote(&script))
+        format!("{} /bin/sh -c {}", self.keys.text(LAUNCHER).trim_end(), quoted(&script))
     }
 
     /// Checks every rank's line, and takes those lines out of the output.

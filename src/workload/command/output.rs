@@ -55,11 +55,13 @@ impl Output {
 
     /// There is none if this trial's output is not to be read.
     pub fn of(context: &TrialContext) -> Result<Option<Self>> {
-        let patterns = Patterns::of(context.keys)?;
-        Ok(context.listen.then(|| Self {
+        if !context.listen {
+            return Ok(None);
+        }
+        Ok(Some(Self {
             tool: context.keys.switch(TOOL),
             wants_steady: context.keys.switch(STEADY) != Some(false),
-            patterns,
+            patterns: Patterns::of(context.keys)?,
             so_far: Mutex::default(),
         }))
     }

@@ -64,6 +64,7 @@ pub fn read(printed: &Printed, usage: &RunUsage, wants_steady: bool, found: &mut
         }
         found.reported.push(measured);
     }
+    found.is_calibrated = reading.runs.iter().any(|run| run.is_calibrated);
     found.notes.extend(reading.notes.iter().cloned());
     if !phases.is_empty() {
         // Runs may have been side by side, so their times are not added up.

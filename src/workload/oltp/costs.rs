@@ -75,8 +75,7 @@ impl Costs<'_> {
             if is_alone {
                 values.push((Metric::server_share(), share * 100.0));
             }
-            let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
-            values.extend(memory.into_iter().zip(server.memory().into_iter().flatten()));
+            values.extend(Metric::server_memory().into_iter().zip(server.memory().into_iter().flatten()));
         }
         let is_embedded = self.instance.address.dialect == Dialect::Sqlite;
         if !is_embedded && !self.instance.keys.has(DRIVERS) {

@@ -230,6 +230,7 @@ fn debians_other_tools_are_driven() {
             let sides = format!("--set 'cmd={command}' -a env.SIDE=a -b env.SIDE=b");
             let report = Place::in_memory().run(0, &format!("command {sides} --set tool=true --rounds 1"));
             assert_eq!(report["comparisons"][0]["metric"], metric);
+            assert!(crate::support::has_metric(&report, 0, "CPU time"), "{command}");
         }
     }
     if has("dbench") {

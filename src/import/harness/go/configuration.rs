@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::import::harness::starts_with_digit;
 use crate::import::scan::Span;
 use crate::import::{Reading, Run};
+use crate::text::starts_with_digit;
 
 /// Every run gets a copy of the configuration, so its size is limited.
 const MOST_KEYS: usize = 16;

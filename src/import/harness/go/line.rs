@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::import::harness::starts_with_digit;
 use crate::import::scan::Span;
+use crate::text::starts_with_digit;
 
 const MOST_VALUES: usize = 256;
 

@@ -156,6 +156,7 @@ impl<'a> Parser<'a> {
             run.values[..=place].rotate_right(1);
             // A program that reports its own numbers writes a count of 1, however often it did the work.
             let count = figures.iterations.filter(|count| *count > 1 || self.process.has_header);
+            run.is_calibrated = count.is_some();
             run.seconds = count.map(|count| count as f64 * run.values[0].1);
         }
         run.add_extra(super::iterations(), figures.iterations.map(|count| count as f64));

@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::BYTES;
-use crate::import::harness::{TIMES, factor, starts_with_digit};
+use crate::import::harness::{TIMES, factor};
 use crate::import::scan::Span;
 use crate::import::{Reading, Run};
+use crate::text::starts_with_digit;
 use crate::units::Metric;
 
 const HEADER: [&str; 4] = ["Benchmark", "Time", "CPU", "Iterations"];

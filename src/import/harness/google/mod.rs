@@ -18,7 +18,7 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
     json::read(source.text, &mut reading)?;
     let runs = console::read(source.text, &mut reading)?;
     super::add_console_runs(&mut reading, runs);
-    Ok(super::finished(reading))
+    Ok(super::finished(super::calibrated(reading)))
 }
 
 /// One repetition, with its times in seconds for each iteration.

@@ -26,7 +26,7 @@ pub fn read(source: &ToolOutput) -> Result<Reading> {
     if reading.runs.is_empty() && reading.failures.is_empty() {
         summary::read(source.text, &mut reading)?;
     }
-    Ok(super::finished(reading))
+    Ok(super::finished(super::calibrated(reading)))
 }
 
 /// The metric of a score in a unit such as `us/op` or `ops/ms`, and the factor that converts the score.

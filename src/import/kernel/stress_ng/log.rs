@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use anyhow::Result;
 
 use super::{Stressor, TOOL, add_runs};
-use crate::import::kernel::starts_with_digit;
 use crate::import::scan::{self, Section, Span};
 use crate::import::{Reading, Run};
+use crate::text::starts_with_digit;
 
 pub const HOGS: &str = "dispatching hogs:";
 const LIMIT: &str = "run per stressor";

@@ -9,11 +9,12 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use super::kind::Kind;
-use super::line::{CommandLine, quoted, unquoted};
+use super::line::{CommandLine, unquoted};
 use super::{CRITERION_MARK, holds};
 use crate::journal::shell::last_lines;
 use crate::plan::Keys;
 use crate::setting::ENV;
+use crate::text::quoted;
 use crate::workload::DIR;
 
 /// The build tool runs this in place of each program, with the program and its arguments.

@@ -1,5 +1,7 @@
 //! A command line whose last command can be given more arguments.
 
+use crate::text::quoted;
+
 /// The words are kept as they were typed, so that the shell expands them as it would have.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CommandLine {
@@ -11,10 +13,6 @@ pub struct CommandLine {
 /// What a word comes to without its quotes.
 pub fn unquoted(word: &str) -> String {
     shlex::split(word).and_then(|words| words.into_iter().next()).unwrap_or_else(|| word.into())
-}
-
-pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 fn is_assignment(word: &str) -> bool {

@@ -11,16 +11,16 @@ use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
 
 use self::kind::{GO_PATTERN, Kind, criterion_program};
-use self::line::{CommandLine, quoted, unquoted};
+use self::line::{CommandLine, unquoted};
 use super::keys::{CMD, LAUNCHER, TOOL};
-use super::numbers::{HIGHER, LOWER};
 use super::runs::Shell;
 use super::served::SERVE;
-use super::{Printed, RunUsage};
+use super::{Printed, RunUsage, numbers};
 use crate::plan::scheduling::TRIAL;
 use crate::plan::{Conflict, Key, Keys, Phase, Text};
 use crate::protocol::Parts;
 use crate::setting::FS;
+use crate::text::quoted;
 use crate::units::Metric;
 use crate::workload::{DIR, Findings, Needs, Prepared, Template, TrialContext};
 
@@ -55,9 +55,8 @@ fn holds(program: &Path, marks: &[&str]) -> bool {
 impl<'a> Harness<'a> {
     /// The harness that a command runs, if its benchmarks are to be run one by one.
     pub fn of(keys: &'a Keys) -> Option<Self> {
-        let has_numbers = keys.family(HIGHER).chain(keys.family(LOWER)).next().is_some();
         let is_declined = [SPLIT, TOOL].into_iter().any(|key| keys.switch(key) == Some(false));
-        if is_declined || has_numbers || keys.has(LAUNCHER) || keys.has(SERVE) {
+        if is_declined || numbers::are_given(keys) || keys.has(LAUNCHER) || keys.has(SERVE) {
             return None;
         }
         let line = CommandLine::parse(keys.text(CMD))?;

@@ -74,3 +74,18 @@ pub fn check_reached(server: &KeptServer, load: &Activity, is_time: bool) -> Res
     ensure!(woke_more || worked_more, "the command did not reach the server, which did no more than at rest; {advice}");
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_that_waits_for_a_cpu_is_the_limit_only_if_it_costs_far_more() {
+        let is_limit = |client_cpu, server_cpu| {
+            let activity = Activity { seconds: 1.0, client_cpu, server_cpu, ..Activity::default() };
+            Saturation::of(&activity, 2, 2).is_client_the_limit()
+        };
+        assert!(is_limit(0.95, 0.6) && is_limit(0.6, 0.1));
+        assert!(!is_limit(0.6, 0.3) && !is_limit(0.95, 0.9) && !is_limit(0.3, 0.01));
+    }
+}

@@ -75,8 +75,7 @@ impl ServedTrial {
         let server_cpus = facts::allowed_cpus(server.keeper())?.len();
         let share = activity.server_cpu / activity.seconds / server_cpus as f64;
         let mut levels = vec![(Metric::server_share(), share * 100.0)];
-        let memory = ["server RSS", "server peak RSS", "server VSZ"].map(Metric::bytes);
-        levels.extend(memory.into_iter().zip(server.processes().memory().into_iter().flatten()));
+        levels.extend(Metric::server_memory().into_iter().zip(server.processes().memory().into_iter().flatten()));
         let saturation = Saturation::of(&activity, facts::allowed_cpus(0)?.len(), server_cpus);
         let is_limited = Metric { is_minor: true, ..Metric::cost("client at its limit").with_role(Role::ClientLimit) };
         levels.push((is_limited, f64::from(u8::from(saturation.is_client_the_limit()))));
