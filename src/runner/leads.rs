@@ -3,99 +3,81 @@
 //! This chooses only which part runs next. A part that looks changed gets more time until it no longer does, or until it
 //! is far past what a verdict needs, so the choice stops nothing at a lucky result.
 
-use std::time::Duration;
-
 use super::Runner;
 use crate::analysis::{Cell, LEAST_ROUNDS};
 use crate::record::Record;
 use crate::stats;
 
-/// A part's weight grows with the cube of its ratio's distance from 1, up to this many standard errors.
-const MOST_ERRORS: f64 = 3.0;
-/// A part needs no more time than the others once its ratio is this many standard errors past a verdict.
-const SURE_ERRORS: f64 = 1.3;
-/// Parts whose ratios are this many standard errors from 1 are leads.
-const LEAD_ERRORS: f64 = 2.0;
-/// Among very many parts the weights would not give the leads enough, so they get at least this share of the time.
-const LEAD_SHARE: f64 = 0.5;
-/// A part's first rounds say little about its noise. So it starts with this spread, as if from so many rounds.
-const USUAL_SPREAD: f64 = 0.03;
-const USUAL_ROUNDS: f64 = 2.0;
+/// A part needs no more time than the others once its interval is this many standard errors clear of 1.
+const SURE_ERRORS: f64 = 1.0;
+/// A part's first rounds say little about its noise. So it starts with the spread of all parts, as if from so many rounds.
+const USUAL_ROUNDS: f64 = 4.0;
+const LEAST_SPREAD: f64 = 0.005;
+/// The median size of a normal variable, in standard deviations.
+const MEDIAN_SIZE: f64 = 0.6745;
 
-/// How changed a part looks.
-#[derive(Clone, Copy, Default)]
-pub struct Suspicion {
-    /// How many standard errors from 1 the furthest ratio is, of those that are still in doubt.
-    errors: f64,
+/// The logarithms of one comparison's ratios in each round, summed up.
+#[derive(Clone, Copy)]
+pub struct Evidence {
+    first: f64,
+    count: f64,
+    mean: f64,
+    squares: f64,
+    is_sure: bool,
 }
 
-impl Suspicion {
-    /// Looks at a point's primary and gated metrics.
-    pub fn of(record: &Record, point: usize) -> Self {
-        let mut errors: f64 = 0.0;
+impl Evidence {
+    /// The evidence of each of a point's primary and gated metrics, starting with a primary one.
+    pub fn of_point(record: &Record, point: usize) -> Vec<Self> {
+        let mut all = Vec::new();
         for cell in Cell::of_point(record, point) {
             for metric in cell.judged_metrics() {
-                for candidate in 1..record.plan.variants.len() {
-                    let (baseline, other) = cell.pairs(candidate, metric);
-                    let own = standard_errors(&baseline, &other);
-                    let needed = stats::critical_t(baseline.len(), cell.alpha());
-                    let is_sure = baseline.len() >= LEAST_ROUNDS as usize
-                        && needed.is_some_and(|needed| own > needed + SURE_ERRORS);
-                    errors = if is_sure { errors } else { errors.max(own) };
-                }
+                let of = |candidate| Self::of(cell.pairs(candidate, metric), cell.alpha());
+                all.extend((1..record.plan.variants.len()).filter_map(of));
             }
         }
-        Self { errors }
+        all
     }
 
-    fn is_lead(self) -> bool {
-        self.errors >= LEAD_ERRORS
+    fn of((baseline, candidate): (Vec<f64>, Vec<f64>), alpha: f64) -> Option<Self> {
+        let logs = baseline.iter().zip(&candidate).map(|(one, other)| (other / one).ln());
+        // A value that leaves zero counts as a change by a factor of e.
+        let logs: Vec<f64> = logs.filter(|log| !log.is_nan()).map(|log| log.clamp(-1.0, 1.0)).collect();
+        let first = *logs.first()?;
+        let count = logs.len() as f64;
+        let mean = logs.iter().sum::<f64>() / count;
+        let is_clear = || {
+            let interval = stats::log_ratio_interval(&baseline, &candidate, alpha)?;
+            let error = interval.half_width / stats::critical_t(baseline.len(), alpha)?;
+            Some(interval.centre.abs() > interval.half_width + error * SURE_ERRORS)
+        };
+        let is_sure = logs.len() >= LEAST_ROUNDS as usize && is_clear() != Some(false);
+        Some(Self { first, count, mean, squares: logs.iter().map(|log| (log - mean).powi(2)).sum(), is_sure })
     }
 
-    fn weight(self) -> f64 {
-        1.0 + self.errors.min(MOST_ERRORS).powi(3)
-    }
-}
-
-fn standard_errors(baseline: &[f64], candidate: &[f64]) -> f64 {
-    let logs = baseline.iter().zip(candidate).map(|(one, other)| (other / one).ln());
-    // A value that leaves zero counts as a change by a factor of e.
-    let logs: Vec<f64> = logs.filter(|log| !log.is_nan()).map(|log| log.clamp(-1.0, 1.0)).collect();
-    let count = logs.len() as f64;
-    let mean = logs.iter().sum::<f64>() / count;
-    let squares = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() + USUAL_ROUNDS * USUAL_SPREAD.powi(2);
-    mean.abs() / (squares / (count - 1.0 + USUAL_ROUNDS) / count).sqrt()
-}
-
-/// The time that the parts have had since their first rounds.
-#[derive(Default)]
-pub struct SharedTime {
-    leads: Duration,
-    pub total: Duration,
-}
-
-impl SharedTime {
-    pub fn add(&mut self, suspicion: Suspicion, time: Duration) {
-        self.total += time;
-        if suspicion.is_lead() {
-            self.leads += time;
-        }
+    /// How many standard errors from 1 the ratio is, if that is still in doubt.
+    fn doubt(&self, usual_spread: f64) -> f64 {
+        let variance = (self.squares + USUAL_ROUNDS * usual_spread.powi(2)) / (self.count - 1.0 + USUAL_ROUNDS);
+        if self.is_sure { 0.0 } else { self.mean.abs() / (variance / self.count).sqrt() }
     }
 }
 
 impl Runner<'_, '_> {
-    /// The one of `parts` to run next.
+    /// The one of `parts` to run next. A part's share grows with the cube of its doubt, up to that of all the others.
     pub(super) fn next_part(&self, parts: &[usize]) -> Option<usize> {
-        let rounds = |point: &usize| self.record.points[*point].rounds;
-        if let Some(unseen) = parts.iter().find(|point| rounds(point) == 0) {
+        if let Some(unseen) = parts.iter().find(|point| self.record.points[**point].rounds == 0) {
             return Some(*unseen);
         }
-        let suspicion = |point: &usize| self.points[*point].suspicion;
-        let served = |point: &usize| self.points[*point].spent.div_f64(suspicion(point).weight());
-        let is_owed = self.shared_time.leads < self.shared_time.total.mul_f64(LEAD_SHARE);
-        let leads = parts.iter().copied().filter(|point| is_owed && suspicion(point).is_lead());
-        let strongest = leads.max_by(|a, b| suspicion(a).errors.total_cmp(&suspicion(b).errors));
-        strongest.or_else(|| parts.iter().copied().min_by_key(served))
+        // Most parts have not changed, so their first rounds show the noise.
+        let firsts = self.points.iter().filter_map(|progress| progress.evidence.first());
+        let median = stats::median(&Vec::from_iter(firsts.map(|own| own.first.abs())));
+        let usual_spread = (median.unwrap_or(0.0) / MEDIAN_SIZE).max(LEAST_SPREAD);
+        let served = |point: &usize| {
+            let progress = &self.points[*point];
+            let doubt = progress.evidence.iter().map(|own| own.doubt(usual_spread)).fold(0.0, f64::max);
+            progress.spent.div_f64((1.0 + doubt.powi(3)).min(parts.len() as f64))
+        };
+        parts.iter().copied().min_by_key(served)
     }
 }
 
@@ -135,6 +117,12 @@ mod tests {
     fn changes_that_are_small_beside_the_noise_are_found() {
         let found: usize = (0..10).map(|seed| called(&harness(20, &[3, 9, 15], 0.06, seed)).len()).sum();
         assert!(found >= 27, "{found}");
+    }
+
+    #[test]
+    fn a_loss_is_found_among_hundreds_though_one_round_hardly_shows_it() {
+        let found: usize = (0..3).map(|seed| called(&harness(300, &[7, 150, 299], 0.02, seed)).len()).sum();
+        assert!(found >= 7, "{found}");
     }
 
     #[test]

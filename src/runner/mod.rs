@@ -37,7 +37,7 @@ pub use resume::{More, changed_facts, extend};
 
 use self::carry_over::CarryOver;
 use self::freshness::Freshness;
-use self::leads::{SharedTime, Suspicion};
+use self::leads::Evidence;
 use self::schedule::Schedule;
 use crate::analysis::{self, LEAST_ROUNDS, Standing};
 use crate::host::{Halt, Host};
@@ -77,7 +77,7 @@ pub fn run(record: Record, context: RunContext, sink: &mut Sink) -> Record {
         allowance,
         points,
         is_extended,
-        shared_time: SharedTime::default(),
+        shared_time: Duration::ZERO,
         mirrored: None,
         record,
         secrets,
@@ -114,7 +114,7 @@ struct PointProgress {
     freshness: Option<Freshness>,
     standing: Standing,
     /// For a part of a whole, how changed it looks.
-    suspicion: Suspicion,
+    evidence: Vec<Evidence>,
     /// The part of `--time` that is kept for the point's profile.
     reserve: Duration,
     spent: Duration,
@@ -126,7 +126,7 @@ impl PointProgress {
         let recorded = &record.points[point];
         let spent = Duration::from_secs_f64(recorded.seconds);
         Self {
-            suspicion: if traits.parts.whole().is_some() { Suspicion::of(record, point) } else { Suspicion::default() },
+            evidence: if traits.parts.whole().is_some() { Evidence::of_point(record, point) } else { Vec::new() },
             traits,
             schedule: recorded.schedule.as_ref().and_then(|schedule| serde_json::from_str(schedule).ok()),
             load: Load::Planned,
@@ -150,7 +150,8 @@ struct Runner<'a, 's> {
     /// The host's clock when the experiment was resumed.
     began: Duration,
     is_extended: bool,
-    shared_time: SharedTime,
+    /// The time that the parts of wholes have had since their first rounds.
+    shared_time: Duration,
     /// The order of the next block, if that is to mirror the last.
     mirrored: Option<Vec<usize>>,
     secrets: &'a Secrets,
@@ -186,7 +187,7 @@ impl Runner<'_, '_> {
     /// The default limit starts only once every part has had a round.
     fn charge_part(&mut self, point: usize, time: Duration) {
         if self.record.points[point].rounds > 1 {
-            self.shared_time.add(self.points[point].suspicion, time);
+            self.shared_time += time;
         } else if self.record.plan.time.is_none() {
             self.allowance = self.allowance.map(|allowance| allowance + time);
         }
@@ -205,7 +206,7 @@ impl Runner<'_, '_> {
 
     fn reassess(&mut self, point: usize) {
         if self.is_part(point) {
-            self.points[point].suspicion = Suspicion::of(&self.record, point);
+            self.points[point].evidence = Evidence::of_point(&self.record, point);
         }
         if self.record.plan.rounds.is_none() {
             self.points[point].standing = analysis::standing(&self.record, point);
@@ -228,7 +229,7 @@ impl Runner<'_, '_> {
     fn next_point(&self) -> Result<Option<usize>, Halt> {
         let first_rounds = self.record.plan.rounds.unwrap_or(LEAST_ROUNDS);
         let turn = |point: &usize| match self.record.points[*point].rounds {
-            1.. if self.is_part(*point) => (first_rounds, self.shared_time.total),
+            1.. if self.is_part(*point) => (first_rounds, self.shared_time),
             rounds => (rounds.min(first_rounds), self.points[*point].spent),
         };
         let (parts, wholes): (Vec<_>, Vec<_>) = self.open_points()?.into_iter().partition(|point| self.is_part(*point));
