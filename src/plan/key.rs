@@ -133,6 +133,10 @@ impl Key<Text> {
         declare(name, Kind::Cpus, help)
     }
 
+    pub const fn statuses(name: &'static str, help: &'static str) -> Self {
+        declare(name, Kind::Statuses, help)
+    }
+
     /// `content` says whether each revision has its own: [`Content::Path`] or [`Content::BuiltPath`].
     pub const fn path(name: &'static str, content: Content, help: &'static str) -> Self {
         declare(name, Kind::Path, help).holds(content)

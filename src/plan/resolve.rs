@@ -235,7 +235,7 @@ impl Resolver<'_> {
 
 fn value(key: &Declaration, given: &Given) -> Result<Value> {
     let name = &given.name;
-    if given.listed && !matches!(key.kind, Kind::Subset(_) | Kind::Cpus) {
+    if given.listed && !matches!(key.kind, Kind::Subset(_) | Kind::Cpus | Kind::Statuses) {
         return Err(given.refuse(format!("`{name}` takes one value; to try several, write sweep.{name} = [...]")));
     }
     let value = key.kind.parse(&given.value).map_err(|error| given.refuse(format!("{name}: {error}")))?;

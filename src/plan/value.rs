@@ -32,6 +32,8 @@ pub enum Kind {
     Any,
     /// A list of CPUs, such as `0-3,8`.
     Cpus,
+    /// A list of exit statuses, such as `0,1`.
+    Statuses,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +79,13 @@ impl Kind {
             }
             Self::Path | Self::File => Value::Path(text.to_owned()),
             Self::Text | Self::Any => Value::Text(text.to_owned()),
+            Self::Statuses => {
+                let statuses = text.split(',').map(|status| status.trim().parse().map(|status: u8| status.to_string()));
+                let Ok(statuses) = statuses.collect::<Result<Vec<_>, _>>() else {
+                    bail!("`{text}` is not a list of exit statuses from 0 to 255, such as 0,1");
+                };
+                Value::Text(statuses.join(","))
+            }
             Self::Cpus => Value::Text(units::spell_cpus(&units::parse_cpus(text)?)),
         })
     }

@@ -75,6 +75,9 @@ pub trait Workload: Entry {
         Ok(())
     }
 
+    /// Settles the keys whose defaults depend on all the variants of a point, and on the machine.
+    fn agree(&self, _variants: &mut [Keys]) {}
+
     /// What one trial takes, given the storage under its `dir`.
     fn needs(&self, keys: &Keys, storage: &Storage) -> Result<Needs>;
 
@@ -123,6 +126,8 @@ pub struct Needs {
     pub lanes: usize,
     /// Whether the trial starts a `KeptServer`. The variant's settings are then for that server alone.
     pub keeps_server: bool,
+    /// Whether preparing a trial may write anywhere, which must settle before it is measured.
+    pub writes_in_preparing: bool,
     /// Whether the trial works in a scratch directory.
     pub scratch: bool,
     /// The directories other than `dir` in which the trial needs a scratch directory too.

@@ -52,7 +52,7 @@ impl<'a> Attempt<'a> {
         let site = &context.surveyed.sites[variant];
         let mut settings = AppliedSettings::new(&surveyed.point.keys, variant, site.storage.clone(), site.capacity);
         settings.launch.is_for_keeper = site.needs.keeps_server;
-        let wrote_in_preparing = settings.has_hooks();
+        let wrote_in_preparing = settings.has_hooks() || site.needs.writes_in_preparing;
         let mut attempt = Self {
             running: None,
             directory: None,

@@ -96,8 +96,9 @@ fn dir_of(keys: &Keys) -> &str {
     keys.text(DIR)
 }
 
-fn survey_point(point: Point, storages: &HashMap<String, Storage>) -> Result<Surveyed> {
+fn survey_point(mut point: Point, storages: &HashMap<String, Storage>) -> Result<Surveyed> {
     let workload = workload::named(&point.workload)?;
+    workload.agree(&mut point.keys);
     let demands = setting::demands(&point.keys);
     let mut sites =
         point.keys.iter().map(|keys| site(workload, keys, &storages[dir_of(keys)])).collect::<Result<Vec<_>>>()?;

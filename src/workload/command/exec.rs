@@ -1,4 +1,4 @@
-//! Turns a forked copy of abperf into the shell, without charging abperf's code to the command.
+//! Turns a forked copy of abperf into the command, without charging abperf's code to the command.
 //!
 //! The kernel counts what a process had mapped before `exec` into its peak memory. A fresh copy maps each piece of code
 //! that it runs, and where the page cache has large folios a piece can be megabytes.
@@ -7,13 +7,19 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
 use std::io;
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::libc;
+use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
+use nix::time::ClockId;
 use procfs::process::Process;
+
+use super::invocation::Invocation;
 
 /// abperf's code before and after the pages of [`Exec::run`]. They are empty if `/proc` does not tell.
 static OTHER_CODE: LazyLock<[Range<usize>; 2]> = LazyLock::new(|| {
@@ -23,6 +29,22 @@ static OTHER_CODE: LazyLock<[Range<usize>; 2]> = LazyLock::new(|| {
     let mut ranges = maps.map(|map| map.address.0 as usize..map.address.1 as usize);
     let code = ranges.find(|range| range.contains(&own));
     code.map(|code| [code.start..own, code.end.min(own + 2 * page)..code.end]).unwrap_or_default()
+});
+
+/// What the forked copy notes just before it becomes the command.
+#[repr(C)]
+struct Start {
+    time: libc::timespec,
+    schedstat: [u8; 64],
+}
+
+/// A process starts one command at a time, so one page serves them all.
+static SHARED_START: LazyLock<nix::Result<usize>> = LazyLock::new(|| {
+    let length = NonZeroUsize::new(size_of::<Start>()).expect("the type has fields");
+    // SAFETY: the kernel chooses the address, so no other mapping is replaced.
+    let page =
+        unsafe { mmap_anonymous(None, length, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED) };
+    page.map(|page| page.as_ptr().expose_provenance())
 });
 
 /// A list of strings as `execve` takes it.
@@ -42,25 +64,40 @@ impl Strings {
 
 /// All that the forked copy needs. It is made before the fork, because the copy may not allocate.
 pub struct Exec {
+    program: CString,
     arguments: Strings,
     environment: Strings,
     other_code: [Range<usize>; 2],
+    /// The address of a [`Start`] that the copy shares with this process.
+    start: usize,
 }
 
 impl Exec {
-    /// The shell gets this process's environment, with `added` on top.
-    pub fn of_shell(text: &str, added: &[(String, String)]) -> Result<Self> {
+    /// The command gets this process's environment, with `added` on top.
+    pub fn new(invocation: &Invocation, added: &[(String, String)]) -> Result<Self> {
         let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
         variables.extend(added.iter().map(|(name, value)| (name.into(), value.into())));
         let assignments = variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
         Ok(Self {
-            arguments: Strings::new(["/bin/sh", "-c", text])?,
+            program: CString::new(invocation.program.as_os_str().as_bytes())?,
+            arguments: Strings::new(invocation.arguments.iter().map(String::as_str))?,
             environment: Strings::new(assignments)?,
             other_code: OTHER_CODE.clone(),
+            start: (*SHARED_START)?,
         })
     }
 
-    /// Unmaps abperf's code, resets the peak and starts the shell. It returns only if that fails.
+    /// When the last copy became its command, and the text of its `schedstat` then. The fork before that is abperf's
+    /// cost, and not the command's.
+    pub fn last_start() -> Result<(Instant, String)> {
+        // SAFETY: the page is mapped for ever, any bytes are a value, and the copy that wrote it has been replaced.
+        let start = unsafe { std::ptr::with_exposed_provenance::<Start>((*SHARED_START)?).read_volatile() };
+        let since = Duration::from(ClockId::CLOCK_MONOTONIC.now()? - start.time.into());
+        let schedstat = String::from_utf8_lossy(&start.schedstat);
+        Ok((Instant::now() - since, schedstat.lines().next().unwrap_or_default().into()))
+    }
+
+    /// Unmaps abperf's code, resets the peak and starts the command. It returns only if that fails.
     ///
     /// It calls libc directly, since any other function of abperf would be mapped again.
     #[inline(never)]
@@ -68,15 +105,21 @@ impl Exec {
         let [before, after] = &self.other_code;
         let arguments = self.arguments.addresses.as_ptr().cast();
         let environment = self.environment.addresses.as_ptr().cast();
+        let program = self.program.as_ptr();
+        let start = self.start as *mut Start;
         // SAFETY: code is never written to, so a page that is dropped is read again from the file if it is needed.
-        // Both lists end with a null pointer, and their strings live as long as `self`.
+        // Both lists end with a null pointer, and their strings live as long as `self`. The shared page is
+        // mapped for ever.
         unsafe {
             let peak = libc::open(c"/proc/self/clear_refs".as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
+            let schedstat = libc::open(c"/proc/self/schedstat".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
             libc::madvise(before.start as _, before.end - before.start, libc::MADV_DONTNEED);
             libc::madvise(after.start as _, after.end - after.start, libc::MADV_DONTNEED);
             // A kernel without this file only leaves the peak as it was.
             libc::write(peak, c"5".as_ptr().cast(), 1);
-            libc::execve(*arguments, arguments, environment);
+            libc::read(schedstat, (&raw mut (*start).schedstat).cast(), size_of::<[u8; 64]>());
+            libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut (*start).time);
+            libc::execve(program, arguments, environment);
         }
         io::Error::last_os_error()
     }

@@ -21,6 +21,8 @@ const TRACERS: &[&str] = &["strace", "ltrace", "gdb", "lldb", "rr", "libasan", "
 #[derive(Default)]
 pub struct Inspector {
     dir: PathBuf,
+    has_shell: bool,
+    /// The first process once it has stopped, or zero if that is no shell.
     shell: Option<Pid>,
     threads: HashSet<Pid>,
     /// Each living program as it was when it started, since it may later overwrite its environment.
@@ -37,8 +39,8 @@ fn changed_at(file: &Path) -> Option<(i64, i64)> {
 }
 
 impl Inspector {
-    pub fn new(text: &str, dir: &Path) -> Self {
-        let mut inspector = Self { dir: dir.into(), ..Self::default() };
+    pub fn new(text: &str, dir: &Path, has_shell: bool) -> Self {
+        let mut inspector = Self { dir: dir.into(), has_shell, ..Self::default() };
         // The shell's own words include the files of its redirections.
         shlex::split(text).unwrap_or_default().iter().for_each(|word| inspector.note_files(dir, word));
         inspector
@@ -60,7 +62,7 @@ impl Inspector {
         let mut signal = 0;
         match status >> 16 {
             0 if self.shell.is_none() => {
-                self.shell = Some(thread);
+                self.shell = Some(if self.has_shell { thread } else { Pid::from_raw(0) });
                 let follow = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
                 // A daemon must outlive its tracer, for `teardown` to stop it.
                 let hold = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACEEXIT;

@@ -4,6 +4,7 @@ mod background;
 mod exec;
 mod harness;
 mod inspector;
+mod invocation;
 mod keys;
 mod launcher;
 mod memory;
@@ -26,7 +27,8 @@ pub(super) use self::shell::RunUsage;
 pub use self::syntax::check as check_syntax;
 
 use self::harness::Harness;
-use self::keys::{CMD, KEYS, LAUNCHER, TOOL};
+use self::invocation::Invocation;
+use self::keys::{CMD, KEYS, LAUNCHER, PREPARE, TOOL};
 use self::launcher::RankLauncher;
 use self::output::Output;
 use super::{Findings, Needs, Prepared, TrialContext, Workload};
@@ -54,6 +56,7 @@ impl Entry for CommandWorkload {
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
         let problem = "every variant needs a command: give cmd=... with --set, or with both -a and -b";
         Conflict::unless(keys.has(CMD), CMD, problem)?;
+        invocation::check(keys)?;
         Harness::check(keys)?;
         Output::check(keys)?;
         served::check(keys)
@@ -66,9 +69,14 @@ impl Entry for CommandWorkload {
 }
 
 impl Workload for CommandWorkload {
+    fn agree(&self, variants: &mut [Keys]) {
+        invocation::agree(variants);
+    }
+
     fn needs(&self, keys: &Keys, _storage: &Storage) -> Result<Needs> {
         let preparing = setting::among(keys).filter(|(_, meaning)| meaning.prepares).map(|(name, _)| name);
-        let preparing = preparing.min_by_key(|name| *name != SETUP.name());
+        let preparing =
+            preparing.min_by_key(|name| *name != SETUP.name()).or(keys.has(PREPARE).then_some(PREPARE.name()));
         let mut notes = Vec::new();
         if let Some(key) = preparing
             && !keys.has(harness::BENCHMARK)
@@ -79,12 +87,16 @@ impl Workload for CommandWorkload {
         let traits = Traits {
             notes,
             unsafe_to_slice: Some("a command may wait".into()),
-            cannot_slice: keys.has(LAUNCHER).then(|| "a launcher's ranks cannot be paused".into()),
+            cannot_slice: match keys.has(LAUNCHER) {
+                true => Some("a launcher's ranks cannot be paused".into()),
+                false => keys.has(PREPARE).then(|| "each run needs what prepare left".into()),
+            },
             kind: TrialKind::Runs { is_single: preparing.is_some(), may_report: keys.switch(TOOL) != Some(false) },
             ..Traits::default()
         };
         let traits = Output::traits(keys, traits);
-        let mut needs = Needs { traits, processes: 1, lanes: 1, ..Needs::default() };
+        let mut needs =
+            Needs { traits, processes: 1, lanes: 1, writes_in_preparing: keys.has(PREPARE), ..Needs::default() };
         Harness::of(keys).inspect(|harness| harness.add_needs(&mut needs));
         Ok(served::needs(keys, needs))
     }
@@ -106,6 +118,7 @@ fn prepare_command(context: &TrialContext) -> Result<Box<dyn Prepared>> {
         Some(harness) => harness.command(context)?,
         None => None,
     };
+    run_prepare(context)?;
     let launcher = RankLauncher::of(context)?;
     let output = Output::of(context)?;
     let text = benchmark.or(launcher.as_ref().map(RankLauncher::command)).unwrap_or(context.keys.text(CMD).into());
@@ -116,4 +129,14 @@ fn prepare_command(context: &TrialContext) -> Result<Box<dyn Prepared>> {
         output.iter().try_for_each(|output| output.read(&printed, usage, found))
     };
     Shell::adopting(context, text, is_read.then(|| Box::new(read) as _))
+}
+
+/// A trial with `prepare` is one run, so this comes before any counter has started.
+fn run_prepare(context: &TrialContext) -> Result<()> {
+    let Some(text) = context.keys.given_text(PREPARE) else { return Ok(()) };
+    let Invocation { program, arguments, .. } = Invocation::in_shell(text, context.keys, context.dir)?;
+    let mut command = std::process::Command::new(program);
+    command.args(&arguments[1..]).current_dir(context.dir).envs(context.environment.iter().cloned());
+    // The worker ends a trial that takes too long.
+    crate::journal::shell::run(PREPARE.name(), &mut command, std::time::Duration::MAX).map(drop)
 }

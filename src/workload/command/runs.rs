@@ -4,9 +4,13 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
 
 use super::background::{self, Leftovers};
 use super::inspector::Inspector;
+use super::invocation::Invocation;
+use super::keys::EXIT;
 use super::printed::Printed;
 use super::shell::{RunUsage, ShellRun};
 use crate::facts::Inspection;
@@ -20,6 +24,12 @@ use crate::workload::{Findings, Lane, Meter, Prepared, TrialContext};
 /// Adds what a run printed to the findings. An error means that the work was not done.
 pub type OutputReader = Box<dyn Fn(&Printed, &RunUsage, &mut Findings) -> Result<()> + Sync>;
 
+/// The size of the environment moves the stack, which can suit one variant by chance. This variable changes that size
+/// from run to run.
+const PADDING: &str = "ABPERF_PADDING";
+const MOST_PADDING: usize = 4096;
+const STATUS_FACT: &str = "exit status";
+
 const LEFT_PROCESSES: &str = "the command left processes running; abperf ended them after each run, so every run was \
     cold, and their work is not measured";
 const LEFT_TO_TEARDOWN: &str =
@@ -27,6 +37,11 @@ const LEFT_TO_TEARDOWN: &str =
 
 pub struct Shell {
     text: String,
+    invocation: Invocation,
+    /// The exit statuses that the user accepts, if not only 0.
+    accepted: Option<Vec<i32>>,
+    /// A number that is the same for all the variants of a round.
+    round_seed: u32,
     dir: PathBuf,
     environment: Vec<(String, String)>,
     inspect: bool,
@@ -60,10 +75,18 @@ impl Shell {
     fn new(context: &TrialContext, text: String, reader: Option<OutputReader>) -> Result<Self> {
         let child_changed = signal_pipe(&[signal_hook::consts::SIGCHLD])?;
         let dir = context.dir.into();
-        let environment = context.environment.into();
+        let invocation = Invocation::of(&text, context.keys, context.dir)?;
+        let mut environment = context.environment.to_vec();
+        if !invocation.has_shell {
+            environment.insert(0, ("PWD".into(), std::path::absolute(context.dir)?.display().to_string()));
+        }
+        let accepted = context.keys.given_text(EXIT).map(|list| list.split(',').flat_map(str::parse).collect());
         let TrialContext { inspect, leaves_server, .. } = *context;
         Ok(Self {
             text,
+            invocation,
+            accepted,
+            round_seed: context.seed as u32,
             dir,
             environment,
             inspect,
@@ -100,14 +123,17 @@ struct Runs<'a> {
 
 impl Runs<'_> {
     fn start(&mut self) -> Result<ShellRun> {
-        let Shell { text, dir, environment, inspect, adopts_orphans, reader, .. } = self.shell;
+        let Shell { text, invocation, dir, environment, inspect, adopts_orphans, reader, round_seed, .. } = self.shell;
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(u64::from(*round_seed) << 32 | self.measured.len() as u64);
+        let padding = (PADDING.into(), "x".repeat(rng.random_range(0..MOST_PADDING)));
+        let environment = [&environment[..], &[padding]].concat();
         let start = |inspector| {
-            let mut run = ShellRun::start(text, dir, environment, inspector, reader.is_some())?;
+            let mut run = ShellRun::start(invocation, dir, &environment, inspector, reader.is_some())?;
             run.reaps_orphans = *adopts_orphans;
             anyhow::Ok(run)
         };
         if *inspect && self.inspection.is_none() {
-            match start(Some(Inspector::new(text, dir))) {
+            match start(Some(Inspector::new(text, dir, invocation.has_shell))) {
                 Ok(run) => return Ok(run),
                 Err(error) => self.inspection = Some(Err(format!("the system refuses ptrace: {}", error.root_cause()))),
             }
@@ -171,15 +197,17 @@ impl Lane for Runs<'_> {
                 self.paused = Some(run.pause()?);
                 break;
             };
+            let accepted = self.shell.accepted.as_deref().unwrap_or(&[0]);
+            let has_succeeded = usage.status.code().is_some_and(|code| accepted.contains(&code));
             if let Some(inspector) = run.inspector.take() {
-                let interference = inspector.interference().filter(|_| !usage.status.success());
+                let interference = inspector.interference().filter(|_| !has_succeeded);
                 self.inspection = Some(interference.clone().map_or_else(|| Ok(inspector.finish()), Err));
                 if interference.is_some() {
                     run.end_group();
                     continue;
                 }
             }
-            ensure!(usage.status.success(), "the command {}", run.describe_failure(usage.status));
+            ensure!(has_succeeded, "the command {}", run.describe_failure(usage.status));
             meter.record(0, usage.wall.as_nanos() as u64, 0);
             if let Some(read) = self.shell.reader.as_ref().filter(|_| meter.limit().is_some()) {
                 self.found = Findings::default();
@@ -200,6 +228,10 @@ impl Lane for Runs<'_> {
         let mut found = self.found.clone();
         if self.left_server {
             found.notes.push(if self.shell.leaves_to_teardown { LEFT_TO_TEARDOWN } else { LEFT_PROCESSES }.into());
+        }
+        // Variants that end in different ways may have done different work.
+        if let Some(code) = self.shell.accepted.as_ref().and(self.measured.last()).and_then(|last| last.status.code()) {
+            found.facts.insert(STATUS_FACT.into(), code.to_string());
         }
         Findings {
             values: vec![

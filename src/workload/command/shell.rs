@@ -19,6 +19,7 @@ use nix::unistd::Pid;
 
 use super::exec::Exec;
 use super::inspector::Inspector;
+use super::invocation::Invocation;
 use super::memory::MemoryWatch;
 use super::printed::{Printed, RANK_MARK};
 
@@ -80,7 +81,7 @@ impl OutputPipe {
 }
 
 pub struct ShellRun {
-    /// The shell, which leads a process group of its own.
+    /// The command or its shell, which leads a process group of its own.
     pid: Pid,
     outputs: [OutputPipe; 2],
     buffer: Vec<u8>,
@@ -96,7 +97,7 @@ pub struct ShellRun {
 
 impl ShellRun {
     pub fn start(
-        text: &str,
+        invocation: &Invocation,
         dir: &Path,
         environment: &[(String, String)],
         inspector: Option<Inspector>,
@@ -104,9 +105,9 @@ impl ShellRun {
     ) -> Result<Self> {
         let (stdout, out) = OutputPipe::new(keep_output)?;
         let (stderr, err) = OutputPipe::new(keep_output)?;
-        let mut command = Command::new("/bin/sh");
+        let mut command = Command::new(&invocation.program);
         command.current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
-        let exec = Exec::of_shell(text, environment)?;
+        let exec = Exec::new(invocation, environment)?;
         let traced = inspector.is_some();
         let hook = move || {
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -120,8 +121,9 @@ impl ShellRun {
         // SAFETY: the hook only makes system calls, which is safe between fork and exec.
         unsafe { command.pre_exec(hook) };
         let buffer = vec![0; 1 << 16];
-        let resumed = Instant::now();
-        let pid = Pid::from_raw(command.spawn().context("cannot start /bin/sh")?.id() as i32);
+        let child = command.spawn().with_context(|| format!("cannot start {}", invocation.program.display()))?;
+        let pid = Pid::from_raw(child.id() as i32);
+        let (resumed, _) = Exec::last_start()?;
         Ok(Self {
             pid,
             outputs: [stdout, stderr],

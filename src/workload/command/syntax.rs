@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail};
 
+use super::invocation::is_for_bash;
+use super::keys::{CMD, PREPARE};
 use crate::plan::Keys;
 use crate::setting::ENV;
 
@@ -66,11 +68,13 @@ impl Bashism {
 
 /// Refuses a key that `/bin/sh` runs and would not understand.
 pub fn check(keys: &Keys, is_shell_text: impl Fn(&str) -> bool) -> Result<()> {
-    for (key, text) in keys.texts().filter(|(key, _)| is_shell_text(key)) {
+    for (key, text) in keys.texts().filter(|(key, _)| is_shell_text(key) && !is_for_bash(keys, key)) {
         for bashism in find(text) {
             let is_given = matches!(bashism, Bashism::Variable(name) if keys.member(ENV, name).is_some());
             if !is_given && !bashism.is_understood() {
-                bail!("{key} is run by /bin/sh, which {}, or run it with `bash -c '...'`", bashism.describe());
+                let takes_shell = [CMD, PREPARE].iter().any(|own| own.name() == key);
+                let how = if takes_shell { "--set shell=bash" } else { "`bash -c '...'`" };
+                bail!("{key} is run by /bin/sh, which {}, or run it with {how}", bashism.describe());
             }
         }
     }

@@ -1,6 +1,7 @@
 //! A command line whose last command can be given more arguments.
 
 use crate::text::quoted;
+use crate::workload::command::invocation::is_assignment;
 
 /// The words are kept as they were typed, so that the shell expands them as it would have.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,10 +14,6 @@ pub struct CommandLine {
 /// What a word comes to without its quotes.
 pub fn unquoted(word: &str) -> String {
     shlex::split(word).and_then(|words| words.into_iter().next()).unwrap_or_else(|| word.into())
-}
-
-fn is_assignment(word: &str) -> bool {
-    word.split_once('=').is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
 }
 
 impl CommandLine {
