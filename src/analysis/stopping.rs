@@ -7,11 +7,14 @@ use super::verdict::{is_inside, log_of_loss};
 use super::{Cell, Comparison, Gate, unsteady};
 use crate::record::Record;
 use crate::stats::{self, Interval};
+use crate::units::Role;
 
 /// Fewer rounds say too little about the noise to trust a narrow interval.
 pub const LEAST_ROUNDS: u32 = 10;
 /// Trials that measure for seconds each may stop after this many rounds, if the effect is large beside the interval.
 pub const LEAST_LONG_ROUNDS: u32 = 5;
+/// A lone command has no verdict to wait for, so by default it is timed for this long.
+const LONE_SECONDS: f64 = 2.5;
 const LONG_TRIAL_SECONDS: f64 = 2.0;
 
 /// How near a comparison is to being finished, ordered from most to least finished.
@@ -49,6 +52,10 @@ impl Cell<'_> {
             // A variant on its own is judged by the interval of its mean, as if against its true value.
             let mean = self.mean_interval(0, self.primary()).map(|interval| Interval { centre: 0.0, ..interval });
             primary.interval = mean.or(primary.interval);
+            let is_timed_command = self.planned().primary.has_role(&Role::WallTime) && self.record.plan.time.is_none();
+            if is_timed_command && self.recorded().rounds >= LEAST_ROUNDS && self.recorded().seconds >= LONE_SECONDS {
+                return Standing::Done;
+            }
         } else if self.recorded().rounds >= LEAST_ROUNDS && self.objection_to(&primary).is_some() {
             return Standing::Done;
         }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use super::experiment::{ExperimentArgs, RevisionArgs};
+use super::experiment::{ExperimentArgs, RevisionArgs, Subject};
 use super::output::{self, Status};
 use super::session::{self, Interrupted, Session};
 use crate::bisect::{self, Conclusion, Finding, History, Repository, Search, SearchContext, SearchLog};
@@ -26,6 +26,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct BisectArgs {
+    #[command(flatten)]
+    subject: Subject,
     /// A revision without the loss
     #[arg(long, value_name = "REVISION")]
     good: String,
@@ -71,14 +73,14 @@ fn scrub(finding: &mut Finding, secrets: &Secrets) {
     }
 }
 
-fn save(last: &runner::Experiment, experiment: &ExperimentArgs) -> Result<String> {
-    let mut store = Store::create(experiment.results_paths(), &last.record.plan, &started::new_id())?;
+fn save(last: &runner::Experiment, args: &BisectArgs) -> Result<String> {
+    let mut store = Store::create(args.experiment.results_paths(&args.subject), &last.record.plan, &started::new_id())?;
     last.events.iter().try_for_each(|event| store.append(event))?;
     Ok(store.path().display().to_string())
 }
 
 pub fn run(args: &BisectArgs) -> Result<Status> {
-    let mut base = args.experiment.plan_with(true)?;
+    let mut base = args.experiment.plan_with(&args.subject, true)?;
     base.fit_margin();
     // The report of the last experiment is about what the search followed.
     if base.metric.is_none() && base.gates.primary.is_none() {
@@ -126,7 +128,7 @@ pub fn run(args: &BisectArgs) -> Result<Status> {
     finding.last.add_facts(context.boots.restore());
     // The worktrees may be what fills the disk that the results go to.
     drop(repository);
-    let saved = save(&finding.last, experiment).inspect_err(|error| output::complain(&format!("{error:#}"))).ok();
+    let saved = save(&finding.last, args).inspect_err(|error| output::complain(&format!("{error:#}"))).ok();
     if saved.is_some() && !finding.answer.is_open() {
         context.progress.discard();
     }

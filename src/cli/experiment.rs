@@ -1,8 +1,9 @@
-//! The arguments that describe an experiment, which `run` and `bisect` share.
+//! The arguments that describe an experiment, which `run`, `time` and `bisect` share.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{output, session};
 use crate::bisect::{self, Repository};
@@ -10,13 +11,30 @@ use crate::journal::started::RevisionSeries;
 use crate::plan::{Draft, Flags, Origin, Plan};
 use crate::record::Store;
 use crate::report::Format;
+use crate::text::quoted;
 use crate::worker;
 
+/// Inside a git checkout, results go into this directory, which git is told to ignore.
+const RESULTS_DIR: &str = ".abperf";
+
+/// What an experiment runs.
 #[derive(clap::Args)]
-pub struct ExperimentArgs {
+pub struct Subject {
     /// A workload (fileio, metadata, syscall, command, fio, io500, oltp) or an experiment file
     #[arg(value_name = "WORKLOAD|FILE.toml", value_hint = clap::ValueHint::FilePath)]
     what: PathBuf,
+    #[arg(skip)]
+    commands: Vec<String>,
+}
+
+impl Subject {
+    pub fn of_commands(commands: &[String]) -> Self {
+        Self { what: "command".into(), commands: commands.into() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ExperimentArgs {
     /// A key of the baseline; repeat it for more, and use name=... to name the variant
     #[arg(short, value_name = "KEY=VALUE")]
     a: Vec<String>,
@@ -57,7 +75,7 @@ pub struct ExperimentArgs {
     /// Check the plan, print its cells and the expected time, and run nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// The results file, which must not exist [default: WORKLOAD-DATE-TIME.abperf]
+    /// The results file, which must not exist [default: WORKLOAD-DATE-TIME.abperf, under .abperf in a git checkout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// How to print the report
@@ -76,11 +94,14 @@ pub struct RevisionArgs {
 }
 
 impl ExperimentArgs {
-    pub fn plan_with(&self, has_revisions: bool) -> Result<Plan> {
+    pub fn plan_with(&self, subject: &Subject, has_revisions: bool) -> Result<Plan> {
         let catalogue = worker::catalogue();
-        let word = self.what.to_string_lossy();
-        let is_file = catalogue.workload(&word).is_none() && (word.contains(['/', '.']) || self.what.is_file());
-        let mut draft = if is_file { Draft::read(&self.what)? } else { Draft::of_workload(&word) };
+        let word = subject.what.to_string_lossy();
+        let is_file = catalogue.workload(&word).is_none() && (word.contains(['/', '.']) || subject.what.is_file());
+        if word.contains(' ') && !subject.what.exists() {
+            bail!("`{word}` is no workload and no file; to time a command, write: abperf time {}", quoted(&word));
+        }
+        let mut draft = if is_file { Draft::read(&subject.what)? } else { Draft::of_workload(&word) };
         draft.has_revisions = has_revisions;
         let options = [
             ("time", &self.time),
@@ -93,6 +114,7 @@ impl ExperimentArgs {
         let gates = self.fail_if_worse.iter().map(|gate| ("fail-if-worse", gate.clone()));
         draft.apply(
             &Flags {
+                commands: subject.commands.clone(),
                 a: self.a.clone(),
                 b: self.b.clone(),
                 vary: self.vary.clone(),
@@ -114,18 +136,28 @@ impl ExperimentArgs {
     }
 
     /// The names to try for the results file, in order.
-    pub fn results_paths(&self) -> Box<dyn Iterator<Item = PathBuf>> {
+    pub fn results_paths(&self, subject: &Subject) -> Box<dyn Iterator<Item = PathBuf>> {
         if let Some(path) = &self.output {
             return Box::new([path.clone()].into_iter());
         }
-        let stem = Path::new(self.what.file_stem().unwrap_or_default()).display();
+        let stem = Path::new(subject.what.file_stem().unwrap_or_default()).display();
         let name = format!("{stem}-{}", jiff::Zoned::now().strftime("%Y%m%d-%H%M"));
-        Box::new(
-            (1..).map(move |copy| {
-                if copy == 1 { format!("{name}.abperf") } else { format!("{name}-{copy}.abperf") }.into()
-            }),
-        )
+        let dir = unseen_by_git(&format!("{name}.abperf")).unwrap_or_default();
+        let file = move |copy| if copy == 1 { format!("{name}.abperf") } else { format!("{name}-{copy}.abperf") };
+        Box::new((1..).map(move |copy| dir.join(file(copy))))
     }
+}
+
+/// A directory that git ignores, if `git status` would list a `file` in the current one.
+fn unseen_by_git(file: &str) -> Option<PathBuf> {
+    let asked = Command::new("git").args(["check-ignore", "--quiet", "--", file]).output().ok()?;
+    // Any other status says that the file is ignored, or that this is no checkout.
+    if asked.status.code() != Some(1) {
+        return None;
+    }
+    std::fs::create_dir_all(RESULTS_DIR).ok()?;
+    let ignore = Path::new(RESULTS_DIR).join(".gitignore");
+    (ignore.exists() || std::fs::write(ignore, "*\n").is_ok()).then(|| RESULTS_DIR.into())
 }
 
 /// The plan with a variant for each revision, notes on those that were left out, and what holds their worktrees.

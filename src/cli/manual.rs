@@ -16,6 +16,9 @@ use crate::{report, worker};
 pub struct KeysArgs {
     /// Only this workload
     workload: Option<String>,
+    /// Describe the keys that every workload takes too
+    #[arg(long)]
+    all: bool,
 }
 
 /// Print a script that completes abperf's arguments in a shell
@@ -53,11 +56,19 @@ fn describe(key: &Declaration) -> String {
 }
 
 pub fn keys(args: &KeysArgs) -> Result<Status> {
-    let group = |(heading, keys): (String, Vec<&Declaration>)| {
-        let lines = keys.iter().map(|key| report::wrap(&format!("  {:13}", key.name), &describe(key)));
-        report::wrap("", &heading) + &lines.collect::<String>()
+    let is_folded = args.workload.is_some() && !args.all;
+    let group = |(place, (heading, keys)): (usize, (String, Vec<&Declaration>))| {
+        let lines = if is_folded && place > 0 {
+            report::wrap("  ", &Vec::from_iter(keys.iter().map(|key| key.name)).join(", "))
+        } else {
+            keys.iter().map(|key| report::wrap(&format!("  {:13}", key.name), &describe(key))).collect()
+        };
+        report::wrap("", &heading) + &lines
     };
-    let groups: Vec<String> = groups(args.workload.as_deref())?.into_iter().map(group).collect();
+    let mut groups: Vec<String> = groups(args.workload.as_deref())?.into_iter().enumerate().map(group).collect();
+    if is_folded {
+        groups.push("--all describes those too.\n".into());
+    }
     Ok(output::print(groups.join("\n"), Status::Done))
 }
 

@@ -5,6 +5,7 @@ mod bisect;
 mod compare;
 mod experiment;
 mod facts;
+mod habits;
 mod helpers;
 mod manual;
 mod output;
@@ -19,14 +20,14 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::Status;
 
 const EXAMPLES: &str = "\
 Examples:
   abperf run metadata -a dir=/dev/shm -b dir=.
-  abperf run command -a 'cmd=gzip -1 < data' -b 'cmd=gzip -6 < data'
+  abperf time 'gzip -1 < data' 'gzip -6 < data'
   abperf run study.toml --time 10m -o study.abperf
   abperf report study.abperf --format markdown
   abperf compare before/ after/
@@ -54,6 +55,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum CliCommand {
     Run(Box<run::RunArgs>),
+    Time(Box<run::TimeArgs>),
     Bisect(Box<bisect::BisectArgs>),
     Report(report::ReportArgs),
     Compare(compare::CompareArgs),
@@ -71,9 +73,22 @@ enum CliCommand {
     Man,
 }
 
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        let _ = error.print();
+        let arguments = Vec::from_iter(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+        if error.use_stderr() {
+            let advice = habits::advice(&arguments, |word| Cli::command().find_subcommand(word).is_some());
+            advice.iter().for_each(|line| output::complain(line));
+        }
+        std::process::exit(error.exit_code())
+    })
+}
+
 pub fn main() -> ExitCode {
-    let result = helpers::run_if_asked().unwrap_or_else(|| match Cli::parse().command {
+    let result = helpers::run_if_asked().unwrap_or_else(|| match parse().command {
         CliCommand::Run(args) => run::run(&args),
+        CliCommand::Time(args) => run::time(&args),
         CliCommand::Bisect(args) => bisect::run(&args),
         CliCommand::Report(args) => report::run(&args),
         CliCommand::Compare(args) => compare::run(&args),

@@ -44,6 +44,9 @@ pub struct ResumeArgs {
     /// Give a device up again, since its name may have changed
     #[arg(long, value_name = "DEVICE")]
     destroy: Vec<PathBuf>,
+    /// Show every table, note and explanation
+    #[arg(long)]
+    all: bool,
     /// How to print the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -72,7 +75,7 @@ pub fn run(args: &ResumeArgs) -> Result<Status> {
     let more = More { time: args.time, rounds: args.rounds, margin: args.margin };
     let Some(extended) = runner::extend(&record, &plan, &session.point_traits, more).with_context(refused)? else {
         output::say("There is nothing left to measure; --time or --rounds asks for more.");
-        return Ok(output::print(report::render(&record, args.format, None)?, Status::of(&record)));
+        return Ok(output::print(report::render_with(&record, args.format, None, args.all)?, Status::of(&record)));
     };
 
     let facts = session.facts()?;
@@ -84,5 +87,5 @@ pub fn run(args: &ResumeArgs) -> Result<Status> {
         "{}: the facts have changed, so new rounds would not match the old: {listed}",
         refused()
     );
-    session.measure(record, store, &[Event::Facts(facts), Event::Resume(Box::new(extended))], args.format)
+    session.measure(record, store, &[Event::Facts(facts), Event::Resume(Box::new(extended))], args.format, args.all)
 }

@@ -1,8 +1,8 @@
-//! `abperf run`.
+//! `abperf run`, and its short form `abperf time`.
 
 use anyhow::{Result, ensure};
 
-use super::experiment::{ExperimentArgs, RevisionArgs, build_series};
+use super::experiment::{ExperimentArgs, RevisionArgs, Subject, build_series};
 use super::output::{self, Status};
 use super::session::{Session, explain};
 use crate::journal::started::{self, RevisionSeries, Started};
@@ -39,19 +39,57 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct RunArgs {
     #[command(flatten)]
+    subject: Subject,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+const TIME_EXAMPLES: &str = "\
+This is `abperf run command`, with a variant for each command. `abperf keys command` lists what --set takes.
+
+Examples:
+  abperf time 'gzip -1 < data' 'gzip -6 < data'
+  abperf time 'make -j8' --set 'prepare=make clean'
+  abperf time 'grep x big' 'rg x big' --set exit=0,1";
+
+/// Time a command, or compare several
+#[derive(clap::Args)]
+#[command(after_help = TIME_EXAMPLES)]
+pub struct TimeArgs {
+    /// Each command, in quotes; the first is the baseline
+    #[arg(value_name = "COMMAND", required = true)]
+    commands: Vec<String>,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+#[derive(clap::Args)]
+struct RunOptions {
+    #[command(flatten)]
     experiment: ExperimentArgs,
     /// Make a variant of each commit from A to B, and compare each with the one before
     #[arg(long, value_name = "A..B", conflicts_with_all = ["a", "b", "vary"])]
     revisions: Option<String>,
     #[command(flatten)]
     source: RevisionArgs,
+    /// Show every table, note and explanation
+    #[arg(long)]
+    all: bool,
 }
 
 pub fn run(args: &RunArgs) -> Result<Status> {
+    measure(&args.subject, &args.options)
+}
+
+pub fn time(args: &TimeArgs) -> Result<Status> {
+    measure(&Subject::of_commands(&args.commands), &args.options)
+}
+
+fn measure(subject: &Subject, args: &RunOptions) -> Result<Status> {
     let experiment = &args.experiment;
     let RevisionArgs { repo, build } = &args.source;
     ensure!(args.revisions.is_some() || build.is_none() && repo == ".", "--repo and --build go with --revisions");
-    let mut asked = experiment.plan_with(args.revisions.is_some())?;
+    let mut asked = experiment.plan_with(subject, args.revisions.is_some())?;
     experiment.check_output()?;
     let mut series =
         args.revisions.clone().map(|range| RevisionSeries { repository: repo.clone(), range, build: build.clone() });
@@ -86,6 +124,6 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     let id = started::new_id();
     let _claim =
         Started { plan: asked, shown: shown.clone(), dir: std::env::current_dir()?.into(), series }.save(&id)?;
-    let store = Store::create(experiment.results_paths(), &shown, &id)?;
-    session.measure(Record::new(shown), store, &[Event::Facts(facts)], experiment.format)
+    let store = Store::create(experiment.results_paths(subject), &shown, &id)?;
+    session.measure(Record::new(shown), store, &[Event::Facts(facts)], experiment.format, args.all)
 }

@@ -80,7 +80,9 @@ impl Session {
         mut store: Store,
         opening: &[Event],
         format: Format,
+        all: bool,
     ) -> Result<Status> {
+        let is_new = record.last_round == 0;
         for event in opening {
             store.append(event)?;
             record.apply(event);
@@ -97,11 +99,14 @@ impl Session {
             output::complain(reason);
         }
         let status = if record.ending == Some(Ending::Interrupted) { Status::Interrupted } else { Status::of(&record) };
-        let saved_in = store.path().display().to_string();
-        if matches!(format, Format::Csv | Format::Html) {
+        let path = store.path().to_owned();
+        drop(store);
+        let is_removed = is_new && record.has_nothing() && std::fs::remove_file(&path).is_ok();
+        let saved_in = (!is_removed).then(|| path.display().to_string());
+        if let Some(saved_in) = saved_in.as_ref().filter(|_| !format.names_file()) {
             output::say(&format!("Saved in {saved_in}"));
         }
-        Ok(output::print(report::render(&record, format, Some(&saved_in))?, status))
+        Ok(output::print(report::render_with(&record, format, saved_in.as_deref(), all)?, status))
     }
 }
 

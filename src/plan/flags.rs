@@ -9,6 +9,8 @@ use super::{Catalogue, Draft, Entry, Secrets};
 /// The flags of `run` that describe the experiment, as typed.
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
+    /// The commands of `abperf time`. Several are the variants, and a lone one is for all of them.
+    pub commands: Vec<String>,
     pub a: Vec<String>,
     pub b: Vec<String>,
     pub vary: Vec<String>,
@@ -31,7 +33,10 @@ impl Draft {
         }
 
         self.destroy.clone_from(&flags.destroy);
-        let set = self.scoped(pairs("--set", &flags.set)?, catalogue)?;
+        let mut set = self.scoped(pairs("--set", &flags.set)?, catalogue)?;
+        if let [only] = &flags.commands[..] {
+            set.push(command(only));
+        }
         let sweep = self.scoped(lists("--sweep", &flags.sweep)?, catalogue)?;
         if let Some(both) = sweep.iter().find(|swept| set.iter().any(|given| given.full_name() == swept.full_name())) {
             return Err(both.refuse(format!("`{}` is given with --set too; keep one", both.full_name())));
@@ -102,9 +107,22 @@ impl Draft {
     }
 }
 
+fn command(text: &str) -> Given {
+    Given::new("cmd", text.into(), &format!("`{}`", Secrets::default().scrub(text)))
+}
+
 fn variants(flags: &Flags) -> Result<Vec<DraftVariant>> {
     let sides = !flags.a.is_empty() || !flags.b.is_empty();
     let groups = match (sides, flags.vary.is_empty()) {
+        (_, true) if flags.commands.len() == 2 || flags.commands.len() > 2 && !sides => {
+            let mut groups = Vec::from_iter(flags.commands.iter().map(|text| vec![command(text)]));
+            groups[0].extend(pairs("-a", &flags.a)?);
+            groups[1].extend(pairs("-b", &flags.b)?);
+            groups
+        }
+        _ if flags.commands.len() > 1 => {
+            bail!("the commands are the variants; use --sweep to compare them at several values")
+        }
         (true, false) => bail!("--vary makes the variants itself, so it cannot go with -a or -b"),
         (true, true) => vec![pairs("-a", &flags.a)?, pairs("-b", &flags.b)?],
         (false, false) => combinations(&lists("--vary", &flags.vary)?, MOST_VARIANTS, "variants")?,

@@ -13,6 +13,7 @@ mod origin;
 mod resolve;
 pub mod scheduling;
 mod secrets;
+mod short_names;
 mod suggest;
 #[cfg(test)]
 pub mod tests;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::draft::{DraftVariant, DraftWorkload};
-use super::{Keys, Point, Secrets, Value, Variant};
+use super::{Keys, Point, Secrets, Value, Variant, short_names};
 use crate::text::{distinct, numbered};
 
 /// A longer name would crowd the report's columns.
@@ -32,7 +32,12 @@ pub(super) fn given_values(drafts: &[DraftVariant], points: &[Point], sources: &
 }
 
 /// Names each variant after what sets it apart, or with a letter where that is long or nothing.
-pub(super) fn variants(drafts: &[DraftVariant], values: &[Keys], secrets: &Secrets) -> Result<Vec<Variant>> {
+pub(super) fn variants(
+    drafts: &[DraftVariant],
+    values: &[Keys],
+    secrets: &Secrets,
+    is_command: impl Fn(&str) -> bool,
+) -> Result<Vec<Variant>> {
     if drafts.is_empty() {
         return Ok(vec![Variant { name: "as is".into(), keys: Keys::default() }]);
     }
@@ -45,7 +50,15 @@ pub(super) fn variants(drafts: &[DraftVariant], values: &[Keys], secrets: &Secre
         let name = describe(&secrets.scrub_keys(keys), &differing);
         described.push(distinct(name, &described));
     }
-    let usable = plain.len() == described.len() && described.iter().all(|name| reads_as_a_name(name));
+    let mut usable = plain.len() == described.len() && described.iter().all(|name| reads_as_a_name(name));
+    if let [only] = differing[..]
+        && (!usable || is_command(only))
+        && let Some(texts) = values.iter().map(|keys| keys.named(only)?.text()).collect::<Option<Vec<&str>>>()
+        && values.iter().all(|keys| secrets.scrub_keys(keys).named(only) == keys.named(only))
+        && let Some(short) = short_names::of(&texts, LONGEST_NAME)
+    {
+        (described, usable) = (short, true);
+    }
 
     let mut variants: Vec<Variant> = Vec::new();
     for (index, (draft, keys)) in drafts.iter().zip(values).enumerate() {

@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow, ensure};
 use super::draft::{DraftWorkload, Given};
 use super::suggest::suggest;
 use super::{
-    Catalogue, DEFAULT_MARGIN, Declaration, Design, Draft, Entry, Keys, Kind, Plan, Point, Secrets, Value, names,
+    Catalogue, Content, DEFAULT_MARGIN, Declaration, Design, Draft, Entry, Keys, Kind, Plan, Point, Secrets, Value,
+    names,
 };
 
 pub const MOST_VARIANTS: usize = 100;
@@ -43,8 +44,9 @@ impl Draft {
         let given = names::given_values(&self.variants, &points, &sources);
         let secrets = Secrets::of_points(&points);
         names::label(&mut points, &swept_names, &secrets);
+        let is_command = |name: &str| catalogue.meaning(entries[0].name(), name).content == Content::Command;
         let mut plan = Plan {
-            variants: names::variants(&self.variants, &given, &secrets)?,
+            variants: names::variants(&self.variants, &given, &secrets, is_command)?,
             points,
             margin: self.margin.unwrap_or(DEFAULT_MARGIN),
             metric: self.metric.clone(),

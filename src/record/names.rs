@@ -16,6 +16,11 @@ impl Record {
         self.points.iter().flat_map(|point| &point.variants).flat_map(|variant| &variant.counted)
     }
 
+    /// Whether no trial counts, so that there is nothing to report again or to resume.
+    pub fn has_nothing(&self) -> bool {
+        self.all_counted().all(|samples| samples.trials == 0)
+    }
+
     /// Whether some trials count, and none of them has a metric or a counter of this name.
     pub fn lacks_metric(&self, name: &str) -> bool {
         self.all_counted().any(|samples| samples.trials > 0)

@@ -53,6 +53,13 @@ pub enum Format {
     Html,
 }
 
+impl Format {
+    /// Whether a report in this format says where its results are saved.
+    pub fn names_file(self) -> bool {
+        matches!(self, Self::Text | Self::Markdown | Self::Json)
+    }
+}
+
 /// The report on `record`. `saved_in` names its results file, for a run that has just written it.
 pub fn render(record: &Record, format: Format, saved_in: Option<&str>) -> Result<String> {
     render_with(record, format, saved_in, false)
