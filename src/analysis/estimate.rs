@@ -2,7 +2,7 @@
 
 use super::{Cell, Comparison, Verdict};
 use crate::stats::{self, Interval};
-use crate::units::Metric;
+use crate::units::{Metric, Role};
 
 /// Imported runs that together last less than this see only one state of their machine. A shared machine's
 /// speed moves by about this much from one such moment to the next.
@@ -81,6 +81,8 @@ impl Cell<'_> {
     pub(super) fn objection_to(&self, primary: &Comparison) -> Option<String> {
         if self.is_named(&primary.metric) {
             None
+        } else if primary.metric.has_role(&Role::OwnTime) {
+            self.objection(&self.estimate(primary.candidate, &self.planned().primary, true))
         } else {
             self.objection(primary).or_else(|| self.client_limit(primary))
         }

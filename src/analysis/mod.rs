@@ -8,6 +8,7 @@ mod estimate;
 mod meanings;
 mod named;
 mod notable;
+mod own_time;
 mod printed;
 mod profile;
 mod stalls;
@@ -34,7 +35,7 @@ use std::collections::BTreeMap;
 use crate::plan::{Phase, Point};
 use crate::record::{Ending, PointRecord, Record, Remark, Samples};
 use crate::stats::{self, Interval, Summary};
-use crate::units::{Direction, Metric};
+use crate::units::{Direction, Metric, Role};
 
 /// The confidence that the intervals of a report's primary and gated metrics hold together.
 pub const CONFIDENCE: f64 = 0.95;
@@ -71,12 +72,12 @@ impl<'a> Cell<'a> {
     fn new(record: &'a Record, index: usize, phase: usize, alpha: f64) -> Self {
         let planned = Self { record, index, phase, primary: &record.plan.points[index].phases[phase].primary, alpha };
         let chosen = record.plan.metric.as_deref().and_then(|name| planned.named(name));
-        Self { primary: chosen.unwrap_or(planned.primary), ..planned }
+        Self { primary: chosen.or_else(|| planned.own_time()).unwrap_or(planned.primary), ..planned }
     }
 
     /// The same cell, judged by the metric that measures its work, whatever `--metric` says.
     pub fn as_planned(self) -> Self {
-        Self { primary: &self.planned().primary, ..self }
+        if self.primary.has_role(&Role::OwnTime) { self } else { Self { primary: &self.planned().primary, ..self } }
     }
 
     /// The cell and the comparison whose clues and profile explain a primary comparison that differs. Those account
@@ -118,7 +119,8 @@ impl<'a> Cell<'a> {
         &self.point().phases[self.phase]
     }
 
-    /// The metric that decides the cell's verdict: the one that `--metric` names, or else the planned one.
+    /// The metric that decides the cell's verdict: the one that `--metric` names, or else the planned one. On a
+    /// disturbed machine, own time may stand in for wall time.
     pub fn primary(&self) -> &'a Metric {
         self.primary
     }

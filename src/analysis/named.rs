@@ -59,6 +59,16 @@ impl<'a> Cell<'a> {
         named.filter(|metric| *metric != self.primary()).collect()
     }
 
+    /// The metrics to show beside the primary one: the gated ones, and wall time where own time has taken its place.
+    pub fn beside_primary(&self) -> Vec<&'a Metric> {
+        let mut metrics = self.gated_metrics();
+        let wall_time = &self.planned().primary;
+        if self.primary().has_role(&Role::OwnTime) && !metrics.contains(&wall_time) {
+            metrics.insert(0, wall_time);
+        }
+        metrics
+    }
+
     /// The loss that fails this metric. Of two gates on a primary metric, the stricter decides.
     pub fn gated_loss(&self, metric: &Metric) -> Option<f64> {
         let gates = &self.record.plan.gates;

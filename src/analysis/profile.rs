@@ -66,8 +66,13 @@ impl<'a> Cell<'a> {
         let mut sample_seconds = [0.0; 2];
         // A runtime such as Go's moves a benchmark among its threads, and parks the others as if on a lock.
         let parks_threads = *self.primary() == Metric::time_per_operation() && self.is_equally_busy(comparison);
+        let is_left_out = |state| match state {
+            State::Lock => parks_threads,
+            State::Queued => self.primary().has_role(&Role::OwnTime),
+            _ => false,
+        };
         for (side, profile) in profiles.into_iter().enumerate() {
-            let own = || profile.stacks.iter().filter(|(stack, _)| !parks_threads || stack.state != State::Lock);
+            let own = || profile.stacks.iter().filter(|(stack, _)| !is_left_out(stack.state));
             let scale = wholes[side] / own().map(|(_, seconds)| seconds).sum::<f64>();
             own().for_each(|(stack, seconds)| stacks.entry(stack).or_default()[side] += seconds * scale);
             let running = own().filter(|(stack, _)| stack.state == State::Running).map(|(_, seconds)| seconds);

@@ -6,6 +6,7 @@ use super::judge::{LEAST_ROUNDS, Rounds};
 use crate::analysis::{self, Cell, Comparison, Gate, Standing, Verdict, log_of_loss};
 use crate::record::Record;
 use crate::runner::Certainty;
+use crate::units::{Metric, Role};
 
 /// The level is strict because the ends are tested many times, and a search that follows noise wastes many builds.
 const ALPHA: f64 = 0.001;
@@ -38,7 +39,12 @@ fn clarity(record: &Record, cell: &Cell, comparison: &Comparison) -> Option<f64>
 /// The cell that is most clearly worse, with each metric that it has lost.
 pub fn target(record: &Record) -> Option<FollowedCell> {
     let target = |cell: Cell| {
-        let lost = |own: Comparison| Some((clarity(record, &cell, &own)?, own.metric.name));
+        let lost = |own: Comparison| {
+            // Each experiment decides anew whether own time stands in for wall time.
+            let is_stand_in = own.primary && !cell.is_named(&own.metric);
+            let name = if is_stand_in { &cell.planned().primary.name } else { &own.metric.name };
+            Some((clarity(record, &cell, &own)?, name.clone()))
+        };
         let mut lost = Vec::from_iter(asked(record, cell).into_iter().filter_map(lost));
         lost.sort_by(|a, b| b.0.total_cmp(&a.0));
         let clearest = lost.first()?.0;
@@ -70,6 +76,7 @@ pub fn certainty(record: &Record) -> Certainty {
         let cells = Cell::of_point(record, target.point).filter(|cell| cell.phase() == target.phase.as_deref());
         let is_decided = |own: Comparison| {
             target.metrics.contains(&own.metric.name)
+                || own.metric.has_role(&Role::OwnTime) && target.metrics.contains(&Metric::wall_time().name)
                 || has_passed(&own)
                 || matches!(own.verdict, Verdict::Same | Verdict::Better)
         };

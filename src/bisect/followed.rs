@@ -23,6 +23,9 @@ impl FollowedCell {
         let mut all = Vec::new();
         for name in &self.metrics {
             let metric = cell.named(name).ok_or(name.as_str())?;
+            let is_default =
+                *metric == cell.planned().primary && record.plan.metric.is_none() && !cell.is_named(metric);
+            let metric = if is_default { cell.primary() } else { metric };
             let is_lacking = |variant| cell.counted(variant).trials > 0 && cell.summary(variant, metric).n == 0;
             if (0..record.plan.variants.len()).any(is_lacking) {
                 return Err(name);

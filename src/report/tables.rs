@@ -97,7 +97,7 @@ impl<'a> CellGroup<'a> {
                 let label = if self.label(cell).is_empty() { burst.name.clone() } else { "  in the burst".into() };
                 table.rows.push(self.row(cell, label, variant, burst));
             }
-            for gated in cell.gated_metrics() {
+            for gated in cell.beside_primary() {
                 let indent = if self.label(cell).is_empty() { "" } else { "  " };
                 table.rows.push(self.row(cell, format!("{indent}{}", cell.label(gated)), variant, gated));
             }
@@ -111,7 +111,7 @@ impl<'a> CellGroup<'a> {
         for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
             let metrics = cell.metrics();
             let with_verdicts = cell.burst().filter(|_| !is_grid);
-            let gated = cell.gated_metrics();
+            let gated = cell.beside_primary();
             let kinds = &cell.shown(variant).latencies;
             let summaries = |metric| [0, variant].map(|variant| cell.summary(variant, metric));
             for (index, metric) in metrics.iter().enumerate().skip(1) {

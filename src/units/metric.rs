@@ -102,6 +102,8 @@ pub enum Role {
     /// The events, or transactions, that were done each second.
     EventRate,
     WallTime,
+    /// Wall time without the waits for a CPU that other programs caused.
+    OwnTime,
     CpuTime,
     /// The time that it took to make a trial's writes durable.
     FinalSync,
@@ -232,6 +234,10 @@ impl Metric {
 
     pub fn wall_time() -> Self {
         Self::time("wall time").with_role(Role::WallTime).with_work("run", Basis::Duration)
+    }
+
+    pub fn own_time() -> Self {
+        Self { is_minor: true, ..Self::time("own time").with_role(Role::OwnTime).with_work("run", Basis::Duration) }
     }
 
     /// What a benchmark harness reports for one iteration.

@@ -58,18 +58,19 @@ impl MemoryWatch {
         Self { next: Instant::now() + LEAST_PAUSE, peak_bytes: 0.0 }
     }
 
-    /// Looks at `root` and its descendants if that is due, and returns the time until the next look.
-    pub fn look(&mut self, root: Pid) -> Duration {
-        let began = Instant::now();
-        if began >= self.next {
-            let pids = ProcessTree::of(root.as_raw()).pids();
-            if pids.len() > 1 {
-                let processes = pids.into_iter().filter_map(|pid| Some((pid, Pages::of(pid)?))).collect();
-                self.peak_bytes = self.peak_bytes.max((total(&processes) * procfs::page_size()) as f64);
-            }
-            self.next = began + LEAST_PAUSE.max(began.elapsed() * PAUSE_PER_LOOK);
-        }
+    pub fn time_to_look(&self) -> Duration {
         self.next.saturating_duration_since(Instant::now())
+    }
+
+    /// Looks at `root` and its descendants.
+    pub fn look(&mut self, root: Pid) {
+        let began = Instant::now();
+        let pids = ProcessTree::of(root.as_raw()).pids();
+        if pids.len() > 1 {
+            let processes = pids.into_iter().filter_map(|pid| Some((pid, Pages::of(pid)?))).collect();
+            self.peak_bytes = self.peak_bytes.max((total(&processes) * procfs::page_size()) as f64);
+        }
+        self.next = began + LEAST_PAUSE.max(began.elapsed() * PAUSE_PER_LOOK);
     }
 }
 

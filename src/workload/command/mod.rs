@@ -10,6 +10,7 @@ mod launcher;
 mod memory;
 mod numbers;
 mod output;
+mod own_time;
 mod printed;
 mod runs;
 mod served;

@@ -10,8 +10,10 @@ use rand::{RngExt, SeedableRng};
 use super::background::{self, Leftovers};
 use super::inspector::Inspector;
 use super::invocation::Invocation;
-use super::keys::EXIT;
+use super::keys::{EXIT, LAUNCHER};
+use super::own_time;
 use super::printed::Printed;
+use super::served::SERVE;
 use super::shell::{RunUsage, ShellRun};
 use crate::facts::Inspection;
 use crate::journal::guardian::signal_pipe;
@@ -42,6 +44,8 @@ pub struct Shell {
     accepted: Option<Vec<i32>>,
     /// A number that is the same for all the variants of a round.
     round_seed: u32,
+    /// Whether the command is all of the work, with no server or ranks that could keep it from a CPU.
+    is_alone: bool,
     dir: PathBuf,
     environment: Vec<(String, String)>,
     inspect: bool,
@@ -86,6 +90,7 @@ impl Shell {
             text,
             invocation,
             accepted,
+            is_alone: !context.keys.has(SERVE) && !context.keys.has(LAUNCHER),
             round_seed: context.seed as u32,
             dir,
             environment,
@@ -105,6 +110,7 @@ impl Prepared for Shell {
             shell: self,
             paused: None,
             measured: Vec::new(),
+            own_times: Vec::new(),
             inspection: None,
             left_server: false,
             found: Findings::default(),
@@ -116,6 +122,8 @@ struct Runs<'a> {
     shell: &'a Shell,
     paused: Option<ShellRun>,
     measured: Vec<RunUsage>,
+    /// The own time of each measured run, where it is known.
+    own_times: Vec<Option<f64>>,
     inspection: Option<Result<Inspection, String>>,
     left_server: bool,
     found: Findings,
@@ -187,6 +195,7 @@ impl Lane for Runs<'_> {
             _ => (usize::MAX, false),
         };
         while self.measured.len() < wanted {
+            let cpu_before = own_time::reaped_cpu();
             let mut run = match self.paused.take() {
                 Some(run) => run.resume()?,
                 None => self.start()?,
@@ -215,7 +224,12 @@ impl Lane for Runs<'_> {
             }
             self.end_leftovers(&mut run, &usage, self.found.reported.is_empty())?;
             meter.leave_out();
-            self.measured.extend(meter.limit().map(|_| usage));
+            if meter.limit().is_some() {
+                // What the command left behind has been reaped too, so its CPU time counts.
+                let cpu = own_time::reaped_cpu() - cpu_before;
+                self.own_times.push(usage.first_thread.and_then(|thread| thread.own_time(usage.wall, cpu)));
+                self.measured.push(usage);
+            }
             if !meter.is_running() {
                 break;
             }
@@ -233,14 +247,19 @@ impl Lane for Runs<'_> {
         if let Some(code) = self.shell.accepted.as_ref().and(self.measured.last()).and_then(|last| last.status.code()) {
             found.facts.insert(STATUS_FACT.into(), code.to_string());
         }
+        let mut values = vec![
+            (Metric::wall_time(), mean(|usage| usage.wall.as_secs_f64())),
+            (Metric::cpu_time(), mean(|usage| usage.user + usage.system)),
+            (Metric::time("user time"), mean(|usage| usage.user)),
+            (Metric::time("system time"), mean(|usage| usage.system)),
+            (Metric::bytes("peak memory"), mean(|usage| usage.peak_memory)),
+        ];
+        let own_time: Option<f64> = self.own_times.iter().copied().sum();
+        if let Some(sum) = own_time.filter(|_| self.shell.is_alone && !self.left_server && found.reported.is_empty()) {
+            values.push((Metric::own_time(), sum / self.measured.len() as f64));
+        }
         Findings {
-            values: vec![
-                (Metric::wall_time(), mean(|usage| usage.wall.as_secs_f64())),
-                (Metric::cpu_time(), mean(|usage| usage.user + usage.system)),
-                (Metric::time("user time"), mean(|usage| usage.user)),
-                (Metric::time("system time"), mean(|usage| usage.system)),
-                (Metric::bytes("peak memory"), mean(|usage| usage.peak_memory)),
-            ],
+            values,
             inspection: self.inspection.clone(),
             left_server: self.left_server,
             wrote: self.measured.iter().any(|usage| usage.bytes_written > 0.0),

@@ -21,9 +21,11 @@ use super::exec::Exec;
 use super::inspector::Inspector;
 use super::invocation::Invocation;
 use super::memory::MemoryWatch;
+use super::own_time::{self, ThreadTimes};
 use super::printed::{Printed, RANK_MARK};
 
 const KEPT_BYTES: usize = 4096;
+const PIPE_BYTES: i32 = 1 << 20;
 /// At most this much of each output stream is kept for reading a tool's results.
 const MOST_BYTES: usize = 16 << 20;
 
@@ -31,6 +33,8 @@ const MOST_BYTES: usize = 16 << 20;
 pub struct RunUsage {
     pub status: ExitStatus,
     pub wall: Duration,
+    /// The times of the command's first thread, if its waits for a CPU were not of its own making.
+    pub first_thread: Option<ThreadTimes>,
     pub user: f64,
     pub system: f64,
     pub peak_memory: f64,
@@ -54,6 +58,8 @@ impl OutputPipe {
     fn new(keep: bool) -> io::Result<(Self, io::PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        // A large pipe keeps the command from waiting while abperf waits for a CPU. The system may allow none so large.
+        let _ = fcntl(&reader, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES));
         Ok((Self { pipe: Some(reader), head: keep.then(Vec::new), tail: Vec::new(), cut: false }, writer))
     }
 
@@ -80,6 +86,19 @@ impl OutputPipe {
     }
 }
 
+/// A child that has ended, or that has stopped for its tracer, without reaping it. It is the `only` one, if that is given.
+fn next_changed(only: Option<Pid>) -> Result<Option<Pid>> {
+    let (kind, id) = only.map_or((libc::P_ALL, 0), |pid| (libc::P_PID, pid.as_raw() as libc::id_t));
+    // SAFETY: zero is a value of `siginfo_t`, the pointer is to a local, and waitid sets the id or leaves it zero.
+    // The call is direct because real-time signals have no name in nix.
+    let pid = unsafe {
+        let mut info = std::mem::zeroed::<libc::siginfo_t>();
+        Errno::result(libc::waitid(kind, id, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL))?;
+        info.si_pid()
+    };
+    Ok((pid != 0).then(|| Pid::from_raw(pid)))
+}
+
 pub struct ShellRun {
     /// The command or its shell, which leads a process group of its own.
     pid: Pid,
@@ -89,6 +108,8 @@ pub struct ShellRun {
     /// The time that the command ran before it was last paused.
     earlier: Duration,
     memory: MemoryWatch,
+    schedstat_at_start: String,
+    has_left_cgroup: bool,
     pub inspector: Option<Inspector>,
     /// Whether to reap this process's other children too. They are then orphans of the command, and the command may be
     /// waiting for one of them to disappear.
@@ -123,7 +144,7 @@ impl ShellRun {
         let buffer = vec![0; 1 << 16];
         let child = command.spawn().with_context(|| format!("cannot start {}", invocation.program.display()))?;
         let pid = Pid::from_raw(child.id() as i32);
-        let (resumed, _) = Exec::last_start()?;
+        let (resumed, schedstat_at_start) = Exec::last_start()?;
         Ok(Self {
             pid,
             outputs: [stdout, stderr],
@@ -131,6 +152,8 @@ impl ShellRun {
             resumed,
             earlier: Duration::ZERO,
             memory: MemoryWatch::start(),
+            schedstat_at_start,
+            has_left_cgroup: false,
             inspector,
             reaps_orphans: false,
         })
@@ -153,10 +176,18 @@ impl ShellRun {
         let deadline = limit.map(|limit| Instant::now() + limit);
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let until_look = self.memory.look(self.pid);
+            if self.memory.time_to_look().is_zero() {
+                self.memory.look(self.pid);
+                self.has_left_cgroup |= own_time::has_left_cgroup(self.pid);
+            }
+            let until_look = self.memory.time_to_look();
             self.poll(child_changed, left.map_or(until_look, |left| left.min(until_look)))?;
             let usage = self.reap()?;
-            self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
+            // What is left in a pipe after the command has ended may take several reads.
+            let reads = if usage.is_some() { (PIPE_BYTES as usize).div_ceil(self.buffer.len()) } else { 1 };
+            for output in &mut self.outputs {
+                (0..reads).for_each(|_| output.drain(&mut self.buffer));
+            }
             if usage.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(usage);
             }
@@ -187,22 +218,26 @@ impl ShellRun {
         let mut status = 0;
         // SAFETY: `rusage` is all integers, for which zero is a value.
         let mut usage = unsafe { std::mem::zeroed::<libc::rusage>() };
-        let wanted = if self.inspector.is_some() || self.reaps_orphans { -1 } else { self.pid.as_raw() };
-        let flags = libc::WNOHANG | libc::__WALL;
-        loop {
+        let takes_any = self.inspector.is_some() || self.reaps_orphans;
+        let (ended, first_thread) = loop {
+            let Some(pid) = next_changed(Some(self.pid).filter(|_| !takes_any))? else { return Ok(None) };
+            let now = Instant::now();
+            let is_known = pid == self.pid && !self.has_left_cgroup;
+            let times = is_known.then(|| ThreadTimes::of_exited(pid, &self.schedstat_at_start)).flatten();
             // SAFETY: both pointers are to locals of the right types.
-            let pid = Errno::result(unsafe { libc::wait4(wanted, &mut status, flags, &mut usage) })?;
+            let reaped = unsafe { libc::wait4(pid.as_raw(), &mut status, libc::WNOHANG | libc::__WALL, &mut usage) };
             match &mut self.inspector {
-                _ if pid == 0 => return Ok(None),
-                Some(inspector) if libc::WIFSTOPPED(status) => inspector.stopped(Pid::from_raw(pid), status),
-                _ if pid == self.pid.as_raw() => break,
+                _ if Errno::result(reaped)? == 0 => {}
+                Some(inspector) if libc::WIFSTOPPED(status) => inspector.stopped(pid, status),
+                _ if pid == self.pid => break (now, times),
                 _ => {}
             }
-        }
+        };
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Some(RunUsage {
             status: ExitStatus::from_raw(status),
-            wall: self.earlier + self.resumed.elapsed(),
+            wall: self.earlier + (ended - self.resumed),
+            first_thread,
             user: seconds(usage.ru_utime),
             system: seconds(usage.ru_stime),
             peak_memory: self.memory.peak_bytes.max(usage.ru_maxrss as f64 * 1024.0),
