@@ -5,6 +5,7 @@ mod client_limit;
 mod clues;
 mod differences;
 mod estimate;
+mod layouts;
 mod meanings;
 mod named;
 mod notable;
@@ -191,7 +192,7 @@ impl<'a> Cell<'a> {
 
     /// The interval of the logarithm of one variant's mean.
     pub fn mean_interval(&self, variant: usize, metric: &Metric) -> Option<Interval> {
-        stats::log_mean_interval(&self.values(self.counted(variant), metric), self.alpha)
+        stats::log_mean_interval(&self.samples(self.values(self.counted(variant), metric)), self.alpha)
     }
 
     /// The baseline's and the candidate's values in the rounds that have both. Imported results give all their values.
@@ -203,7 +204,8 @@ impl<'a> Cell<'a> {
         let [baseline, candidate] =
             [self.baseline_of(candidate), candidate].map(|variant| self.by_round(self.counted(variant), metric));
         let pairs = baseline.iter().filter_map(|(round, value)| Some((*value, *candidate.get(round)?)));
-        pairs.unzip()
+        let (baseline, candidate) = pairs.unzip();
+        (self.samples(baseline), self.samples(candidate))
     }
 
     /// Every candidate against its baseline.

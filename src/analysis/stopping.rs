@@ -69,7 +69,7 @@ impl Cell<'_> {
         let rounds = self.recorded().rounds;
         let is_long =
             !self.counted(*candidate).steadiness.is_empty() && measured >= LONG_TRIAL_SECONDS * f64::from(rounds);
-        if rounds < if is_long { LEAST_LONG_ROUNDS } else { LEAST_ROUNDS } {
+        if rounds < if is_long { LEAST_LONG_ROUNDS } else { LEAST_ROUNDS } || Some(rounds as usize) < self.layouts() {
             return Standing::Wide;
         }
         let Some(interval) = estimate.interval else {
@@ -107,7 +107,8 @@ impl Cell<'_> {
     /// About how much longer the cell would run, if its noise and its effect stayed as they are.
     pub(super) fn seconds_more(&self, comparison: &Comparison) -> Option<f64> {
         let recorded = self.recorded();
-        let interval = comparison.interval?;
+        // More rounds of the same layouts cannot narrow what the layouts leave open.
+        let interval = comparison.interval.filter(|_| self.layouts().is_none())?;
         let done = f64::from(recorded.rounds);
         let spread = interval.half_width / stats::critical_t(recorded.rounds as usize, self.alpha)? * done.sqrt();
         let rounds_at = |rounds: f64| {

@@ -22,7 +22,7 @@ fn verdicts(record: &Record) -> Vec<Comparison> {
 }
 
 /// How clearly a metric is worse by more than its gate, or else the margin, if deferred work could not clear it.
-fn clarity(record: &Record, cell: &Cell, comparison: &Comparison) -> Option<f64> {
+fn clarity(record: &Record, cell: &Cell, comparison: &Comparison, is_gain: bool) -> Option<f64> {
     if comparison.verdict == Verdict::Invalid || comparison.awaits_steady_state {
         return None;
     }
@@ -30,26 +30,32 @@ fn clarity(record: &Record, cell: &Cell, comparison: &Comparison) -> Option<f64>
         return None;
     }
     let alpha = ALPHA / (record.plan.family() + record.plan.gated_family()) as f64;
-    let loss = Rounds::of(cell, &comparison.metric).logarithms().loss(alpha)?;
+    let loss = Rounds::of(cell, &comparison.metric, is_gain).logarithms().loss(alpha)?;
     let gate = comparison.gated_loss.map(|loss| log_of_loss(loss, comparison.metric.better).abs());
     let least = gate.unwrap_or(record.plan.margin.ln_1p());
     (loss.low() > 0.0 && loss.centre > least).then_some(loss.centre / loss.half_width)
 }
 
-/// The cell that is most clearly worse, with each metric that it has lost.
+/// The cell to follow: one that has lost, or else one that has gained, if none can have lost and no gate asks for a loss.
 pub fn target(record: &Record) -> Option<FollowedCell> {
+    let may_be_gain = || record.plan.gates.is_empty() && answer(record) == Conclusion::EndsAreBetter;
+    clearest(record, false).or_else(|| may_be_gain().then(|| clearest(record, true))?)
+}
+
+/// The cell that is most clearly worse, with each metric that it has lost; or the same for a gain.
+fn clearest(record: &Record, is_gain: bool) -> Option<FollowedCell> {
     let target = |cell: Cell| {
         let lost = |own: Comparison| {
             // Each experiment decides anew whether own time stands in for wall time.
             let is_stand_in = own.primary && !cell.is_named(&own.metric);
             let name = if is_stand_in { &cell.planned().primary.name } else { &own.metric.name };
-            Some((clarity(record, &cell, &own)?, name.clone()))
+            Some((clarity(record, &cell, &own, is_gain)?, name.clone()))
         };
         let mut lost = Vec::from_iter(asked(record, cell).into_iter().filter_map(lost));
         lost.sort_by(|a, b| b.0.total_cmp(&a.0));
         let clearest = lost.first()?.0;
         let metrics = lost.into_iter().map(|(_, name)| name).collect();
-        Some((clearest, FollowedCell { point: cell.index, phase: cell.phase().map(Into::into), metrics }))
+        Some((clearest, FollowedCell { point: cell.index, phase: cell.phase().map(Into::into), metrics, is_gain }))
     };
     Cell::all(record).filter_map(target).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, target)| target)
 }

@@ -29,6 +29,10 @@ impl SearchLog {
     pub fn has_begun(&self) -> bool {
         self.target.is_some()
     }
+
+    pub(super) fn is_gain(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| target.is_gain)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +82,8 @@ pub struct Remainder {
 
 pub struct Finding {
     pub ends: [Commit; 2],
+    /// Whether the search was for a gain. All that is said of a loss then holds for that.
+    pub is_gain: bool,
     pub answer: Conclusion,
     pub steps: Vec<JudgedCommit>,
     /// The commits that were left when the search ended, newest first.
@@ -91,7 +97,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn first_bad(&self) -> Option<&Commit> {
+    pub fn culprit(&self) -> Option<&Commit> {
         let is_confirmed = matches!(self.answer, Conclusion::Alone | Conclusion::Partly);
         self.suspects.first().filter(|_| is_confirmed && self.suspects.len() == 1)
     }

@@ -12,6 +12,9 @@ pub struct FollowedCell {
     pub phase: Option<String>,
     /// The metrics that were lost between the ends, the clearest first. A commit is bad if it has lost any of them.
     pub metrics: Vec<String>,
+    /// Whether the later end is the better one, so that the search is for the commit that gained.
+    #[serde(default)]
+    pub is_gain: bool,
 }
 
 impl FollowedCell {
@@ -30,7 +33,7 @@ impl FollowedCell {
             if (0..record.plan.variants.len()).any(is_lacking) {
                 return Err(name);
             }
-            all.push((name.as_str(), Rounds::of(&cell, metric)));
+            all.push((name.as_str(), Rounds::of(&cell, metric, self.is_gain)));
         }
         if all.len() == 1 {
             return Ok(all.remove(0));

@@ -48,8 +48,11 @@ pub enum Judgement {
 }
 
 impl Judgement {
-    pub fn word(self) -> &'static str {
+    /// In a search for a gain, a commit is old or new.
+    pub fn word(self, is_gain: bool) -> &'static str {
         match self {
+            Self::Good if is_gain => "old",
+            Self::Bad if is_gain => "new",
             Self::Good => "good",
             Self::Bad => "bad",
             Self::Skipped => "skipped",
@@ -137,20 +140,26 @@ impl Rounds {
         Self { costs, trim: clearest.map_or(0.0, |(trim, _)| trim) }
     }
 
-    /// A cost is the metric, or its inverse if more is better, so that the commits' losses add up.
-    pub fn of(cell: &Cell, metric: &Metric) -> Self {
+    /// A cost is the metric, or its inverse if more is better, so that the commits' losses add up. A search for a gain
+    /// turns that round.
+    pub fn of(cell: &Cell, metric: &Metric, is_gain: bool) -> Self {
         let variants = 0..cell.recorded().variants.len();
         let series = Vec::from_iter(variants.map(|variant| cell.by_round(cell.shown(variant), metric)));
         // Zero has no logarithm and no inverse. If a count reaches it, every value is raised by the least of the others.
         let values = || series.iter().flat_map(|own| own.values().copied());
         let least = values().filter(|value| *value > 0.0).reduce(f64::min).unwrap_or(1.0);
         let raise = if values().any(|value| value == 0.0) { least } else { 0.0 };
-        let cost =
-            |value: &f64| if metric.better == Direction::Higher { (value + raise).recip() } else { value + raise };
+        let cost = |value: &f64| {
+            if (metric.better == Direction::Higher) != is_gain { (value + raise).recip() } else { value + raise }
+        };
         let round = |number: &u32| -> Option<Vec<f64>> {
             series.iter().map(|own| own.get(number).map(cost).filter(|cost| cost.is_normal() && *cost > 0.0)).collect()
         };
-        let mut costs: Vec<Vec<f64>> = cell.recorded().noise.iter().filter_map(|(number, _)| round(number)).collect();
+        let rounds: Vec<Vec<f64>> = cell.recorded().noise.iter().filter_map(|(number, _)| round(number)).collect();
+        let of_variant = |variant: usize| cell.samples(rounds.iter().map(|own| own[variant]).collect());
+        let samples = Vec::from_iter((0..series.len()).map(of_variant));
+        let mut costs =
+            Vec::from_iter((0..samples[0].len()).map(|at| Vec::from_iter(samples.iter().map(|own| own[at]))));
         // The intervals take a tiny spread for none, so the unit must not be tiny, as seconds for a byte are.
         let unit = costs.first().map_or(1.0, |first| first[0]);
         costs.iter_mut().flatten().for_each(|cost| *cost /= unit);

@@ -4,14 +4,18 @@ mod ends;
 mod finding;
 mod followed;
 mod judge;
+mod layouts;
+mod linker;
 mod repository;
 mod search;
 #[cfg(test)]
 mod simulation;
 mod variants;
+mod working_tree;
 
 pub use finding::{Conclusion, Finding, JudgedCommit, Remainder, SearchLog};
 pub use judge::{Judgement, LEAST_ROUNDS, Position};
+pub use linker::{LINKER_ROLE, link};
 pub use repository::{Commit, History, Repository};
 pub use search::{Search, SearchContext};
-pub use variants::{plan_for, series};
+pub use variants::{against, plan_for, series};

@@ -1,15 +1,20 @@
 //! A private clone of the user's repository, and its worktrees. The user's repository is only read.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::layouts::Layouts;
+use super::working_tree;
 use crate::host::is_interrupted;
 use crate::journal::{BuildDirectory, remove_tree, shell};
+use crate::plan::Plan;
+use crate::setting::layout::{LAYOUTS, STORE_NAME};
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// Inside a hook or a rebase, these variables would point every command back at the user's checkout.
@@ -66,6 +71,11 @@ pub fn says_disk_is_full(message: &str) -> bool {
 pub struct Repository {
     origin: PathBuf,
     build: Option<String>,
+    layouts: Option<Layouts>,
+    /// The directory within a worktree in which builds and commands run.
+    within: PathBuf,
+    /// Whether the working tree has been copied. It has its submodules, so a revision must have them too.
+    has_working_tree: bool,
     build_directory: BuildDirectory,
     /// Each commit's worktree, or why it does not build.
     built: HashMap<String, Result<PathBuf, String>>,
@@ -79,11 +89,17 @@ fn without_git_variables(mut command: Command) -> Command {
 }
 
 impl Repository {
-    pub fn open(origin: &Path, build: Option<&str>) -> Result<Self> {
+    /// `plan` says in how many layouts each revision is built.
+    pub fn open(origin: &Path, build: Option<&str>, plan: &Plan) -> Result<Self> {
+        let build_directory = BuildDirectory::open()?;
+        let layouts = |count| Layouts::new(count as usize, plan.seed, build_directory.path().join("stand-ins"));
         let own = Self {
             origin: origin.into(),
             build: build.map(Into::into),
-            build_directory: BuildDirectory::open()?,
+            layouts: plan.points[0].keys[0].given_number(LAYOUTS).map(layouts).transpose()?,
+            within: PathBuf::new(),
+            has_working_tree: false,
+            build_directory,
             built: HashMap::new(),
         };
         let store = own
@@ -97,13 +113,17 @@ impl Repository {
     }
 
     fn git(&self, dir: &Path, arguments: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.git_bytes(dir, arguments)?).into_owned())
+    }
+
+    fn git_bytes(&self, dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
         let mut git = without_git_variables(self.build_directory.command("git"));
         let output = git.arg("-C").arg(dir).args(arguments).stdin(Stdio::null()).output().context("cannot run git")?;
         ensure!(
             output.status.success(),
             shell::last_lines(&output.stderr, false).unwrap_or(format!("git {} failed", arguments[0]))
         );
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Ok(output.stdout)
     }
 
     fn list(&self, arguments: &[&str]) -> Result<Vec<Commit>> {
@@ -121,6 +141,89 @@ impl Repository {
             .ok();
         let found = id.and_then(|id| self.list(&["-1", id.trim()]).ok()?.pop());
         found.with_context(|| format!("there is no commit `{revision}` in {}", self.origin.display()))
+    }
+
+    /// Whether `revision` is the name of a branch or a tag.
+    pub fn is_name(&self, revision: &str) -> bool {
+        let full =
+            self.git(&self.origin, &["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision]);
+        full.is_ok_and(|full| full.starts_with("refs/") && full.trim_end().ends_with(revision))
+    }
+
+    /// The top of the working tree that holds the repository's directory.
+    fn top(&self) -> Result<PathBuf> {
+        Ok(self.git(&self.origin, &["rev-parse", "--show-toplevel"])?.trim_end_matches('\n').into())
+    }
+
+    /// Copies and builds the working tree. Its commit's id is a digest of its files. From now on, builds and commands
+    /// run in the same directory of their worktrees as the repository was given by.
+    pub fn working_tree(&mut self, say: &dyn Fn(String)) -> Result<(Commit, Result<PathBuf, String>)> {
+        self.within = self.git(&self.origin, &["rev-parse", "--show-prefix"])?.trim_end_matches('\n').into();
+        self.has_working_tree = true;
+        let head = self.commit("HEAD")?;
+        // The name is as long as a commit's, since a longer path can change a program's speed.
+        let tree = self.build_directory.path().join("as-it-is--");
+        let add = ["worktree", "add", "--quiet", "--no-checkout", "--detach", &tree.to_string_lossy(), &head.id];
+        self.git(&self.build_directory.path().join("clone"), &add)?;
+        self.git(&tree, &["read-tree", "HEAD"])?;
+        let id = working_tree::copy(&self.top()?, &tree, &|dir, arguments| self.git_bytes(dir, arguments))?;
+        if self.build.is_some() {
+            say("building the working tree".into());
+        }
+        Ok((Commit { id, subject: "working tree".into() }, self.build_in(&tree, &format!("{}-dirty", head.id))?))
+    }
+
+    /// Fills the submodules of `commit` from the user's own copies of them. One that is not there stays empty.
+    fn add_submodules(&self, source: &Path, commit: &str, tree: &Path) -> Result<()> {
+        if !tree.join(".gitmodules").exists() {
+            return Ok(());
+        }
+        let listed = self.git(source, &["ls-tree", "-r", "-z", "--full-tree", commit])?;
+        for (id, path) in listed.split('\0').filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'))
+        {
+            let [own, copy] = [source, tree].map(|root| root.join(path));
+            let [from, to] = [&own, &copy].map(|path| path.to_string_lossy());
+            let filled = own.join(".git").exists()
+                && self.git(tree, &["clone", "--quiet", "--shared", "--no-checkout", "--", &from, &to]).is_ok()
+                && self.git(&copy, &["checkout", "--quiet", "--detach", id]).is_ok();
+            if filled {
+                self.add_submodules(&own, id, &copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the directory in which the revision's commands run, or why it does not build.
+    fn build_in(&self, tree: &Path, revision: &str) -> Result<Result<PathBuf, String>> {
+        let dir: PathBuf = tree.join(&self.within).components().collect();
+        let run = |environment: Vec<(&'static str, OsString)>| {
+            self.build.iter().try_for_each(|build| {
+                let mut command = without_git_variables(self.build_directory.command("/bin/sh"));
+                command
+                    .args(["-c", build])
+                    .current_dir(&dir)
+                    .env("ABPERF_REVISION", revision)
+                    .envs(environment.clone());
+                shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
+            })
+        };
+        let built = match &self.layouts {
+            _ if !dir.is_dir() => Err(anyhow!("it has no directory {}", self.within.display())),
+            Some(layouts) => layouts.build(tree, &dir.join(STORE_NAME), &run),
+            None => run(Vec::new()),
+        };
+        self.build_directory.end_leftovers();
+        let is_full = nix::sys::statvfs::statvfs(tree)
+            .is_ok_and(|space| space.blocks_available() * space.fragment_size() < 1 << 20);
+        match built {
+            _ if is_interrupted() => bail!("interrupted"),
+            Err(error) if is_full || says_disk_is_full(&format!("{error:#}")) => {
+                bail!("the disk is full while building in {}: {error:#}; make room, or set TMPDIR", tree.display())
+            }
+            Err(error) => Ok(Err(format!("{error:#}"))),
+            // The build's writeback would otherwise land in the trials.
+            Ok(()) => Ok(nix::unistd::syncfs(std::fs::File::open(tree)?).map(|()| Ok(dir))?),
+        }
     }
 
     pub fn check_leads(&self, from: &Commit, to: &Commit) -> Result<()> {
@@ -162,25 +265,13 @@ impl History for Repository {
             let tree = self.build_directory.path().join(commit.short());
             let add = ["worktree", "add", "--quiet", "--force", "--detach", &tree.to_string_lossy(), &commit.id];
             self.git(&self.build_directory.path().join("clone"), &add)?;
-            let built = self.build.iter().try_for_each(|build| {
-                say(format!("building {commit}"));
-                let mut command = without_git_variables(self.build_directory.command("/bin/sh"));
-                command.args(["-c", build]).current_dir(&tree).env("ABPERF_REVISION", &commit.id);
-                shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
-            });
-            self.build_directory.end_leftovers();
-            let is_full = nix::sys::statvfs::statvfs(&tree)
-                .is_ok_and(|space| space.blocks_available() * space.fragment_size() < 1 << 20);
-            match built {
-                _ if is_interrupted() => bail!("interrupted"),
-                Err(error) if is_full || says_disk_is_full(&format!("{error:#}")) => {
-                    bail!("the disk is full while building in {}: {error:#}; make room, or set TMPDIR", tree.display())
-                }
-                // The build's writeback would otherwise land in the trials.
-                Ok(()) => nix::unistd::syncfs(std::fs::File::open(&tree)?)?,
-                Err(_) => {}
+            if self.has_working_tree {
+                self.add_submodules(&self.top()?, &commit.id, &tree)?;
             }
-            self.built.insert(commit.id.clone(), built.map(|()| tree).map_err(|error| format!("{error:#}")));
+            if self.build.is_some() {
+                say(format!("building {commit}"));
+            }
+            self.built.insert(commit.id.clone(), self.build_in(&tree, &commit.id)?);
         }
         Ok(self.built[&commit.id].clone())
     }

@@ -74,6 +74,7 @@ impl<'a> Search<'a> {
         let Some(last) = self.last else { return Err(answer.err().unwrap_or_else(|| anyhow!("nothing was measured"))) };
         let answer = answer.unwrap_or_else(|error| Conclusion::Failed(format!("{error:#}")));
         Ok(Finding {
+            is_gain: self.log.is_gain(),
             ends: self.ends,
             answer,
             steps: self.log.steps,
@@ -95,10 +96,11 @@ impl<'a> Search<'a> {
                 bail!(error);
             }
             let Some(target) = ends::target(record) else { return Ok(ends::answer(record)) };
-            self.context.say(format!("{} is worse than {}", self.ends[1].short(), self.ends[0].short()));
+            let word = if target.is_gain { "better" } else { "worse" };
+            self.context.say(format!("{} is {word} than {}", self.ends[1].short(), self.ends[0].short()));
             // Which of the metrics is clearest may change from one experiment to the next.
             let is_same = |earlier: &FollowedCell| {
-                (earlier.point, &earlier.phase) == (target.point, &target.phase)
+                (earlier.point, &earlier.phase, earlier.is_gain) == (target.point, &target.phase, target.is_gain)
                     && BTreeSet::from_iter(&earlier.metrics) == BTreeSet::from_iter(&target.metrics)
             };
             if !earlier.as_ref().is_some_and(is_same) {
@@ -187,7 +189,7 @@ impl<'a> Search<'a> {
 
     fn note(&mut self, step: JudgedCommit) -> Result<()> {
         let remark = step.remark.as_ref().map(|own| format!(": {own}")).unwrap_or_default();
-        self.context.say(format!("{} is {}{remark}", step.commit, step.judgement.word()));
+        self.context.say(format!("{} is {}{remark}", step.commit, step.judgement.word(self.log.is_gain())));
         self.log.steps.retain(|own| own.commit != step.commit);
         self.log.steps.push(step);
         self.context.save(&self.log)

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Commit, History, Repository};
 use crate::plan::{Content, Keys, MOST_VARIANTS, Plan, Point, Value, Variant};
+use crate::setting::layout::{LAYOUT_STORE, LAYOUTS, STORE_NAME};
 use crate::setting::{HOST, REBOOT, REVISION};
 use crate::worker;
 
@@ -31,7 +32,22 @@ fn in_tree(keys: &Keys, workload: &str, commit: &Commit, tree: &Path) -> Keys {
         moved.insert(name, value);
     }
     moved.set(REVISION, Value::Text(commit.short().into()));
+    if keys.has(LAYOUTS) {
+        moved.set(LAYOUT_STORE, Value::Path(inside(STORE_NAME)));
+    }
     moved
+}
+
+/// A commit's id, and as many whole words of its subject as fit.
+fn name_of(commit: &Commit) -> String {
+    let mut name = commit.id[..7].to_owned();
+    for word in commit.subject.split_whitespace() {
+        if name.chars().count() + word.chars().count() >= LONGEST_NAME {
+            break;
+        }
+        name = format!("{name} {word}");
+    }
+    name
 }
 
 /// Gives `base`, which has no variants, a variant for each worktree. Each variant is compared with the one before.
@@ -43,12 +59,7 @@ pub fn plan_for(base: &Plan, trees: &[(Commit, PathBuf)]) -> Result<Plan> {
         "a revision is built on this machine, so it reaches a host only through reboot"
     );
     let variant = |(commit, _): &(Commit, PathBuf)| Variant {
-        name: format!("{} {}", &commit.id[..7], commit.subject)
-            .chars()
-            .take(LONGEST_NAME)
-            .collect::<String>()
-            .trim_end()
-            .into(),
+        name: name_of(commit),
         keys: [(REVISION.name(), Value::Text(commit.short().into()))].into_iter().collect(),
     };
     let point = |point: &Point| Point {
@@ -75,6 +86,7 @@ pub fn series(
     let Some((from, to)) = range.split_once("..").filter(|(from, to)| !from.is_empty() && !to.starts_with('.')) else {
         bail!("--revisions {range}: write it as A..B");
     };
+    let names = [from, to].map(|end| repository.is_name(end).then(|| end.to_owned()));
     let from = repository.commit(from)?;
     let to = repository.commit(if to.is_empty() { "HEAD" } else { to })?;
     *range = format!("{}..{}", from.id, to.id);
@@ -98,5 +110,41 @@ pub fn series(
         }
     }
     ensure!(trees.len() > 1, "fewer than two revisions build. {}", notes.join(". "));
-    Ok((plan_for(base, &trees)?, notes))
+    let mut plan = plan_for(base, &trees)?;
+    for (end, name) in [from, to].iter().zip(names) {
+        if let Some((place, name)) = trees.iter().position(|(commit, _)| commit == end).zip(name) {
+            plan.variants[place].name = name;
+        }
+    }
+    Ok((plan, notes))
+}
+
+/// Like [`series`], for a revision and the working tree. `range` is the revision, and is pinned to that and the digest
+/// of the working tree.
+pub fn against(
+    base: &Plan,
+    repository: &mut Repository,
+    range: &mut String,
+    builds: bool,
+    say: &dyn Fn(String),
+) -> Result<(Plan, Vec<String>)> {
+    let asked = range.clone();
+    let (revision, pinned) =
+        asked.split_once('\0').map_or((asked.as_str(), None), |(revision, id)| (revision, Some(id)));
+    let commit = repository.commit(revision).context("--against")?;
+    plan_for(base, &[])?;
+    let mut trees = vec![(commit.clone(), PathBuf::new()); 2];
+    if builds {
+        let (working, tree) = repository.working_tree(say)?;
+        ensure!(pinned.is_none_or(|id| id == working.id), "the working tree has changed since the experiment began");
+        *range = format!("{}\0{}", commit.id, working.id);
+        trees[1] = (working, tree.map_err(|why| anyhow!("the working tree: {why}"))?);
+        trees[0].1 = repository.tree(&commit, say)?.map_err(|why| anyhow!("{revision}: {why}"))?;
+    }
+    let mut plan = plan_for(base, &trees)?;
+    if !commit.id.starts_with(revision) {
+        plan.variants[0].name = revision.into();
+    }
+    plan.variants[1].name = "working tree".into();
+    Ok((Plan { chain: false, ..plan }, Vec::new()))
 }

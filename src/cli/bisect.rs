@@ -22,17 +22,17 @@ Examples:
   abperf bisect syscall --repo ~/linux --good v6.1 --bad v6.2 --build 'make defconfig bzImage' \\
       --set kernel=arch/x86/boot/bzImage";
 
-/// Find the commit that made a workload slower
+/// Find the commit that made a workload slower, or faster
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct BisectArgs {
     #[command(flatten)]
     subject: Subject,
-    /// A revision without the loss
-    #[arg(long, value_name = "REVISION")]
+    /// A revision from before the change
+    #[arg(long, visible_alias = "old", value_name = "REVISION")]
     good: String,
-    /// A later one with it
-    #[arg(long, value_name = "REVISION")]
+    /// A later one that has it
+    #[arg(long, visible_alias = "new", value_name = "REVISION")]
     bad: String,
     #[command(flatten)]
     source: RevisionArgs,
@@ -81,6 +81,7 @@ fn save(last: &runner::Experiment, args: &BisectArgs) -> Result<String> {
 
 pub fn run(args: &BisectArgs) -> Result<Status> {
     let mut base = args.experiment.plan_with(&args.subject, true)?;
+    args.source.add_layouts(&mut base);
     base.fit_margin();
     // The report of the last experiment is about what the search followed.
     if base.metric.is_none() && base.gates.primary.is_none() {
@@ -90,7 +91,7 @@ pub fn run(args: &BisectArgs) -> Result<Status> {
     bisect::plan_for(&base, &[])?;
     experiment.check_output()?;
     let secrets = session::prepare(&base)?;
-    let mut repository = Repository::open(&args.source.repo, args.source.build.as_deref())?;
+    let mut repository = Repository::open(&args.source.repo, args.source.build.as_deref(), &base)?;
     let ends = [repository.commit(&args.good).context("--good")?, repository.commit(&args.bad).context("--bad")?];
     repository.check_leads(&ends[0], &ends[1])?;
     if experiment.dry_run {
@@ -132,6 +133,6 @@ pub fn run(args: &BisectArgs) -> Result<Status> {
     if saved.is_some() && !finding.answer.is_open() {
         context.progress.discard();
     }
-    let status = if finding.first_bad().is_some() && saved.is_some() { Status::Done } else { Status::Failed };
+    let status = if finding.culprit().is_some() && saved.is_some() { Status::Done } else { Status::Failed };
     Ok(output::print(report::render_finding(&finding, experiment.format, saved.as_deref())?, status))
 }

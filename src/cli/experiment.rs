@@ -8,9 +8,10 @@ use anyhow::{Result, bail};
 use super::{output, session};
 use crate::bisect::{self, Repository};
 use crate::journal::started::RevisionSeries;
-use crate::plan::{Draft, Flags, Origin, Plan};
+use crate::plan::{Draft, Flags, Origin, Plan, Value};
 use crate::record::Store;
 use crate::report::Format;
+use crate::setting::layout::LAYOUTS;
 use crate::text::quoted;
 use crate::worker;
 
@@ -91,6 +92,21 @@ pub struct RevisionArgs {
     /// A command that builds a revision in its worktree; one that fails is skipped
     #[arg(long, value_name = "COMMAND")]
     pub build: Option<String>,
+    /// Link each build this many ways, so that the interval covers where its code happens to lie
+    #[arg(long, value_name = "N", requires = "build", value_parser = parse_layouts)]
+    layouts: Option<Value>,
+}
+
+fn parse_layouts(text: &str) -> Result<Value> {
+    LAYOUTS.declaration.kind.parse(text)
+}
+
+impl RevisionArgs {
+    pub fn add_layouts(&self, plan: &mut Plan) {
+        if let Some(count) = &self.layouts {
+            plan.points.iter_mut().flat_map(|point| &mut point.keys).for_each(|keys| keys.set(LAYOUTS, count.clone()));
+        }
+    }
 }
 
 impl ExperimentArgs {
@@ -169,9 +185,10 @@ pub fn build_series(
 ) -> Result<(Plan, Vec<String>, Option<Repository>)> {
     let Some(series) = series else { return Ok((asked.clone(), Vec::new(), None)) };
     let secrets = session::prepare(asked)?;
-    let mut repository = Repository::open(&series.repository, series.build.as_deref())?;
+    let mut repository = Repository::open(&series.repository, series.build.as_deref(), asked)?;
     let say = |message: String| output::say(&secrets.scrub_error(&message));
-    let built = bisect::series(asked, &mut repository, &mut series.range, builds, &say);
+    let variants_of = if series.is_against { bisect::against } else { bisect::series };
+    let built = variants_of(asked, &mut repository, &mut series.range, builds, &say);
     let (mut plan, notes) = built.map_err(|error| anyhow::anyhow!(secrets.scrub_error(&format!("{error:#}"))))?;
     plan.check_gates()?;
     let notes = notes.iter().map(|note| secrets.scrub_error(note)).collect();

@@ -10,7 +10,7 @@ use super::output::Status;
 use crate::host::{GUARDIAN_ROLE, guest};
 use crate::journal::guardian::{self, Holds};
 use crate::protocol::{self, Reply};
-use crate::{journal, server, worker, workload};
+use crate::{bisect, journal, server, worker, workload};
 
 pub fn run_if_asked() -> Option<Result<Status>> {
     if std::process::id() == 1 && std::env::args_os().next()? == guest::INIT {
@@ -23,6 +23,7 @@ pub fn run_if_asked() -> Option<Result<Status>> {
         worker::TRIAL_ROLE => worker::serve_as_trial_process(),
         server::KEEPER_ROLE => server::keep(),
         journal::SWEEPER_ROLE => journal::sweep(),
+        bisect::LINKER_ROLE => bisect::link(Path::new(arguments.get(1)?), &arguments[2..]),
         workload::DRIVER_ROLE => workload::serve_as_driver(),
         workload::DROP_ROLE => workload::drop_schema(arguments.get(1)?.to_str()?),
         workload::fio::ROLE => workload::fio::serve(&arguments[1..]),

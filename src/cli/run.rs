@@ -50,7 +50,8 @@ This is `abperf run command`, with a variant for each command. `abperf keys comm
 Examples:
   abperf time 'gzip -1 < data' 'gzip -6 < data'
   abperf time 'make -j8' --set 'prepare=make clean'
-  abperf time 'grep x big' 'rg x big' --set exit=0,1";
+  abperf time 'grep x big' 'rg x big' --set exit=0,1
+  abperf time ./bench --against main --build make";
 
 /// Time a command, or compare several
 #[derive(clap::Args)]
@@ -70,6 +71,9 @@ struct RunOptions {
     /// Make a variant of each commit from A to B, and compare each with the one before
     #[arg(long, value_name = "A..B", conflicts_with_all = ["a", "b", "vary"])]
     revisions: Option<String>,
+    /// Compare the working tree as it is, with its uncommitted and untracked files, against this revision
+    #[arg(long, value_name = "REVISION", conflicts_with_all = ["a", "b", "vary", "revisions"])]
+    against: Option<String>,
     #[command(flatten)]
     source: RevisionArgs,
     /// Show every table, note and explanation
@@ -87,12 +91,15 @@ pub fn time(args: &TimeArgs) -> Result<Status> {
 
 fn measure(subject: &Subject, args: &RunOptions) -> Result<Status> {
     let experiment = &args.experiment;
-    let RevisionArgs { repo, build } = &args.source;
-    ensure!(args.revisions.is_some() || build.is_none() && repo == ".", "--repo and --build go with --revisions");
-    let mut asked = experiment.plan_with(subject, args.revisions.is_some())?;
+    let RevisionArgs { repo, build, .. } = &args.source;
+    let range = args.revisions.clone().or(args.against.clone());
+    ensure!(range.is_some() || build.is_none() && repo == ".", "--repo and --build go with --revisions or --against");
+    let mut asked = experiment.plan_with(subject, range.is_some())?;
+    args.source.add_layouts(&mut asked);
     experiment.check_output()?;
+    let is_against = args.against.is_some();
     let mut series =
-        args.revisions.clone().map(|range| RevisionSeries { repository: repo.clone(), range, build: build.clone() });
+        range.map(|range| RevisionSeries { repository: repo.clone(), range, is_against, build: build.clone() });
     let (mut plan, mut notes, _repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
     if experiment.dry_run {
         let (point_traits, secrets) = match series {

@@ -58,6 +58,11 @@ pub fn is_program(name: &str) -> bool {
     name.starts_with("program ")
 }
 
+/// Whether a fact holds the content of native code: a program or a library.
+pub fn is_code(name: &str) -> bool {
+    is_program(name) || name.starts_with("library ")
+}
+
 /// Whether a fact has its name from a command, so that a copy under another name has another fact.
 pub fn is_named_by_command(name: &str) -> bool {
     is_program(name) || name.starts_with("file ")

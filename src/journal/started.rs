@@ -38,6 +38,9 @@ pub struct Started {
 pub struct RevisionSeries {
     pub repository: PathBuf,
     pub range: String,
+    /// Whether the range starts with one revision, and ends with the working tree.
+    #[serde(default)]
+    pub is_against: bool,
     pub build: Option<String>,
 }
 

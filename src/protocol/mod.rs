@@ -198,6 +198,8 @@ pub struct RoundPlan {
     pub listen: bool,
     /// Whether each trial only lists the parts of its work, which can be run one by one.
     pub lists: bool,
+    /// Which of their layouts the variants' builds run in.
+    pub layout: usize,
     pub profile_kind: Option<ProfileKind>,
     pub load: Load,
     pub timeout: Duration,

@@ -13,6 +13,7 @@ use crate::record::Ending;
 #[derive(Serialize)]
 struct FindingJson<'a> {
     first_bad: Option<&'a str>,
+    first_better: Option<&'a str>,
     answer: String,
     good: &'a str,
     bad: &'a str,
@@ -69,19 +70,24 @@ fn advice(finding: &Finding) -> String {
     )
 }
 
+fn noun(finding: &Finding) -> &'static str {
+    if finding.is_gain { "gain" } else { "loss" }
+}
+
 /// Sentences on where the rest of a spread loss is, and how to find it.
 fn remainder(finding: &Finding) -> String {
     let mut text = String::new();
+    let lost = if finding.is_gain { "gained" } else { "lost" };
     let (Some(remainder), Some(newest)) = (&finding.remainder, finding.suspects.first()) else { return text };
     if let Some(before) = &remainder.before {
         let share = percent(before);
         let parent = remainder.parent.short();
-        text += &format!(" {share} was already lost before that; to find where, bisect again with --bad {parent}.");
+        text += &format!(" {share} was already {lost} before that; to find where, bisect again with --bad {parent}.");
     }
     if let Some(after) = &remainder.after {
         let share = percent(after);
         let newest = newest.short();
-        text += &format!(" {share} is lost after that; to find where, bisect again with --good {newest}.");
+        text += &format!(" {share} is {lost} after that; to find where, bisect again with --good {newest}.");
     }
     text
 }
@@ -91,7 +97,7 @@ fn answer(finding: &Finding) -> Vec<String> {
     let mut sentences = super::answer::hosts_left(record);
     sentences.push(outcome(finding));
     if let Some(metric) = finding.metric.as_ref().filter(|_| record.plan.metric_names().next().is_some()) {
-        sentences.push(format!("The loss is in {metric}."));
+        sentences.push(format!("The {} is in {metric}.", noun(finding)));
     }
     sentences
 }
@@ -101,28 +107,30 @@ fn outcome(finding: &Finding) -> String {
     let share = finding.share.as_ref().map_or("an unknown part".into(), percent);
     let names = || Vec::from_iter(finding.suspects.iter().rev().map(Commit::to_string)).join("; ");
     let least = if finding.last.record.plan.gates.is_empty() { "the margin" } else { "the gate" };
+    let loss = noun(finding);
+    let [worse, either] = if finding.is_gain { ["better", "old or new"] } else { ["bad", "good or bad"] };
     let advice = advice(finding);
     let remainder = remainder(finding);
     match (&finding.answer, &finding.suspects[..]) {
         (Conclusion::Alone, [only]) => {
-            format!("The first bad commit is {only}. Against its parent it has {share} of the loss.")
+            format!("The first {worse} commit is {only}. Against its parent it has {share} of the {loss}.")
         }
         (Conclusion::Partly, [only]) => {
-            format!("The loss is spread over several commits. {only} has {share} of it.{remainder}")
+            format!("The {loss} is spread over several commits. {only} has {share} of it.{remainder}")
         }
         (Conclusion::Alone | Conclusion::Partly, _) => {
             let also = if finding.is_spread() { ", and the rest is spread over others" } else { "" };
             format!(
-                "Skipped commits hide the first bad one. These together have {share} of the loss{also}: {}.{remainder}",
+                "Skipped commits hide the first {worse} one. These together have {share} of the {loss}{also}: {}.{remainder}",
                 names()
             )
         }
         (Conclusion::Gradual, [only]) => {
-            format!("The loss is spread over several commits: some of it comes before {only}, and some after.")
+            format!("The {loss} is spread over several commits: some of it comes before {only}, and some after.")
         }
         (Conclusion::Gradual, _) => {
             format!(
-                "The loss is spread over several commits. Some of it comes before these, and some after: {}.",
+                "The {loss} is spread over several commits. Some of it comes before these, and some after: {}.",
                 names()
             )
         }
@@ -141,18 +149,18 @@ fn outcome(finding: &Finding) -> String {
             "The search is unsure whether {bad} is worse than {good} by more than {least}, or the same. {advice}"
         ),
         (Conclusion::UnsureOfCommit(commit), left) => {
-            format!("The search is unsure whether {commit} is good or bad, with {} commits left. {advice}", left.len())
+            format!("The search is unsure whether {commit} is {either}, with {} commits left. {advice}", left.len())
         }
         (Conclusion::UnsureOfSuspects, [only]) => format!(
-            "The search ended at {only}, which has {share} of the loss, but is unsure whether it is alone. {advice}"
+            "The search ended at {only}, which has {share} of the {loss}, but is unsure whether it is alone. {advice}"
         ),
         (Conclusion::UnsureOfSuspects, _) => format!(
             "The search ended at commits that it cannot tell apart, since some were skipped: {}. Together they have \
-            {share} of the loss, but it is unsure whether they are alone. {advice}",
+            {share} of the {loss}, but it is unsure whether they are alone. {advice}",
             names()
         ),
         (Conclusion::Contradictory, _) => {
-            "The judgements contradict each other, so the loss may come and go. No commit is named.".into()
+            format!("The judgements contradict each other, so the {loss} may come and go. No commit is named.")
         }
         (Conclusion::Failed(why), _) => {
             format!("The search failed: {why}. Once that is mended, the same command goes on from here.")
@@ -161,12 +169,12 @@ fn outcome(finding: &Finding) -> String {
 }
 
 fn document(finding: &Finding, last: Document) -> Document {
-    let mut steps =
-        Table::new([("commit", Left), ("judged", Left), ("loss so far", Right), ("rounds", Right), ("", Left)]);
+    let so_far = format!("{} so far", noun(finding));
+    let mut steps = Table::new([("commit", Left), ("judged", Left), (&so_far, Right), ("rounds", Right), ("", Left)]);
     for step in &finding.steps {
         steps.rows.push(vec![
             step.commit.to_string(),
-            step.judgement.word().into(),
+            step.judgement.word(finding.is_gain).into(),
             step.position.as_ref().map(percent).unwrap_or_default(),
             if step.judgement == Judgement::Skipped { String::new() } else { step.rounds.to_string() },
             step.remark.clone().unwrap_or_default(),
@@ -193,11 +201,12 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
     let steps = finding.steps.iter().map(|step| StepJson {
         commit: &step.commit.id,
         subject: &step.commit.subject,
-        judged: step.judgement.word(),
+        judged: step.judgement.word(finding.is_gain),
         loss: step.position.map(Into::into),
         rounds: step.rounds,
         remark: step.remark.as_deref(),
     });
+    let culprit = finding.culprit().map(|commit| commit.id.as_str());
     Ok(match format {
         Format::Text => text::render(&document()),
         Format::Markdown => markdown::render(&document()),
@@ -207,7 +216,8 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
             steps,
         )?,
         Format::Json => json::render(&FindingJson {
-            first_bad: finding.first_bad().map(|commit| commit.id.as_str()),
+            first_bad: culprit.filter(|_| !finding.is_gain),
+            first_better: culprit.filter(|_| finding.is_gain),
             answer: answer(finding).join(" "),
             good: &finding.ends[0].id,
             bad: &finding.ends[1].id,

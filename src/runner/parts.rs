@@ -39,6 +39,7 @@ pub fn list(plan: &Plan, context: &mut RunContext) -> Result<(Vec<Split>, Vec<St
             inspect: false,
             listen: false,
             lists: true,
+            layout: 0,
             profile_kind: None,
             load: Load::Planned,
             timeout: schedule::timeout(&plan.points[point], traits),

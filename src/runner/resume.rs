@@ -77,6 +77,7 @@ pub fn changed_facts(record: &Record, machine: &Facts, context: &mut RunContext)
         let timeout = schedule::timeout(&record.plan.points[point], traits);
         let inspect = known.keys().any(|name| facts::is_program(name));
         let plan = RoundPlan {
+            layout: 0,
             point,
             purpose: Purpose::Pilot,
             profile_kind: None,

@@ -8,6 +8,7 @@ use super::{Runner, schedule, visits};
 use crate::host::Halt;
 use crate::protocol::{Load, Method, Outcome, RoundPlan};
 use crate::record::{Event, Purpose, Round};
+use crate::setting::layout;
 
 impl Runner<'_, '_> {
     pub(super) fn round(
@@ -37,6 +38,8 @@ impl Runner<'_, '_> {
         let inspect = purpose == Purpose::Pilot && self.record.points[point].variants[order[0]].facts.is_none();
         let load = progress.schedule.and_then(|schedule| schedule.rate).map_or(progress.load, Load::Found);
         let listen = self.listens(point);
+        let done = if purpose == Purpose::Verdict { self.record.points[point].rounds } else { 0 };
+        let layout = layout::of_round(&self.record.plan.points[point].keys[0], done as usize);
         let seed = self.rng.next_u64();
         RoundPlan {
             point,
@@ -46,6 +49,7 @@ impl Runner<'_, '_> {
             inspect,
             listen,
             lists: false,
+            layout,
             profile_kind: None,
             load,
             timeout,

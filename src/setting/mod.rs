@@ -9,6 +9,7 @@ mod filesystem;
 mod hooks;
 mod knob;
 mod launch;
+pub mod layout;
 mod placement;
 mod values;
 
@@ -108,7 +109,7 @@ pub fn keys() -> Vec<&'static Declaration> {
 }
 
 /// The keys that abperf gives to variants itself.
-pub const IMPLIED: &[Declaration] = declarations![REVISION];
+pub const IMPLIED: &[Declaration] = declarations![REVISION, layout::LAYOUTS, layout::LAYOUT_STORE];
 
 /// The settings among `keys`, by name, each with its meaning.
 pub fn among(keys: &Keys) -> impl Iterator<Item = (&str, &'static KeyMeaning)> {

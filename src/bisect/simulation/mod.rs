@@ -101,7 +101,7 @@ impl Score {
         self.searches += 1;
         self.reached += u32::from(own > 0.0 && (is_right || finding.answer == Conclusion::UnsureOfSuspects));
         self.found += u32::from(is_right);
-        self.wrong += u32::from(!is_right && finding.first_bad().is_some());
+        self.wrong += u32::from(!is_right && finding.culprit().is_some());
     }
 }
 
@@ -168,14 +168,14 @@ fn an_unsure_step_is_not_saved_and_more_rounds_go_on_from_it() {
     let before = saved_after_one_step(Judgement::Bad);
     let (finding, after) = search(&world, "--rounds 1", &before);
     assert_eq!((finding.answer, &after), (Conclusion::UnsureOfCommit(world::commit(4)), &before));
-    assert_eq!(search(&world, "", &after).0.first_bad().map(number), Some(3));
+    assert_eq!(search(&world, "", &after).0.culprit().map(number), Some(3));
 }
 
 #[test]
 fn a_wrong_judgement_is_taken_back() {
     for (culprit, judgement) in [(3, Judgement::Good), (12, Judgement::Bad)] {
         let (finding, _) = search(&quiet(&[(culprit, 0.5)]), "", &saved_after_one_step(judgement));
-        assert_eq!(finding.first_bad().map(number), Some(culprit));
+        assert_eq!(finding.culprit().map(number), Some(culprit));
     }
 }
 
@@ -200,7 +200,7 @@ fn no_step_outlasts_its_time_and_a_last_one_that_was_cut_short_confirms_nothing(
     let finding = world.search(&plan("--rounds 100 --time 10s"), SearchLog::default(), &mut machine);
     assert!(machine.took.len() == 6 && machine.took.iter().all(|seconds| *seconds <= 10.0), "{:?}", machine.took);
     assert_eq!((finding.answer, finding.suspects), (Conclusion::UnsureOfSuspects, vec![world::commit(3)]));
-    assert_eq!(search(&world, "--time 10s", "").0.first_bad().map(number), Some(3));
+    assert_eq!(search(&world, "--time 10s", "").0.culprit().map(number), Some(3));
 }
 
 /// Prints the table in docs/benchmarks.md. `SEARCHES` sets how many make a row, and `SEED` repeats an earlier table.

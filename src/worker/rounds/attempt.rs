@@ -18,7 +18,7 @@ use crate::journal::{self, ScratchDirectory};
 use crate::observe::ProcessScope;
 use crate::protocol::Outcome;
 use crate::record::{Facts, Message, Trial};
-use crate::setting::{AppliedSettings, SETUP};
+use crate::setting::{AppliedSettings, SETUP, layout};
 
 pub struct Attempt<'a> {
     running: Option<RunningTrial<'a>>,
@@ -68,6 +68,7 @@ impl<'a> Attempt<'a> {
         };
         let reserved = worker.templates.reserve(site, &mut worker.resources.scratch);
         let applied = reserved
+            .and_then(|()| layout::apply(attempt.settings.keys, context.plan.layout))
             .and_then(|()| attempt.settings.apply(&mut worker.resources))
             .and_then(|()| attempt.settings.prove());
         attempt.trial.messages = worker.fact_collector.log.take(true);
@@ -232,6 +233,8 @@ impl<'a> Attempt<'a> {
                     self.proofs.push("the server's settings were checked in all its processes".into());
                 }
                 if self.context.plan.profile_kind.is_none() {
+                    // The facts are always those of the first layout, so that they do not seem to change.
+                    layout::apply(self.settings.keys, 0)?;
                     self.trial.facts = worker.fact_collector.take(
                         point_and_variant,
                         &self.settings,
