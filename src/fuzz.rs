@@ -170,7 +170,9 @@ fn fuzz(file: &Path, started: &mpsc::Sender<PathBuf>) -> (usize, usize) {
         }
         std::fs::write(file, bytes).unwrap();
         started.send(sample.clone()).unwrap();
-        let format = [Format::Text, Format::Markdown, Format::Json, Format::Csv, Format::Html][cases % 5];
+        let format =
+            [Format::Text, Format::Markdown, Format::Json, Format::Csv, Format::Html, Format::Mail, Format::Benchfmt]
+                [cases % 7];
         accepted += usize::from(try_file(file, sample, format));
         cases += 1;
     }

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::metrics;
-use super::number::{counted, rough_time};
+use super::number::{counted, quantity, rough_time};
 use crate::analysis::{CONFIDENCE, Cell, Comparison, VariantPair, Verdict};
 use crate::host::LEFT_IN_BOOT;
 use crate::record::Record;
 use crate::setting::{HOST, REBOOT};
+use crate::text::first_few;
 use crate::units::spell_percent;
 
+/// More candidates than this share one sentence.
+const MOST_HEADLINES: usize = 2;
 const NOT_STEADY: &str = "unknown: not steady";
 
 pub fn word(verdict: Verdict) -> &'static str {
@@ -47,6 +50,9 @@ fn verdicts(record: &Record) -> Vec<String> {
         let invalid = Cell::all(record).filter(|cell| !cell.recorded().variants[0].faults.is_empty()).count();
         let cells = counted(record.plan.cells(), "cell");
         return vec![match invalid {
+            0 if record.plan.cells() == 1 && !record.has_nothing() => {
+                Cell::all(record).map(|cell| lone(&cell)).collect()
+            }
             0 => format!("Measured {cells} with one variant, so there is nothing to compare."),
             _ => format!("The measurement is invalid in {invalid} of {cells}."),
         }];
@@ -63,7 +69,36 @@ fn verdicts(record: &Record) -> Vec<String> {
             many => many_cells(many, name, baseline) + &overall(record, pair).unwrap_or_default(),
         }
     };
-    VariantPair::all(record).iter().map(headline).collect()
+    let pairs = VariantPair::all(record);
+    if pairs.len() > MOST_HEADLINES {
+        vec![many_variants(record, &pairs)]
+    } else {
+        pairs.iter().map(headline).collect()
+    }
+}
+
+fn lone(cell: &Cell) -> String {
+    let mean = quantity(cell.summary(0, cell.primary()).mean, cell.primary().unit);
+    format!("The mean {} is {mean}, with nothing to compare it to.", cell.label(cell.primary()))
+}
+
+/// One sentence for all the candidates, which names the few that differ.
+fn many_variants(record: &Record, pairs: &[VariantPair]) -> String {
+    let against = if record.plan.chain { "the one before" } else { &record.plan.variants[0].name };
+    let part = |verdict: Verdict| {
+        let has = |pair: &&VariantPair| pair.comparisons.iter().any(|own| own.verdict == verdict);
+        let names = Vec::from_iter(pairs.iter().filter(has).map(|pair| &record.plan.variants[pair.candidate].name));
+        let is_named = names.len() <= MOST_HEADLINES && !matches!(verdict, Verdict::Same | Verdict::Unknown);
+        let whom = if is_named { first_few(&names, MOST_HEADLINES, " and ") } else { names.len().to_string() };
+        let article = if verdict == Verdict::Same { "the " } else { "" };
+        (!names.is_empty())
+            .then(|| format!("{whom} {} {article}{}", if names.len() > 1 { "are" } else { "is" }, word(verdict)))
+    };
+    let parts = [Verdict::Invalid, Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unknown]
+        .into_iter()
+        .filter_map(part);
+    let place = if record.plan.cells() > 1 { " in at least one cell" } else { "" };
+    format!("Of {} against {against}{place}, {}.", counted(pairs.len(), "variant"), Vec::from_iter(parts).join(", "))
 }
 
 fn one_cell(record: &Record, comparison: &Comparison, name: &str, baseline: &str) -> String {
@@ -132,6 +167,8 @@ pub fn basis(record: &Record) -> String {
         _ => "slices or whole trials",
     };
     let rounds = range(record.points.iter().map(|point| point.rounds), "round");
+    let layouts = Cell::all(record).find_map(|cell| cell.layouts()).map(|count| format!(" in {count} layouts"));
+    let method = method.to_owned() + &layouts.unwrap_or_default();
     format!("{rounds} of {method}, {terms}, seed {}", record.plan.seed)
 }
 

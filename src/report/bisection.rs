@@ -209,6 +209,8 @@ pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>)
     let culprit = finding.culprit().map(|commit| commit.id.as_str());
     Ok(match format {
         Format::Text => text::render(&document()),
+        Format::Mail => super::mail::render(&super::mail::with_setting(&shown, document())),
+        Format::Benchfmt => super::benchfmt::render(&shown),
         Format::Markdown => markdown::render(&document()),
         Format::Html => html::render_report(&finding.last.record, &document()),
         Format::Csv => csv::table(

@@ -93,6 +93,8 @@ pub fn render_estimates(model: &Model, format: Format) -> Result<String> {
     let rows = estimates.iter().copied().map(EstimateJson::from);
     Ok(match format {
         Format::Text => text::render(&document),
+        Format::Mail => super::mail::render(&document),
+        Format::Benchfmt => anyhow::bail!(super::ONLY_FOR_RESULTS),
         Format::Markdown => markdown::render(&document),
         Format::Html => super::html::render(&document),
         Format::Json => json::render(&EstimatesJson { model: (*model).into(), estimates: rows.collect() })?,

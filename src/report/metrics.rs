@@ -123,7 +123,7 @@ fn gate_sentence(record: &Record, gated: &[&Found], loss: f64) -> Option<(Gate, 
 }
 
 /// A sentence for each of the largest changes in metrics that have no verdict, the losses first.
-pub fn notable(record: &Record) -> Vec<String> {
+pub fn notable(record: &Record, is_whole: bool) -> Vec<String> {
     let mut all: Vec<Found> = Vec::new();
     for cell in Cell::all(record) {
         for candidate in (1..record.plan.variants.len()).filter(|candidate| cell.has(*candidate)) {
@@ -133,7 +133,7 @@ pub fn notable(record: &Record) -> Vec<String> {
     let is_worse = |own: &Comparison| own.verdict == Verdict::Worse;
     all.sort_by(|(_, a), (_, b)| is_worse(b).cmp(&is_worse(a)).then(b.log_loss().abs().total_cmp(&a.log_loss().abs())));
     let mut sentences = Vec::new();
-    while let Some((cell, first)) = all.first().cloned().filter(|_| sentences.len() < MOST_NOTABLE) {
+    while let Some((cell, first)) = all.first().cloned().filter(|_| is_whole || sentences.len() < MOST_NOTABLE) {
         let before = all.len();
         all.retain(|(_, own)| {
             (own.candidate, &own.metric, own.verdict) != (first.candidate, &first.metric, first.verdict)
@@ -149,7 +149,7 @@ pub fn notable(record: &Record) -> Vec<String> {
         ));
     }
     if let Some(last) = sentences.last_mut().filter(|_| !all.is_empty()) {
-        *last += &format!(" The JSON marks {} more as notable.", all.len());
+        *last += &format!(" --all gives {} more.", all.len());
     }
     sentences
 }

@@ -1,6 +1,7 @@
-//! Puts results, and plans, into text, Markdown, JSON, CSV and HTML.
+//! Puts results, and plans, into each format.
 
 mod answer;
+mod benchfmt;
 mod bisection;
 mod csv;
 mod document;
@@ -9,11 +10,13 @@ mod grid;
 mod group;
 mod html;
 mod json;
+mod mail;
 mod markdown;
 mod metrics;
 mod notes;
 mod number;
 mod plan;
+mod ranking;
 mod reading;
 mod snapshot;
 mod sparklines;
@@ -51,7 +54,11 @@ pub enum Format {
     Json,
     Csv,
     Html,
+    Mail,
+    Benchfmt,
 }
+
+const ONLY_FOR_RESULTS: &str = "--format benchfmt is only for the results of an experiment";
 
 impl Format {
     /// Whether a report in this format says where its results are saved.
@@ -60,12 +67,13 @@ impl Format {
     }
 }
 
-/// The report on `record`. `saved_in` names its results file, for a run that has just written it.
+#[cfg(test)]
 pub fn render(record: &Record, format: Format, saved_in: Option<&str>) -> Result<String> {
     render_with(record, format, saved_in, false)
 }
 
-/// With `all`, the report has even the tables that are too long to read.
+/// The report on `record`. `saved_in` names its results file, for a run that has just written it. With `all`, the report
+/// hides nothing.
 pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Result<String> {
     let document = || document_of(record, format, saved_in, all);
     Ok(match format {
@@ -74,28 +82,29 @@ pub fn render_with(record: &Record, format: Format, saved_in: Option<&str>, all:
         Format::Json => json::render(&json::ReportJson::new(record, saved_in))?,
         Format::Csv => csv::render(record)?,
         Format::Html => html::render_report(record, &document()),
+        Format::Mail => mail::render(&mail::with_setting(record, document())),
+        Format::Benchfmt => benchfmt::render(record),
     })
 }
 
 fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: bool) -> Document {
-    let (details, is_cut) = tables::details(record, all || format == Format::Html);
-    let (why, is_brief) = why::explanations(record, all);
-    let (sparklines, lacks_some) =
-        if format == Format::Html { Default::default() } else { sparklines::tables(record, all) };
+    let is_page = format == Format::Html;
+    let sparklines = if is_page || format == Format::Mail { Vec::new() } else { sparklines::tables(record, all) };
+    let details = if all || is_page { tables::details(record, all) } else { Vec::new() };
     Document {
         answer: [
             answer::headlines(record),
             metrics::missing(record),
-            notes::objections(record),
+            notes::objections(record, all),
             metrics::gates(record),
-            metrics::notable(record),
-            notes::twins(record),
+            metrics::notable(record, all),
+            notes::twins(record, all),
         ]
         .concat(),
         basis: answer::basis(record),
         tables: tables::verdicts(record),
-        notes: notes::notes(record, saved_in, is_cut || lacks_some || is_brief && format != Format::Html),
-        why,
+        notes: notes::notes(record, saved_in, all || is_page),
+        why: why::explanations(record, all),
         details: sparklines.into_iter().chain(details).collect(),
     }
 }

@@ -3,60 +3,73 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::number::rough_time;
+use super::surroundings::capped;
 use super::{steady, surroundings};
 use crate::analysis::{self, Cell, Verdict};
 use crate::record::{Ending, Record, Remark};
+use crate::setting::REVISION;
 
 /// A text that applies to more points than this is given with the number of points, and not with their names.
 const MOST_PLACES: usize = 3;
 
-pub fn notes(record: &Record, saved_in: Option<&str>, is_cut: bool) -> Vec<(&'static str, String)> {
+/// Without `all`, only what could change how the answer is read is noted.
+pub fn notes(record: &Record, saved_in: Option<&str>, all: bool) -> Vec<(&'static str, String)> {
     let mut notes = Vec::new();
-    let mut add = |label, texts: Vec<String>| notes.extend(texts.into_iter().map(|text| (label, text)));
-    add("Invalid", placed(record, |point| faults(record, point)));
-    let remarks = |kind| {
-        let own = record.remarks.iter().filter(|(own, _)| *own == kind);
-        surroundings::capped(own.map(|(_, text)| text.clone()).collect())
-    };
+    let mut add = |label, texts: Vec<String>| notes.extend(capped(texts, all).into_iter().map(|text| (label, text)));
+    add("Invalid", placed(record, all, |point| faults(record, point)));
+    let remarks = |kind| record.remarks.iter().filter(|(own, _)| *own == kind).map(|(_, text)| text.clone()).collect();
     add("Excluded", remarks(Remark::Excluded));
     add("Unreadable", remarks(Remark::Unreadable));
     add("One side", remarks(Remark::OneSide));
     add("Stopped", ending(record).into_iter().collect());
     add("Unknown", unknowns(record));
+    add("Layout", layout(record).into_iter().collect());
     add("Steady", steady::notes(record));
-    add("Same", unseen_stall(record).into_iter().collect());
-    let [intended, others] = surroundings::differences(record);
+    add("Same", unseen_stall(record).filter(|_| all).into_iter().collect());
+    let [intended, others] = surroundings::differences(record, all);
     add("Proved", surroundings::proofs(record));
-    add("Differs", intended);
+    // Variants are named after what sets them apart, unless that would take more than a letter or they are files.
+    let needs_legend = record.plan.is_imported() || record.plan.variants.iter().any(|variant| variant.name.len() == 1);
+    add("Differs", if all || needs_legend { intended } else { Vec::new() });
     add("Also differs", others);
     add("Changed", surroundings::changes(record));
-    add("Noise", surroundings::noise(record));
-    add("Kernel", surroundings::kernel_log(record));
-    add("Note", placed(record, |point| left_out(record, point)));
-    add("Note", placed(record, |point| record.points[point].notes.clone()));
+    add("Noise", surroundings::noise(record, all));
+    add("Kernel", surroundings::kernel_log(record, all));
+    add("Note", placed(record, all, |point| left_out(record, point)));
+    add("Note", placed(record, all, |point| record.points[point].notes.clone()));
     add("Note", remarks(Remark::Note));
-    let how = if record.plan.is_imported() { "--all" } else { "`abperf report --all`" };
-    add("More", is_cut.then(|| format!("{how} shows what is left out here")).into_iter().collect());
+    if !all && !record.has_nothing() {
+        let how = if saved_in.is_some() { "`abperf report --all`" } else { "--all" };
+        add("More", vec![format!("{how} shows the other metrics and all the details")]);
+    }
     add("Saved in", saved_in.map(str::to_owned).into_iter().collect());
     notes
 }
 
+fn layout(record: &Record) -> Option<String> {
+    let is_unchecked = Cell::all(record).any(|cell| cell.verdicts().any(|own| cell.may_be_layout(&own)));
+    let has_revisions = record.plan.variants.iter().any(|variant| variant.keys.has(REVISION));
+    let how = if has_revisions { "--layouts 10 with --build" } else { "--against REV --build COMMAND --layouts 10" };
+    is_unchecked
+        .then(|| format!("not checked, and linking alone can change native code by a few percent; {how} checks it"))
+}
+
 /// The reasons why a primary metric is not the answer.
-pub fn objections(record: &Record) -> Vec<String> {
+pub fn objections(record: &Record, all: bool) -> Vec<String> {
     let mut of_points = vec![BTreeSet::new(); record.points.len()];
     for cell in Cell::all(record) {
         of_points[cell.index].extend(cell.verdicts().filter_map(|comparison| comparison.objection));
     }
     let of_point = |point: usize| of_points[point].iter().cloned().collect();
     let sentence = |text: String| format!("No verdict: {}.", text.trim_end_matches('.'));
-    surroundings::capped(placed(record, of_point)).into_iter().map(sentence).collect()
+    capped(placed(record, all, of_point), all).into_iter().map(sentence).collect()
 }
 
 /// Variants that turned out identical belong with the answer, since they change what it means.
-pub fn twins(record: &Record) -> Vec<String> {
+pub fn twins(record: &Record, all: bool) -> Vec<String> {
     let twins =
         |point| analysis::twins(record, point).iter().flatten().map(|twin| surroundings::twin(record, twin)).collect();
-    placed(record, twins).into_iter().map(|sentence| sentence + ".").collect()
+    placed(record, all, twins).into_iter().map(|sentence| sentence + ".").collect()
 }
 
 fn ending(record: &Record) -> Option<String> {
@@ -88,7 +101,7 @@ fn left_out(record: &Record, point: usize) -> Vec<String> {
 }
 
 /// Gives each text once, after the names of the points that it is about. A text about every point names none.
-fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> {
+fn placed(record: &Record, all: bool, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> {
     let mut places: Vec<(String, Vec<String>)> = Vec::new();
     let mut known: HashMap<String, usize> = HashMap::new();
     for (index, point) in record.plan.points.iter().enumerate() {
@@ -101,8 +114,8 @@ fn placed(record: &Record, texts: impl Fn(usize) -> Vec<String>) -> Vec<String> 
         }
     }
     let place = |(text, titles): (String, Vec<String>)| match titles.len() {
-        all if all == record.points.len() => text,
-        few if few <= MOST_PLACES => format!("{}: {text}", titles.join(", ")),
+        every if every == record.points.len() => text,
+        few if all || few <= MOST_PLACES => format!("{}: {text}", titles.join(", ")),
         many => format!("{} and {} others: {text}", titles[0], many - 1),
     };
     places.into_iter().map(place).collect()

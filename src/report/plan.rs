@@ -46,6 +46,8 @@ pub fn render_plan(plan: &Plan, forecast: &Forecast, format: Format) -> Result<S
     };
     Ok(match format {
         Format::Text => text::render(&document(plan, forecast)),
+        Format::Mail => super::mail::render(&document(plan, forecast)),
+        Format::Benchfmt => anyhow::bail!(super::ONLY_FOR_RESULTS),
         Format::Markdown => markdown::render(&document(plan, forecast)),
         Format::Html => super::html::render(&document(plan, forecast)),
         Format::Csv => csv::table(&["workload", "phase", "params", "metric", "sliced"], cells())?,

@@ -69,6 +69,8 @@ pub fn render_reading(reading: &Reading, format: Format) -> Result<String> {
     let measurements = || reading.runs.iter().flat_map(measurements);
     Ok(match format {
         Format::Text => text::render(&document(reading)),
+        Format::Mail => super::mail::render(&document(reading)),
+        Format::Benchfmt => anyhow::bail!(super::ONLY_FOR_RESULTS),
         Format::Markdown => markdown::render(&document(reading)),
         Format::Html => super::html::render(&document(reading)),
         Format::Csv => csv::table(&COLUMNS, measurements())?,

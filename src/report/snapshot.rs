@@ -72,6 +72,8 @@ pub fn render_snapshot(facts: &Facts, noise: &[String], all: bool, format: Forma
     };
     Ok(match format {
         Format::Text => text::render(&document),
+        Format::Mail => super::mail::render(&document),
+        Format::Benchfmt => anyhow::bail!(super::ONLY_FOR_RESULTS),
         Format::Markdown => markdown::render(&document),
         Format::Html => super::html::render(&document),
         Format::Json => snapshot_json(facts, noise)?,
@@ -101,6 +103,8 @@ pub fn render_snapshots(names: [&str; 2], facts: [&Facts; 2], format: Format) ->
     });
     Ok(match format {
         Format::Text => text::render(&document),
+        Format::Mail => super::mail::render(&document),
+        Format::Benchfmt => anyhow::bail!(super::ONLY_FOR_RESULTS),
         Format::Markdown => markdown::render(&document),
         Format::Html => super::html::render(&document),
         Format::Json => json::render(&DifferencesJson { differences: DifferenceJson::all(&differences, &names) })?,

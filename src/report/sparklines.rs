@@ -49,10 +49,10 @@ fn table(record: &Record, cell: &Cell) -> Table {
     table.compact()
 }
 
-/// A table for each cell in which some variant's rate is not flat, and whether some were left out.
-pub fn tables(record: &Record, all: bool) -> (Vec<Table>, bool) {
+/// A table for each cell in which some variant's rate is not flat.
+pub fn tables(record: &Record, all: bool) -> Vec<Table> {
     let is_uneven = |cell: &Cell| (0..record.plan.variants.len()).any(|variant| cell.is_uneven(variant));
-    let mut cells = Cell::all(record).filter(is_uneven);
-    let drawn = cells.by_ref().take(if all { usize::MAX } else { MOST_DRAWN }).map(|cell| table(record, &cell));
-    (drawn.filter(|table| !table.rows.is_empty()).collect(), cells.next().is_some())
+    let cells = Cell::all(record).filter(is_uneven);
+    let drawn = cells.take(if all { usize::MAX } else { MOST_DRAWN }).map(|cell| table(record, &cell));
+    drawn.filter(|table| !table.rows.is_empty()).collect()
 }

@@ -1,6 +1,5 @@
 //! What a report says of each variant's steady state.
 
-use super::surroundings::capped;
 use super::why::title;
 use crate::analysis::{Cell, Comparison, Unsteady, UnsteadyCause};
 use crate::record::{Record, Steadiness};
@@ -152,10 +151,10 @@ fn unsteady_lines(record: &Record, is_awaited: bool) -> Vec<String> {
 
 /// What has not yet happened in the cells whose verdicts wait for it.
 pub fn awaited(record: &Record) -> Vec<String> {
-    capped(unsteady_lines(record, true))
+    unsteady_lines(record, true)
 }
 
 /// How steady the variants were, apart from what [`awaited`] says.
 pub fn notes(record: &Record) -> Vec<String> {
-    [capped(unsteady_lines(record, false)), capped(proofs(record))].concat()
+    [unsteady_lines(record, false), proofs(record)].concat()
 }

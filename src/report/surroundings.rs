@@ -3,19 +3,23 @@
 use std::collections::BTreeSet;
 
 use super::number::counted;
-use crate::analysis::{self, Difference, Twin};
+use crate::analysis::{self, Cell, Difference, Twin};
 use crate::record::{self, Message, Noise, Record};
 use crate::stats;
+use crate::units::Role;
 
-/// Past this many lines of one kind, the rest are counted, and left to the JSON.
+/// Past this many lines of one kind, the rest are only counted, unless the report is to have all.
 const MOST_LINES: usize = 8;
+/// A brief report mentions noise if this share of the rounds were disturbed, and kernel messages up to this level.
+const ALARMING_SHARE: f64 = 0.2;
+const WARNING: u8 = 4;
 /// Facts that are lists, of which only the items that differ are shown.
 const LISTS: &[(&str, char)] = &[("mount options", ','), ("format", ','), ("cpu flags", ' '), ("command line", ' ')];
 
-pub fn capped(mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > MOST_LINES + 1 {
+pub fn capped(mut lines: Vec<String>, all: bool) -> Vec<String> {
+    if !all && lines.len() > MOST_LINES + 1 {
         let more = lines.split_off(MOST_LINES).len();
-        lines.push(format!("and {more} more, which --format json lists"));
+        lines.push(format!("and {more} more, which --all lists"));
     }
     lines
 }
@@ -70,8 +74,9 @@ pub fn describe(difference: &Difference, names: &[&str]) -> String {
     format!("{}: {}", difference.fact, spelled.join(" → "))
 }
 
-/// The lines on the intended differences, and the lines on the others.
-pub fn differences(record: &Record) -> [Vec<String>; 2] {
+/// The lines on the intended differences, and the lines on the others. If it `says_nothing`, a line says that
+/// there are no others.
+pub fn differences(record: &Record, says_nothing: bool) -> [Vec<String>; 2] {
     let names: Vec<&str> = record.plan.variants.iter().map(|variant| variant.name.as_str()).collect();
     let all = analysis::differences(record);
     // An intended change to a list is not shown, since the variant's keys say it more briefly than the list in force.
@@ -81,14 +86,14 @@ pub fn differences(record: &Record) -> [Vec<String>; 2] {
     let lines = |intended| {
         all.iter().filter(move |own| own.intended == intended && !is_said(own)).map(|own| describe(own, &names))
     };
-    let mut others = capped(lines(false).collect());
+    let mut others: Vec<String> = lines(false).collect();
     let is_known =
         record.points.iter().any(|point| point.variants.iter().filter(|variant| variant.facts.is_some()).count() > 1);
     // Other tools record too little to say that nothing else differed.
-    if others.is_empty() && is_known && !record.plan.is_imported() {
+    if says_nothing && others.is_empty() && is_known && !record.plan.is_imported() {
         others.push("nothing".into());
     }
-    [capped(lines(true).collect()), others]
+    [lines(true).collect(), others]
 }
 
 pub fn twin(record: &Record, twin: &Twin) -> String {
@@ -119,7 +124,7 @@ pub fn changes(record: &Record) -> Vec<String> {
             lines.push((name, describe(&difference, &["at first", "later"])));
         }
     }
-    capped(lines.into_iter().map(|(_, line)| line).collect())
+    lines.into_iter().map(|(_, line)| line).collect()
 }
 
 /// The mean over `rounds` of each measure of noise.
@@ -135,7 +140,8 @@ pub fn mean_noise<'a>(rounds: impl Iterator<Item = &'a (u32, Noise)> + Clone) ->
     }
 }
 
-pub fn noise(record: &Record) -> Vec<String> {
+/// Without `all`, there is a line only if many rounds were disturbed.
+pub fn noise(record: &Record, all: bool) -> Vec<String> {
     let rounds = record.points.iter().flat_map(|point| &point.noise);
     let mean = mean_noise(rounds.clone());
     let mut parts = Vec::new();
@@ -145,14 +151,23 @@ pub fn noise(record: &Record) -> Vec<String> {
         parts.push(format!("pressure {cpu:.0}% CPU, {io:.0}% I/O, {memory:.0}% memory"));
     }
     let disturbed = rounds.clone().filter(|(_, noise)| noise.disturbed).count();
-    let marked = (disturbed > 0)
-        .then(|| format!("{disturbed} of {} disturbed, and kept in the result", counted(rounds.count(), "round")));
-    marked.into_iter().chain((!parts.is_empty()).then(|| parts.join(", "))).collect()
+    let marked = format!("{disturbed} of {} disturbed", counted(rounds.clone().count(), "round"));
+    let has_own_time = Cell::all(record).any(|cell| cell.primary().has_role(&Role::OwnTime));
+    let mut lines = Vec::new();
+    if has_own_time {
+        lines.push(format!("{marked}; own time leaves out the waits for a CPU that other programs caused"));
+    } else if disturbed > 0 && (all || disturbed as f64 >= rounds.count() as f64 * ALARMING_SHARE) {
+        lines.push(format!("{marked}, and kept in the result"));
+    }
+    if all && !parts.is_empty() {
+        lines.push(parts.join(", "));
+    }
+    lines
 }
 
 /// Gives each kind of kernel message once, the gravest first. A line names its variants unless all had the message.
-pub fn kernel_log(record: &Record) -> Vec<String> {
-    if record.facts.get("kernel log").is_some_and(|log| log != "readable") {
+pub fn kernel_log(record: &Record, all: bool) -> Vec<String> {
+    if all && record.facts.get("kernel log").is_some_and(|log| log != "readable") {
         return vec!["its log is not readable without root".into()];
     }
     let mut kinds: Vec<(&Message, u32, BTreeSet<usize>)> = Vec::new();
@@ -167,6 +182,7 @@ pub fn kernel_log(record: &Record) -> Vec<String> {
             }
         }
     }
+    kinds.retain(|(message, ..)| all || message.level <= WARNING);
     kinds.sort_by_key(|(message, ..)| message.level);
     let line = |(message, count, variants): &(&Message, u32, BTreeSet<usize>)| {
         let names: Vec<&str> = variants.iter().map(|variant| record.plan.variants[*variant].name.as_str()).collect();
@@ -174,5 +190,5 @@ pub fn kernel_log(record: &Record) -> Vec<String> {
             if names.len() < record.plan.variants.len() { format!(" of {}", names.join(", ")) } else { String::new() };
         format!("{} ({count}× in {}{whose})", message.text, if message.in_setup { "set-up" } else { "trials" })
     };
-    capped(kinds.iter().map(line).collect())
+    kinds.iter().map(line).collect()
 }

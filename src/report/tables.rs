@@ -4,16 +4,14 @@ use super::document::Align::{Left, Right};
 use super::document::Table;
 use super::group::CellGroup;
 use super::number::{self, grouped, quantity};
-use super::{answer, grid, metrics};
+use super::{answer, grid, metrics, ranking};
 use crate::analysis::{Cell, Verdict};
 use crate::record::{Latency, Record};
 use crate::units::{Metric, Role, Statistic, Unit};
 
-const MOST_DETAIL_ROWS: usize = 80;
-
 impl<'a> CellGroup<'a> {
     /// The words that tell a cell from the others in its group.
-    fn label(&self, cell: &Cell) -> String {
+    pub(super) fn label(&self, cell: &Cell) -> String {
         let workload = self.workload.is_none().then_some(cell.point().workload.as_str());
         let words = workload.into_iter().chain(cell.words());
         words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
@@ -105,7 +103,7 @@ impl<'a> CellGroup<'a> {
         table
     }
 
-    fn other_metrics(&self, variant: usize) -> Table {
+    fn other_metrics(&self, variant: usize, has_minor: bool) -> Table {
         let mut table = self.table(&self.title(Some("other metrics")), variant);
         let is_grid = grid::columns(self).is_some();
         for cell in self.cells.iter().filter(|cell| cell.has(variant)) {
@@ -119,7 +117,7 @@ impl<'a> CellGroup<'a> {
                     |earlier: &&'a Metric| metric.is_part_of(earlier) && summaries(earlier) == summaries(metric);
                 let is_elsewhere =
                     with_verdicts == Some(metric) || gated.contains(metric) || is_in_latency_table(metric, kinds);
-                if !(metric.is_minor || is_elsewhere || metrics[..index].iter().any(repeats)) {
+                if !(metric.is_minor && !has_minor || is_elsewhere || metrics[..index].iter().any(repeats)) {
                     table.rows.push(self.row(cell, self.labelled(cell, &metric.name), variant, metric));
                 }
             }
@@ -164,21 +162,17 @@ fn tidy(tables: impl IntoIterator<Item = Table>) -> Vec<Table> {
 
 pub fn verdicts(record: &Record) -> Vec<Table> {
     let tables = |group: &CellGroup| {
-        grid::tables(group).unwrap_or_else(|| group.compared().map(|variant| group.verdicts(variant)).collect())
+        let pairs = || group.compared().map(|variant| group.verdicts(variant)).collect();
+        ranking::table(group).map(|table| vec![table]).or_else(|| grid::tables(group)).unwrap_or_else(pairs)
     };
     tidy(CellGroup::all(record).iter().flat_map(tables))
 }
 
-/// The tables of latencies and other metrics, and whether some were left out to keep the report readable.
-pub fn details(record: &Record, all: bool) -> (Vec<Table>, bool) {
-    let mut tables = Vec::new();
-    let mut is_cut = false;
-    for group in CellGroup::all(record) {
-        for own in [tidy([group.latencies()]), tidy(group.compared().map(|variant| group.other_metrics(variant)))] {
-            let is_long = own.iter().map(|table| table.rows.len()).sum::<usize>() > MOST_DETAIL_ROWS;
-            is_cut |= is_long && !all;
-            tables.extend(own.into_iter().filter(|_| all || !is_long));
-        }
-    }
-    (tables, is_cut)
+/// The tables of latencies and other metrics.
+pub fn details(record: &Record, has_minor: bool) -> Vec<Table> {
+    let tables = |group: &CellGroup| {
+        let others = group.compared().map(|variant| group.other_metrics(variant, has_minor));
+        tidy([group.latencies()].into_iter().chain(others))
+    };
+    CellGroup::all(record).iter().flat_map(tables).collect()
 }

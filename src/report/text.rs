@@ -1,10 +1,9 @@
-//! Lays a document out for a terminal or a mail.
+//! Lays a document out as plain text.
 
 use textwrap::core::display_width;
 
 use super::document::{Align, Document, Table};
 
-const WIDTH: usize = 100;
 const GAP: &str = "  ";
 
 /// Spells out the characters that could move a terminal's cursor or reorder what it shows.
@@ -15,62 +14,92 @@ pub fn printable(text: &str) -> String {
 
 /// Makes `text` printable and wraps it. The first line starts with `label`, and the others are indented to match.
 pub fn wrap(label: &str, text: &str) -> String {
-    let indent = " ".repeat(display_width(label));
-    let options = options(WIDTH).initial_indent(label).subsequent_indent(&indent);
-    textwrap::fill(&printable(text), options) + "\n"
-}
-
-/// Lines are not broken at hyphens, since that would split file names and flags.
-fn options<'a>(width: usize) -> textwrap::Options<'a> {
-    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation)
+    TERMINAL.wrap(label, text)
 }
 
 pub fn render(document: &Document) -> String {
-    let head = document.answer.iter().chain([&document.basis]).filter(|line| !line.is_empty());
-    let mut parts = vec![head.map(|line| wrap("", line)).collect::<String>()];
-    parts.extend(document.tables.iter().map(table).chain(document.why.iter().map(|group| notes(group))));
-    parts.extend(document.details.iter().map(table).chain([notes(&document.notes)]));
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    TERMINAL.render(document)
 }
 
-fn notes(notes: &[(&'static str, String)]) -> String {
-    let widest = notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-    let mut previous = "";
-    let note = |(label, text): &(&'static str, String)| {
-        let shown = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
-        wrap(&format!("{shown:widest$}{GAP}"), text)
-    };
-    notes.iter().map(note).collect()
+/// The width of a text, and the characters that it may hold.
+pub struct Page {
+    pub width: usize,
+    pub spell: fn(&str) -> String,
 }
 
-fn table(table: &Table) -> String {
-    let header = table.header();
-    let rows: Vec<Vec<String>> =
-        [&header].into_iter().chain(&table.rows).map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    let widest = |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
-    let widths = fit((0..header.len()).map(widest).collect());
+const TERMINAL: Page = Page { width: 100, spell: printable };
 
-    let mut text = String::new();
-    for row in &rows {
-        let cells: Vec<_> =
-            row.iter().zip(&widths).map(|(cell, width)| textwrap::wrap(cell, options(*width))).collect();
-        for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
-            let pad = |column: usize| {
-                let cell = cells[column].get(line).map_or("", |cell| cell);
-                let space = " ".repeat(widths[column].saturating_sub(display_width(cell)));
-                if table.columns[column].1 == Align::Left { format!("{cell}{space}") } else { format!("{space}{cell}") }
-            };
-            text += (0..cells.len()).map(pad).collect::<Vec<_>>().join(GAP).trim_end();
-            text += "\n";
-        }
+/// Lines are broken only at spaces, since any other break would split a name, a path or a flag.
+fn options<'a>(width: usize) -> textwrap::Options<'a> {
+    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false)
+}
+
+impl Page {
+    fn wrap(&self, label: &str, text: &str) -> String {
+        let indent = " ".repeat(display_width(label));
+        let options = options(self.width).initial_indent(label).subsequent_indent(&indent);
+        textwrap::fill(&(self.spell)(text), options) + "\n"
     }
-    text
-}
 
-/// Narrows the widest columns until the table fits. Their cells then wrap.
-fn fit(widths: Vec<usize>) -> Vec<usize> {
-    let room = WIDTH - GAP.len() * (widths.len() - 1);
-    let capped = |cap: usize| widths.iter().map(move |width| cap.min(*width));
-    capped((2..=room).rev().find(|cap| capped(*cap).sum::<usize>() <= room).unwrap_or(2)).collect()
+    pub fn render(&self, document: &Document) -> String {
+        let head = document.answer.iter().chain([&document.basis]).filter(|line| !line.is_empty());
+        let mut parts = vec![head.map(|line| self.wrap("", line)).collect::<String>()];
+        parts.extend(document.tables.iter().map(|own| self.table(own)));
+        parts.extend(document.why.iter().map(|group| self.notes(group)));
+        parts.extend(document.details.iter().map(|own| self.table(own)).chain([self.notes(&document.notes)]));
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n")
+    }
+
+    fn notes(&self, notes: &[(&'static str, String)]) -> String {
+        let widest = notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+        let mut previous = "";
+        let note = |(label, text): &(&'static str, String)| {
+            let shown = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
+            self.wrap(&format!("{shown:widest$}{GAP}"), text)
+        };
+        notes.iter().map(note).collect()
+    }
+
+    fn table(&self, table: &Table) -> String {
+        let header = table.header();
+        let rows: Vec<Vec<String>> = [&header]
+            .into_iter()
+            .chain(&table.rows)
+            .map(|row| row.iter().map(|cell| (self.spell)(cell)).collect())
+            .collect();
+        let extent = |column: usize| {
+            let cells = || rows.iter().map(|row| row[column].as_str());
+            let longest_word = cells().flat_map(|cell| cell.split(' ')).map(display_width).max().unwrap_or(0);
+            [longest_word, cells().map(display_width).max().unwrap_or(0)]
+        };
+        let widths = self.fit((0..header.len()).map(extent).collect());
+
+        let mut text = String::new();
+        for row in &rows {
+            let cells: Vec<_> =
+                row.iter().zip(&widths).map(|(cell, width)| textwrap::wrap(cell, options(*width))).collect();
+            for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
+                let pad = |column: usize| {
+                    let cell = cells[column].get(line).map_or("", |cell| cell);
+                    let space = " ".repeat(widths[column].saturating_sub(display_width(cell)));
+                    if table.columns[column].1 == Align::Left {
+                        format!("{cell}{space}")
+                    } else {
+                        format!("{space}{cell}")
+                    }
+                };
+                text += (0..cells.len()).map(pad).collect::<Vec<_>>().join(GAP).trim_end();
+                text += "\n";
+            }
+        }
+        text
+    }
+
+    /// Narrows the widest columns until the table fits, but none below the first of its two `extents`. Their cells then wrap.
+    fn fit(&self, extents: Vec<[usize; 2]>) -> Vec<usize> {
+        let room = self.width.saturating_sub(GAP.len() * (extents.len() - 1));
+        let capped = |cap: usize| extents.iter().map(move |[least, most]| cap.clamp(*least, *most));
+        capped((2..=room).rev().find(|cap| capped(*cap).sum::<usize>() <= room).unwrap_or(2)).collect()
+    }
 }

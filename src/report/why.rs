@@ -91,7 +91,8 @@ fn stalls(Stalls { mark, effect, seen_in, trials, .. }: &Stalls) -> String {
     format!("{finding} {marks} ({seen_in} of {trials} trials)")
 }
 
-pub fn explain(cell: &Cell, comparison: &Comparison) -> Notes {
+fn explain(cell: &Cell, comparison: &Comparison, all: bool) -> Notes {
+    let most = |usual| if all { usize::MAX } else { usual };
     let clue = |movement: &Movement| format!("{} {}", counter(cell, movement), arrow(movement.means, movement.unit));
     let mut lines = vec![("Why", cell.clues(comparison).iter().map(clue).collect::<Vec<_>>())];
     if let Some(found) = cell.stalls(comparison) {
@@ -108,13 +109,13 @@ pub fn explain(cell: &Cell, comparison: &Comparison) -> Notes {
         if cell.shows_in_wall_time(comparison) {
             lines.push(("Time", vec![split(cell, &breakdown)]));
         }
-        lines.push(("Functions", breakdown.functions().iter().take(MOST_FUNCTIONS).map(named).collect()));
+        lines.push(("Functions", breakdown.functions().iter().take(most(MOST_FUNCTIONS)).map(named).collect()));
     }
     let notable = cell
         .notably_observed(comparison)
         .into_iter()
         .map(|(metric, values)| format!("{} {}", metric.name, arrow(values, metric.unit)));
-    lines.push(("Observed", notable.take(MOST_OBSERVED).collect()));
+    lines.push(("Observed", notable.take(most(MOST_OBSERVED)).collect()));
     lines.into_iter().filter(|(_, parts)| !parts.is_empty()).map(|(label, parts)| (label, parts.join("; "))).collect()
 }
 
@@ -134,8 +135,8 @@ fn whole_run(cell: &Cell, comparison: &Comparison, name: &str) -> String {
     )
 }
 
-/// A group of lines for each difference, and whether some were left out.
-pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
+/// A group of lines for each difference.
+pub fn explanations(record: &Record, all: bool) -> Vec<Notes> {
     let each = Cell::all(record).flat_map(|cell| cell.verdicts().filter_map(move |own| cell.explained(&own)));
     // Imported results have no counters or profiles, so only their timelines can explain them.
     let is_explained = |(cell, own): &(Cell, Comparison)| !record.plan.is_imported() || cell.stalls(own).is_some();
@@ -145,15 +146,14 @@ pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
         !cell.shares_run() || runs.insert((cell.index, own.candidate)) || cell.stalls(own).is_some()
     };
     let mut differing: Vec<_> = each.filter(is_explained).filter(is_new).enumerate().collect();
-    let is_cut = !all && differing.len() > MOST_EXPLAINED;
-    if is_cut {
+    if !all && differing.len() > MOST_EXPLAINED {
         let size = |own: &Comparison| own.interval.map_or(0.0, |interval| interval.centre.abs());
         differing.sort_by(|a, b| size(&b.1.1).total_cmp(&size(&a.1.1)));
         differing.truncate(MOST_EXPLAINED);
         differing.sort_by_key(|(place, _)| *place);
     }
     let group = |(_, (cell, comparison)): &(usize, (Cell, Comparison))| {
-        let mut lines = explain(cell, comparison);
+        let mut lines = explain(cell, comparison, all);
         let name = &record.plan.variants[comparison.candidate].name;
         let is_chosen = |chosen: &String| is_same_name(chosen, &comparison.metric.name);
         let is_other_metric =
@@ -166,5 +166,5 @@ pub fn explanations(record: &Record, all: bool) -> (Vec<Notes>, bool) {
         }
         lines
     };
-    (differing.iter().map(group).filter(|lines| !lines.is_empty()).collect(), is_cut)
+    differing.iter().map(group).filter(|lines| !lines.is_empty()).collect()
 }

@@ -105,6 +105,8 @@ pub fn render_report(record: &Record, document: &Document) -> String {
         (overview::ratios(record, &cells))
         @for own in &document.tables { (table(own)) }
         @if !document.why.is_empty() { h2 { "Why" } @for group in &document.why { (notes(group)) } }
+        @let trends = overview::trends(record, &cells);
+        @if !trends.is_empty() { h2 { "Trend" } div.plots { @for trend in trends { (trend) } } }
         @let sweeps = overview::sweeps(record, &cells);
         @if !sweeps.is_empty() { h2 { "Sweeps" } div.plots { @for sweep in sweeps { (sweep) } } }
         @if let Some(facts) = differences(record) { h2 { "Facts that differ" } (table(&facts)) }

@@ -1,11 +1,11 @@
-//! The plots of a whole experiment: every ratio on one chart, and sweeps as lines.
+//! The plots of a whole experiment: every ratio on one chart, and sweeps and many variants as lines.
 
 use maud::{Markup, html};
 
 use super::plot::{self, Axis, Plot, clip};
 use crate::analysis::{Cell, Comparison, Verdict};
 use crate::record::Record;
-use crate::report::{answer, number, printable, why};
+use crate::report::{answer, number, printable, ranking, why};
 use crate::units::Unit;
 
 const WIDTH: f64 = 560.0;
@@ -14,6 +14,8 @@ const HEAD: f64 = 44.0;
 /// One wide interval must not squeeze all the others, so the axis reaches at most this factor past the ratios.
 const REACH: f64 = 1.5;
 const MOST_TICKS: usize = 8;
+const MOST_NAMES: usize = 6;
+const MOST_TRENDS: usize = 48;
 
 /// Shapes and words tell the verdicts apart, as well as colours.
 fn shape(verdict: Verdict) -> &'static str {
@@ -132,4 +134,31 @@ pub fn sweeps(record: &Record, cells: &[Cell]) -> Vec<Markup> {
         )
     };
     groups.iter().filter(|(_, members)| members.len() > 1).map(draw).collect()
+}
+
+/// For each cell, every variant's mean with its interval, in the order of the table.
+pub fn trends(record: &Record, cells: &[Cell]) -> Vec<Markup> {
+    let draw = |cell: &Cell| {
+        let metric = cell.primary();
+        let order = ranking::order(record, cell);
+        let places = || order.iter().copied().zip((0..).map(f64::from));
+        let means = Vec::from_iter(places().filter_map(|(variant, x)| Some((x, cell.summary(variant, metric).mean?))));
+        let tops = means.iter().map(|(_, mean)| mean * 1.05);
+        let mut plot =
+            Plot::new(Axis::across([0.0, order.len() as f64 - 1.0], false), Axis::up(tops.chain([0.0]), false));
+        let intervals = places().filter_map(|(variant, x)| Some((x, cell.mean_interval(variant, metric)?)));
+        plot.path("box v0", intervals.map(|(x, own)| vec![(x, own.low().exp()), (x, own.high().exp())]));
+        if ranking::is_series(record) {
+            plot.line(0, means.clone());
+        }
+        plot.dots(0, means);
+        let step = order.len().div_ceil(MOST_NAMES).max(1);
+        let name = |(variant, x): (usize, f64)| {
+            (x, clip(&record.plan.variants[variant].name, plot::WIDTH / MOST_NAMES as f64))
+        };
+        let ticks = [places().step_by(step).map(name).collect(), plot.y.ticks(metric.unit)];
+        plot.finish(&format!("{}: {} by variant", why::title(cell), cell.label(metric)), ticks, None)
+    };
+    let has_many = record.plan.variants.len() >= ranking::LEAST_VARIANTS;
+    cells.iter().filter(|_| has_many).take(MOST_TRENDS).map(draw).collect()
 }
