@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import causes
 import databases
+import everyday
 import harnesses
 import honesty
 import imports
@@ -36,6 +37,11 @@ BENCHMARKS: list[Callable[..., None]] = [
     harnesses.short_runs,
     served.identical_redis,
     served.identical_nginx,
+    everyday.busy_commands,
+    everyday.busy_gates,
+    everyday.busy_changes,
+    everyday.layouts,
+    everyday.true_cost,
     imports.reading,
     imports.variants,
     imports.hyperfine,
