@@ -12,6 +12,8 @@ use crate::stats;
 const SURE_ERRORS: f64 = 1.0;
 /// A part's first rounds say little about its noise. So it starts with the spread of all parts, as if from so many rounds.
 const USUAL_ROUNDS: f64 = 4.0;
+/// Up to this many parts each get two rounds first, which give an interval and settle an exact metric.
+const FEW_PARTS: usize = 200;
 const LEAST_SPREAD: f64 = 0.005;
 /// The median size of a normal variable, in standard deviations.
 const MEDIAN_SIZE: f64 = 0.6745;
@@ -65,8 +67,10 @@ impl Evidence {
 impl Runner<'_, '_> {
     /// The one of `parts` to run next. A part's share grows with the cube of its doubt, up to that of all the others.
     pub(super) fn next_part(&self, parts: &[usize]) -> Option<usize> {
-        if let Some(unseen) = parts.iter().find(|point| self.record.points[**point].rounds == 0) {
-            return Some(*unseen);
+        let rounds = |point: &usize| self.record.points[*point].rounds;
+        let least = if parts.len() <= FEW_PARTS { 2 } else { 1 };
+        if let Some(owed) = parts.iter().copied().min_by_key(rounds).filter(|point| rounds(point) < least) {
+            return Some(owed);
         }
         // Most parts have not changed, so their first rounds show the noise.
         let firsts = self.points.iter().filter_map(|progress| progress.evidence.first());

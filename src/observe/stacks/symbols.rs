@@ -107,11 +107,7 @@ impl Symbols {
             };
             let base = file.map_or(Stack::KERNEL, |file| file.rsplit('/').next().unwrap_or(file));
             match self.symbolizer.symbolize_single(&source, input).ok().and_then(|found| found.into_sym()) {
-                // The compiler's copies of a function, such as `f.isra.0`, are that function.
-                Some(symbol) if !symbol.name.contains([':', '(']) => {
-                    format!("{base}`{}", symbol.name.split('.').next().unwrap_or_default())
-                }
-                Some(symbol) => format!("{base}`{}", symbol.name),
+                Some(symbol) => format!("{base}`{}", original(&symbol.name)),
                 None => base.into(),
             }
         };
@@ -234,5 +230,22 @@ impl Processes {
             changes.push(ThreadChange { seconds: moment.nanoseconds as f64 / 1e9, thread: moment.thread, what });
         }
         (changes, stacks)
+    }
+}
+
+/// A compiler's copy of a function, such as `f.isra.0`, is that function. Other dots are part of a name, as in Go.
+fn original(name: &str) -> &str {
+    const COPIES: [&str; 8] = ["isra", "part", "constprop", "cold", "lto_priv", "llvm", "localalias", "__uniq"];
+    let is_suffix = |word: &str| COPIES.contains(&word) || word.chars().all(|c| c.is_ascii_digit());
+    let starts_copy = |dot: &usize| name[dot + 1..].split('.').all(is_suffix);
+    &name[..name.match_indices('.').map(|(dot, _)| dot).find(starts_copy).unwrap_or(name.len())]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_copy_has_its_functions_name() {
+        let names = ["f.isra.0.cold", "f.llvm.123", "example.org/m/b.hot", "main.(*T).part.func1"];
+        assert_eq!(names.map(super::original), ["f", "f", names[2], names[3]]);
     }
 }

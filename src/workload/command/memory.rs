@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use nix::unistd::Pid;
 use procfs::process::{Process, StatFlags};
 
 use crate::server::ProcessTree;
@@ -62,10 +61,9 @@ impl MemoryWatch {
         self.next.saturating_duration_since(Instant::now())
     }
 
-    /// Looks at `root` and its descendants.
-    pub fn look(&mut self, root: Pid) {
+    pub fn look(&mut self, processes: ProcessTree) {
         let began = Instant::now();
-        let pids = ProcessTree::of(root.as_raw()).pids();
+        let pids = processes.pids();
         if pids.len() > 1 {
             let processes = pids.into_iter().filter_map(|pid| Some((pid, Pages::of(pid)?))).collect();
             self.peak_bytes = self.peak_bytes.max((total(&processes) * procfs::page_size()) as f64);

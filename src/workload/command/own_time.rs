@@ -6,8 +6,6 @@
 use std::fs;
 use std::time::Duration;
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
 use procfs::process::Process;
 
@@ -55,12 +53,6 @@ pub fn has_left_cgroup(pid: Pid) -> bool {
     let own = read(&"self");
     // Under cgroup v1, a process that is ending is shown in the root.
     read(&pid).lines().zip(own.lines()).any(|(theirs, ours)| theirs != ours && !theirs.ends_with(":/"))
-}
-
-/// The CPU time of all the processes that this one has reaped.
-pub fn reaped_cpu() -> f64 {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN);
-    usage.map_or(0.0, |usage| (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -11,7 +13,6 @@ use super::background::{self, Leftovers};
 use super::inspector::Inspector;
 use super::invocation::Invocation;
 use super::keys::{EXIT, LAUNCHER};
-use super::own_time;
 use super::printed::Printed;
 use super::served::SERVE;
 use super::shell::{RunUsage, ShellRun};
@@ -118,6 +119,12 @@ impl Prepared for Shell {
     }
 }
 
+/// The user and the system time of all the processes that this one has reaped.
+fn reaped_cpu() -> Result<[f64; 2]> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok([usage.user_time(), usage.system_time()].map(|time| time.num_microseconds() as f64 / 1e6))
+}
+
 struct Runs<'a> {
     shell: &'a Shell,
     paused: Option<ShellRun>,
@@ -195,14 +202,14 @@ impl Lane for Runs<'_> {
             _ => (usize::MAX, false),
         };
         while self.measured.len() < wanted {
-            let cpu_before = own_time::reaped_cpu();
+            let cpu_before = reaped_cpu()?;
             let mut run = match self.paused.take() {
                 Some(run) => run.resume()?,
                 None => self.start()?,
             };
             let ended = run.wait(&self.shell.child_changed, pauses.then(|| meter.time_left()))?;
             meter.skip();
-            let Some(usage) = ended else {
+            let Some(mut usage) = ended else {
                 self.paused = Some(run.pause()?);
                 break;
             };
@@ -225,8 +232,12 @@ impl Lane for Runs<'_> {
             self.end_leftovers(&mut run, &usage, self.found.reported.is_empty())?;
             meter.leave_out();
             if meter.limit().is_some() {
-                // What the command left behind has been reaped too, so its CPU time counts.
-                let cpu = own_time::reaped_cpu() - cpu_before;
+                // Orphans count too, now that they are reaped. A server's time is not the work's.
+                if self.shell.adopts_orphans && !self.left_server {
+                    let [user, system] = reaped_cpu()?;
+                    (usage.user, usage.system) = (user - cpu_before[0], system - cpu_before[1]);
+                }
+                let cpu = usage.user + usage.system;
                 self.own_times.push(usage.first_thread.and_then(|thread| thread.own_time(usage.wall, cpu)));
                 self.measured.push(usage);
             }

@@ -23,6 +23,7 @@ use super::invocation::Invocation;
 use super::memory::MemoryWatch;
 use super::own_time::{self, ThreadTimes};
 use super::printed::{Printed, RANK_MARK};
+use crate::server::ProcessTree;
 
 const KEPT_BYTES: usize = 4096;
 const PIPE_BYTES: i32 = 1 << 20;
@@ -177,7 +178,12 @@ impl ShellRun {
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             if self.memory.time_to_look().is_zero() {
-                self.memory.look(self.pid);
+                // The orphans of the command are this process's children.
+                self.memory.look(if self.reaps_orphans {
+                    ProcessTree::below(Pid::this().as_raw())
+                } else {
+                    ProcessTree::of(self.pid.as_raw())
+                });
                 self.has_left_cgroup |= own_time::has_left_cgroup(self.pid);
             }
             let until_look = self.memory.time_to_look();
@@ -230,7 +236,7 @@ impl ShellRun {
                 _ if Errno::result(reaped)? == 0 => {}
                 Some(inspector) if libc::WIFSTOPPED(status) => inspector.stopped(pid, status),
                 _ if pid == self.pid => break (now, times),
-                _ => {}
+                _ => self.memory.peak_bytes = self.memory.peak_bytes.max(usage.ru_maxrss as f64 * 1024.0),
             }
         };
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;

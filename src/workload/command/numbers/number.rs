@@ -12,7 +12,8 @@ use crate::units::Unit;
 /// A time in several units, such as `1m30.5s`, or else digits with whatever may stand between them.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let time = r"(?:\d+ ?h(?:ours?|rs?)?,? ?)?\d+ ?m(?:in(?:ute)?s?)?,? ?\d+(?:\.\d+)? ?s(?:ec(?:ond)?s?)?\b";
-    Regex::new(&format!(r"{time}|\d+(?:[.,_']\d+)*(?:[eE][+-]?\d+)?")).expect("the pattern is valid")
+    let hours = r"\d+ ?h(?:ours?|rs?)?,? ?\d+(?:\.\d+)? ?m(?:in(?:ute)?s?)?\b";
+    Regex::new(&format!(r"{time}|{hours}|\d+(?:[.,_']\d+)*(?:[eE][+-]?\d+)?")).expect("the pattern is valid")
 });
 /// A time as a clock shows it, such as `1:02.5`.
 static CLOCK: LazyLock<Regex> =
@@ -53,7 +54,8 @@ pub fn read(line: &str, span: Range<usize>) -> Result<(f64, Option<Spelled<'_>>)
     ensure!(!has_sign, "`-{text}` is negative, and so has no ratio to another number");
     if text.contains(['m', ':']) {
         let parts = text.split(|c: char| !c.is_ascii_digit() && c != '.').filter_map(|part| part.parse::<f64>().ok());
-        let seconds = parts.fold(0.0, |sum, part| sum * 60.0 + part);
+        let ends_in_minutes = text.contains('h') && parts.clone().count() == 2;
+        let seconds = parts.fold(0.0, |sum, part| sum * 60.0 + part) * if ends_in_minutes { 60.0 } else { 1.0 };
         return Ok((seconds, Some(Spelled { unit: Unit::Seconds, ..Spelled::NONE })));
     }
     ensure!(

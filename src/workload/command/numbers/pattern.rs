@@ -141,6 +141,7 @@ mod tests {
             (r"(\d+) seconds", "1 hour, 2 minutes, 5 seconds", 3725.0, "s"),
             (r"^\d+ (\d+)", "12 345", 345.0, ""),
             (r"elapsed (\S+)", "elapsed 1:02.5", 62.5, "s"),
+            (r"t: ([\d.]+)", "t: 1h50m", 6600.0, "s"),
             (r"([\d.]+) \w+ per loop", "5 loops, best of 5: 225 nsec per loop", 225e-9, "s"),
             (r"IOPS=([\d.]+)", "IOPS=950k, BW=3", 950e3, "1/s"),
             (r"([\d.]+)", "1.1 M ops/s", 1.1e6, "1/s"),
