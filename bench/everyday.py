@@ -102,7 +102,8 @@ def write_program(directory: Path, rng: random.Random, steps: int) -> None:
     names = [f"f{index}" for index in range(FILES)]
     (directory / "main.c").write_text(
         f"typedef unsigned step(unsigned); step {', '.join(names)}; step *steps[] = {{{', '.join(names)}}};\n"
-        f"int main(void) {{ unsigned x = 1; for (int i = 0; i < {steps}; i++) x = steps[i % {FILES}](x); return !x; }}\n"
+        "int main(void) { unsigned x = 1;\n"
+        f"for (int i = 0; i < {steps}; i++) x = steps[i % {FILES}](x); return !x; }}\n"
     )
     (directory / "Makefile").write_text("CFLAGS=-O2\nmain: $(patsubst %.c,%.o,$(sort $(wildcard *.c)))\n")
 

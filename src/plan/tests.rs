@@ -176,7 +176,8 @@ fn variants_are_named_after_what_differs() {
     assert_eq!(names(&plan("fileio", "-b block=16384")), ["block=4k", "block=16k"]);
     assert_eq!(names(&plan("fileio", "-a block=4k -b block=4096")), ["a", "b"]);
     assert_eq!(names(&plan("fileio", "-a name=old -b name=new")), ["old", "new"]);
-    assert_eq!(names(&plan("command", "-a cmd=x|y -b cmd=x=1;y")), ["a", "b"]);
+    assert_eq!(names(&plan("command", "-a cmd=x|y -b cmd=x=1;y")), ["x|y", "x=1;y"]);
+    assert_eq!(names(&plan("command", &format!("-a cmd={} -b cmd=y", "x".repeat(25)))), ["a", "b"]);
     assert_eq!(plan("fileio", "--vary block=4k,8k --vary threads=1,2,3").variants.len(), 6);
 }
 

@@ -89,7 +89,7 @@ fn many_variants(record: &Record, pairs: &[VariantPair]) -> String {
         let has = |pair: &&VariantPair| pair.comparisons.iter().any(|own| own.verdict == verdict);
         let names = Vec::from_iter(pairs.iter().filter(has).map(|pair| &record.plan.variants[pair.candidate].name));
         let is_named = names.len() <= MOST_HEADLINES && !matches!(verdict, Verdict::Same | Verdict::Unknown);
-        let whom = if is_named { first_few(&names, MOST_HEADLINES, " and ") } else { names.len().to_string() };
+        let whom = if is_named { first_few(&names, MOST_HEADLINES, " and ") } else { counted(names.len(), "variant") };
         let article = if verdict == Verdict::Same { "the " } else { "" };
         (!names.is_empty())
             .then(|| format!("{whom} {} {article}{}", if names.len() > 1 { "are" } else { "is" }, word(verdict)))
@@ -97,8 +97,8 @@ fn many_variants(record: &Record, pairs: &[VariantPair]) -> String {
     let parts = [Verdict::Invalid, Verdict::Worse, Verdict::Better, Verdict::Same, Verdict::Unknown]
         .into_iter()
         .filter_map(part);
-    let place = if record.plan.cells() > 1 { " in at least one cell" } else { "" };
-    format!("Of {} against {against}{place}, {}.", counted(pairs.len(), "variant"), Vec::from_iter(parts).join(", "))
+    let place = if record.plan.cells() > 1 { ", in at least one cell" } else { "" };
+    format!("Against {against}{place}: {}.", Vec::from_iter(parts).join("; "))
 }
 
 fn one_cell(record: &Record, comparison: &Comparison, name: &str, baseline: &str) -> String {

@@ -31,10 +31,10 @@ impl Table {
         }
     }
 
-    /// Drops the columns that no row uses, except the first, whose title names the table.
+    /// Drops the columns in which no row has a value, except the first, whose title names the table.
     pub fn compact(mut self) -> Self {
         for column in (1..self.columns.len()).rev() {
-            if self.rows.iter().all(|row| row[column].is_empty()) {
+            if self.rows.iter().all(|row| ["", "-"].contains(&row[column].as_str())) {
                 self.columns.remove(column);
                 self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
             }

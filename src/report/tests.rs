@@ -24,7 +24,7 @@ fn text() {
 fn markdown() {
     let record =
         SimulatedHost::new(&plan("fileio", "-b engine=io_uring"), 1, NoiseModel::Normal(0.01), speeds(&[1.0; 2])).run();
-    insta::assert_snapshot!(render(&record, Format::Markdown, None).unwrap());
+    insta::assert_snapshot!(super::render_with(&record, Format::Markdown, None, true).unwrap());
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn an_interrupted_run_says_so() {
     let mut machine =
         SimulatedHost::new(&plan("syscall", "-b threads=2"), 1, NoiseModel::Normal(0.05), speeds(&[1.0; 2]));
     machine.halt_at = Some((2, Halt::Interrupted));
-    insta::assert_snapshot!(render(&machine.run(), Format::Text, None).unwrap());
+    insta::assert_snapshot!(super::render_with(&machine.run(), Format::Text, None, true).unwrap());
 }
 
 #[test]

@@ -4,6 +4,8 @@ use textwrap::core::display_width;
 
 use super::document::{Align, Document, Table};
 
+/// A column is not wrapped to less than this to make room for a long word in another.
+const LEAST_WRAPPED: usize = 8;
 const GAP: &str = "  ";
 
 /// Spells out the characters that could move a terminal's cursor or reorder what it shows.
@@ -29,9 +31,10 @@ pub struct Page {
 
 const TERMINAL: Page = Page { width: 100, spell: printable };
 
-/// Lines are broken only at spaces, since any other break would split a name, a path or a flag.
+/// Lines are broken only at spaces, since any other break would split a name, a path or a flag. The exception is a
+/// word that is longer than its line.
 fn options<'a>(width: usize) -> textwrap::Options<'a> {
-    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false)
+    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation)
 }
 
 impl Page {
@@ -96,10 +99,16 @@ impl Page {
         text
     }
 
-    /// Narrows the widest columns until the table fits, but none below the first of its two `extents`. Their cells then wrap.
+    /// Narrows the widest columns until the table fits. Their cells then wrap. Each column's `extents` are those of its
+    /// longest word and its longest cell, and it is narrower than the first only if nothing else fits.
     fn fit(&self, extents: Vec<[usize; 2]>) -> Vec<usize> {
         let room = self.width.saturating_sub(GAP.len() * (extents.len() - 1));
-        let capped = |cap: usize| extents.iter().map(move |[least, most]| cap.clamp(*least, *most));
-        capped((2..=room).rev().find(|cap| capped(*cap).sum::<usize>() <= room).unwrap_or(2)).collect()
+        let widths = |whole_words: usize, cap: usize| {
+            Vec::from_iter(extents.iter().map(|[word, cell]| cap.clamp(whole_words.min(*word), *cell)))
+        };
+        let fits = |widths: &Vec<usize>| widths.iter().sum::<usize>() <= room;
+        let whole_words =
+            (2..=room).rev().find(|length| fits(&widths(*length, LEAST_WRAPPED.min(*length)))).unwrap_or(2);
+        (2..=room).rev().map(|cap| widths(whole_words, cap)).find(fits).unwrap_or_else(|| widths(2, 2))
     }
 }

@@ -75,7 +75,7 @@ fn stalling(mark: &str) -> Record {
 
 /// The text report as one line.
 fn words(record: &Record) -> String {
-    render(record, Format::Text, None).unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
+    super::render_with(record, Format::Text, None, true).unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[test]

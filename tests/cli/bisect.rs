@@ -41,7 +41,7 @@ fn the_first_bad_commit_is_found_past_those_that_do_not_build() {
     let found = bisect(&place, 0);
     assert!(found["first_bad"] == id(&place, 9) && found["spread"] == false, "{}", found["answer"]);
     assert_holds(&found["steps"], "the build exited with status 1");
-    abperf(&place, &format!("report {}", found["file"])).expect(0).says("change 9 is worse than");
+    abperf(&place, &format!("report {}", found["file"])).expect(0).says("change 9 is worse");
 }
 
 #[test]
@@ -70,8 +70,11 @@ fn a_spread_loss_or_a_hidden_culprit_is_said_to_be_so() {
 
 #[test]
 fn the_ends_are_checked_first() {
-    let Some(place) = history("0.05 0.03 0.01") else { return };
-    abperf(&place, &format!("bisect {KEYS} --good c0 --bad c2")).expect(3).says("There is nothing to bisect");
+    let Some(place) = history("0.1 0.1 0.01") else { return };
+    let gain = abperf(&place, &format!("bisect {KEYS} --old c0 --new c2 --format json")).expect(0).json();
+    assert!(gain["first_better"] == id(&place, 2) && gain["first_bad"].is_null(), "{}", gain["answer"]);
+    let gated = format!("bisect {KEYS} --good c0 --bad c2 --fail-if-worse 5%");
+    abperf(&place, &gated).expect(3).says("There is nothing to bisect");
     abperf(&place, &format!("bisect {KEYS} --good c2 --bad c0")).expect(2).says("is not an ancestor");
     abperf(&place, &format!("bisect {KEYS} --good c0 --bad=--all")).expect(2).says("there is no commit `--all`");
     abperf(&place, "bisect syscall --repo repo --good c0 --bad c2 --build false")
@@ -183,9 +186,14 @@ fn a_series_is_compared_commit_by_commit_and_can_be_resumed() {
         .expect(0)
         .json();
     let steps: Vec<_> = primaries(&report)
-        .map(|own| (own["baseline"]["name"].as_str().unwrap()[8..].to_owned(), own["ratio"].as_f64() > Some(1.0)))
+        .map(|own| {
+            (
+                own["baseline"]["name"].as_str().unwrap().splitn(2, ' ').last().unwrap(),
+                own["ratio"].as_f64() > Some(1.0),
+            )
+        })
         .collect();
-    assert_eq!(steps, [("change 0".to_owned(), true), ("change 1".to_owned(), false)]);
+    assert_eq!(steps, [("c0", true), ("change 1", false)]);
     assert_holds(&report["cells"][0]["notes"], "change 2 is left out");
     abperf(&place, "resume results --rounds 7").expect(0).says("7 rounds");
     abperf(&place, &format!("run {KEYS} --revisions c0...main")).expect(2).says("write it as A..B");

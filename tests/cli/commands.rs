@@ -34,7 +34,7 @@ fn a_non_zero_exit_is_invalid_and_quotes_the_command() {
     assert!(
         comparison["verdict"] == "invalid" && comparison["ratio"].is_null() && comparison["baseline"]["mean"].is_f64()
     );
-    assert_holds(&comparison["reasons"], "b: the command exited with status 7: no such table");
+    assert_holds(&comparison["reasons"], "echo: the command exited with status 7: no such table");
 }
 
 #[test]

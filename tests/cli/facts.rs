@@ -4,7 +4,7 @@ use crate::support::{BRIEF, Place, assert_holds, can, difference, is_root};
 
 #[test]
 fn identical_variants_differ_in_nothing() {
-    let ran = Place::new().sh(&format!("abperf run fileio --set size=1m --vary name=a,b --rounds 3 {BRIEF}"));
+    let ran = Place::new().sh(&format!("abperf run fileio --set size=1m --vary name=a,b --rounds 3 --all {BRIEF}"));
     ran.expect(0).says("Also differs nothing").says("neighbours used");
 }
 

@@ -65,7 +65,7 @@ fn a_guest_has_entropy_before_its_disk_is_mounted() {
 #[test]
 fn a_guests_noise_includes_its_hosts() {
     let Some(kernel) = guest_kernel() else { return };
-    let run = format!("abperf run command --set kernel={kernel} --set 'cmd=sleep 2' --set warmup=0s --rounds 1");
+    let run = format!("abperf run command --set kernel={kernel} --set 'cmd=sleep 2' --set warmup=0s --rounds 1 --all");
     // The hog takes only idle time, so the machine is busy and no other test is slowed.
     let ran = Place::new().sh(&format!("nice -n 19 sha1sum /dev/zero & trap 'kill $!' EXIT; {run}")).expect(0);
     let cpus = ran.stdout.split_once("neighbours used ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());

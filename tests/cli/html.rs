@@ -72,6 +72,6 @@ fn imported_results_have_a_page_too() {
         let page =
             place.sh(&format!("abperf compare '{table}' --by clients --metric qps --format html")).expect(0).stdout;
         let seen = open(&place, &page, "");
-        assert!(seen["saved"] == 1 + 16 + 48 && seen["broken"] == false, "{seen}");
+        assert!(seen["saved"] == 1 + 48 + 16 + 48 && seen["broken"] == false, "{seen}");
     }
 }

@@ -73,7 +73,9 @@ fn a_wrong_name_ends_the_run_after_one_round() {
     let run = "abperf run command --set cmd=true --vary name=a,b --set trial=1ms --rounds 1000";
     let ran = place.sh(&format!("{run} --fail-if-worse memory=5% -o results --format json")).expect(2);
     assert!(
-        ran.stderr.contains("--fail-if-worse memory: no cell has that metric. The metrics are: CPU time, peak memory")
+        ran.stderr.contains(
+            "--fail-if-worse memory: no cell has that metric. The metrics are: CPU time, own time, peak memory"
+        )
     );
     assert_eq!(ran.json()["cells"][0]["rounds"], 1);
     place

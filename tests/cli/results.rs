@@ -89,9 +89,9 @@ fn random_damage_never_crashes_the_reader() {
 #[test]
 fn credentials_reach_no_file_and_no_report() {
     let place = Place::new();
-    let failing = "cmd=DB_PASSWORD=hunter2 sh -c \"echo \\$DB_PASSWORD \\$MY_TOKEN mysql://me:s3same@db; exit 1\"";
+    let failing = "DB_PASSWORD=hunter2 sh -c \"echo \\$DB_PASSWORD \\$MY_TOKEN mysql://me:s3same@db; exit 1\"";
     let ran = place
-        .sh(&format!("MY_TOKEN=t0k3n99 OTHER=bacon abperf run command -a cmd=true -b '{failing}' -o results"))
+        .sh(&format!("MY_TOKEN=t0k3n99 OTHER=bacon abperf time true 'true 1' '{failing}' --rounds 1 -o results"))
         .expect(3);
     let all = [
         ran.says("status 1: *** *** mysql://me:***@db").stdout.into_bytes(),

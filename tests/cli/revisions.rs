@@ -22,7 +22,7 @@ fn in_repo(place: &Place, script: &str) -> Ran {
 }
 
 fn names(report: &Value) -> Vec<&str> {
-    report["variants"].as_array().unwrap().iter().map(|variant| variant["name"].as_str().unwrap()).collect()
+    report["cells"][0]["variants"].as_array().unwrap().iter().map(|variant| variant["name"].as_str().unwrap()).collect()
 }
 
 #[test]

@@ -49,12 +49,13 @@ fn variants(secret: &str) -> Vec<Vec<(&'static str, String)>> {
     ]
 }
 
-/// All that a run and its reports print, and its results file.
+/// All that a run and its reports print, and its results file. A link keeps that file even if every trial fails.
 fn everything(place: &Place, secret: &str, arguments: &[String], status: i32) -> String {
     let script = format!(
-        "{ABPERF} run \"$@\" --dry-run; {ABPERF} run \"$@\" --rounds 1 -o results; status=$?
-        for format in text markdown json csv html; do {ABPERF} report results --all --format $format; done
-        {ABPERF} read results; tr -cd '[:print:]' <results; rm results; exit $status"
+        "{ABPERF} run \"$@\" --dry-run; {ABPERF} run \"$@\" --rounds 1 --set 'teardown=ln -f saved results' -o saved
+        status=$?
+        for format in text markdown json csv html mail benchfmt; do {ABPERF} report results --all --format $format; done
+        {ABPERF} read results; tr -cd '[:print:]' <results || exit 9; rm -f saved results; exit $status"
     );
     let output = place.script(&script).arg("sh").args(arguments).env("OUTER_TOKEN", secret).output().unwrap();
     let ran = Ran::from(output).expect(status);

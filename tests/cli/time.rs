@@ -22,13 +22,10 @@ fn two_commands_get_a_short_report_and_all_gives_the_rest() {
 #[test]
 fn plain_commands_have_no_shell_unless_one_of_them_needs_it() {
     let place = Place::new();
-    let programs = |second: &str| {
-        let report = time(&place, 0, &format!("'cp /proc/self/environ seen' '{second}' {ONCE} --set env.PWD=/nowhere"));
-        assert!(report["comparisons"][0]["ratio"].is_number(), "{report}");
-        place.read("seen").contains("PWD=/nowhere")
-    };
-    assert!(programs("true"), "a shell would have corrected PWD");
-    assert!(!programs("true; true"));
+    // A shell corrects this variable, so the setting is in force only without one.
+    let first = format!("--set env.PWD=/nowhere {ONCE} 'sleep 0'");
+    time(&place, 0, &format!("{first} true"));
+    assert_invalid(&time(&place, 3, &format!("{first} 'true; true'")), "env.PWD is not in force");
 
     place.write("bare", "echo >>ran\n");
     place.sh("chmod +x bare").expect(0);

@@ -5,8 +5,8 @@ use crate::support::{BRIEF, Place, assert_holds, count, has, is_root, mean};
 #[test]
 fn the_main_command_gives_rates_a_ratio_a_verdict_and_latencies() {
     let (place, memory) = (Place::new(), Place::in_memory());
-    let ran =
-        place.sh(&format!("abperf run metadata -a dir={} -b dir=. --rounds 3 {BRIEF}", memory.path("data").display()));
+    let ran = place
+        .sh(&format!("abperf run metadata -a dir={} -b dir=. --rounds 3 --all {BRIEF}", memory.path("data").display()));
     let ran = ran.expect(0).says("ratio interval verdict operations/s").says("Saved in metadata-");
     assert!(ran.stderr.contains("measuring") && ran.stdout.lines().all(|line| line.chars().count() <= 100));
     for operation in ["stat", "read", "delete", "create"] {

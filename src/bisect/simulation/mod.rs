@@ -190,7 +190,13 @@ fn a_search_whose_loss_has_gone_returns_to_its_ends() {
 fn the_ends_are_the_same_only_once_they_were_measured_for_long_enough() {
     assert_eq!(search(&quiet(&[]), "--rounds 30", "").0.answer, Conclusion::UnsureOfEnds);
     assert_eq!(search(&quiet(&[]), "", "").0.answer, Conclusion::EndsAreSame);
-    assert_eq!(search(&quiet(&[(3, -0.5)]), "", "").0.answer, Conclusion::EndsAreBetter);
+}
+
+#[test]
+fn a_gain_is_found() {
+    let world = quiet(&[(3, -0.5)]);
+    let (finding, _) = search(&world, "", "");
+    assert!(finding.is_gain && finding.culprit().map(number) == Some(3));
 }
 
 #[test]

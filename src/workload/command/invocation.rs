@@ -106,7 +106,11 @@ pub struct Invocation {
 impl Invocation {
     pub fn of(text: &str, keys: &Keys, dir: &Path) -> Result<Self> {
         let words = shlex::split(text).filter(|_| keys.text(SHELL) == NONE && syntax(text) == Syntax::Plain);
-        let Some(arguments) = words.filter(|words| !words.is_empty()) else { return Self::in_shell(text, keys, dir) };
+        // A text that abperf made from the user's, as for a harness, may start with a word of the shell's own.
+        let is_direct = |name: &String| text == keys.text(CMD) || is_executable(name, keys, dir);
+        let Some(arguments) = words.filter(|words| words.first().is_some_and(is_direct)) else {
+            return Self::in_shell(text, keys, dir);
+        };
         let name = &arguments[0];
         let program = find(name, keys, dir).with_context(|| format!("there is no program called {name}"))?;
         Ok(Self { program, arguments, has_shell: false })

@@ -35,7 +35,7 @@ fn a_chain_passes_over_a_side_that_lacks_a_cell() {
     place.write("t.csv", "variant,workload,qps\nv1,a,10\nv1,b,10\nv2,a,20\nv3,a,30\nv3,b,30\n");
     let report = compare(&place, 0, "t.csv --chain");
     assert_eq!(pairs(&report), [("v1", "v2", true), ("v2", "v3", true), ("v1", "v3", true)]);
-    place.sh("abperf compare t.csv --chain").expect(0).says("b (against v1)").says("v2 is left out");
+    place.sh("abperf compare t.csv --chain").expect(0).says("(against v1)").says("v2 is left out");
 }
 
 #[test]
