@@ -6,6 +6,7 @@ mod followed;
 mod judge;
 mod layouts;
 mod linker;
+mod outside;
 mod repository;
 mod search;
 #[cfg(test)]

@@ -151,8 +151,13 @@ impl Repository {
     }
 
     /// The top of the working tree that holds the repository's directory.
-    fn top(&self) -> Result<PathBuf> {
+    pub(super) fn top(&self) -> Result<PathBuf> {
         Ok(self.git(&self.origin, &["rev-parse", "--show-toplevel"])?.trim_end_matches('\n').into())
+    }
+
+    /// The top of the worktree that has `dir` as the directory of its builds and commands.
+    pub(super) fn top_of(&self, dir: &Path) -> PathBuf {
+        dir.ancestors().nth(self.within.components().count()).unwrap_or(dir).into()
     }
 
     /// Copies and builds the working tree. Its commit's id is a digest of its files. From now on, builds and commands

@@ -1,9 +1,11 @@
 //! Makes a variant of each revision.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::outside::Checkouts;
 use super::{Commit, History, Repository};
 use crate::plan::{Content, Keys, MOST_VARIANTS, Plan, Point, Value, Variant};
 use crate::setting::layout::{LAYOUT_STORE, LAYOUTS, STORE_NAME};
@@ -134,6 +136,7 @@ pub fn against(
     let commit = repository.commit(revision).context("--against")?;
     plan_for(base, &[])?;
     let mut trees = vec![(commit.clone(), PathBuf::new()); 2];
+    let since = SystemTime::now();
     if builds {
         let (working, tree) = repository.working_tree(say)?;
         ensure!(pinned.is_none_or(|id| id == working.id), "the working tree has changed since the experiment began");
@@ -142,6 +145,16 @@ pub fn against(
         trees[0].1 = repository.tree(&commit, say)?.map_err(|why| anyhow!("{revision}: {why}"))?;
     }
     let mut plan = plan_for(base, &trees)?;
+    if builds {
+        let copies = [0, 1].map(|variant| repository.top_of(&trees[variant].1));
+        let checkouts = Checkouts { original: repository.top()?.canonicalize()?, copies, since };
+        for point in &mut plan.points {
+            for (variant, (_, dir)) in trees.iter().enumerate() {
+                checkouts.check(point, variant, dir)?;
+                checkouts.redirect_paths(&mut point.keys[variant], variant);
+            }
+        }
+    }
     if !commit.id.starts_with(revision) {
         plan.variants[0].name = revision.into();
     }

@@ -52,6 +52,22 @@ fn the_working_tree_is_measured_as_it_is_and_stays_so() {
 }
 
 #[test]
+fn the_sides_never_run_one_file_from_outside_their_worktrees() {
+    let Some(place) = repository(r"mkdir bin; printf '#!/bin/sh\necho old >>$OUT/seen\n' >bin/say; chmod +x bin/say")
+    else {
+        return;
+    };
+    in_repo(&place, "sed -i s/old/new/ bin/say").expect(0);
+    in_repo(&place, &format!("PATH=$PWD/bin:$PATH abperf time say --against main --rounds 1 {QUICK}")).expect(0);
+    assert_eq!(BTreeSet::from_iter(place.read("seen").lines()), ["new", "old"].into());
+
+    in_repo(&place, "abperf time $PWD/bin/say --against main").expect(2).says("is the original bin/say");
+    in_repo(&place, "abperf time $OUT/built --against main --build 'cp bin/say $OUT/built'")
+        .expect(2)
+        .says("outside their worktrees");
+}
+
+#[test]
 fn both_sides_have_their_submodules() {
     let inner = "git init -q ../inner; (cd ../inner; echo old >file; git add file; git -c user.name=t -c user.email=t@example.org commit -qm in)";
     let Some(place) = repository(&format!("{inner}; git -c protocol.file.allow=always submodule -q add ../inner"))
