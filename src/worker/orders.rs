@@ -34,6 +34,7 @@ pub struct TrialSpec {
     pub inspect: bool,
     pub listen: bool,
     pub lists: bool,
+    pub is_profiled: bool,
     pub leaves_server: bool,
     pub runs_commands: bool,
     pub counts_hardware: bool,

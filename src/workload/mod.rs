@@ -173,6 +173,8 @@ pub struct TrialContext<'a> {
     pub listen: bool,
     /// Whether only to list the parts of the work, in [`Findings::parts`].
     pub lists: bool,
+    /// Whether the trial is in a profile round, where whatever abperf does meanwhile would show.
+    pub is_profiled: bool,
     /// Whether an earlier trial of the variant found [`Findings::left_server`].
     pub leaves_server: bool,
     pub counts_hardware: bool,

@@ -110,6 +110,7 @@ impl<'a> RunningTrial<'a> {
             inspect: context.plan.inspect,
             listen: context.plan.listen,
             lists: context.plan.lists,
+            is_profiled: context.plan.profile_kind.is_some(),
             leaves_server: site.leaves_server.get(),
             runs_commands: site.needs.traits.kind.runs_command(),
             // In a virtual machine, hardware counters trap to the hypervisor at every context switch.

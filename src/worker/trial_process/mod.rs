@@ -87,6 +87,7 @@ fn follow_orders(socket: &WorkerSocket) -> Result<()> {
                     inspect: spec.inspect,
                     listen: spec.listen,
                     lists: spec.lists,
+                    is_profiled: spec.is_profiled,
                     leaves_server: spec.leaves_server,
                     counts_hardware: spec.counts_hardware,
                 };

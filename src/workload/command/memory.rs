@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use nix::time::ClockId;
 use procfs::process::{Process, StatFlags};
 
 use crate::server::ProcessTree;
@@ -62,13 +63,15 @@ impl MemoryWatch {
     }
 
     pub fn look(&mut self, processes: ProcessTree) {
-        let began = Instant::now();
+        // On a busy machine a look may also wait for a CPU, which costs the command nothing.
+        let used = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
+        let before = used();
         let pids = processes.pids();
         if pids.len() > 1 {
             let processes = pids.into_iter().filter_map(|pid| Some((pid, Pages::of(pid)?))).collect();
             self.peak_bytes = self.peak_bytes.max((total(&processes) * procfs::page_size()) as f64);
         }
-        self.next = began + LEAST_PAUSE.max(began.elapsed() * PAUSE_PER_LOOK);
+        self.next = Instant::now() + LEAST_PAUSE.max(used().saturating_sub(before) * PAUSE_PER_LOOK);
     }
 }
 

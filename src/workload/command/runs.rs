@@ -50,6 +50,7 @@ pub struct Shell {
     dir: PathBuf,
     environment: Vec<(String, String)>,
     inspect: bool,
+    is_profiled: bool,
     /// Whether whatever the command leaves becomes this process's child, however it detaches itself.
     adopts_orphans: bool,
     /// Whether what the command leaves is for `teardown` to stop. The worker ends the rest after that.
@@ -96,6 +97,7 @@ impl Shell {
             dir,
             environment,
             inspect,
+            is_profiled: context.is_profiled,
             adopts_orphans: false,
             leaves_to_teardown: false,
             leaves_server,
@@ -145,6 +147,7 @@ impl Runs<'_> {
         let start = |inspector| {
             let mut run = ShellRun::start(invocation, dir, &environment, inspector, reader.is_some())?;
             run.reaps_orphans = *adopts_orphans;
+            run.looks = !self.shell.is_profiled;
             anyhow::Ok(run)
         };
         if *inspect && self.inspection.is_none() {

@@ -115,6 +115,8 @@ pub struct ShellRun {
     /// Whether to reap this process's other children too. They are then orphans of the command, and the command may be
     /// waiting for one of them to disappear.
     pub reaps_orphans: bool,
+    /// Whether to wake now and then, and look at the command's processes.
+    pub looks: bool,
 }
 
 impl ShellRun {
@@ -157,6 +159,7 @@ impl ShellRun {
             has_left_cgroup: false,
             inspector,
             reaps_orphans: false,
+            looks: true,
         })
     }
 
@@ -177,7 +180,7 @@ impl ShellRun {
         let deadline = limit.map(|limit| Instant::now() + limit);
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            if self.memory.time_to_look().is_zero() {
+            if self.looks && self.memory.time_to_look().is_zero() {
                 // The orphans of the command are this process's children.
                 self.memory.look(if self.reaps_orphans {
                     ProcessTree::below(Pid::this().as_raw())
@@ -186,8 +189,8 @@ impl ShellRun {
                 });
                 self.has_left_cgroup |= own_time::has_left_cgroup(self.pid);
             }
-            let until_look = self.memory.time_to_look();
-            self.poll(child_changed, left.map_or(until_look, |left| left.min(until_look)))?;
+            let until_look = self.looks.then(|| self.memory.time_to_look());
+            self.poll(child_changed, left.into_iter().chain(until_look).min())?;
             let usage = self.reap()?;
             // What is left in a pipe after the command has ended may take several reads.
             let reads = if usage.is_some() { (PIPE_BYTES as usize).div_ceil(self.buffer.len()) } else { 1 };
@@ -201,11 +204,11 @@ impl ShellRun {
     }
 
     /// Waits for output or a child's end, for at most `limit`.
-    fn poll(&self, mut child_changed: &UnixStream, limit: Duration) -> Result<()> {
+    fn poll(&self, mut child_changed: &UnixStream, limit: Option<Duration>) -> Result<()> {
         let pipes = self.outputs.iter().filter_map(|output| output.pipe.as_ref()).map(AsFd::as_fd);
         let mut watched: Vec<_> =
             [child_changed.as_fd()].into_iter().chain(pipes).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        match ppoll(&mut watched, Some(limit.into()), None) {
+        match ppoll(&mut watched, limit.map(Into::into), None) {
             Err(errno) if errno != Errno::EINTR => return Err(errno.into()),
             _ if watched[0].any() == Some(true) => drop(child_changed.read(&mut [0; 64])),
             _ => {}
@@ -215,7 +218,7 @@ impl ShellRun {
 
     /// Like [`Self::wait`] once the shell has exited, for the processes that still write to its pipes.
     pub fn linger(&mut self, child_changed: &UnixStream, limit: Duration) -> Result<()> {
-        self.poll(child_changed, limit)?;
+        self.poll(child_changed, Some(limit))?;
         self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
         Ok(())
     }
