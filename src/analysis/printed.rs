@@ -62,7 +62,7 @@ impl<'a> Cell<'a> {
             "wall time is not the answer: it is {wall:.2} times the baseline's, but the {} in `{line}` is \
              {own:.decimals$} times; to judge by that, add --set {} (or keep to wall time with --set tool=false)",
             kind.word(),
-            quoted(&key),
+            quoted(key),
         ))
     }
 

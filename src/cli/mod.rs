@@ -20,6 +20,7 @@ mod watch;
 
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::Status;
@@ -75,12 +76,15 @@ enum CliCommand {
 
 fn parse() -> Cli {
     Cli::try_parse().unwrap_or_else(|error| {
-        let _ = error.print();
         let arguments = Vec::from_iter(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
-        if error.use_stderr() {
-            let advice = habits::advice(&arguments, |word| Cli::command().find_subcommand(word).is_some());
-            advice.iter().for_each(|line| output::complain(line));
+        let advice = habits::advice(&arguments, |word| Cli::command().find_subcommand(word).is_some());
+        let is_habit = matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand);
+        if advice.is_empty() || !is_habit {
+            error.exit();
         }
+        // The rest of the parser's own message would advise something else.
+        output::say(error.to_string().lines().next().unwrap_or_default());
+        advice.iter().for_each(|line| output::complain(line));
         std::process::exit(error.exit_code())
     })
 }

@@ -37,6 +37,10 @@ impl Origin {
         joined.or_else(|| self.arguments.iter().skip_while(|word| *word != "--build").nth(1).map(String::as_str))
     }
 
+    pub fn command_words(&self) -> Vec<String> {
+        [&["abperf".to_owned()], &self.arguments[..]].concat()
+    }
+
     /// The command line, quoted so that a shell can run it again.
     pub fn command(&self) -> String {
         let is_plain = |word: &str| {
@@ -45,6 +49,6 @@ impl Origin {
         let quote = |word: &String| {
             if is_plain(word) { word.clone() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
         };
-        ["abperf".to_owned()].into_iter().chain(self.arguments.iter().map(quote)).collect::<Vec<_>>().join(" ")
+        Vec::from_iter(self.command_words().iter().map(quote)).join(" ")
     }
 }

@@ -42,6 +42,11 @@ fn unit(cell: &Cell, metric: &Metric) -> (String, f64) {
     }
 }
 
+/// A value without the last digits, which floating point alone makes.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.11e}").parse().unwrap_or(value)
+}
+
 pub fn render(record: &Record) -> String {
     let mut declared = BTreeMap::new();
     // benchstat makes a table for each configuration, so a fact in which variants differ would keep them apart.
@@ -60,7 +65,7 @@ pub fn render(record: &Record) -> String {
                 text += &format!("{} 1", name(&cell));
                 for (metric, value) in series.iter().filter_map(|own| Some((&own.metric, own.values.get(round)?))) {
                     let (unit, factor) = unit(&cell, metric);
-                    text += &format!(" {} {unit}", value * factor);
+                    text += &format!(" {} {unit}", rounded(value * factor));
                     declared.entry(unit).or_insert(metric);
                 }
                 text += "\n";

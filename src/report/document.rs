@@ -10,6 +10,8 @@ pub struct Document {
     pub why: Vec<Vec<(&'static str, String)>>,
     pub notes: Vec<(&'static str, String)>,
     pub details: Vec<Table>,
+    /// The words of the command that repeats the experiment, which only a mail ends with.
+    pub command: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,9 +34,17 @@ impl Table {
     }
 
     /// Drops the columns in which no row has a value, except the first, whose title names the table.
-    pub fn compact(mut self) -> Self {
+    pub fn compact(self) -> Self {
+        self.without_columns(|table, column| table.rows.iter().all(|row| ["", "-"].contains(&row[column].as_str())))
+    }
+
+    pub fn without(self, titles: &[&str]) -> Self {
+        self.without_columns(|table, column| titles.contains(&table.columns[column].0.as_str()))
+    }
+
+    fn without_columns(mut self, is_dropped: impl Fn(&Self, usize) -> bool) -> Self {
         for column in (1..self.columns.len()).rev() {
-            if self.rows.iter().all(|row| ["", "-"].contains(&row[column].as_str())) {
+            if is_dropped(&self, column) {
                 self.columns.remove(column);
                 self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
             }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::document::Document;
 use super::text::{Page, printable};
 use crate::record::{self, Record};
+use crate::text::quoted;
 
 const WIDTH: usize = 72;
 /// These notes are for whoever has the results file.
@@ -29,7 +30,31 @@ pub fn render(document: &Document) -> String {
     // git would take such a line for a comment, or for the start of the patch.
     let is_special =
         |line: &str| ["#", "---", "diff -", "Index: ", "From "].iter().any(|start| line.starts_with(start));
-    text.lines().map(|line| format!("{}{line}\n", if is_special(line) { " " } else { "" })).collect()
+    let lines = text.lines().map(|line| format!("{}{line}\n", if is_special(line) { " " } else { "" }));
+    lines.chain(document.command.as_deref().map(command)).collect()
+}
+
+/// A command on as many lines as it needs, which a shell joins again.
+fn command(words: &[String]) -> String {
+    const CONTINUED: &str = " \\\n  ";
+    // A line also has an indent and a backslash, and a last character may be a quote, which takes four columns.
+    const ROOM: usize = WIDTH - 8;
+    let mut text = String::from("\n ");
+    for word in words.iter().map(|word| ascii(word)) {
+        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,%+-_./:@".contains(c));
+        let mut pieces = vec![String::new()];
+        for c in word.chars() {
+            if pieces.last().is_some_and(|piece| quoted(piece).len() > ROOM) {
+                pieces.push(String::new());
+            }
+            pieces.last_mut().into_iter().for_each(|piece| piece.push(c));
+        }
+        let pieces = Vec::from_iter(pieces.into_iter().map(|piece| if is_plain { piece } else { quoted(&piece) }));
+        let used = text.rsplit('\n').next().map_or(0, str::len);
+        text += if used > 1 && used + pieces[0].len() + "  \\".len() > WIDTH { CONTINUED } else { " " };
+        text += &pieces.join("\\\n");
+    }
+    text + "\n"
 }
 
 /// Each value of `describe`, with the variants that have it unless all do.
@@ -70,8 +95,24 @@ pub fn with_setting(record: &Record, mut document: Document) -> Document {
     let mut notes = Vec::from_iter(kernels.into_iter().map(|text| ("Kernel", text)));
     notes.extend(machines.into_iter().map(|text| ("Machine", text)));
     notes.push(("Method", method));
-    notes.extend(record.plan.origin.iter().map(|origin| ("Command", origin.command())));
     let kept = document.notes.into_iter().filter(|(label, _)| !LEFT_OUT.contains(label));
     notes.extend(kept.map(|(label, text)| (if label == "Kernel" { "Logged" } else { label }, text)));
-    Document { notes, ..document }
+    // Such a table has no room for these, and its interval says more.
+    document.tables = document.tables.into_iter().map(|table| table.without(&["sd", "p"])).collect();
+    Document { notes, command: record.plan.origin.as_ref().map(|origin| origin.command_words()), ..document }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_command_fits_and_a_shell_reads_it_back() {
+        let words = ["printf", "<%s>", "-a", &"it's long ".repeat(20), &"x".repeat(150), "", "a b"].map(String::from);
+        let text = super::command(&words);
+        assert!(text.lines().all(|line| line.len() <= super::WIDTH), "{text}");
+        let printed = std::process::Command::new("/bin/sh").args(["-c", &text]).output().unwrap().stdout;
+        assert_eq!(
+            String::from_utf8(printed).unwrap(),
+            String::from_iter(words[2..].iter().map(|word| format!("<{word}>")))
+        );
+    }
 }

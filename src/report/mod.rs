@@ -106,5 +106,6 @@ fn document_of(record: &Record, format: Format, saved_in: Option<&str>, all: boo
         notes: notes::notes(record, saved_in, all || is_page),
         why: why::explanations(record, all),
         details: sparklines.into_iter().chain(details).collect(),
+        command: None,
     }
 }

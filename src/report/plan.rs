@@ -100,6 +100,7 @@ fn document(plan: &Plan, forecast: &Forecast) -> Document {
         notes.push(("Steady", AGEING.into()));
     }
     Document {
+        command: None,
         why: Vec::new(),
         answer: vec![format!("{size}. Expected time: {time}.")],
         basis: "Loading data, syncing it and running long commands come on top. Nothing was run.".into(),

@@ -56,6 +56,7 @@ pub fn render_snapshot(facts: &Facts, noise: &[String], all: bool, format: Forma
         .collect();
     let hidden = facts.len() - table.rows.len();
     let document = Document {
+        command: None,
         why: Vec::new(),
         answer: vec![match noise.len() {
             0 => "Nothing here is known to make this machine noisy.".into(),

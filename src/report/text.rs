@@ -73,7 +73,11 @@ impl Page {
             .collect();
         let extent = |column: usize| {
             let cells = || rows.iter().map(|row| row[column].as_str());
-            let longest_word = cells().flat_map(|cell| cell.split(' ')).map(display_width).max().unwrap_or(0);
+            // A number stays with its unit, and an interval in one piece.
+            let is_number = table.columns[column].1 == Align::Right;
+            let whole = cells().skip(1).filter(|cell| is_number || cell.starts_with('['));
+            let longest_word =
+                cells().flat_map(|cell| cell.split(' ')).chain(whole).map(display_width).max().unwrap_or(0);
             [longest_word, cells().map(display_width).max().unwrap_or(0)]
         };
         let widths = self.fit((0..header.len()).map(extent).collect());
