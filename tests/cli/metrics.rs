@@ -26,9 +26,10 @@ fn the_memory_of_many_processes_is_added_up() {
 #[test]
 fn an_orphans_time_and_memory_are_the_commands() {
     let place = Place::new();
-    let work = "dd if=/dev/zero of=/dev/null bs=64M count=8";
-    let report =
-        place.run(0, &format!("command -a 'cmd={work}' -b 'cmd=({work} &) 2>&1 | cat' --set profile=false --rounds 1"));
+    let work = "dd if=/dev/zero of=/dev/null bs=64M count=24";
+    // The command waits until the orphan has gone, which would otherwise race with its own end.
+    let orphaned = format!("pid=$({work} & echo $!); while kill -0 $pid; do sleep 0.05; done");
+    let report = place.run(0, &format!("command -a 'cmd={work}' -b 'cmd={orphaned}' --set profile=false --rounds 1"));
     for metric in ["peak memory", "CPU time"] {
         assert!(comparison(&report, metric)["ratio"].as_f64() > Some(0.25), "{report}");
     }
