@@ -26,6 +26,11 @@ pub fn first_few(items: &[impl AsRef<str>], most: usize, separator: &str) -> Str
     if items.len() > most { format!("{listed} and {} more", items.len() - most) } else { listed }
 }
 
+/// Whether a shell takes `word` as it is, without quotes.
+pub fn is_plain_word(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,%+-_./:@".contains(c))
+}
+
 /// `text` as one word for a shell, always in single quotes.
 pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

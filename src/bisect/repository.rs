@@ -72,10 +72,8 @@ pub struct Repository {
     origin: PathBuf,
     build: Option<String>,
     layouts: Option<Layouts>,
-    /// The directory within a worktree in which builds and commands run.
-    within: PathBuf,
-    /// Whether the working tree has been copied. It has its submodules, so a revision must have them too.
-    has_working_tree: bool,
+    /// Once the working tree has been copied, the directory within each worktree in which builds and commands run.
+    within: Option<PathBuf>,
     build_directory: BuildDirectory,
     /// Each commit's worktree, or why it does not build.
     built: HashMap<String, Result<PathBuf, String>>,
@@ -97,8 +95,7 @@ impl Repository {
             origin: origin.into(),
             build: build.map(Into::into),
             layouts: plan.points[0].keys[0].given_number(LAYOUTS).map(layouts).transpose()?,
-            within: PathBuf::new(),
-            has_working_tree: false,
+            within: None,
             build_directory,
             built: HashMap::new(),
         };
@@ -157,14 +154,13 @@ impl Repository {
 
     /// The top of the worktree that has `dir` as the directory of its builds and commands.
     pub(super) fn top_of(&self, dir: &Path) -> PathBuf {
-        dir.ancestors().nth(self.within.components().count()).unwrap_or(dir).into()
+        dir.ancestors().nth(self.within.iter().flat_map(|within| within.components()).count()).unwrap_or(dir).into()
     }
 
     /// Copies and builds the working tree. Its commit's id is a digest of its files. From now on, builds and commands
     /// run in the same directory of their worktrees as the repository was given by.
     pub fn working_tree(&mut self, say: &dyn Fn(String)) -> Result<(Commit, Result<PathBuf, String>)> {
-        self.within = self.git(&self.origin, &["rev-parse", "--show-prefix"])?.trim_end_matches('\n').into();
-        self.has_working_tree = true;
+        self.within = Some(self.git(&self.origin, &["rev-parse", "--show-prefix"])?.trim_end_matches('\n').into());
         let head = self.commit("HEAD")?;
         // The name is as long as a commit's, since a longer path can change a program's speed.
         let tree = self.build_directory.path().join("as-it-is--");
@@ -200,7 +196,8 @@ impl Repository {
 
     /// Returns the directory in which the revision's commands run, or why it does not build.
     fn build_in(&self, tree: &Path, revision: &str) -> Result<Result<PathBuf, String>> {
-        let dir: PathBuf = tree.join(&self.within).components().collect();
+        let within = self.within.clone().unwrap_or_default();
+        let dir: PathBuf = tree.join(&within).components().collect();
         let run = |environment: Vec<(&'static str, OsString)>| {
             self.build.iter().try_for_each(|build| {
                 let mut command = without_git_variables(self.build_directory.command("/bin/sh"));
@@ -213,7 +210,7 @@ impl Repository {
             })
         };
         let built = match &self.layouts {
-            _ if !dir.is_dir() => Err(anyhow!("it has no directory {}", self.within.display())),
+            _ if !dir.is_dir() => Err(anyhow!("it has no directory {}", within.display())),
             Some(layouts) => layouts.build(tree, &dir.join(STORE_NAME), &run),
             None => run(Vec::new()),
         };
@@ -270,7 +267,8 @@ impl History for Repository {
             let tree = self.build_directory.path().join(commit.short());
             let add = ["worktree", "add", "--quiet", "--force", "--detach", &tree.to_string_lossy(), &commit.id];
             self.git(&self.build_directory.path().join("clone"), &add)?;
-            if self.has_working_tree {
+            // The working tree has its submodules, so a revision that is set against it must have them too.
+            if self.within.is_some() {
                 self.add_submodules(&self.top()?, &commit.id, &tree)?;
             }
             if self.build.is_some() {

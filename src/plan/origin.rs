@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::is_plain_word;
+
 /// These flags say only where the results went, so they are left out.
 const OF_OUTPUT: [&str; 3] = ["-o", "--output", "--format"];
 
@@ -43,11 +45,8 @@ impl Origin {
 
     /// The command line, quoted so that a shell can run it again.
     pub fn command(&self) -> String {
-        let is_plain = |word: &str| {
-            !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,%+-_./:@".contains(c))
-        };
         let quote = |word: &String| {
-            if is_plain(word) { word.clone() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
+            if is_plain_word(word) { word.clone() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
         };
         Vec::from_iter(self.command_words().iter().map(quote)).join(" ")
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::document::Document;
 use super::text::{Page, printable};
 use crate::record::{self, Record};
-use crate::text::quoted;
+use crate::text::{is_plain_word, quoted};
 
 const WIDTH: usize = 72;
 /// These notes are for whoever has the results file.
@@ -41,7 +41,7 @@ fn command(words: &[String]) -> String {
     const ROOM: usize = WIDTH - 8;
     let mut text = String::from("\n ");
     for word in words.iter().map(|word| ascii(word)) {
-        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,%+-_./:@".contains(c));
+        let is_plain = is_plain_word(&word);
         let mut pieces = vec![String::new()];
         for c in word.chars() {
             if pieces.last().is_some_and(|piece| quoted(piece).len() > ROOM) {
