@@ -1,4 +1,4 @@
-//! Turns a forked copy of abperf into the command, without charging abperf's code to the command.
+//! Starts a command from a forked copy of abperf, without charging abperf's code or its wake-ups to the command.
 //!
 //! The kernel counts what a process had mapped before `exec` into its peak memory. A fresh copy maps each piece of code
 //! that it runs, and where the page cache has large folios a piece can be megabytes.
@@ -6,17 +6,22 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
-use std::io;
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use nix::errno::Errno;
 use nix::libc;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
+use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::time::ClockId;
+use nix::unistd::{ForkResult, Pid, chdir, fork, setpgid};
 use procfs::process::Process;
 
 use super::invocation::Invocation;
@@ -36,6 +41,8 @@ static OTHER_CODE: LazyLock<[Range<usize>; 2]> = LazyLock::new(|| {
 struct Start {
     time: libc::timespec,
     schedstat: [u8; 64],
+    /// Why the copy could not become the command, or else zero.
+    errno: i32,
 }
 
 /// A process starts one command at a time, so one page serves them all.
@@ -65,6 +72,7 @@ impl Strings {
 /// All that the forked copy needs. It is made before the fork, because the copy may not allocate.
 pub struct Exec {
     program: CString,
+    dir: CString,
     arguments: Strings,
     environment: Strings,
     other_code: [Range<usize>; 2],
@@ -74,12 +82,13 @@ pub struct Exec {
 
 impl Exec {
     /// The command gets this process's environment, with `added` on top.
-    pub fn new(invocation: &Invocation, added: &[(String, String)]) -> Result<Self> {
+    pub fn new(invocation: &Invocation, dir: &Path, added: &[(String, String)]) -> Result<Self> {
         let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
         variables.extend(added.iter().map(|(name, value)| (name.into(), value.into())));
         let assignments = variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
         Ok(Self {
             program: CString::new(invocation.program.as_os_str().as_bytes())?,
+            dir: CString::new(dir.as_os_str().as_bytes())?,
             arguments: Strings::new(invocation.arguments.iter().map(String::as_str))?,
             environment: Strings::new(assignments)?,
             other_code: OTHER_CODE.clone(),
@@ -87,21 +96,68 @@ impl Exec {
         })
     }
 
-    /// When the last copy became its command, and the text of its `schedstat` then. The fork before that is abperf's
-    /// cost, and not the command's.
-    pub fn last_start() -> Result<(Instant, String)> {
-        // SAFETY: the page is mapped for ever, any bytes are a value, and the copy that wrote it has been replaced.
+    /// Starts the command in a process group of its own, with `streams` as its input and outputs.
+    ///
+    /// The standard library would wake this process in the middle of the command's `exec`, which costs the command some
+    /// 80 µs. After a vfork the kernel would count all of this process's memory into the command's peak.
+    pub fn spawn(&self, streams: [BorrowedFd; 3], is_traced: bool) -> Result<Pid> {
+        let start = std::ptr::with_exposed_provenance_mut::<Start>(self.start);
+        // SAFETY: the page is mapped for ever, zero is a value, and the last copy has been replaced. The new copy only
+        // makes system calls, which is safe between fork and exec.
+        let child = unsafe {
+            start.write_bytes(0, 1);
+            match fork()? {
+                ForkResult::Parent { child } => child,
+                ForkResult::Child => {
+                    (*start).errno = self.enter(streams, is_traced).map_or_else(|errno| errno, |()| self.run()) as i32;
+                    libc::_exit(127)
+                }
+            }
+        };
+        // The group must exist before it is signalled. This fails only if the copy has made it already.
+        let _ = setpgid(child, child);
+        if is_traced {
+            // A system may refuse tracing, and the caller can then start the command without it.
+            while waitid(Id::Pid(child), WaitPidFlag::WEXITED | WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT)
+                == Err(Errno::EINTR)
+            {}
+            Self::last_start().inspect_err(|_| _ = waitpid(child, None))?;
+        }
+        Ok(child)
+    }
+
+    fn enter(&self, streams: [BorrowedFd; 3], is_traced: bool) -> nix::Result<()> {
+        for (number, stream) in (0..).zip(streams) {
+            // SAFETY: the standard streams have no owner in the copy.
+            Errno::result(unsafe { libc::dup2(stream.as_raw_fd(), number) })?;
+        }
+        chdir(self.dir.as_c_str())?;
+        setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+        // SAFETY: the default action installs no handler. Rust's runtime ignores this signal, and a program would inherit that.
+        unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) }?;
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        if is_traced { nix::sys::ptrace::traceme() } else { Ok(()) }
+    }
+
+    /// When the last copy became its command, if it has yet, and the text of its `schedstat` then. The fork before that
+    /// is abperf's cost, and not the command's.
+    pub fn last_start() -> Result<Option<(Instant, String)>> {
+        // SAFETY: the page is mapped for ever, and any bytes are a value.
         let start = unsafe { std::ptr::with_exposed_provenance::<Start>((*SHARED_START)?).read_volatile() };
+        if start.errno != 0 {
+            return Err(std::io::Error::from_raw_os_error(start.errno).into());
+        }
         let since = Duration::from(ClockId::CLOCK_MONOTONIC.now()? - start.time.into());
+        let began = || Instant::now() - since;
         let schedstat = String::from_utf8_lossy(&start.schedstat);
-        Ok((Instant::now() - since, schedstat.lines().next().unwrap_or_default().into()))
+        Ok((start.time.tv_sec != 0).then(|| (began(), schedstat.lines().next().unwrap_or_default().into())))
     }
 
     /// Unmaps abperf's code, resets the peak and starts the command. It returns only if that fails.
     ///
     /// It calls libc directly, since any other function of abperf would be mapped again.
     #[inline(never)]
-    pub fn run(&self) -> io::Error {
+    fn run(&self) -> Errno {
         let [before, after] = &self.other_code;
         let arguments = self.arguments.addresses.as_ptr().cast();
         let environment = self.environment.addresses.as_ptr().cast();
@@ -121,6 +177,6 @@ impl Exec {
             libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut (*start).time);
             libc::execve(program, arguments, environment);
         }
-        io::Error::last_os_error()
+        Errno::last()
     }
 }

@@ -105,11 +105,12 @@ pub struct ShellRun {
     pid: Pid,
     outputs: [OutputPipe; 2],
     buffer: Vec<u8>,
-    resumed: Instant,
+    /// The start of the message for a command that cannot be executed.
+    failure: String,
+    resumed: Option<Instant>,
     /// The time that the command ran before it was last paused.
     earlier: Duration,
     memory: MemoryWatch,
-    schedstat_at_start: String,
     has_left_cgroup: bool,
     pub inspector: Option<Inspector>,
     /// Whether to reap this process's other children too. They are then orphans of the command, and the command may be
@@ -129,33 +130,20 @@ impl ShellRun {
     ) -> Result<Self> {
         let (stdout, out) = OutputPipe::new(keep_output)?;
         let (stderr, err) = OutputPipe::new(keep_output)?;
-        let mut command = Command::new(&invocation.program);
-        command.current_dir(dir).stdin(Stdio::null()).stdout(out).stderr(err).process_group(0);
-        let exec = Exec::new(invocation, environment)?;
-        let traced = inspector.is_some();
-        let hook = move || {
-            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-            if traced {
-                nix::sys::ptrace::traceme()?;
-            }
-            Err(exec.run())
-        };
-        // Any hook makes this a real fork. After a vfork the kernel would count all of this process's
-        // memory into the command's peak.
-        // SAFETY: the hook only makes system calls, which is safe between fork and exec.
-        unsafe { command.pre_exec(hook) };
+        let input = std::fs::File::open("/dev/null")?;
         let buffer = vec![0; 1 << 16];
-        let child = command.spawn().with_context(|| format!("cannot start {}", invocation.program.display()))?;
-        let pid = Pid::from_raw(child.id() as i32);
-        let (resumed, schedstat_at_start) = Exec::last_start()?;
+        let failure = format!("cannot start {}", invocation.program.display());
+        let streams = [input.as_fd(), out.as_fd(), err.as_fd()];
+        let pid =
+            Exec::new(invocation, dir, environment)?.spawn(streams, inspector.is_some()).context(failure.clone())?;
         Ok(Self {
             pid,
             outputs: [stdout, stderr],
             buffer,
-            resumed,
+            failure,
+            resumed: None,
             earlier: Duration::ZERO,
             memory: MemoryWatch::start(),
-            schedstat_at_start,
             has_left_cgroup: false,
             inspector,
             reaps_orphans: false,
@@ -163,14 +151,20 @@ impl ShellRun {
         })
     }
 
+    /// How long the command has run at `now`.
+    fn wall_at(&self, now: Instant) -> Result<Duration> {
+        let began = Exec::last_start().with_context(|| self.failure.clone())?.map(|(began, _)| began);
+        Ok(self.earlier + now.saturating_duration_since(began.max(self.resumed).unwrap_or(now)))
+    }
+
     pub fn pause(mut self) -> Result<Self> {
         killpg(self.pid, Signal::SIGSTOP)?;
-        self.earlier += self.resumed.elapsed();
+        self.earlier = self.wall_at(Instant::now())?;
         Ok(self)
     }
 
     pub fn resume(mut self) -> Result<Self> {
-        self.resumed = Instant::now();
+        self.resumed = Some(Instant::now());
         killpg(self.pid, Signal::SIGCONT)?;
         Ok(self)
     }
@@ -232,7 +226,8 @@ impl ShellRun {
             let Some(pid) = next_changed(Some(self.pid).filter(|_| !takes_any))? else { return Ok(None) };
             let now = Instant::now();
             let is_known = pid == self.pid && !self.has_left_cgroup;
-            let times = is_known.then(|| ThreadTimes::of_exited(pid, &self.schedstat_at_start)).flatten();
+            let start = is_known.then(|| Exec::last_start().ok()?).flatten();
+            let times = start.and_then(|(_, schedstat)| ThreadTimes::of_exited(pid, &schedstat));
             // SAFETY: both pointers are to locals of the right types.
             let reaped = unsafe { libc::wait4(pid.as_raw(), &mut status, libc::WNOHANG | libc::__WALL, &mut usage) };
             match &mut self.inspector {
@@ -245,7 +240,7 @@ impl ShellRun {
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Some(RunUsage {
             status: ExitStatus::from_raw(status),
-            wall: self.earlier + (ended - self.resumed),
+            wall: self.wall_at(ended)?,
             first_thread,
             user: seconds(usage.ru_utime),
             system: seconds(usage.ru_stime),
