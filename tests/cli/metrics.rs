@@ -36,6 +36,15 @@ fn an_orphans_time_and_memory_are_the_commands() {
 }
 
 #[test]
+fn an_orphan_that_ends_just_after_the_command_has_its_memory_counted() {
+    let place = Place::new();
+    // The orphan frees its memory before a look can see it again, and ends when the command closes its pipe.
+    let orphaned = "mkfifo $$; ({ dd if=/dev/zero of=/dev/null bs=64M count=1; cat $$; } &); sleep 1 >$$";
+    let report = place.run(0, &format!("command --set 'cmd={orphaned}' --set warmup=0s --rounds 1"));
+    assert!(crate::support::mean(&report, 0, "peak memory") > 64e6, "{report}");
+}
+
+#[test]
 fn memory_fails_its_gate_and_is_said_without_one() {
     let place = Place::new();
     let report =

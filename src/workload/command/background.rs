@@ -4,7 +4,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getsid};
 use procfs::process::Process;
 
@@ -29,21 +28,11 @@ pub enum Leftovers {
     Work(Duration),
 }
 
-/// Reaps the children that have ended. Says whether any remain, and whether one ended of itself.
-fn reap() -> (bool, bool) {
-    let mut has_exited = false;
-    loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::StillAlive) => return (true, has_exited),
-            Ok(status) => has_exited |= matches!(status, WaitStatus::Exited(..)),
-            Err(_) => return (false, has_exited),
-        }
-    }
-}
-
-/// Whether the command left any process. The caller must be a subreaper, with no other children.
-pub fn is_any() -> bool {
-    reap().0
+/// What has become of the processes that a command left.
+pub struct Orphans {
+    pub remain: bool,
+    /// Whether one has just ended of itself.
+    pub has_exited: bool,
 }
 
 /// The descendants that have not made a session of their own, as a daemon does.
@@ -59,18 +48,17 @@ fn is_busy(pid: i32) -> bool {
 }
 
 /// Lets the processes run on, to see whether they are work or servers. The shell ran for `wall`. `wait` must sleep for
-/// the given time, or until a child ends.
-pub fn watch(wall: Duration, mut wait: impl FnMut(Duration) -> Result<()>) -> Result<Leftovers> {
+/// the given time, or until a child ends, and then reap.
+pub fn watch(wall: Duration, mut wait: impl FnMut(Duration) -> Result<Orphans>) -> Result<Leftovers> {
     let began = Instant::now();
     let mut looks = Vec::new();
     let mut worked = Duration::ZERO;
     while began.elapsed() < PATIENCE {
-        wait(PAUSE)?;
-        let (remains, has_exited) = reap();
+        let Orphans { remain, has_exited } = wait(PAUSE)?;
         if has_exited {
             worked = began.elapsed();
         }
-        if !remains {
+        if !remain {
             let matters = worked > wall.mul_f64(TAIL_SHARE).max(LEAST_TAIL);
             return Ok(if matters { Leftovers::Work(worked) } else { Leftovers::Nothing });
         }

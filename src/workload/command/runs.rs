@@ -168,7 +168,7 @@ impl Runs<'_> {
             }
             return if self.shell.inspect { run.hand_over_output() } else { Ok(()) };
         }
-        if !background::is_any() {
+        if !run.reap_orphans().remain {
             return Ok(());
         }
         // Telling work from a server takes seconds, so it is skipped once the variant is known to leave a server.
@@ -239,6 +239,7 @@ impl Lane for Runs<'_> {
                 if self.shell.adopts_orphans && !self.left_server {
                     let [user, system] = reaped_cpu()?;
                     (usage.user, usage.system) = (user - cpu_before[0], system - cpu_before[1]);
+                    usage.peak_memory = usage.peak_memory.max(run.peak_memory());
                 }
                 let cpu = usage.user + usage.system;
                 self.own_times.push(usage.first_thread.and_then(|thread| thread.own_time(usage.wall, cpu)));

@@ -17,6 +17,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigHandler, Signal, killpg, signal};
 use nix::unistd::Pid;
 
+use super::background::Orphans;
 use super::exec::Exec;
 use super::inspector::Inspector;
 use super::invocation::Invocation;
@@ -211,10 +212,33 @@ impl ShellRun {
     }
 
     /// Like [`Self::wait`] once the shell has exited, for the processes that still write to its pipes.
-    pub fn linger(&mut self, child_changed: &UnixStream, limit: Duration) -> Result<()> {
+    pub fn linger(&mut self, child_changed: &UnixStream, limit: Duration) -> Result<Orphans> {
         self.poll(child_changed, Some(limit))?;
         self.outputs.iter_mut().for_each(|output| output.drain(&mut self.buffer));
-        Ok(())
+        Ok(self.reap_orphans())
+    }
+
+    /// Reaps the orphans that have ended since the shell did, and counts their memory.
+    pub fn reap_orphans(&mut self) -> Orphans {
+        let mut has_exited = false;
+        loop {
+            let mut status = 0;
+            // SAFETY: `rusage` is all integers, for which zero is a value, and both pointers are to locals.
+            let (reaped, usage) = unsafe {
+                let mut usage = std::mem::zeroed::<libc::rusage>();
+                (libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage), usage)
+            };
+            if reaped <= 0 {
+                return Orphans { remain: reaped == 0, has_exited };
+            }
+            has_exited |= libc::WIFEXITED(status);
+            self.memory.peak_bytes = self.memory.peak_bytes.max(usage.ru_maxrss as f64 * 1024.0);
+        }
+    }
+
+    /// The most memory that the processes were seen to hold, with the orphans that have been reaped.
+    pub fn peak_memory(&self) -> f64 {
+        self.memory.peak_bytes
     }
 
     fn reap(&mut self) -> Result<Option<RunUsage>> {
