@@ -46,6 +46,13 @@ fn bash_runs_its_own_syntax_and_exported_functions() {
 }
 
 #[test]
+fn a_launchers_ranks_have_the_shell_that_was_asked_for() {
+    let place = Place::new();
+    time(&place, 0, &format!("'echo {{1..3}} >seen' --set shell=bash --set launcher=env {ONCE}"));
+    assert_eq!(place.read("seen"), "1 2 3\n");
+}
+
+#[test]
 fn prepare_comes_before_every_run_and_is_not_measured() {
     let place = Place::new();
     let prepare = "--set 'prepare=touch file; dd if=/dev/zero of=/dev/null bs=64M count=1'";

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
+use super::invocation::is_for_bash;
 use super::keys::{CMD, LAUNCHER};
 use super::printed::{Printed, RANK_MARK};
 use crate::facts::ProcessView;
@@ -78,7 +79,8 @@ impl RankLauncher {
         // One write keeps the ranks' lines apart.
         let probe = format!("printf '%s\\n' \"${}\" >&2", PROBE.replace("VARIABLES", &variables.join(" ")));
         let script = format!("{}\n{}", probe.replacen("$(", "$( ", 1), self.keys.text(CMD));
-        format!("{} /bin/sh -c {}", self.keys.text(LAUNCHER).trim_end(), quoted(&script))
+        let shell = if is_for_bash(&self.keys, CMD.name()) { "bash" } else { "/bin/sh" };
+        format!("{} {shell} -c {}", self.keys.text(LAUNCHER).trim_end(), quoted(&script))
     }
 
     /// Checks every rank's line, and takes those lines out of the output.
