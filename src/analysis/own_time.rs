@@ -68,6 +68,19 @@ impl<'a> Cell<'a> {
         is_sound.then_some(&series.metric)
     }
 
+    /// Why a command on a disturbed machine is judged by wall time, where the user could change that.
+    pub fn without_own_time(&self) -> Option<&'static str> {
+        let is_timed = self.primary().has_role(&Role::WallTime) && self.record.plan.metric.is_none();
+        if !is_timed || self.record.plan.is_imported() || self.recorded().rounds < LEAST_ROUNDS {
+            None
+        } else if !self.is_scheduled_alike() {
+            Some("the variants' settings could make them wait for a CPU")
+        } else {
+            let lacks = (0..self.recorded().variants.len()).any(|variant| self.times_of(variant).is_none());
+            lacks.then_some("a command that works in several threads or processes has none")
+        }
+    }
+
     /// There are none unless every round has them all.
     fn times_of(&self, variant: usize) -> Option<Times> {
         let values = |role| {

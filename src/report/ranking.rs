@@ -47,7 +47,7 @@ pub fn table(group: &CellGroup) -> Option<Table> {
     for cell in &group.cells {
         let own_metric = group.primary.is_none().then(|| cell.label(cell.primary()));
         let heading = Vec::from_iter([group.label(cell)].into_iter().chain(own_metric)).join(" ").trim().to_owned();
-        let others = cell.burst().into_iter().chain(cell.gated_metrics());
+        let others = cell.burst().into_iter().chain(cell.beside_primary());
         let others =
             others.map(|metric| (format!("{} {}", group.label(cell), cell.label(metric)).trim().to_owned(), metric));
         for (heading, metric) in [(heading, cell.primary())].into_iter().chain(others) {

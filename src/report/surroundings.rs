@@ -158,6 +158,8 @@ pub fn noise(record: &Record, all: bool) -> Vec<String> {
         lines.push(format!("{marked}; own time leaves out the waits for a CPU that other programs caused"));
     } else if disturbed > 0 && (all || disturbed as f64 >= rounds.count() as f64 * ALARMING_SHARE) {
         lines.push(format!("{marked}, and kept in the result"));
+        let reason = Cell::all(record).find_map(|cell| cell.without_own_time()).filter(|_| all);
+        lines.extend(reason.map(|reason| format!("own time is not used, because {reason}")));
     }
     if all && !parts.is_empty() {
         lines.push(parts.join(", "));
