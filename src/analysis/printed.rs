@@ -22,6 +22,9 @@ const SAME_MOVE: f64 = 0.1;
 /// A rate or a count of zero stands for this share of the other side's, so that the two have a ratio.
 const NEARLY_NOTHING: f64 = 1e-3;
 
+/// A program may run for a fixed time if its wall time moves by less than this factor.
+const FIXED_TIME: f64 = 1.05;
+
 /// One printed number in the rounds that have it on both sides.
 struct Candidate<'a> {
     /// The number as the candidate printed it last.
@@ -124,7 +127,15 @@ impl Candidate<'_> {
         let stand_apart = gap > (high - low).max(other_high - other_low) * if steps.len() > 2 { 1.0 } else { 5.0 };
         let is_plain = steps.iter().all(|step| *step > PLAIN_FACTOR.ln());
         let is_significant = stats::mean_interval(&steps, ALPHA / rivals as f64).is_some_and(|own| own.excludes_zero());
-        steps.len() > 1 && self.slowdown().abs() > margin.ln_1p() && (stand_apart || is_plain || is_significant)
+        let is_clear = match self.printed.kind {
+            // Work that is done in a fixed time varies from run to run, as a size or a checksum does not.
+            NumberKind::Other => {
+                let is_fixed_time = mean(self.walls.iter().map(log_ratio)).abs() < FIXED_TIME.ln();
+                is_significant && is_fixed_time && low < high && other_low < other_high
+            }
+            _ => stand_apart || is_plain || is_significant,
+        };
+        steps.len() > 1 && self.slowdown().abs() > margin.ln_1p() && is_clear
     }
 
     /// Whether wall time's steps go the same way as the number's own, and a good part as far.
@@ -140,7 +151,7 @@ impl Candidate<'_> {
         let walls = || self.walls.iter().map(log_ratio);
         // A count that takes longer as it grows is only more work.
         let is_more_work =
-            self.printed.kind == NumberKind::Count && Self::keeps_up(self.slowdowns(), walls().map(|step| -step));
+            self.printed.kind >= NumberKind::Count && Self::keeps_up(self.slowdowns(), walls().map(|step| -step));
         Self::keeps_up(self.slowdowns(), walls()) || is_more_work || self.is_elapsed_time()
     }
 
@@ -202,6 +213,15 @@ mod tests {
         assert_eq!(objections(3, 0.1, fixed(Time, [1e-4, 2e-4])), 200);
         assert_eq!(objections(3, 0.1, fixed(Count, [100.0, 200.0])), 200);
         assert_eq!(objections(20, 0.05, fixed(Rate, [100.0, 88.0])), 200);
+    }
+
+    #[test]
+    fn an_unexplained_number_objects_only_if_it_behaves_like_work_in_a_fixed_time() {
+        let other = |value| vec![(NumberKind::Other, value)];
+        assert_eq!(objections(10, 0.03, |side, own, _| (1.0, other([100.0, 80.0][side] * own))), 200);
+        assert_eq!(objections(10, 0.03, |side, _, _| (1.0, other([100.0, 80.0][side]))), 0, "a size");
+        assert_eq!(objections(10, 0.03, |side, own, _| ([1.0, 1.1][side], other([1.0, 9.0][side] * own))), 0);
+        assert!(objections(10, 0.49, |_, own, _| (1.0, other(own))) <= 6, "a random number");
     }
 
     #[test]

@@ -14,10 +14,12 @@ pub enum NumberKind {
     Delay,
     /// An amount of work, which tells of speed only if it was done in a fixed time.
     Count,
+    /// A whole number that nothing explains. It may be a count in words that are not known.
+    Other,
 }
 
 impl NumberKind {
-    const ALL: [Self; 4] = [Self::Rate, Self::Time, Self::Delay, Self::Count];
+    const ALL: [Self; 5] = [Self::Rate, Self::Time, Self::Delay, Self::Count, Self::Other];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -25,12 +27,13 @@ impl NumberKind {
             Self::Time => "time",
             Self::Delay => "latency",
             Self::Count => "count",
+            Self::Other => "number",
         }
     }
 
     pub fn better(self) -> Direction {
         match self {
-            Self::Rate | Self::Count => Direction::Higher,
+            Self::Rate | Self::Count | Self::Other => Direction::Higher,
             Self::Time | Self::Delay => Direction::Lower,
         }
     }

@@ -131,6 +131,14 @@ fn a_rate_that_moves_in_a_fixed_time_passes_no_gate_and_the_key_that_is_offered_
 }
 
 #[test]
+fn a_bare_count_that_moves_in_a_fixed_time_passes_no_gate() {
+    let place = Place::new();
+    let sides = "-a env.BASE=9000 -b env.BASE=4000 --set 'cmd=sleep 0.3; echo $((BASE + $$ % 97))'";
+    let ran = place.sh(&format!("abperf run command {sides} {ONCE} --rounds 6 --fail-if-worse 20 --format json"));
+    assert_holds(&primary(&ran.expect(4).json())["reasons"], "higher.number=");
+}
+
+#[test]
 fn openssl_is_not_judged_by_wall_time() {
     if has("openssl") {
         let side = |bytes| format!("'cmd=openssl speed -seconds 1 -bytes {bytes} sha256'");

@@ -19,6 +19,9 @@ const MOST_BYTES: usize = 16 << 10;
 const LONGEST_LINE: usize = 2000;
 const MOST_IN_LINE: usize = 40;
 const MOST_ALIKE: usize = 4;
+/// A number that nothing explains is kept only from so many last lines.
+const LAST_LINES: usize = 3;
+const WORK_LABELS: &str = "processed completed handled served";
 const TIME_LABELS: &str = "latency lat time rtt";
 /// Numbers with these labels are settings, CPU times, or too erratic to say anything.
 const IGNORED_LABELS: &str = "timeout interval limit target period sleep sleeping warmup deadline eta remaining uptime \
@@ -74,7 +77,7 @@ fn ending(printed: &Printed) -> String {
 }
 
 fn find(text: &str) -> Vec<Candidate> {
-    let lines: Vec<&str> = text.lines().collect();
+    let lines: Vec<&str> = text.trim_end().lines().collect();
     let shape = |line: &str| {
         let words = line.split_whitespace().map(|word| if word.starts_with(char::is_numeric) { "" } else { word });
         words.collect::<Vec<_>>().join(" ")
@@ -86,12 +89,16 @@ fn find(text: &str) -> Vec<Candidate> {
     for (index, line) in lines.iter().enumerate().rev().filter(|(_, line)| line.len() <= LONGEST_LINE) {
         // A few lines that differ only in their numbers are each a result. Many are a progress report, whose last is.
         if shapes.insert(shape(line)) || alike[&shape(line)] <= MOST_ALIKE {
-            let describe = |span| Some((describe(&lines[..index], line, &span)?, *line, span));
+            let is_last = index + LAST_LINES >= lines.len() && alike[&shape(line)] <= MOST_ALIKE;
+            let describe = |span| {
+                let other = || is_last.then(|| unexplained(line, &span))?;
+                Some((describe(&lines[..index], line, &span).or_else(other)?, *line, span))
+            };
             seen.extend(number::spans(line).take(MOST_IN_LINE).filter_map(describe));
         }
     }
     // Each kind gets its turn, so that a table of rates does not crowd out the time that would explain them.
-    let mut counts = [0; 4];
+    let mut counts = [0; 5];
     let turns = seen.into_iter().map(|own| {
         let ((kind, _), ..) = own;
         counts[kind as usize] += 1;
@@ -107,6 +114,8 @@ fn find(text: &str) -> Vec<Candidate> {
         let mut patterns = all.filter_map(|source| Pattern::new(kind.word(), kind.better(), &source).ok());
         let reads_it =
             |pattern: &Pattern| pattern.find(text).is_some_and(|own| own.is_ok_and(|own| own.start == start));
+        // The rest of such a line is the user's data, and is not saved.
+        let line = if kind == NumberKind::Other { &line[span.clone()] } else { line };
         let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
         Some(Candidate { kind, pattern: patterns.find(reads_it)?, line, sum: 0.0, runs: 0 })
     };
@@ -135,6 +144,7 @@ pub fn kind_of_label(label: &str) -> Option<NumberKind> {
         _ if words(label).any(|word| is_among(word, IGNORED_LABELS)) => None,
         Some(NumberKind::Time) => Some(NumberKind::Delay),
         None if words(label).next_back().is_some_and(|word| is_among(word, "score")) => Some(NumberKind::Rate),
+        None if words(label).next_back().is_some_and(|word| is_among(word, WORK_LABELS)) => Some(NumberKind::Count),
         kind => kind.or_else(|| is_time().then_some(NumberKind::Delay)),
     }
 }
@@ -195,6 +205,18 @@ fn describe(above: &[&str], line: &str, span: &Range<usize>) -> Option<(NumberKi
     Some((kind, sources))
 }
 
+/// Like [`describe`], for a whole number that stands by itself. Its pattern has none of the line's words.
+fn unexplained(line: &str, span: &Range<usize>) -> Option<(NumberKind, Vec<String>)> {
+    let is_apart = |neighbour: Option<char>| neighbour.is_none_or(|c| " \t=,".contains(c));
+    let is_whole = line[span.clone()].chars().all(|c| c.is_ascii_digit() || c == ',');
+    let is_text = !line.contains(char::REPLACEMENT_CHARACTER);
+    let has_unit = number::read(line, span.clone()).ok()?.1.is_some_and(|own| own.unit == Unit::Bytes);
+    let stands_alone = is_apart(line[..span.start].chars().next_back()) && is_apart(line[span.end..].chars().next());
+    let later = number::spans(&line[span.end..]).count();
+    let source = format!(r"\b(\d[\d,]*)(?:[^\d\n]+\d[\d.,]*){{{later}}}[^\d\n]*$");
+    (is_whole && is_text && stands_alone && !has_unit).then(|| (NumberKind::Other, vec![source]))
+}
+
 /// A pattern for some words. It has no spaces, so that a report does not break it across lines. There is none for words
 /// with unusual signs, which could be part of a secret that would not be recognised once it was escaped.
 pub fn literal(text: &str) -> Option<String> {
@@ -239,6 +261,9 @@ mod tests {
             (r#"{"requestsPerSecond":55}"#, Rate, 55.0),
             ("latency: 17", Delay, 17.0),
             ("12345 iterations", Count, 12345.0),
+            ("processed 12 widgets", Count, 12.0),
+            ("starting\n812 widgets by 4 workers\nbye", NumberKind::Other, 812.0),
+            ("812\n", NumberKind::Other, 812.0),
             ("name\tthreads\tIOPS\nread\t4\t1200", Rate, 1200.0),
             (openssl, Rate, 1237.5e3),
             (ecdsa, Rate, 45547.4),
@@ -251,7 +276,7 @@ mod tests {
     }
 
     #[test]
-    fn other_numbers_are_passed_over() {
+    fn other_numbers_are_no_rates_times_or_counts() {
         for text in [
             "2027-01-02 06:40:27.123 [4711] started as pid 4711 on port 8080",
             "Sat Jan  2 06:40:27 UTC 2027",
@@ -261,7 +286,7 @@ mod tests {
             "done in 0.01 s",
             "sha256 x86_64 v1.2.3 1024 bytes 12 files 50%",
         ] {
-            assert_eq!(candidates(text), [], "{text}");
+            assert!(candidates(text).iter().all(|own| own.0 == NumberKind::Other), "{text}");
         }
     }
 
