@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::layouts::Layouts;
+use super::outside::Checkouts;
 use super::working_tree;
 use crate::host::is_interrupted;
 use crate::journal::{BuildDirectory, remove_tree, shell};
@@ -59,6 +61,11 @@ pub trait History {
     /// Where `commit` is built, or why it does not build.
     fn tree(&mut self, commit: &Commit, say: &dyn Fn(String)) -> Result<Result<PathBuf, String>>;
 
+    /// Keeps the variants of `plan`, which run in `trees`, from using one and the same file.
+    fn separate(&self, _plan: &mut Plan, _trees: &[(Commit, PathBuf)]) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes every other worktree, since a kernel's takes gigabytes.
     fn keep_only(&mut self, kept: &[&Commit]);
 }
@@ -75,6 +82,8 @@ pub struct Repository {
     /// Once the working tree has been copied, the directory within each worktree in which builds and commands run.
     within: Option<PathBuf>,
     build_directory: BuildDirectory,
+    /// When each build ran.
+    builds: Vec<Range<SystemTime>>,
     /// Each commit's worktree, or why it does not build.
     built: HashMap<String, Result<PathBuf, String>>,
 }
@@ -97,6 +106,7 @@ impl Repository {
             layouts: plan.points[0].keys[0].given_number(LAYOUTS).map(layouts).transpose()?,
             within: None,
             build_directory,
+            builds: Vec::new(),
             built: HashMap::new(),
         };
         let store = own
@@ -148,12 +158,12 @@ impl Repository {
     }
 
     /// The top of the working tree that holds the repository's directory.
-    pub(super) fn top(&self) -> Result<PathBuf> {
+    fn top(&self) -> Result<PathBuf> {
         Ok(self.git(&self.origin, &["rev-parse", "--show-toplevel"])?.trim_end_matches('\n').into())
     }
 
     /// The top of the worktree that has `dir` as the directory of its builds and commands.
-    pub(super) fn top_of(&self, dir: &Path) -> PathBuf {
+    fn top_of(&self, dir: &Path) -> PathBuf {
         dir.ancestors().nth(self.within.iter().flat_map(|within| within.components()).count()).unwrap_or(dir).into()
     }
 
@@ -195,7 +205,7 @@ impl Repository {
     }
 
     /// Returns the directory in which the revision's commands run, or why it does not build.
-    fn build_in(&self, tree: &Path, revision: &str) -> Result<Result<PathBuf, String>> {
+    fn build_in(&mut self, tree: &Path, revision: &str) -> Result<Result<PathBuf, String>> {
         let within = self.within.clone().unwrap_or_default();
         let dir: PathBuf = tree.join(&within).components().collect();
         let run = |environment: Vec<(&'static str, OsString)>| {
@@ -209,11 +219,14 @@ impl Repository {
                 shell::run_unless("the build", &mut command, BUILD_TIMEOUT, is_interrupted).map(drop)
             })
         };
+        // A file's time comes from a coarser clock, which may be a tick behind.
+        let began = SystemTime::now() - Duration::from_millis(10);
         let built = match &self.layouts {
             _ if !dir.is_dir() => Err(anyhow!("it has no directory {}", within.display())),
             Some(layouts) => layouts.build(tree, &dir.join(STORE_NAME), &run),
             None => run(Vec::new()),
         };
+        self.builds.extend(self.build.as_ref().map(|_| began..SystemTime::now()));
         self.build_directory.end_leftovers();
         let is_full = nix::sys::statvfs::statvfs(tree)
             .is_ok_and(|space| space.blocks_available() * space.fragment_size() < 1 << 20);
@@ -274,9 +287,19 @@ impl History for Repository {
             if self.build.is_some() {
                 say(format!("building {commit}"));
             }
-            self.built.insert(commit.id.clone(), self.build_in(&tree, &commit.id)?);
+            let built = self.build_in(&tree, &commit.id)?;
+            self.built.insert(commit.id.clone(), built);
         }
         Ok(self.built[&commit.id].clone())
+    }
+
+    fn separate(&self, plan: &mut Plan, trees: &[(Commit, PathBuf)]) -> Result<()> {
+        // A bare repository has no files that a command could name.
+        let original = self.top().unwrap_or_else(|_| self.origin.clone()).canonicalize()?;
+        let dirs = Vec::from_iter(trees.iter().map(|(_, dir)| dir.as_path()));
+        let copies = dirs.iter().map(|dir| self.top_of(dir)).collect();
+        let builds = self.builds.clone();
+        Checkouts { original, copies, may_share_text: self.within.is_none(), builds }.separate(plan, &dirs)
     }
 
     fn keep_only(&mut self, kept: &[&Commit]) {

@@ -136,6 +136,7 @@ impl<'a> Search<'a> {
             trees.push((commit.clone(), self.tree(commit)?.map_err(|why| anyhow!("{commit}: {why}"))?));
         }
         let mut plan = plan_for(self.base, &trees)?;
+        self.history.separate(&mut plan, &trees)?;
         if let Some(target) = &self.log.target {
             plan.points = vec![plan.points.get(target.point).context("the saved search is of another plan")?.clone()];
             // The other names may belong to other points, and would be wrong in an experiment without those.

@@ -1,11 +1,9 @@
 //! Makes a variant of each revision.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::outside::Checkouts;
 use super::{Commit, History, Repository};
 use crate::plan::{Content, Keys, MOST_VARIANTS, Plan, Point, Value, Variant};
 use crate::setting::layout::{LAYOUT_STORE, LAYOUTS, STORE_NAME};
@@ -113,6 +111,9 @@ pub fn series(
     }
     ensure!(trees.len() > 1, "fewer than two revisions build. {}", notes.join(". "));
     let mut plan = plan_for(base, &trees)?;
+    if builds {
+        repository.separate(&mut plan, &trees)?;
+    }
     for (end, name) in [from, to].iter().zip(names) {
         if let Some((place, name)) = trees.iter().position(|(commit, _)| commit == end).zip(name) {
             plan.variants[place].name = name;
@@ -136,7 +137,6 @@ pub fn against(
     let commit = repository.commit(revision).context("--against")?;
     plan_for(base, &[])?;
     let mut trees = vec![(commit.clone(), PathBuf::new()); 2];
-    let since = SystemTime::now();
     if builds {
         let (working, tree) = repository.working_tree(say)?;
         ensure!(pinned.is_none_or(|id| id == working.id), "the working tree has changed since the experiment began");
@@ -146,14 +146,7 @@ pub fn against(
     }
     let mut plan = plan_for(base, &trees)?;
     if builds {
-        let copies = [0, 1].map(|variant| repository.top_of(&trees[variant].1));
-        let checkouts = Checkouts { original: repository.top()?.canonicalize()?, copies, since };
-        for point in &mut plan.points {
-            for (variant, (_, dir)) in trees.iter().enumerate() {
-                checkouts.check(point, variant, dir)?;
-                checkouts.redirect_paths(&mut point.keys[variant], variant);
-            }
-        }
+        repository.separate(&mut plan, &trees)?;
     }
     if !commit.id.starts_with(revision) {
         plan.variants[0].name = revision.into();

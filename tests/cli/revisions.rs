@@ -68,6 +68,22 @@ fn the_sides_never_run_one_file_from_outside_their_worktrees() {
 }
 
 #[test]
+fn a_package_that_is_installed_in_place_is_each_revisions_own() {
+    let files = "mkdir src; echo 'print(1)' >src/own.py; git add -A; git commit -qm old; echo 'print(2)' >src/own.py";
+    let Some(place) = repository(files).filter(|_| has("python3")) else { return };
+    let install = "python3 -m venv --without-pip env; echo $PWD/repo/src >$(echo env/lib/*/site-packages)/own.pth";
+    place.sh(install).expect(0);
+    let time = format!(r#"abperf time "$OUT/env/bin/python -B -m own >>$OUT/seen" --revisions HEAD~..HEAD {QUICK}"#);
+    in_repo(&place, &format!("{time} --rounds 1")).expect(0);
+    assert_eq!(BTreeSet::from_iter(place.read("seen").lines()), ["1", "2"].into());
+
+    let shared = "--set cmd=$OUT/built --build 'cp /bin/true $OUT/built'";
+    for command in ["run command --revisions HEAD~..HEAD", "bisect command --good HEAD~ --bad HEAD"] {
+        in_repo(&place, &format!("abperf {command} {shared}")).expect(2).says("outside their worktrees");
+    }
+}
+
+#[test]
 fn both_sides_have_their_submodules() {
     let inner = "git init -q ../inner; (cd ../inner; echo old >file; git add file; git -c user.name=t -c user.email=t@example.org commit -qm in)";
     let Some(place) = repository(&format!("{inner}; git -c protocol.file.allow=always submodule -q add ../inner"))
