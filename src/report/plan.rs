@@ -10,6 +10,7 @@ use super::number::{counted, rough_time};
 use super::{Format, csv, json, markdown, text};
 use crate::plan::{Phase, Plan};
 use crate::runner::Forecast;
+use crate::units::Role;
 
 const AGEING: &str = "writes are aged until the work that they put off comes due, and then measured over whole cycles, \
     so their trials may take longer; steady=false judges the first burst";
@@ -82,7 +83,9 @@ fn document(plan: &Plan, forecast: &Forecast) -> Document {
             None => "whole trials".into(),
         };
         let metric = plan.metric.as_ref().unwrap_or(&phase.primary.name);
-        table.rows.push(vec![name.collect::<Vec<_>>().join(" "), metric.clone(), method]);
+        let may_be_tool = plan.metric.is_none() && phase.primary.has_role(&Role::WallTime);
+        let metric = if may_be_tool { format!("{metric}, or a known tool's results") } else { metric.clone() };
+        table.rows.push(vec![name.collect::<Vec<_>>().join(" "), metric, method]);
     }
     let variants = plan.variants.iter().map(|variant| match variant.keys.to_string() {
         keys if keys.is_empty() || keys == variant.name => variant.name.clone(),
