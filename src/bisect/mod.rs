@@ -7,6 +7,7 @@ mod judge;
 mod layouts;
 mod linker;
 mod outside;
+mod reads;
 mod repository;
 mod search;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod working_tree;
 pub use finding::{Conclusion, Finding, JudgedCommit, Remainder, SearchLog};
 pub use judge::{Judgement, LEAST_ROUNDS, Position};
 pub use linker::{LINKER_ROLE, link};
+pub use reads::ReadWatch;
 pub use repository::{Commit, History, Repository};
 pub use search::{Search, SearchContext};
 pub use variants::{against, plan_for, series};

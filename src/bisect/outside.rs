@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 
+use super::reads::ReadWatch;
 use crate::facts::find_program;
 use crate::plan::{Content, Keys, Plan, Point, Value};
 use crate::setting::ENV;
@@ -71,8 +72,23 @@ impl Checkouts {
         Ok(())
     }
 
+    /// Starts to watch for the ways into the original that no word of a command shows.
+    pub fn watch(self, plan: &Plan) -> ReadWatch {
+        let named = plan
+            .points
+            .iter()
+            .flat_map(|point| names(point, 0))
+            .filter(|name| self.may_share_text && name.starts_with('/'));
+        let shared = named.filter_map(|name| self.shared_part(name.as_ref())).collect();
+        ReadWatch::start(self.original, self.copies, shared)
+    }
+
     /// The original's directories that a command's Python imports from, as after `pip install -e`.
     fn installed_packages(&self, names: &[String]) -> Vec<String> {
+        if names.iter().any(|name| name == PYTHONPATH) {
+            // The command has its own list.
+            return Vec::new();
+        }
         let python = names.iter().find_map(|name| python_of(name)).unwrap_or("python3".into());
         let mut ask = Command::new(python);
         let asked = ask.args(["-c", PYTHON_PLACES]).env_remove(PYTHONPATH).current_dir("/").output();

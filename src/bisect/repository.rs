@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layouts::Layouts;
 use super::outside::Checkouts;
+use super::reads::ReadWatch;
 use super::working_tree;
 use crate::host::is_interrupted;
 use crate::journal::{BuildDirectory, remove_tree, shell};
@@ -181,7 +182,9 @@ impl Repository {
         if self.build.is_some() {
             say("building the working tree".into());
         }
-        Ok((Commit { id, subject: "working tree".into() }, self.build_in(&tree, &format!("{}-dirty", head.id))?))
+        let built = self.build_in(&tree, &format!("{}-dirty", head.id))?;
+        self.built.insert(id.clone(), built.clone());
+        Ok((Commit { id, subject: "working tree".into() }, built))
     }
 
     /// Fills the submodules of `commit` from the user's own copies of them. One that is not there stays empty.
@@ -241,6 +244,19 @@ impl Repository {
         }
     }
 
+    fn checkouts(&self, dirs: &[&Path]) -> Result<Checkouts> {
+        // A bare repository has no files that a command could name.
+        let original = self.top().unwrap_or_else(|_| self.origin.clone()).canonicalize()?;
+        let copies = dirs.iter().map(|dir| self.top_of(dir)).collect();
+        Ok(Checkouts { original, copies, may_share_text: self.within.is_none(), builds: self.builds.clone() })
+    }
+
+    /// Watches the original while `plan` is measured in all the worktrees that were built.
+    pub fn watch_reads(&self, plan: &Plan) -> Result<ReadWatch> {
+        let dirs = Vec::from_iter(self.built.values().flatten().map(PathBuf::as_path));
+        Ok(self.checkouts(&dirs)?.watch(plan))
+    }
+
     pub fn check_leads(&self, from: &Commit, to: &Commit) -> Result<()> {
         ensure!(from != to, "both ends are the commit {}", from.short());
         let leads = self.git(&self.origin, &["merge-base", "--is-ancestor", &from.id, &to.id]).is_ok();
@@ -294,12 +310,8 @@ impl History for Repository {
     }
 
     fn separate(&self, plan: &mut Plan, trees: &[(Commit, PathBuf)]) -> Result<()> {
-        // A bare repository has no files that a command could name.
-        let original = self.top().unwrap_or_else(|_| self.origin.clone()).canonicalize()?;
         let dirs = Vec::from_iter(trees.iter().map(|(_, dir)| dir.as_path()));
-        let copies = dirs.iter().map(|dir| self.top_of(dir)).collect();
-        let builds = self.builds.clone();
-        Checkouts { original, copies, may_share_text: self.within.is_none(), builds }.separate(plan, &dirs)
+        self.checkouts(&dirs)?.separate(plan, &dirs)
     }
 
     fn keep_only(&mut self, kept: &[&Commit]) {

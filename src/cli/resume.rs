@@ -69,7 +69,7 @@ pub fn run(args: &ResumeArgs) -> Result<Status> {
     let asked = Plan { destroy: destroy.collect::<Result<_>>()?, ..started.plan };
     std::env::set_current_dir(&started.dir)
         .with_context(|| format!("{}: cannot enter {}", refused(), started.dir.display()))?;
-    let (plan, _, _repository) = build_series(&asked, started.series.clone().as_mut(), true)?;
+    let (plan, _, repository) = build_series(&asked, started.series.clone().as_mut(), true)?;
     ensure!(plan.variants.len() == record.plan.variants.len(), "{}: other revisions build now", refused());
     let mut session = Session::open(&plan, false)?;
     let more = More { time: args.time, rounds: args.rounds, margin: args.margin };
@@ -87,5 +87,6 @@ pub fn run(args: &ResumeArgs) -> Result<Status> {
         "{}: the facts have changed, so new rounds would not match the old: {listed}",
         refused()
     );
+    session.read_watch = repository.as_ref().map(|own| own.watch_reads(&plan)).transpose()?;
     session.measure(record, store, &[Event::Facts(facts), Event::Resume(Box::new(extended))], args.format, args.all)
 }

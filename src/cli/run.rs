@@ -100,7 +100,7 @@ fn measure(subject: &Subject, args: &RunOptions) -> Result<Status> {
     let is_against = args.against.is_some();
     let mut series =
         range.map(|range| RevisionSeries { repository: repo.clone(), range, is_against, build: build.clone() });
-    let (mut plan, mut notes, _repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
+    let (mut plan, mut notes, repository) = build_series(&asked, series.as_mut(), !experiment.dry_run)?;
     if experiment.dry_run {
         let (point_traits, secrets) = match series {
             Some(_) => (vec![Traits::default(); plan.points.len()], Secrets::of(&plan)),
@@ -132,5 +132,6 @@ fn measure(subject: &Subject, args: &RunOptions) -> Result<Status> {
     let _claim =
         Started { plan: asked, shown: shown.clone(), dir: std::env::current_dir()?.into(), series }.save(&id)?;
     let store = Store::create(experiment.results_paths(subject), &shown, &id)?;
+    session.read_watch = repository.as_ref().map(|own| own.watch_reads(&plan)).transpose()?;
     session.measure(Record::new(shown), store, &[Event::Facts(facts)], experiment.format, args.all)
 }

@@ -8,6 +8,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::output::{self, Status};
 use super::progress::ProgressLine;
+use crate::bisect::ReadWatch;
 use crate::host::{self, Halt, Machines};
 use crate::plan::{Plan, Secrets};
 use crate::protocol::Traits;
@@ -49,6 +50,8 @@ pub struct Session {
     host: Machines,
     pub point_traits: Vec<Traits>,
     pub secrets: Secrets,
+    /// This is there if the variants are revisions.
+    pub read_watch: Option<ReadWatch>,
 }
 
 impl Session {
@@ -56,7 +59,7 @@ impl Session {
     pub fn open(plan: &Plan, is_dry: bool) -> Result<Self> {
         let secrets = prepare(plan)?;
         let host = Machines::open(plan, is_dry).map_err(|halt| explain(halt, &secrets))?;
-        Ok(Self { point_traits: host.point_traits.clone(), host, secrets })
+        Ok(Self { point_traits: host.point_traits.clone(), host, secrets, read_watch: None })
     }
 
     pub fn facts(&mut self) -> Result<Facts> {
@@ -89,8 +92,12 @@ impl Session {
         }
         let mut progress =
             ProgressLine::start(runner::forecast(&record.plan, &self.point_traits).allowance, record.seconds);
+        let mut read_watch = self.read_watch.take();
         let record = runner::run(record, self.context(), &mut |event, record| {
             progress.show(event, record);
+            if let (Some(watch), Event::Round(_)) = (&mut read_watch, event) {
+                watch.after_round()?;
+            }
             store.append(event)
         });
         drop((self, progress));

@@ -84,6 +84,18 @@ fn a_package_that_is_installed_in_place_is_each_revisions_own() {
 }
 
 #[test]
+fn a_wrapper_that_leads_back_into_the_original_stops_the_run() {
+    let Some(place) = repository("echo 'x = 1' >own.py; echo data >same").filter(|_| has("python3")) else { return };
+    in_repo(&place, "echo 'x = 22' >own.py").expect(0);
+    let time = |script: &str| {
+        place.write("wrapper", format!("cd $OUT/repo; {script}"));
+        in_repo(&place, &format!("abperf time 'sh $OUT/wrapper' --against main --rounds 5 {QUICK}"))
+    };
+    time("python3 -c 'import own'").expect(3).says("the trials use the original own.py");
+    time("cat same").expect(0);
+}
+
+#[test]
 fn both_sides_have_their_submodules() {
     let inner = "git init -q ../inner; (cd ../inner; echo old >file; git add file; git -c user.name=t -c user.email=t@example.org commit -qm in)";
     let Some(place) = repository(&format!("{inner}; git -c protocol.file.allow=always submodule -q add ../inner"))
