@@ -102,6 +102,13 @@ pub fn series(
     for commit in commits {
         match if builds { repository.tree(&commit, say)? } else { Ok(PathBuf::new()) } {
             Ok(tree) => trees.push((commit, tree)),
+            Err(why) if [&from, &to].contains(&&commit) => {
+                ensure!(
+                    base.gates.is_empty(),
+                    "no gate can pass without {commit}, which is an end of the series: {why}"
+                );
+                notes.push(format!("{commit} is left out: {why}"));
+            }
             Err(why) => notes.push(format!(
                 "{} {} is left out, so the next ratio holds its change too: {why}",
                 commit.short(),

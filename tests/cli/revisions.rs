@@ -108,6 +108,15 @@ fn both_sides_have_their_submodules() {
 }
 
 #[test]
+fn a_series_whose_last_commit_does_not_build_passes_no_gate() {
+    let commit = "git commit -q --allow-empty -m old";
+    let Some(place) = repository(&format!("{commit}; {commit}; touch broken")) else { return };
+    in_repo(&place, "abperf time true --revisions HEAD~2..HEAD --build '[ ! -e broken ]' --fail-if-worse 50")
+        .expect(2)
+        .says("no gate can pass without");
+}
+
+#[test]
 fn a_series_keeps_the_names_of_its_ends() {
     let Some(place) = repository("touch file") else { return };
     let commits = "git tag v1; for subject in 'a subject that is far too long for a name' last; do git commit -q --allow-empty -m \"$subject\"; done";
