@@ -131,7 +131,7 @@ impl Candidate<'_> {
             // Work that is done in a fixed time varies from run to run, as a size or a checksum does not.
             NumberKind::Other => {
                 let is_fixed_time = mean(self.walls.iter().map(log_ratio)).abs() < FIXED_TIME.ln();
-                is_significant && is_fixed_time && low < high && other_low < other_high
+                (is_significant || stand_apart && is_plain) && is_fixed_time && low < high && other_low < other_high
             }
             _ => stand_apart || is_plain || is_significant,
         };

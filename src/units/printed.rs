@@ -14,7 +14,7 @@ pub enum NumberKind {
     Delay,
     /// An amount of work, which tells of speed only if it was done in a fixed time.
     Count,
-    /// A whole number that nothing explains. It may be a count in words that are not known.
+    /// A number that nothing explains. It may be a count in words that are not known.
     Other,
 }
 

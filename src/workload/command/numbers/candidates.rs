@@ -205,16 +205,20 @@ fn describe(above: &[&str], line: &str, span: &Range<usize>) -> Option<(NumberKi
     Some((kind, sources))
 }
 
-/// Like [`describe`], for a whole number that stands by itself. Its pattern has none of the line's words.
+/// Like [`describe`], for a number that stands by itself. Its pattern has none of the line's words.
 fn unexplained(line: &str, span: &Range<usize>) -> Option<(NumberKind, Vec<String>)> {
-    let is_apart = |neighbour: Option<char>| neighbour.is_none_or(|c| " \t=,".contains(c));
-    let is_whole = line[span.clone()].chars().all(|c| c.is_ascii_digit() || c == ',');
+    let is_joined = |c: char| c.is_alphanumeric() || "_/-".contains(c);
     let is_text = !line.contains(char::REPLACEMENT_CHARACTER);
     let has_unit = number::read(line, span.clone()).ok()?.1.is_some_and(|own| own.unit == Unit::Bytes);
-    let stands_alone = is_apart(line[..span.start].chars().next_back()) && is_apart(line[span.end..].chars().next());
+    let before = &line[..span.start];
+    let stands_alone =
+        !before.ends_with(is_joined) && !before.ends_with('.') && !line[span.end..].starts_with(is_joined);
     let later = number::spans(&line[span.end..]).count();
-    let source = format!(r"\b(\d[\d,]*)(?:[^\d\n]+\d[\d.,]*){{{later}}}[^\d\n]*$");
-    (is_whole && is_text && stands_alone && !has_unit).then(|| (NumberKind::Other, vec![source]))
+    let source = match later {
+        0 => format!(r"\b{NUMBER}[^\d\n]*$"),
+        _ => format!(r"\b{NUMBER}(?:[^\d\n]+\d[\d.,]*){{{later}}}[^\d\n]*$"),
+    };
+    (is_text && stands_alone && !has_unit).then(|| (NumberKind::Other, vec![source]))
 }
 
 /// A pattern for some words. It has no spaces, so that a report does not break it across lines. There is none for words
@@ -263,6 +267,8 @@ mod tests {
             ("12345 iterations", Count, 12345.0),
             ("processed 12 widgets", Count, 12.0),
             ("starting\n812 widgets by 4 workers\nbye", NumberKind::Other, 812.0),
+            ("Total boards: 812.", NumberKind::Other, 812.0),
+            (r#"{"boards":812,"ok":true}"#, NumberKind::Other, 812.0),
             ("812\n", NumberKind::Other, 812.0),
             ("name\tthreads\tIOPS\nread\t4\t1200", Rate, 1200.0),
             (openssl, Rate, 1237.5e3),
