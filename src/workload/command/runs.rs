@@ -227,6 +227,12 @@ impl Lane for Runs<'_> {
                 }
             }
             ensure!(has_succeeded, "the command {}", run.describe_failure(usage.status));
+            if self.shell.text.contains('|')
+                && self.shell.accepted.is_none()
+                && let Some(line) = run.missing_file()
+            {
+                bail!("a part of the command's pipeline failed: {line}; if that is meant, add --set exit=0");
+            }
             meter.record(0, usage.wall.as_nanos() as u64, 0);
             if let Some(read) = self.shell.reader.as_ref().filter(|_| meter.limit().is_some()) {
                 self.found = Findings::default();

@@ -133,7 +133,7 @@ impl ShellRun {
         let (stderr, err) = OutputPipe::new(keep_output)?;
         let input = std::fs::File::open("/dev/null")?;
         let buffer = vec![0; 1 << 16];
-        let failure = format!("cannot start {}", invocation.program.display());
+        let failure = format!("cannot start {} or its interpreter", invocation.program.display());
         let streams = [input.as_fd(), out.as_fd(), err.as_fd()];
         let pid =
             Exec::new(invocation, dir, environment)?.spawn(streams, inspector.is_some()).context(failure.clone())?;
@@ -311,6 +311,15 @@ impl ShellRun {
             String::from_utf8_lossy(&head[..end]).into_owned()
         });
         Printed { stdout, stderr, is_whole: heads.iter().all(|head| head.len() < MOST_BYTES) }
+    }
+
+    /// A complaint that a file or a program is not there. Of a pipeline, only the last part gives the exit status.
+    pub fn missing_file(&self) -> Option<String> {
+        let is_complaint = |line: &&str| {
+            [": No such file or directory", ": not found", ": command not found"].iter().any(|end| line.ends_with(end))
+        };
+        let errors = &self.outputs[1];
+        String::from_utf8_lossy(&errors.tail).lines().skip(errors.cut.into()).find(is_complaint).map(Into::into)
     }
 
     /// Describes how the command ended, and quotes its last lines.
