@@ -54,6 +54,10 @@ pub fn rough_size(bytes: f64) -> String {
     let names = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
     let power = (0..names.len()).rev().find(|&p| bytes >= 0.9765 * 1024f64.powi(p as i32)).unwrap_or(0);
     let value = bytes / 1024f64.powi(power as i32);
+    if bytes > 0.0 && bytes < 10.0 && bytes.fract() != 0.0 {
+        // A mean for each operation can be a small part of a byte.
+        return format!("{bytes:.*} B", (2.0 - bytes.log10().floor()).min(12.0) as usize);
+    }
     let decimals = if power == 0 || value >= 99.95 { 0 } else { 1 + usize::from(value < 9.995) };
     format!("{value:.decimals$} {}", names[power])
 }
@@ -156,6 +160,7 @@ mod tests {
     fn rough_sizes_keep_three_digits() {
         let spelled = [0.0, 999.0, 1000.0, 4096.0, 65e6, 3e12].map(rough_size);
         assert_eq!(spelled, ["0 B", "999 B", "0.98 KiB", "4.00 KiB", "62.0 MiB", "2.73 TiB"]);
+        assert_eq!([0.0123, 0.0696, 4.0, 4.5].map(rough_size), ["0.0123 B", "0.0696 B", "4 B", "4.50 B"]);
     }
 
     proptest! {
