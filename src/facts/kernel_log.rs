@@ -3,6 +3,10 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 
 use crate::record::Message;
 
@@ -40,6 +44,29 @@ impl KernelLog {
     }
 }
 
+/// A block device's name, without the number of a partition.
+static DEVICE: LazyLock<Regex> = LazyLock::new(|| {
+    let names = r"\b(loop\d+|(?:s|v|xv)d[a-z]{1,2}|nvme\d+n\d+|dm-\d+|md\d+|nbd\d+|zram\d+|mmcblk\d+|rbd\d+)p?\d*\b";
+    Regex::new(names).expect("the pattern is valid")
+});
+/// A message that names a process, an overlay or a container's network interface.
+static OF_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?:traps: )?\S+ ?[\[(]\d+[\])]|^overlayfs:|\bveth|\bport \d+\(|ADDRCONF|: renamed from ")
+        .expect("the pattern is valid")
+});
+
+/// Whether a message can concern work on `devices`, which are directories in sysfs. One that names no device or process
+/// may concern anything on the machine.
+pub fn concerns(message: &Message, devices: &[&Path]) -> bool {
+    fn is_or_holds(device: &Path, name: &str) -> bool {
+        let below = || super::entries(device.join("slaves")).into_iter().filter_map(|(_, own)| own.canonicalize().ok());
+        device.ends_with(name) || below().any(|own| is_or_holds(super::Storage::disk_of(&own), name))
+    }
+    let named = Vec::from_iter(DEVICE.captures_iter(&message.text).filter_map(|groups| groups.get(1)));
+    let is_ours = named.iter().any(|name| devices.iter().any(|device| is_or_holds(device, name.as_str())));
+    is_ours || named.is_empty() && !OF_OTHERS.is_match(&message.text)
+}
+
 /// Reads `priority,sequence,time,flags;text`.
 fn parse(record: &str, in_setup: bool) -> Option<Message> {
     let (header, text) = record.lines().next()?.split_once(';')?;
@@ -53,6 +80,20 @@ fn parse(record: &str, in_setup: bool) -> Option<Message> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_message_about_another_device_or_process_does_not_concern_the_work() {
+        let is_kept = |text: &str| {
+            let message = Message { in_setup: false, level: 4, text: text.into() };
+            concerns(&message, &["/sys/block/loop1".as_ref(), "/sys/block/sda".as_ref()])
+        };
+        let ours =
+            ["XFS (loop1): Mounting", "EXT4-fs error (device sda2): bad", "CPU0: Core temperature above threshold"];
+        assert!(ours.into_iter().all(is_kept));
+        let others =
+            ["XFS (loop12): Mounting", "app[77]: segfault at 0", "docker0: port 1(veth3) entered blocking state"];
+        assert!(!others.into_iter().any(is_kept));
+    }
 
     #[test]
     fn only_the_kernels_own_messages_are_kept() {

@@ -24,7 +24,7 @@ pub use content::Hashes;
 pub use device::Device;
 pub use dirty::{DirtyData, DirtyLimits};
 pub use inspection::Inspection;
-pub use kernel_log::KernelLog;
+pub use kernel_log::{KernelLog, concerns};
 pub use machine::{is_virtual, machine, noise_sources, online_cpus};
 pub use mount::Mount;
 pub use noise::{Activity, pressure};

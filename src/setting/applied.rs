@@ -60,6 +60,11 @@ impl<'a> AppliedSettings<'a> {
         Ok(())
     }
 
+    /// The disks under the trial's directory, as directories in sysfs.
+    pub fn disks(&self) -> Vec<&std::path::Path> {
+        [&self.storage, &self.outer].into_iter().filter_map(Storage::disk).collect()
+    }
+
     /// Whether the filesystem was made for this trial, and goes with it.
     pub fn owns_filesystem(&self) -> bool {
         self.mount_point.is_some()

@@ -13,7 +13,7 @@ use super::running::{EndedPhase, RunningTrial};
 use super::settle::{find_burst, settle};
 use super::state::{RoundContext, WorkerState};
 use super::templates::TemplateDirectory;
-use crate::facts::ProcessView;
+use crate::facts::{self, ProcessView};
 use crate::journal::{self, ScratchDirectory};
 use crate::observe::ProcessScope;
 use crate::protocol::Outcome;
@@ -295,6 +295,7 @@ impl<'a> Attempt<'a> {
     pub fn undo(mut self, worker: &mut WorkerState) -> Result<Trial> {
         self.settings.undo()?;
         self.trial.messages.extend(worker.fact_collector.log.take(false));
+        self.trial.messages.retain(|message| facts::concerns(message, &self.settings.disks()));
         Ok(self.trial)
     }
 }
