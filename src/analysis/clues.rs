@@ -1,12 +1,14 @@
 //! Compares the counters for each unit of work, and picks the few that can account for a difference.
 
+mod neighbours;
 mod whole_run;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::neighbours::Neighbours;
 use super::meanings::{self, Meaning};
 use super::{Cell, Comparison, Verdict};
-use crate::observe::counter::{Cause, Cost, Counter, Owner};
+use crate::observe::counter::{Cost, Counter};
 use crate::observe::trial_counters::ALL_CPU;
 use crate::record::{Measured, Series};
 use crate::stats::{self, Interval};
@@ -25,8 +27,6 @@ const MOST_CLUES: usize = 4;
 const NEARLY: f64 = 0.6;
 /// Of a counter's change for each operation, at least this much must show in its rate for each second.
 const OWN_PART: f64 = 0.25;
-/// A device is busy with the work, journal and all, if this much of its bytes are the work's own.
-const LEAST_OF_DEVICE: f64 = 0.05;
 /// Where some of a run's results did not change, a counter or a function must grow by this factor to be named.
 pub(super) const BEYOND_UNCHANGED: f64 = 1.25;
 
@@ -48,9 +48,9 @@ pub struct Movement {
 }
 
 /// One counter's value in each of the rounds that both sides have.
-type Pairs = [Vec<f64>; 2];
+pub(super) type Pairs = [Vec<f64>; 2];
 
-fn means(pairs: &Pairs) -> [f64; 2] {
+pub(super) fn means(pairs: &Pairs) -> [f64; 2] {
     pairs.each_ref().map(|values| stats::summarize(values).mean.unwrap_or(0.0))
 }
 
@@ -80,7 +80,7 @@ impl<'a> Cell<'a> {
     }
 
     /// The time for a unit of work, from a value of the primary metric.
-    fn time_for(&self, value: f64) -> f64 {
+    pub(super) fn time_for(&self, value: f64) -> f64 {
         self.primary().work.as_ref().map_or(value, |work| work.seconds(value))
     }
 
@@ -104,7 +104,7 @@ impl<'a> Cell<'a> {
         super::named::in_round(self.with_counters(variant), name, round)
     }
 
-    fn declared(&self, variant: usize, counter: &Counter, round: u32) -> Option<f64> {
+    pub(super) fn declared(&self, variant: usize, counter: &Counter, round: u32) -> Option<f64> {
         self.saved(variant, &counter.name(), round)
     }
 
@@ -126,7 +126,7 @@ impl<'a> Cell<'a> {
     }
 
     /// The units of work in one trial.
-    fn work(&self, variant: usize, round: u32) -> Option<f64> {
+    pub(super) fn work(&self, variant: usize, round: u32) -> Option<f64> {
         let samples = self.counted(variant);
         let value = |series: Option<&Series>| series?.values.get(&round).copied();
         let seconds = self.declared(variant, &SECONDS, round);
@@ -140,7 +140,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    fn paired(&self, sides: [usize; 2], value: impl Fn(usize, u32) -> Option<f64>) -> Pairs {
+    pub(super) fn paired(&self, sides: [usize; 2], value: impl Fn(usize, u32) -> Option<f64>) -> Pairs {
         let rounds = self.with_counters(sides[0]).counters.get(SECONDS.name().as_ref()).into_iter().flatten();
         let both = rounds.filter_map(|(round, _)| value(sides[0], *round).zip(value(sides[1], *round)));
         let (baseline, candidate) = both.filter(|(one, other)| one.is_finite() && other.is_finite()).unzip();
@@ -213,7 +213,7 @@ impl<'a> Cell<'a> {
             widths: self.widths(sides),
         };
         let slower = accounts.slower();
-        let has_device = accounts.keeps_device_busy(slower);
+        let neighbours = Neighbours::of(self, sides, &accounts);
         let has_unchanged = self.whole_run(comparison).is_some_and(|run| run.has_unchanged);
 
         let movement = |(name, per_work): (&&str, &Pairs)| {
@@ -226,16 +226,16 @@ impl<'a> Cell<'a> {
                 return None;
             }
             let means = means(pairs);
-            let share = accounts.share_by_cost(counter.cost, means);
-            // The work's own time counts even at a steady rate. On a device, that time may be a neighbour's.
-            let is_own_time = matches!(counter.cost, Cost::OwnTime | Cost::TimedBy(_) | Cost::Any)
-                && (counter.owner != Owner::Machine || has_device);
+            let own = neighbours.without(name, &counter, pairs);
+            let share = own.as_ref().map_or(0.0, |own| accounts.share_by_cost(counter.cost, self::means(own)));
+            // The work's own time counts even at a steady rate.
+            let is_own_time = matches!(counter.cost, Cost::OwnTime | Cost::TimedBy(_) | Cost::Any);
             // A harness may run an unchanged benchmark for longer on one side, which adds to every counter of time.
             let is_beyond_unchanged = !has_unchanged || means[slower] > means[1 - slower] * BEYOND_UNCHANGED;
             let is_real = share > 0.0
                 && is_beyond_unchanged
                 && means[slower] > means[1 - slower]
-                && has_moved(pairs)
+                && own.as_ref().is_some_and(has_moved)
                 && (is_own_time || self.moves_by_itself(sides, name, means));
             let bound =
                 counter.part_of.iter().map(|whole| accounts.share_of_counter(whole)).reduce(f64::max).unwrap_or(1.0);
@@ -318,22 +318,6 @@ impl TimeAccounts<'_> {
             Cost::Nothing => 0.0,
         }
     }
-
-    /// Whether the device's traffic on one side is the work's or its server's, and not a neighbour's.
-    fn keeps_device_busy(&self, side: usize) -> bool {
-        let mut own_bytes = 0.0;
-        let mut device_bytes = 0.0;
-        for (name, pairs) in &self.per_work {
-            let Counter { unit, cause, owner, .. } = meanings::of(name).counter;
-            if unit == Unit::Bytes && matches!(cause, Cause::StorageReads | Cause::StorageWrites) {
-                match owner {
-                    Owner::Work | Owner::Server => own_bytes += means(pairs)[side],
-                    Owner::Machine => device_bytes += means(pairs)[side],
-                }
-            }
-        }
-        own_bytes >= device_bytes * LEAST_OF_DEVICE
-    }
 }
 
 #[cfg(test)]
@@ -387,6 +371,27 @@ mod tests {
             ("bytes written to storage", 0.0),
         ];
         assert_eq!(clues(1, |_, _| counters.into()), [""; 0]);
+    }
+
+    #[test]
+    fn reads_are_no_clue_to_work_that_only_writes() {
+        let counters = |variant: usize, _| {
+            let own =
+                [("bytes written to storage", 1e6), ("device bytes written", 1e6), ("bytes read from storage", 0.0)];
+            [&own[..], &[("device bytes read", 1e6), ("device read time", [0.3, 0.9][variant])]].concat()
+        };
+        assert_eq!(clues(1, counters), [""; 0]);
+    }
+
+    #[test]
+    fn beside_neighbours_only_sleep_is_time_off_the_cpu() {
+        let busy = |off: [f64; 2], pressure: [f64; 2]| {
+            clues(1, |variant, _| {
+                vec![("other tasks' CPU", 0.8), ("CPU pressure", pressure[variant]), ("time off the CPU", off[variant])]
+            })
+        };
+        assert_eq!(busy([0.2, 0.5], [0.2, 0.5]), [""; 0]);
+        assert_eq!(busy([0.2, 0.6], [0.2, 0.1]), ["time off the CPU"]);
     }
 
     #[test]

@@ -1,13 +1,14 @@
 //! Whether a command is judged by its own time, which leaves out what other programs took from it.
 
 use super::{Cell, LEAST_ROUNDS};
+use crate::observe::trial_counters::ALL_RUN_QUEUE_WAITS;
 use crate::plan::{Program, Scope};
 use crate::stats;
 use crate::units::{Metric, Role};
-use crate::worker;
+use crate::worker::{self, OPERATIONS};
 
 /// A machine is disturbed if its other programs keep this many CPUs busy, and take this share of the command's time.
-const LEAST_NEIGHBOURS: f64 = 0.1;
+pub(super) const LEAST_NEIGHBOURS: f64 = 0.1;
 const LEAST_TAKEN: f64 = 0.01;
 /// Neighbours treat the variants alike. One that surely waits this many times as much as another causes its own waits.
 const UNEQUAL: f64 = 1.5;
@@ -50,8 +51,7 @@ impl<'a> Cell<'a> {
         if !is_timed || recorded.rounds < LEAST_ROUNDS {
             return None;
         }
-        let neighbours: f64 = recorded.noise.iter().filter_map(|(_, noise)| noise.neighbours).sum();
-        let neighbours = neighbours / f64::from(recorded.rounds);
+        let neighbours = self.neighbours();
         if neighbours < LEAST_NEIGHBOURS {
             return None;
         }
@@ -66,6 +66,21 @@ impl<'a> Cell<'a> {
             && self.is_scheduled_alike();
         let series = self.counted(valid.min()?).series_as(&Role::OwnTime)?;
         is_sound.then_some(&series.metric)
+    }
+
+    /// How many CPUs other programs kept busy, on average.
+    pub(super) fn neighbours(&self) -> f64 {
+        let recorded = self.recorded();
+        recorded.noise.iter().filter_map(|(_, noise)| noise.neighbours).sum::<f64>() / f64::from(recorded.rounds)
+    }
+
+    /// The seconds for which one trial's threads waited for a CPU, where that was measured.
+    pub(super) fn queued(&self, variant: usize, round: u32) -> Option<f64> {
+        let value = |role| self.counted(variant).series_as(role)?.values.get(&round).copied();
+        let of_runs =
+            || Some((value(&Role::WallTime)? - value(&Role::OwnTime)?) * self.declared(variant, &OPERATIONS, round)?);
+        let counted = ALL_RUN_QUEUE_WAITS.iter().filter_map(|counter| self.declared(variant, counter, round));
+        counted.reduce(|sum, own| sum + own).or_else(of_runs)
     }
 
     /// Why a command on a disturbed machine is judged by wall time, where the user could change that.

@@ -59,10 +59,10 @@ declare_counters! {
 
     MINOR_FAULTS = Counter::count("minor page faults", Work, Cause::PageFaults, Each(4e-6)).part_of(ALL_CPU);
 
-    THROTTLING = Counter::time("cgroup throttling", Machine, Cause::RunQueue, Time);
+    pub THROTTLING = Counter::time("cgroup throttling", Work, Cause::RunQueue, Time);
     RUN_QUEUE_WAIT = Counter::time("run-queue wait", Work, Cause::RunQueue, Time);
-    OTHER_TASKS_CPU = Counter::time("other tasks' CPU", Machine, Cause::RunQueue, Time).part_of(QUEUED);
-    CPU_PRESSURE = Counter::time("CPU pressure", Machine, Cause::RunQueue, Time);
+    pub OTHER_TASKS_CPU = Counter::time("other tasks' CPU", Machine, Cause::RunQueue, Time).part_of(QUEUED);
+    pub CPU_PRESSURE = Counter::time("CPU pressure", Machine, Cause::RunQueue, Time);
     INVOLUNTARY_SWITCHES = Counter::count("involuntary context switches", Work, Cause::RunQueue, Each(10e-6));
 
     MEMORY_PRESSURE = Counter::time("memory pressure", Machine, Cause::MemoryPressure, Time);
@@ -84,7 +84,7 @@ declare_counters! {
     USER_CPU = Counter::time("user CPU", Work, Cause::UserTime, OwnTime);
     SYSTEM_CPU = Counter::time("system CPU", Work, Cause::SystemTime, OwnTime);
     CPU = Counter::time("CPU", Work, Cause::CpuTime, OwnTime).sums_up(&[Cause::UserTime, Cause::SystemTime]);
-    TIME_OFF_CPU = Counter::time("time off the CPU", Work, Cause::TimeOffCpu, OwnTime).sums_up(CAUSES_OF_WAITS);
+    pub TIME_OFF_CPU = Counter::time("time off the CPU", Work, Cause::TimeOffCpu, OwnTime).sums_up(CAUSES_OF_WAITS);
 
     PEAK_MEMORY = Counter::bytes("peak memory", Work, Cause::None, Nothing).level();
     CYCLES = Counter::count("cycles", Work, Cause::None, Nothing);

@@ -88,7 +88,9 @@ impl CounterReader {
         let mut counters =
             trial_counters::since(&before, trial_counters::sum([machine, self.of_processes(trial_processes)?]));
         if let Some(elapsed) = elapsed {
-            trial_counters::split_busy_time(&mut counters, elapsed, work.lanes);
+            // The time around the measured work is abperf's own.
+            let measured = Duration::from_secs_f64(work.seconds);
+            trial_counters::split_busy_time(&mut counters, elapsed.min(measured), work.lanes);
         }
         Ok(counters)
     }
