@@ -84,8 +84,8 @@ pub struct VariantRecord {
     pub uncounted: Vec<Samples>,
     /// For imported results, the parameters that differ between the sides and change the work itself.
     pub amounts: BTreeMap<String, String>,
-    /// The variant's profile rounds added together, for each phase that was profiled.
-    pub profiles: BTreeMap<usize, Profile>,
+    /// The variant's profile in each profile round, for each phase that was profiled.
+    pub profiles: BTreeMap<usize, Vec<Profile>>,
 }
 
 /// The trials of one variant in one cell.
@@ -222,7 +222,7 @@ impl PointRecord {
                     trial.phases.iter().enumerate().filter_map(|(phase, own)| Some((phase, own.profile.as_ref()?)));
                 taken
                     .filter(|_| trial.invalid.is_none())
-                    .for_each(|(phase, own)| variant.profiles.entry(phase).or_default().merge(own));
+                    .for_each(|(phase, own)| variant.profiles.entry(phase).or_default().push(own.clone()));
                 continue;
             }
             if let Some(fault) = trial.invalid.as_ref().filter(|fault| !variant.faults.contains(fault)) {

@@ -16,7 +16,13 @@ pub enum State {
     Queued,
     Io,
     Lock,
-    /// Waiting for anything else, such as a timer, a pipe or the network.
+    Timer,
+    Pipe,
+    /// Waiting on a socket, of any family.
+    Network,
+    /// Waiting for any of several pipes or sockets.
+    Poll,
+    /// Waiting for anything else, or for something that could not be seen.
     Other,
 }
 
@@ -25,11 +31,14 @@ pub struct Stack {
     pub state: State,
     /// The process's name, and then each function as ``file`name``, the outermost first.
     pub frames: Vec<String>,
+    /// The innermost frame's source line, as `file:line`.
+    pub line: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     /// The seconds in each stack. Threads that are busy together share each moment, so the sum is the wall time.
+    /// Among themselves, the running stacks are in proportion to their CPU time.
     pub stacks: Vec<(Stack, f64)>,
     pub samples: u64,
     pub lost: u64,
@@ -38,6 +47,12 @@ pub struct Profile {
 
 impl Stack {
     pub const KERNEL: &str = "kernel";
+    /// This stands for the file of code that a runtime generated.
+    pub const GENERATED: &str = "generated code";
+
+    pub fn new(state: State, frames: Vec<String>) -> Self {
+        Self { state, frames, line: None }
+    }
 
     /// Splits a frame into its file and its function. A function whose name is not known goes by its file's name.
     pub fn split(frame: &str) -> (&str, &str) {
@@ -63,14 +78,5 @@ impl Profile {
             stack.frames.drain(1..stack.frames.len() - 1);
         }
         self.stacks = add_up(stacks);
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        self.set_stacks([self.stacks.clone(), other.stacks.clone()].concat());
-        self.samples = self.samples.saturating_add(other.samples);
-        self.lost = self.lost.saturating_add(other.lost);
-        if !other.observed.is_empty() {
-            self.observed.clone_from(&other.observed);
-        }
     }
 }

@@ -1,19 +1,26 @@
 //! Samples the stacks of all that this thread goes on to start: by the clock on the CPU, and at every
 //! switch off it. Perf events follow new processes and their mappings, however briefly those live.
 
+mod debug_files;
+mod perf_map;
+mod processes;
+mod registers;
 mod rings;
 mod symbols;
 mod timeline;
+mod unwind;
+mod waits;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+pub use self::processes::Subjects;
 pub use self::symbols::Symbols;
 
+use self::processes::Processes;
 use self::rings::{Batch, Rings};
-use self::symbols::Processes;
 use crate::record::Profile;
 
 const DRAIN_EVERY: Duration = Duration::from_millis(10);
@@ -49,7 +56,7 @@ impl Sampler {
                 }
             }
         });
-        let sampler = Self { orders, batches, processes: Processes::default(), taken: Batch::default() };
+        let sampler = Self { orders, batches, processes: Processes::start(), taken: Batch::default() };
         sampler.switch(false).map(|_| sampler)
     }
 
@@ -69,14 +76,14 @@ impl Sampler {
         self.switch(false).map(|batch| self.taken = batch)
     }
 
-    /// The profile of `heads` and their descendants, which by the scheduler's count waited `queued` seconds for a CPU.
-    pub fn profile(&mut self, heads: &[i32], queued: f64, symbols: &mut Symbols) -> Profile {
+    /// The profile of `subjects`, which by the scheduler's count waited `queued` seconds for a CPU.
+    pub fn profile(&mut self, subjects: &Subjects, queued: f64, symbols: &mut Symbols) -> Profile {
         let batch = std::mem::take(&mut self.taken);
-        let (changes, stacks) = self.processes.resolve(&batch, heads, symbols);
+        let (changes, stacks) = self.processes.resolve(&batch, subjects, symbols);
         let samples =
             changes.iter().filter(|change| matches!(change.what, timeline::ThreadEvent::Sampled(_))).count() as u64;
         let mut profile = Profile { samples, lost: batch.lost, ..Profile::default() };
-        let period = (!Self::sees_kernel()).then_some(rings::PERIOD.as_secs_f64());
+        let period = (!Self::sees_kernel()).then_some(rings::PERIOD.as_secs_f64() * f64::from(batch.halvings).exp2());
         profile.set_stacks(timeline::apportion(&changes, &stacks, queued, period));
         profile
     }

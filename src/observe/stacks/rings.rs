@@ -8,6 +8,8 @@ use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
 
+use super::registers;
+use super::unwind::UserStack;
 use crate::facts;
 use crate::observe::capabilities::{CAP_PERFMON, is_capable};
 
@@ -15,9 +17,14 @@ use crate::observe::capabilities::{CAP_PERFMON, is_capable};
 pub const PERIOD: Duration = Duration::from_micros(331);
 /// Sampling ends after this many records, so that a long command cannot fill the memory.
 const MOST_MOMENTS: usize = 3_000_000;
+/// Past this many samples, each with a copy of its stack, half are dropped.
+const MOST_SAMPLES: usize = 16_000;
+/// A sample's copy of the stack has up to this many bytes, and a ring holds at least so many copies.
+const MOST_STACK: usize = 8 << 10;
+const COPIES_IN_RING: usize = 128;
 /// Any user may lock 516 KiB for each CPU.
 const SMALL_RING: usize = 128 << 10;
-const ALL_LARGE_RINGS: usize = 16 << 20;
+const ALL_LARGE_RINGS: usize = 32 << 20;
 /// This is `PERF_RECORD_SWITCH`, which the perf-event crate does not parse.
 const SWITCH: u32 = 14;
 const SWITCHED_OUT: u16 = 1 << 13;
@@ -39,8 +46,9 @@ pub enum Happened {
     Mapped(Box<Mapping>),
     Exited,
     /// A sample, and a thread that is leaving the CPU, each have the index of their chain of addresses.
-    Sampled(u32),
-    Leaving(u32),
+    Sampled(u32, Option<Box<UserStack>>),
+    /// The numbers are the first arguments of the thread's system call.
+    Leaving(u32, Option<Box<[u64; 4]>>),
     Left {
         was_preempted: bool,
     },
@@ -59,6 +67,9 @@ pub struct Batch {
     pub moments: Vec<Moment>,
     pub chains: HashMap<Vec<u64>, u32>,
     pub lost: u64,
+    /// How many times the samples have been halved.
+    pub halvings: u32,
+    kept: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,18 +110,30 @@ impl Rings {
                 .one_cpu(cpu)
                 .inherit(true)
                 .exclude_kernel(!with_kernel)
+                .exclude_callchain_kernel(!with_kernel)
                 .clockid(Clock::MONOTONIC);
             builder.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::CALLCHAIN).sample_id_all(true);
+            if registers::WANTED != 0 && kind != RingKind::Tasks {
+                builder.sample(SampleFlag::REGS_USER).sample_regs_user(registers::WANTED);
+                if kind == RingKind::Clock {
+                    builder
+                        .sample(SampleFlag::STACK_USER)
+                        .sample_stack_user(MOST_STACK.min(size / COPIES_IN_RING) as u32);
+                }
+            }
             builder.build()?.sampled(size).map(|sampler| (kind, sampler))
         };
         let open_all = |size: usize| {
             let each = cpus.iter().flat_map(|cpu| {
-                [(RingKind::Clock, size / 4), (RingKind::Switches, size), (RingKind::Tasks, size / 4)]
+                [(RingKind::Clock, size), (RingKind::Switches, size), (RingKind::Tasks, size / 4)]
                     .map(|own| (own, *cpu))
             });
             each.map(|((kind, size), cpu)| open(kind, cpu, size.max(SMALL_RING))).collect::<std::io::Result<Vec<_>>>()
         };
-        let rings = open_all(large).or_else(|_| open_all(SMALL_RING)).context("cannot open perf events")?;
+        // How much memory an ordinary user may lock shows only by trying.
+        let mut sizes = std::iter::successors(Some(large), |size| Some(size / 2)).take_while(|size| *size > SMALL_RING);
+        let rings = sizes.find_map(|size| open_all(size).ok()).map_or_else(|| open_all(SMALL_RING), Ok);
+        let rings = rings.context("cannot open perf events")?;
         Ok(Self { rings, batch: Batch::default() })
     }
 
@@ -143,6 +166,16 @@ impl Rings {
 }
 
 impl Batch {
+    /// Says whether to keep the next sample. Those that are kept are spread evenly over the whole time.
+    fn make_room(&mut self) -> Option<()> {
+        if self.kept == MOST_SAMPLES {
+            self.moments.retain(|moment| !matches!(moment.what, Happened::Sampled(..)) || rand::random());
+            self.kept /= 2;
+            self.halvings += 1;
+        }
+        (rand::random::<u32>().trailing_zeros() >= self.halvings).then(|| self.kept += 1)
+    }
+
     fn add(&mut self, kind: RingKind, record: &perf_event::Record) -> Option<()> {
         // Every record but a sample ends with its process, its thread and its time.
         let bytes = record.to_contiguous();
@@ -163,7 +196,14 @@ impl Batch {
                 let next = self.chains.len() as u32;
                 let index =
                     self.chains.get(chain).copied().unwrap_or_else(|| *self.chains.entry(chain.into()).or_insert(next));
-                if kind == RingKind::Clock { Happened::Sampled(index) } else { Happened::Leaving(index) }
+                let values = sample.regs_user().and_then(registers::Values::of);
+                if kind == RingKind::Switches {
+                    Happened::Leaving(index, values.map(|values| Box::new(values.arguments)))
+                } else {
+                    self.make_room()?;
+                    let copy = |(values, bytes): (registers::Values, &[u8])| UserStack::new(values.frame, bytes);
+                    Happened::Sampled(index, values.zip(sample.stack_user()).map(copy).map(Box::new))
+                }
             }
             Record::Fork(fork) => {
                 (process, thread) = (fork.pid, fork.tid);

@@ -1,235 +1,129 @@
-//! Turns chains of addresses into stacks of names, by what each process had mapped at the time.
+//! What the files of a profile say about an address: its functions, its source line, and the way to its caller.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use blazesym::symbolize::source::{Elf, Kernel, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 use object::{Object, ObjectSegment};
 
-use super::rings::{Batch, Happened, Mapping, Moment};
-use super::timeline::{ThreadChange, ThreadEvent};
-use crate::record::{Stack, State};
+use super::debug_files;
+use super::unwind::{Step, Tables};
+use crate::record::Stack;
 
-/// Among a chain's addresses, these mark where the kernel's frames begin, and any other context.
-const IN_KERNEL: u64 = -128i64 as u64;
-const MARKS: u64 = -4095i64 as u64;
-
-/// A thread waits for a lock, or else for I/O, if the name of one of its kernel frames holds one of these.
-const LOCKS: &[&str] = &["futex", "mutex", "rwsem", "semop", "semtimedop", "flock", "setlk", "__down"];
-const IO: &[&str] = &[
-    "io_schedule",
-    "submit_bio",
-    "blk_",
-    "jbd2_",
-    "xlog_",
-    "xfs_log",
-    "xfs_buf",
-    "btrfs_",
-    "fsync",
-    "sync_file",
-    "syncfs",
-    "writeback",
-    "balance_dirty_pages",
-    "getevents",
-    "io_cqring_wait",
-    "iomap_dio",
-    "nfs_",
-    "fuse_",
-    "ptlrpc",
-    "ceph_",
-    "swap_",
-];
-/// Every wait ends in some of these functions, which say nothing of what it is for.
-const WAITING: &[&str] =
-    &["schedule", "perf_", "wait_for_comp", "wait_for_common", "bit_wait", "wait_on_bit", "_raw_spin", "finish_task"];
-
-/// The symbols of a stripped file, from its package of debugging information.
-struct DebugFile {
-    path: String,
-    /// Each segment's place in the stripped file, and its address.
-    segments: Vec<(std::ops::Range<u64>, u64)>,
+/// The names of one address.
+#[derive(Clone)]
+pub struct Named {
+    /// The frames, of which the first is the innermost of the functions that were inlined there.
+    pub frames: Vec<String>,
+    pub line: Option<String>,
 }
 
-impl DebugFile {
-    fn of(file: &str) -> Option<Self> {
-        let cache = object::ReadCache::new(std::fs::File::open(file).ok()?);
+struct CodeFile {
+    /// The file that has the symbols, which may be this one itself.
+    symbols: PathBuf,
+    /// The build id, while a server could still be asked for the symbols.
+    lacking: Option<String>,
+    /// Each segment's place in the file, and its address.
+    segments: Vec<(Range<u64>, u64)>,
+    tables: Option<Tables>,
+    steps: HashMap<u64, Option<Step>>,
+    names: HashMap<u64, Named>,
+}
+
+impl CodeFile {
+    fn of(path: &str) -> Option<Self> {
+        let cache = object::ReadCache::new(std::fs::File::open(path).ok()?);
         let file = object::File::parse(&cache).ok()?;
-        let id: String = file.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect();
-        let path = format!("/usr/lib/debug/.build-id/{}/{}.debug", id.get(..2)?, id.get(2..)?);
-        let segments =
-            file.segments().map(|own| (own.file_range().0..own.file_range().0 + own.file_range().1, own.address()));
-        std::fs::exists(&path).ok()?.then(|| Self { path, segments: segments.collect() })
+        let id = debug_files::build_id(path.as_ref()).filter(|_| !file.has_debug_symbols());
+        let separate = id.as_deref().and_then(debug_files::on_this_machine);
+        let place = |(start, size): (u64, u64)| start..start.saturating_add(size);
+        Some(Self {
+            lacking: id.filter(|_| separate.is_none()),
+            symbols: separate.unwrap_or(path.into()),
+            segments: file.segments().map(|own| (place(own.file_range()), own.address())).collect(),
+            tables: Tables::of(&file),
+            steps: HashMap::new(),
+            names: HashMap::new(),
+        })
     }
 
     fn address(&self, offset: u64) -> Option<u64> {
-        self.segments
-            .iter()
-            .find(|(range, _)| range.contains(&offset))
-            .map(|(range, address)| offset - range.start + address)
+        let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&offset))?;
+        address.checked_add(offset - range.start)
     }
 }
 
 /// The names of addresses, which are kept for a whole experiment because reading the kernel's symbols takes a while.
 pub struct Symbols {
     symbolizer: Symbolizer,
-    known: HashMap<(Arc<str>, u64), String>,
-    debug_files: HashMap<Arc<str>, Option<DebugFile>>,
-    kernel: Arc<str>,
+    files: HashMap<Arc<str>, Option<CodeFile>>,
+    of_kernel: HashMap<u64, Named>,
 }
 
 impl Default for Symbols {
     fn default() -> Self {
-        let symbolizer =
-            Symbolizer::builder().enable_code_info(false).enable_inlined_fns(false).enable_auto_reload(false).build();
-        Self { symbolizer, known: HashMap::new(), debug_files: HashMap::new(), kernel: Stack::KERNEL.into() }
+        let symbolizer = Symbolizer::builder().enable_auto_reload(false).build();
+        Self { symbolizer, files: HashMap::new(), of_kernel: HashMap::new() }
     }
+}
+
+fn file_at<'a>(files: &'a mut HashMap<Arc<str>, Option<CodeFile>>, path: &Arc<str>) -> Option<&'a mut CodeFile> {
+    files.entry(Arc::clone(path)).or_insert_with(|| CodeFile::of(path)).as_mut()
+}
+
+/// `file` is what the frames call the source.
+fn look_up(symbolizer: &Symbolizer, file: &str, source: &Source, input: Input<u64>) -> Named {
+    let Some(symbol) = symbolizer.symbolize_single(source, input).ok().and_then(|found| found.into_sym()) else {
+        return Named { frames: vec![file.into()], line: None };
+    };
+    let names = symbol.inlined.iter().rev().map(|own| &own.name).chain([&symbol.name]);
+    let place = symbol.inlined.last().map_or(symbol.code_info.as_deref(), |own| own.code_info.as_ref());
+    let line = place.and_then(|own| Some(format!("{}:{}", base_name(own.file.to_str()?), own.line?)));
+    Named { frames: names.map(|name| format!("{file}`{}", original(name))).collect(), line }
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 impl Symbols {
-    fn frame(&mut self, file: Option<&Arc<str>>, place: u64) -> String {
-        let look_up = || {
-            let (source, input) = match file {
-                Some(file) => {
-                    let debug_file = self.debug_files.entry(Arc::clone(file)).or_insert_with(|| DebugFile::of(file));
-                    let (path, input) =
-                        match debug_file.as_ref().and_then(|debug| Some((&debug.path, debug.address(place)?))) {
-                            Some((path, address)) => (path.as_str(), Input::VirtOffset(address)),
-                            None => (&**file, Input::FileOffset(place)),
-                        };
-                    (Source::Elf(Elf { debug_syms: false, ..Elf::new(path) }), input)
-                }
-                None => {
-                    let kernel =
-                        Kernel { vmlinux: blazesym::MaybeDefault::None, kaslr_offset: Some(0), ..Kernel::default() };
-                    (Source::Kernel(kernel), Input::AbsAddr(place))
-                }
-            };
-            let base = file.map_or(Stack::KERNEL, |file| file.rsplit('/').next().unwrap_or(file));
-            match self.symbolizer.symbolize_single(&source, input).ok().and_then(|found| found.into_sym()) {
-                Some(symbol) => format!("{base}`{}", original(&symbol.name)),
-                None => base.into(),
-            }
+    pub fn in_kernel(&mut self, address: u64) -> Named {
+        let ask = || {
+            let kernel = Kernel { vmlinux: blazesym::MaybeDefault::None, kaslr_offset: Some(0), ..Kernel::default() };
+            look_up(&self.symbolizer, Stack::KERNEL, &Source::Kernel(kernel), Input::AbsAddr(address))
         };
-        self.known.entry((Arc::clone(file.unwrap_or(&self.kernel)), place)).or_insert_with(look_up).clone()
+        self.of_kernel.entry(address).or_insert_with(ask).clone()
     }
-}
 
-#[derive(Clone, Default)]
-struct MappedProcess {
-    name: String,
-    mappings: Vec<Mapping>,
-    /// The earliest of the process's ancestors that was seen, or the process itself.
-    head: u32,
-    /// The indexes of the process's stacks, by their chain and by whether they are waits.
-    resolved: HashMap<(u32, bool), usize>,
-}
-
-impl MappedProcess {
-    fn stack(&self, chain: &[u64], is_wait: bool, symbols: &mut Symbols) -> Stack {
-        let mut frames = Vec::new();
-        let mut is_kernel = false;
-        let mut is_innermost = true;
-        for &address in chain {
-            if address >= MARKS {
-                (is_kernel, is_innermost) = (address == IN_KERNEL, true);
-                continue;
-            }
-            // A return address is just past its call, which may be the last thing in its function.
-            let address = address.saturating_sub(u64::from(!std::mem::take(&mut is_innermost)));
-            match self.mappings.iter().rfind(|mapping| !is_kernel && mapping.addresses.contains(&address)) {
-                Some(mapping) => {
-                    frames.push(symbols.frame(Some(&mapping.file), address - mapping.addresses.start + mapping.offset))
-                }
-                None if is_kernel => frames.push(symbols.frame(None, address)),
-                // Code without frame pointers leaves the rest of the chain to chance.
-                None => break,
-            }
-        }
-        let has = |frame: &String, parts: &[&str]| {
-            let (file, function) = Stack::split(frame);
-            file == Stack::KERNEL && parts.iter().any(|part| function.contains(part))
-        };
-        let state = match is_wait {
-            false => State::Running,
-            true if frames.iter().any(|frame| has(frame, LOCKS)) => State::Lock,
-            true if frames.iter().any(|frame| has(frame, IO)) => State::Io,
-            true => State::Other,
-        };
-        frames.dedup();
-        let mut frames: Vec<String> = frames.into_iter().skip_while(|frame| is_wait && has(frame, WAITING)).collect();
-        frames.push(self.name.clone());
-        frames.reverse();
-        Stack { state, frames }
+    pub fn in_file(&mut self, path: &Arc<str>, offset: u64) -> Named {
+        let found = file_at(&mut self.files, path).and_then(|file| Some((file.address(offset)?, file)));
+        let Some((address, file)) = found else { return Named { frames: vec![base_name(path).into()], line: None } };
+        let source = || Source::Elf(Elf::new(&file.symbols));
+        let ask = || look_up(&self.symbolizer, base_name(path), &source(), Input::VirtOffset(address));
+        file.names.entry(address).or_insert_with(ask).clone()
     }
-}
 
-#[derive(Default)]
-pub struct Processes(HashMap<u32, MappedProcess>);
+    pub fn step(&mut self, path: &Arc<str>, offset: u64) -> Option<Step> {
+        let Some(file) = file_at(&mut self.files, path) else { return Some(Step::BY_FRAME_POINTER) };
+        let address = file.address(offset)?;
+        let tables = &file.tables;
+        *file
+            .steps
+            .entry(address)
+            .or_insert_with(|| tables.as_ref().map_or(Some(Step::BY_FRAME_POINTER), |own| own.step(address)))
+    }
 
-impl Processes {
-    pub fn follow(&mut self, moment: &Moment) {
-        let id = moment.process;
-        if let Happened::Forked { parent } = moment.what
-            && parent != id
+    /// Asks the user's debuginfod servers, once, for the symbols of a file that lacks them.
+    pub fn download(&mut self, path: &Arc<str>) {
+        if let Some(file) = file_at(&mut self.files, path)
+            && let Some(symbols) = file.lacking.take().and_then(|id| debug_files::download(&id))
         {
-            let child = self.0.get(&parent).cloned().unwrap_or(MappedProcess { head: id, ..MappedProcess::default() });
-            self.0.insert(id, child);
+            file.symbols = symbols;
+            file.names.clear();
         }
-        let Some(process) = self.0.get_mut(&id) else { return };
-        match &moment.what {
-            Happened::Executed(name) => {
-                *process = MappedProcess { name: name.to_string(), head: process.head, ..MappedProcess::default() }
-            }
-            Happened::Mapped(mapping) => process.mappings.push(Mapping::clone(mapping)),
-            Happened::Exited if moment.thread == id && process.head != id => process.resolved = HashMap::new(),
-            _ => {}
-        }
-    }
-
-    /// What the threads of `heads` and their descendants did, and the stacks that this refers to.
-    pub fn resolve(&mut self, batch: &Batch, heads: &[i32], symbols: &mut Symbols) -> (Vec<ThreadChange>, Vec<Stack>) {
-        let chains: HashMap<u32, &[u64]> =
-            batch.chains.iter().map(|(chain, index)| (*index, chain.as_slice())).collect();
-        let mut changes = Vec::new();
-        let mut stacks = Vec::new();
-        let mut leaving = HashMap::new();
-        self.0.values_mut().for_each(|process| process.resolved.clear());
-        for moment in &batch.moments {
-            self.follow(moment);
-            let Some(process) =
-                self.0.get_mut(&moment.process).filter(|process| heads.contains(&(process.head as i32)))
-            else {
-                continue;
-            };
-            // A trial's own process is started as /proc/self/exe.
-            if process.name == "exe" {
-                process.name = "abperf".into();
-            }
-            let mut stack = |chain: u32, is_wait: bool| {
-                if !process.resolved.contains_key(&(chain, is_wait)) {
-                    stacks.push(process.stack(chains.get(&chain).unwrap_or(&&[][..]), is_wait, symbols));
-                    process.resolved.insert((chain, is_wait), stacks.len() - 1);
-                }
-                process.resolved[&(chain, is_wait)]
-            };
-            let what = match moment.what {
-                Happened::Sampled(chain) => ThreadEvent::Sampled(stack(chain, false)),
-                Happened::Leaving(chain) => {
-                    leaving.insert(moment.thread, chain);
-                    continue;
-                }
-                Happened::Left { was_preempted: false } => {
-                    ThreadEvent::Slept(stack(leaving.remove(&moment.thread).unwrap_or(u32::MAX), true))
-                }
-                Happened::Left { .. } | Happened::Forked { .. } => ThreadEvent::Queued,
-                Happened::Arrived => ThreadEvent::Arrived,
-                Happened::Exited => ThreadEvent::Exited,
-                Happened::Executed(_) | Happened::Mapped(_) => continue,
-            };
-            changes.push(ThreadChange { seconds: moment.nanoseconds as f64 / 1e9, thread: moment.thread, what });
-        }
-        (changes, stacks)
     }
 }
 

@@ -2,9 +2,10 @@
 //!
 //! Adding up every thread's time would count a shell waiting for its child, a client waiting for its server,
 //! and each idle thread of a pool. So each moment is shared equally among the threads that are running, are
-//! ready to, or are busy ones held up by I/O or a lock. If there are none it goes to the last that fell asleep.
+//! ready to, or are busy ones held up by I/O or a lock. If there are none it goes to the thread that
+//! wakes next, since its wait is the one that the work was held up by.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use crate::record::{Stack, State};
 
@@ -50,7 +51,6 @@ struct Thread {
     what: ThreadEvent,
     /// Where the sum of shares stood when the thread entered this state, if the state is one that shares the time.
     from: Option<f64>,
-    since: usize,
 }
 
 /// Gives each stack its seconds of the wall time.
@@ -62,7 +62,6 @@ pub fn apportion(changes: &[ThreadChange], stacks: &[Stack], queued: f64, period
     let busiest = ran.values().copied().fold(0.0, f64::max);
     let is_busy = |thread: &u32| ran.get(thread).is_some_and(|own| *own >= busiest * BUSY);
     let mut threads = HashMap::<u32, Thread>::new();
-    let mut sleepers = BTreeMap::new();
     let (mut weights, mut running, mut waiting) = (vec![0.0; stacks.len()], 0.0, 0.0);
     let mut sharing = 0u32;
     let mut share = 0.0;
@@ -72,14 +71,13 @@ pub fn apportion(changes: &[ThreadChange], stacks: &[Stack], queued: f64, period
     let closing: Vec<ThreadChange> =
         seen.into_iter().map(|thread| ThreadChange { seconds: end, thread, what: ThreadEvent::Exited }).collect();
 
-    for (index, change) in changes.iter().chain(&closing).enumerate() {
+    for change in changes.iter().chain(&closing) {
         let passed = change.seconds - std::mem::replace(&mut now, change.seconds);
-        match sleepers.last_key_value() {
-            Some((_, stack)) if sharing == 0 => weights[*stack] += passed,
+        match threads.get(&change.thread).map(|thread| thread.what) {
+            Some(ThreadEvent::Slept(stack)) if sharing == 0 => weights[stack] += passed,
             _ => share += passed / f64::from(sharing.max(1)),
         }
         if let Some(before) = threads.remove(&change.thread) {
-            sleepers.remove(&before.since);
             sharing -= u32::from(before.from.is_some());
             *match before.what {
                 ThreadEvent::Slept(stack) => &mut weights[stack],
@@ -90,22 +88,23 @@ pub fn apportion(changes: &[ThreadChange], stacks: &[Stack], queued: f64, period
         let shares = match change.what {
             ThreadEvent::Exited => continue,
             ThreadEvent::Slept(stack) => {
-                sleepers.insert(index, stack);
-                stacks[stack].state != State::Other && is_busy(&change.thread)
+                matches!(stacks[stack].state, State::Io | State::Lock) && is_busy(&change.thread)
             }
             _ => true,
         };
         sharing += u32::from(shares);
-        threads.insert(change.thread, Thread { what: change.what, from: shares.then_some(share), since: index });
+        threads.insert(change.thread, Thread { what: change.what, from: shares.then_some(share) });
         if let ThreadEvent::Sampled(stack) = change.what {
-            weights[stack] += 1.0 / f64::from(sharing);
+            weights[stack] += 1.0;
         }
     }
 
     let is_running = |stack: &Stack| stack.state == State::Running;
     let sampled: f64 =
         stacks.iter().zip(&weights).filter(|(stack, _)| is_running(stack)).map(|(_, weight)| weight).sum();
-    let each = if sampled > 0.0 { period.unwrap_or(f64::MAX).min(running / sampled) } else { 0.0 };
+    let cpu: f64 = ran.values().sum();
+    let each =
+        if sampled > 0.0 { running * period.map_or(f64::MAX, |period| period / cpu).min(1.0 / sampled) } else { 0.0 };
     let asleep: f64 = slept.iter().filter(|(thread, _)| is_busy(thread)).map(|(_, seconds)| seconds).sum();
     let woken = if asleep > 0.0 { ((queued - seen_queued) / asleep).clamp(0.0, 1.0) } else { 0.0 };
     let mut shared = Vec::new();
@@ -113,11 +112,8 @@ pub fn apportion(changes: &[ThreadChange], stacks: &[Stack], queued: f64, period
         waiting += if is_running(stack) { 0.0 } else { weight * woken };
         shared.push((stack.clone(), weight * if is_running(stack) { each } else { 1.0 - woken }));
     }
-    let rest = Stack {
-        state: State::Running,
-        frames: vec![if period.is_some() { Stack::KERNEL } else { "unsampled" }.into()],
-    };
-    shared.extend([(Stack { state: State::Queued, frames: Vec::new() }, waiting), (rest, running - sampled * each)]);
+    let rest = Stack::new(State::Running, vec![if period.is_some() { Stack::KERNEL } else { "unsampled" }.into()]);
+    shared.extend([(Stack::new(State::Queued, Vec::new()), waiting), (rest, running - sampled * each)]);
     shared.retain(|(_, seconds)| *seconds > 1e-9);
     shared
 }
@@ -128,8 +124,7 @@ mod tests {
     use super::*;
 
     fn shared(changes: &[(f64, u32, ThreadEvent)], queued: f64) -> Vec<(State, f64)> {
-        let stacks =
-            [State::Running, State::Io, State::Lock, State::Other].map(|state| Stack { state, frames: Vec::new() });
+        let stacks = [State::Running, State::Io, State::Lock, State::Other].map(|state| Stack::new(state, Vec::new()));
         let changes: Vec<_> =
             changes.iter().map(|&(seconds, thread, what)| ThreadChange { seconds, thread, what }).collect();
         apportion(&changes, &stacks, queued, None).into_iter().map(|(stack, seconds)| (stack.state, seconds)).collect()
@@ -149,6 +144,12 @@ mod tests {
         assert_eq!(shared(&changes, 0.0), [(State::Running, 3.0), (State::Io, 4.0), (State::Other, 1.0)]);
         // The scheduler says that half of that sleep came after a wake-up.
         assert_eq!(shared(&changes, 2.5)[1..], [(State::Io, 2.0), (State::Other, 0.5), (State::Queued, 2.5)]);
+    }
+
+    #[test]
+    fn idle_time_goes_to_the_wait_that_ends_it_and_not_to_a_later_one() {
+        let changes = [(0.0, 2, Slept(1)), (0.0, 1, Slept(3)), (5.0, 2, Exited), (5.0, 1, Exited)];
+        assert_eq!(shared(&changes, 0.0), [(State::Io, 5.0)]);
     }
 
     #[test]

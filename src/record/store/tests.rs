@@ -40,7 +40,8 @@ fn declarations(record: &Record) -> Vec<String> {
     let variants = || record.points.iter().flat_map(|point| &point.variants);
     let primaries = record.plan.points.iter().flat_map(|point| &point.phases).map(|phase| &phase.primary);
     let series = variants().flat_map(|variant| &variant.counted).flat_map(|samples| &samples.series);
-    let observed = variants().flat_map(|variant| variant.profiles.values()).flat_map(|profile| &profile.observed);
+    let observed =
+        variants().flat_map(|variant| variant.profiles.values().flatten()).flat_map(|profile| &profile.observed);
     let metrics = primaries.chain(series.map(|series| &series.metric)).chain(observed.map(|(metric, _)| metric));
     metrics.map(|metric| format!("{metric:?}")).collect()
 }
@@ -88,7 +89,9 @@ fn what_observers_saw_in_format_1_gets_its_meaning() {
     let change = "UPDATE phase SET profile = json_set(profile, '$.observed', json(?))";
     Connection::open(&path).unwrap().execute(change, [observed]).unwrap();
     let record = Store::load(&path).unwrap();
-    assert!(record.points[0].variants[0].profiles[&0].observed[0].0.has_role(&Role::PerOperation));
+    assert!(
+        record.points[0].variants[0].profiles[&0].iter().all(|own| own.observed[0].0.has_role(&Role::PerOperation))
+    );
 }
 
 #[test]

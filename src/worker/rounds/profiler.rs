@@ -11,7 +11,7 @@ use crate::observe::block::Block;
 use crate::observe::io::{Io, Split};
 use crate::observe::irq::Irq;
 use crate::observe::query::Query;
-use crate::observe::stacks::{Sampler, Symbols};
+use crate::observe::stacks::{Sampler, Subjects, Symbols};
 use crate::observe::trial_counters::ALL_RUN_QUEUE_WAITS;
 use crate::observe::{Observer, ProbeSummary, ProcessScope};
 use crate::protocol::ProfileKind;
@@ -85,17 +85,17 @@ impl Profiler {
         self.sampler.iter_mut().try_for_each(|(sampler, _)| sampler.stop())
     }
 
-    /// `counters` are those of the same stretch, in which `children` did `operations`.
+    /// `counters` are those of the same stretch, in which `subjects` did `operations`.
     pub fn profile(
         &mut self,
-        children: &[i32],
+        subjects: &Subjects,
         counter_reader: &CounterReader,
         counters: &Counters,
         operations: u64,
     ) -> Result<Profile> {
         if let Some((sampler, symbols)) = &mut self.sampler {
             let waits = ALL_RUN_QUEUE_WAITS.iter().filter_map(|wait| wait.get(counters));
-            return Ok(sampler.profile(children, waits.sum(), &mut symbols.borrow_mut()));
+            return Ok(sampler.profile(subjects, waits.sum(), &mut symbols.borrow_mut()));
         }
         let seconds = self.began.elapsed().as_secs_f64();
         let mut summary = ProbeSummary::new(operations);

@@ -13,6 +13,7 @@ use super::state::RoundContext;
 use super::trial_processes::TrialProcesses;
 use crate::facts::Storage;
 use crate::memory_file;
+use crate::observe::stacks::Subjects;
 use crate::plan::scheduling::COUNTERS;
 use crate::protocol::{Limit, Sustain, Tally};
 use crate::record::{Latency, Measured, Steadiness, Timeline};
@@ -268,7 +269,9 @@ impl<'a> RunningTrial<'a> {
         let profile = self
             .profiler
             .map(|own| {
-                own.borrow_mut().profile(&self.trial_processes.ids(), &self.counter_reader, &counters, operations)
+                let are_commands = self.site.needs.traits.kind.runs_command();
+                let subjects = Subjects { heads: &self.trial_processes.ids(), are_commands };
+                own.borrow_mut().profile(&subjects, &self.counter_reader, &counters, operations)
             })
             .transpose()?;
         let mut latencies = Vec::new();

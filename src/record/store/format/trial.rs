@@ -41,6 +41,8 @@ pub struct SavedProfile {
 struct SavedStack {
     state: SavedState,
     frames: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    line: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +52,10 @@ enum SavedState {
     Queued,
     Io,
     Lock,
+    Timer,
+    Pipe,
+    Network,
+    Poll,
     Other,
 }
 
@@ -69,7 +75,7 @@ impl From<SavedMessage> for Message {
 impl From<&Profile> for SavedProfile {
     fn from(profile: &Profile) -> Self {
         let Profile { stacks, samples, lost, observed } = profile.clone();
-        let save = |Stack { state, frames }| SavedStack { state: state.into(), frames };
+        let save = |Stack { state, frames, line }| SavedStack { state: state.into(), frames, line };
         Self {
             stacks: stacks.into_iter().map(|(stack, seconds)| (save(stack), seconds)).collect(),
             samples,
@@ -81,7 +87,7 @@ impl From<&Profile> for SavedProfile {
 
 impl From<SavedProfile> for Profile {
     fn from(SavedProfile { stacks, samples, lost, observed }: SavedProfile) -> Self {
-        let load = |SavedStack { state, frames }| Stack { state: state.into(), frames };
+        let load = |SavedStack { state, frames, line }| Stack { state: state.into(), frames, line };
         Self {
             stacks: stacks.into_iter().map(|(stack, seconds)| (load(stack), seconds)).collect(),
             samples,
@@ -140,6 +146,10 @@ impl From<State> for SavedState {
             State::Queued => Self::Queued,
             State::Io => Self::Io,
             State::Lock => Self::Lock,
+            State::Timer => Self::Timer,
+            State::Pipe => Self::Pipe,
+            State::Network => Self::Network,
+            State::Poll => Self::Poll,
             State::Other => Self::Other,
         }
     }
@@ -152,6 +162,10 @@ impl From<SavedState> for State {
             SavedState::Queued => Self::Queued,
             SavedState::Io => Self::Io,
             SavedState::Lock => Self::Lock,
+            SavedState::Timer => Self::Timer,
+            SavedState::Pipe => Self::Pipe,
+            SavedState::Network => Self::Network,
+            SavedState::Poll => Self::Poll,
             SavedState::Other => Self::Other,
         }
     }
