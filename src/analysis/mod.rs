@@ -25,7 +25,7 @@ pub use amplification::{Estimate, Model};
 pub use clues::Movement;
 pub use differences::{Difference, Twin, differences, twins};
 pub use named::{unknown_metric, wrong_name};
-pub use profile::{Breakdown, Function, change};
+pub use profile::{Breakdown, Function, Part, Spent, change};
 pub use stalls::{StallEffect, Stalls};
 pub use stopping::{LEAST_LONG_ROUNDS, LEAST_ROUNDS, Standing, standing};
 pub use unsteady::{TRIALS_FOR_CYCLES, Unsteady, UnsteadyCause};

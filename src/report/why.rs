@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use super::answer;
 use super::number::quantity;
-use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, StallEffect, Stalls, Verdict, change};
+use crate::analysis::{
+    Breakdown, Cell, Comparison, Function, Movement, Part, Spent, StallEffect, Stalls, Verdict, change,
+};
 use crate::plan::is_same_name;
 use crate::record::{Record, Stack, State};
-use crate::text::first_few;
+use crate::text::{abridge, first_few};
 use crate::units::Unit;
 
 /// A report explains this many of its largest differences, unless it is asked for all.
@@ -15,6 +17,9 @@ const MOST_EXPLAINED: usize = 3;
 const MOST_FUNCTIONS: usize = 3;
 const MOST_OBSERVED: usize = 3;
 const MOST_RESULTS: usize = 4;
+const LONGEST_CALLER: usize = 60;
+/// What the clear parts leave of a change is mentioned if it is this share of the change.
+const LEAST_UNEXPLAINED: f64 = 0.1;
 /// Stalls that account for this share of a difference are named before the counters.
 const LEADING_SHARE: f64 = 0.5;
 const MIXED: &str = "the run's results moved both ways, so its counters explain none; run each by itself";
@@ -28,8 +33,24 @@ pub fn state(state: State) -> &'static str {
         State::Queued => "waiting for a CPU",
         State::Io => "waiting for I/O",
         State::Lock => "waiting for locks",
+        State::Timer => "asleep on a timer",
+        State::Pipe => "waiting for a pipe",
+        State::Network => "waiting for the network",
+        State::Poll => "polling the network or a pipe",
         State::Other => "waiting for something else",
     }
+}
+
+pub fn spent(spent: Spent) -> &'static str {
+    match spent {
+        Spent::In(own) => state(own),
+        Spent::Overlap => "overlap of threads",
+    }
+}
+
+/// A part's change, and how uncertain that is.
+pub fn uncertain(part: &Part) -> String {
+    format!("{} ±{}", signed(change(part.times)), amount(part.uncertainty, Unit::Seconds))
 }
 
 pub fn amount(value: f64, unit: Unit) -> String {
@@ -54,9 +75,34 @@ pub fn counter(cell: &Cell, movement: &Movement) -> String {
 }
 
 pub fn function(function: &Function) -> String {
-    let (file, name) = Stack::split(function.frame);
-    let name = if file == name { format!("unnamed code in {file}") } else { format!("{name} in {file}") };
+    let name = match Stack::split(&function.frame) {
+        (Stack::GENERATED, Stack::GENERATED) => "unnamed generated code".into(),
+        (file, name) if file == name => format!("unnamed code in {file}"),
+        (file, name) => format!("{name} in {file}"),
+    };
+    let line = function.line.as_ref().map(|line| format!("at {line}"));
+    let caller =
+        function.caller.as_ref().map(|caller| format!("under {}", abridge(Stack::split(caller).1, LONGEST_CALLER)));
+    let details = Vec::from_iter(line.into_iter().chain(caller)).join(", ");
+    let name = if details.is_empty() { name } else { format!("{name} ({details})") };
     if function.state == State::Running { name } else { format!("{name}, {},", state(function.state)) }
+}
+
+/// How to get the name of a function that has none.
+pub fn way_to_name(function: &Function) -> Option<String> {
+    let program = function.program.as_deref().unwrap_or_default();
+    Some(match Stack::split(&function.frame) {
+        (file, name) if file != name || file.starts_with('[') => return None,
+        (Stack::KERNEL, _) => "the kernel's need root, or kernel.kptr_restrict=0".into(),
+        (Stack::GENERATED, _) if program.starts_with("java") => {
+            "pass -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer to java".into()
+        }
+        (Stack::GENERATED, _) if program.starts_with("node") => "pass --perf-basic-prof to node".into(),
+        (Stack::GENERATED, _) => "have the runtime write /tmp/perf-PID.map".into(),
+        (file, _) => format!(
+            "{file} is stripped; install its -dbgsym or -debuginfo package, set DEBUGINFOD_URLS, or build it without -s"
+        ),
+    })
 }
 
 pub fn title(cell: &Cell) -> String {
@@ -64,21 +110,22 @@ pub fn title(cell: &Cell) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-fn split(cell: &Cell, breakdown: &Breakdown) -> String {
-    let parts = Breakdown::STATES.map(|own| (state(own), change(breakdown.of(own)))).into_iter();
-    let is_felt = |(_, part): &(&str, f64)| part.abs() >= change(breakdown.times).abs() / 100.0;
-    let parts: Vec<String> = parts
-        .filter(is_felt)
-        .chain([("unexplained", breakdown.unexplained())])
-        .map(|(name, part)| format!("{name} {}", signed(part)))
-        .collect();
+/// There is no line if no part is clear.
+fn split(cell: &Cell, breakdown: &Breakdown) -> Option<String> {
+    let whole = change(breakdown.times);
+    let mut parts =
+        Vec::from_iter(breakdown.parts.iter().map(|part| format!("{} {}", spent(part.spent), uncertain(part))));
+    if parts.is_empty() {
+        return None;
+    }
+    let uncertainty = breakdown.parts.iter().fold(0.0, |sum, part| part.uncertainty.hypot(sum));
+    if breakdown.unexplained().abs() > uncertainty.max(whole.abs() * LEAST_UNEXPLAINED) {
+        parts.push(format!("unexplained {}", signed(breakdown.unexplained())));
+    }
+    let lanes = breakdown.lanes.filter(|lanes| *lanes > 1.0).map(|lanes| format!(", with {lanes} at a time"));
     let lost = if breakdown.lost > 0 { format!(" ({} events were lost)", breakdown.lost) } else { String::new() };
-    format!(
-        "{} per {}: {}{lost}",
-        signed(change(breakdown.times)),
-        cell.unit_of_work().unwrap_or_default(),
-        parts.join(", ")
-    )
+    let per = cell.unit_of_work().unwrap_or_default();
+    Some(format!("{} per {per}{}: {}{lost}", signed(whole), lanes.unwrap_or_default(), parts.join(", ")))
 }
 
 fn stalls(Stalls { mark, effect, seen_in, trials, .. }: &Stalls) -> String {
@@ -107,9 +154,11 @@ fn explain(cell: &Cell, comparison: &Comparison, all: bool) -> Notes {
     if let Some(breakdown) = cell.breakdown(comparison) {
         let named = |own: &Function| format!("{} {}", function(own), arrow(own.times, Unit::Seconds));
         if cell.shows_in_wall_time(comparison) {
-            lines.push(("Time", vec![split(cell, &breakdown)]));
+            lines.push(("Time", split(cell, &breakdown).into_iter().collect()));
         }
-        lines.push(("Functions", breakdown.functions().iter().take(most(MOST_FUNCTIONS)).map(named).collect()));
+        let functions = Vec::from_iter(breakdown.functions().into_iter().take(most(MOST_FUNCTIONS)));
+        lines.push(("Functions", functions.iter().map(named).collect()));
+        lines.push(("Names", functions.iter().find_map(way_to_name).into_iter().collect()));
     }
     let notable = cell
         .notably_observed(comparison)
@@ -137,6 +186,11 @@ fn whole_run(cell: &Cell, comparison: &Comparison, name: &str) -> String {
 
 /// A group of lines for each difference.
 pub fn explanations(record: &Record, all: bool) -> Vec<Notes> {
+    explanations_of(record, all, |_| true)
+}
+
+/// The same, for only some of the variants.
+pub fn explanations_of(record: &Record, all: bool, is_wanted: impl Fn(usize) -> bool) -> Vec<Notes> {
     let each = Cell::all(record).flat_map(|cell| cell.verdicts().filter_map(move |own| cell.explained(&own)));
     // Imported results have no counters or profiles, so only their timelines can explain them.
     let is_explained = |(cell, own): &(Cell, Comparison)| !record.plan.is_imported() || cell.stalls(own).is_some();
@@ -145,7 +199,8 @@ pub fn explanations(record: &Record, all: bool) -> Vec<Notes> {
     let is_new = |(cell, own): &(Cell, Comparison)| {
         !cell.shares_run() || runs.insert((cell.index, own.candidate)) || cell.stalls(own).is_some()
     };
-    let mut differing: Vec<_> = each.filter(is_explained).filter(is_new).enumerate().collect();
+    let mut differing: Vec<_> =
+        each.filter(|(_, own)| is_wanted(own.candidate)).filter(is_explained).filter(is_new).enumerate().collect();
     if !all && differing.len() > MOST_EXPLAINED {
         let size = |own: &Comparison| own.interval.map_or(0.0, |interval| interval.centre.abs());
         differing.sort_by(|a, b| size(&b.1.1).total_cmp(&size(&a.1.1)));

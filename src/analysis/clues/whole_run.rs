@@ -92,13 +92,13 @@ mod tests {
                 }
                 variant.counted[phase].add(round, &measured);
             }
-            let stack = |name: &str| Stack { state: State::Running, frames: vec!["tool".into(), name.into()] };
+            let stack = |name: &str| Stack::new(State::Running, vec!["tool".into(), name.into()]);
             let stacks = ["first", "second", "new"].map(stack).into_iter().zip(seconds).collect();
-            variant.profiles.insert(0, Profile { stacks, samples: 10_000, ..Profile::default() });
+            variant.profiles.insert(0, vec![Profile { stacks, samples: 10_000, ..Profile::default() }]);
         }
         let cell = Cell::all(&record).nth(1).unwrap();
         let breakdown = cell.breakdown(&cell.compare(1, cell.primary()));
-        breakdown.iter().flat_map(|own| own.functions()).map(|function| function.frame.to_owned()).collect()
+        breakdown.iter().flat_map(|own| own.functions()).map(|function| function.frame).collect()
     }
 
     #[test]

@@ -5,7 +5,7 @@ use statrs::statistics::{Data, OrderStatistics};
 
 use super::plot::{self, Axis, Plot};
 use super::{flame, table};
-use crate::analysis::{Breakdown, Cell, Comparison, change};
+use crate::analysis::{Cell, Comparison, change};
 use crate::record::{Latency, Record};
 use crate::report::document::Align::{Left, Right};
 use crate::report::document::Table;
@@ -173,9 +173,9 @@ fn explanation(record: &Record, cell: &Cell, comparison: &Comparison) -> Markup 
     html! {
         (sided("clue", "can account for", clues.collect()))
         @if let Some(breakdown) = cell.breakdown(comparison) {
-            @let states = Breakdown::STATES.map(|state| timed(why::state(state).into(), breakdown.of(state)));
+            @let states = breakdown.parts.iter().map(|part| (why::spent(part.spent).to_owned(), part.times.map(f64::abs), Unit::Seconds, why::uncertain(part)));
             @let rest = ("unexplained".to_owned(), [f64::NAN; 2], Unit::Seconds, why::signed(breakdown.unexplained()));
-            (sided(&format!("time per {per}"), "change", states.into_iter().chain([rest, timed("in all".into(), breakdown.times)]).collect()))
+            (sided(&format!("time per {per}"), "change", states.chain([rest, timed("in all".into(), breakdown.times)]).collect()))
             (sided(&format!("function, per {per}"), "change", breakdown.functions().iter().map(|own| timed(why::function(own).trim_end_matches(',').into(), own.times)).collect()))
             (flame::render(&breakdown, names).unwrap_or_default())
         }

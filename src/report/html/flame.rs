@@ -16,7 +16,7 @@ pub fn render(breakdown: &Breakdown, names: [&str; 2]) -> Option<Markup> {
     // Only one side can give the frames their widths. The slower side does, since it has the stacks that cost time.
     let slower = usize::from(breakdown.times[1] > breakdown.times[0]);
     let whole: f64 = breakdown.stacks.values().map(|times| times[slower]).sum();
-    let line = |(stack, times): (&&Stack, &[f64; 2])| {
+    let line = |(stack, times): (&Stack, &[f64; 2])| {
         let frames = stack.frames.iter().map(|frame| printable(Stack::split(frame).1).replace(';', ","));
         let [less, more] =
             [1 - slower, slower].map(|side| (times[side] / whole * WHOLE).round().clamp(0.0, WHOLE * 100.0) as u64);
@@ -25,7 +25,12 @@ pub fn render(breakdown: &Breakdown, names: [&str; 2]) -> Option<Markup> {
             [why::state(stack.state).to_owned()].into_iter().chain(frames).collect::<Vec<_>>().join(";")
         )
     };
-    let lines: Vec<String> = breakdown.stacks.iter().map(line).collect();
+    let mut by_frames = std::collections::BTreeMap::<Stack, [f64; 2]>::new();
+    for (stack, times) in &breakdown.stacks {
+        let sum = by_frames.entry(Stack { line: None, ..stack.clone() }).or_default();
+        *sum = [sum[0] + times[0], sum[1] + times[1]];
+    }
+    let lines: Vec<String> = by_frames.iter().map(line).collect();
     let mut options = Options::default();
     let mut drawn = Vec::new();
     options.image_width = Some(WIDTH);

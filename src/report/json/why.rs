@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::parts::unit;
-use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, StallEffect, Stalls, change};
+use crate::analysis::{Breakdown, Cell, Comparison, Function, Movement, Part, Spent, StallEffect, Stalls, change};
 use crate::record::{Stack, State};
+use crate::report::why;
 
 #[derive(Serialize)]
 pub struct WhyJson<'a> {
@@ -14,7 +15,7 @@ pub struct WhyJson<'a> {
     clues: Vec<CounterJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stalls: Option<StallsJson<'a>>,
-    profile: Vec<FunctionJson<'a>>,
+    profile: Vec<FunctionJson>,
     time: Option<TimeJson<'a>>,
     observed: Vec<ObservedJson<'a>>,
     counters: Vec<CounterJson<'a>>,
@@ -45,13 +46,24 @@ struct StallsJson<'a> {
 }
 
 #[derive(Serialize)]
-struct FunctionJson<'a> {
-    symbol: &'a str,
-    file: &'a str,
+struct FunctionJson {
+    symbol: String,
+    file: String,
     state: &'static str,
     baseline: f64,
     candidate: f64,
     change: f64,
+    uncertainty: f64,
+    caller: Option<String>,
+    line: Option<String>,
+    hint: Option<String>,
+}
+
+#[derive(Serialize)]
+struct PartJson {
+    part: &'static str,
+    change: f64,
+    uncertainty: f64,
 }
 
 #[derive(Serialize)]
@@ -64,6 +76,7 @@ struct TimeJson<'a> {
     waiting_for_io: f64,
     waiting_for_locks: f64,
     unexplained: f64,
+    parts: Vec<PartJson>,
     lost_events: u64,
 }
 
@@ -126,32 +139,61 @@ impl<'a> StallsJson<'a> {
     }
 }
 
-impl<'a> FunctionJson<'a> {
-    fn new(function: Function<'a>) -> Self {
-        let (file, symbol) = Stack::split(function.frame);
-        let state = match function.state {
-            State::Running => "running",
-            State::Queued => "queued",
-            State::Io => "io",
-            State::Lock => "lock",
-            State::Other => "other",
-        };
+fn state(state: State) -> &'static str {
+    match state {
+        State::Running => "running",
+        State::Queued => "queued",
+        State::Io => "io",
+        State::Lock => "lock",
+        State::Timer => "timer",
+        State::Pipe => "pipe",
+        State::Network => "network",
+        State::Poll => "poll",
+        State::Other => "other",
+    }
+}
+
+impl FunctionJson {
+    fn new(function: Function) -> Self {
+        let (file, symbol) = Stack::split(&function.frame);
         let [baseline, candidate] = function.times;
-        Self { symbol, file, state, baseline, candidate, change: change(function.times) }
+        Self {
+            symbol: symbol.into(),
+            file: file.into(),
+            state: state(function.state),
+            baseline,
+            candidate,
+            change: change(function.times),
+            uncertainty: function.uncertainty,
+            caller: function.caller.as_ref().map(|caller| Stack::split(caller).1.into()),
+            hint: why::way_to_name(&function),
+            line: function.line,
+        }
+    }
+}
+
+impl PartJson {
+    fn new(part: &Part) -> Self {
+        let name = if let Spent::In(own) = part.spent { state(own) } else { "overlap" };
+        Self { part: name, change: change(part.times), uncertainty: part.uncertainty }
     }
 }
 
 impl<'a> TimeJson<'a> {
     fn new(cell: &Cell<'a>, breakdown: &Breakdown) -> Self {
+        let states = [State::Running, State::Queued, State::Io, State::Lock];
+        let [running, waiting_for_cpu, waiting_for_io, waiting_for_locks] =
+            states.map(|state| breakdown.change_in(Spent::In(state)));
         Self {
             per: cell.unit_of_work(),
             baseline: breakdown.times[0],
             candidate: breakdown.times[1],
-            running: change(breakdown.of(State::Running)),
-            waiting_for_cpu: change(breakdown.of(State::Queued)),
-            waiting_for_io: change(breakdown.of(State::Io)),
-            waiting_for_locks: change(breakdown.of(State::Lock)),
+            running,
+            waiting_for_cpu,
+            waiting_for_io,
+            waiting_for_locks,
             unexplained: breakdown.unexplained(),
+            parts: breakdown.parts.iter().map(PartJson::new).collect(),
             lost_events: breakdown.lost,
         }
     }

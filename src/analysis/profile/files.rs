@@ -1,0 +1,64 @@
+//! Matches the files of two profiles, so that a function is one function in `./old` and in `./new`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::record::{Profile, Stack};
+
+#[derive(Default)]
+struct File<'a> {
+    functions: BTreeSet<&'a str>,
+    is_program: bool,
+}
+
+fn files<'a>(profiles: &[&'a Profile]) -> BTreeMap<&'a str, File<'a>> {
+    let mut files = BTreeMap::<&str, File>::new();
+    for (stack, _) in profiles.iter().flat_map(|profile| &profile.stacks) {
+        for frame in stack.frames.iter().skip(1) {
+            let (name, function) = Stack::split(frame);
+            let file = files.entry(name).or_default();
+            file.functions.extend(Some(function).filter(|_| frame != name));
+            // The kernel cuts a process's name short.
+            file.is_program |= name.starts_with(&stack.frames[0]);
+        }
+    }
+    files
+}
+
+fn without_version(file: &str) -> &str {
+    file.split(|c: char| c.is_ascii_digit()).next().unwrap_or(file)
+}
+
+/// Pairs each file that only one side has with the most alike of those that only the other has. A pair has both names.
+fn pairs<'a>(profiles: &[Vec<&'a Profile>; 2]) -> BTreeMap<&'a str, String> {
+    let [before, after] = profiles.each_ref().map(|side| files(side));
+    let mut likenesses = Vec::new();
+    for (one, old) in before.iter().filter(|(name, _)| !after.contains_key(*name)) {
+        for (other, new) in after.iter().filter(|(name, _)| !before.contains_key(*name)) {
+            let shared = old.functions.intersection(&new.functions).count();
+            if shared > 0 || old.is_program && new.is_program || without_version(one) == without_version(other) {
+                likenesses.push((shared, *one, *other));
+            }
+        }
+    }
+    likenesses.sort_by_key(|(shared, ..)| std::cmp::Reverse(*shared));
+    let mut names = BTreeMap::new();
+    for (_, one, other) in likenesses {
+        if !names.contains_key(one) && !names.contains_key(other) {
+            names.extend([one, other].map(|name| (name, format!("{one}/{other}"))));
+        }
+    }
+    names
+}
+
+/// The stacks of each side's rounds, with one name for the files and the programs that match.
+pub fn matched(profiles: &[Vec<&Profile>; 2]) -> [Vec<Vec<(Stack, f64)>>; 2] {
+    let names = pairs(profiles);
+    let rename = |frame: &String| {
+        let (file, _) = Stack::split(frame);
+        names.get(file).map_or(frame.clone(), |both| format!("{both}{}", &frame[file.len()..]))
+    };
+    let renamed = |(stack, seconds): &(Stack, f64)| {
+        (Stack { frames: stack.frames.iter().map(rename).collect(), ..stack.clone() }, *seconds)
+    };
+    profiles.each_ref().map(|side| side.iter().map(|profile| profile.stacks.iter().map(renamed).collect()).collect())
+}

@@ -1,0 +1,163 @@
+//! The functions whose time changed most.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::parts::ERRORS;
+use super::{Breakdown, LEAST_SHARE, Spent, change};
+use crate::analysis::clues::BEYOND_UNCHANGED;
+use crate::record::{Stack, State};
+
+const MOST_FUNCTIONS: usize = 6;
+/// Outside the kernel, a caller is named only if its time is spent this few calls below it, on average.
+const DEEPEST_CALLER: f64 = 4.0;
+/// A caller or a source line is given with a function if it has this much of the function's change.
+const MOST_OF_CHANGE: f64 = 0.5;
+/// All work passes through functions with these prefixes and these names, so naming one would explain nothing.
+const KERNEL_ENTRIES: &[&str] = &["entry_", "do_syscall", "x64_sys_call", "asm_", "el0", "invoke_syscall", "ret_from_"];
+const ENTRIES: &[&str] =
+    &["main", "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3"];
+
+pub struct Function {
+    pub frame: String,
+    pub state: State,
+    pub times: [f64; 2],
+    pub uncertainty: f64,
+    /// The nearest caller with a name, outside the kernel.
+    pub caller: Option<String>,
+    pub line: Option<String>,
+    /// The process that the function ran in.
+    pub program: Option<String>,
+}
+
+fn is_informative(frame: &str) -> bool {
+    match Stack::split(frame) {
+        (file, _) if file == frame => false,
+        (Stack::KERNEL, function) => !KERNEL_ENTRIES.iter().any(|entry| function.starts_with(entry)),
+        (_, function) => !ENTRIES.contains(&function),
+    }
+}
+
+fn is_in_kernel(frame: &str) -> bool {
+    Stack::split(frame).0 == Stack::KERNEL
+}
+
+/// The frames that a stack's time can be charged to, each with how many calls are below it.
+fn candidates(stack: &Stack) -> impl Iterator<Item = (usize, &str)> {
+    let mut seen = BTreeSet::new();
+    let inward = stack.frames.iter().skip(1).rev().map(String::as_str).enumerate();
+    let is_kernels = stack.frames.last().is_some_and(|frame| is_in_kernel(frame));
+    let is_named =
+        move |(depth, frame): &(usize, &str)| *depth == 0 || is_informative(frame) && is_in_kernel(frame) == is_kernels;
+    inward.filter(is_named).filter(move |(_, frame)| seen.insert(*frame))
+}
+
+fn caller<'a>(stack: &'a Stack, frame: &str) -> Option<&'a String> {
+    let mut above = stack.frames.iter().skip(1).rev().skip_while(|own| *own != frame);
+    above.find(|own| *own != frame && is_informative(own) && !is_in_kernel(own))
+}
+
+/// The one of `stacks`' properties that has most of their change.
+fn commonest<'a>(
+    stacks: &[(&'a Stack, [f64; 2])],
+    property: impl Fn(&'a Stack) -> Option<&'a String>,
+) -> Option<String> {
+    let whole: f64 = stacks.iter().map(|(_, times)| change(*times)).sum();
+    let mut shares = BTreeMap::<_, f64>::new();
+    stacks.iter().for_each(|(stack, times)| *shares.entry(property(stack)).or_default() += change(*times) / whole);
+    let (found, share) = shares.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    found.filter(|_| share >= MOST_OF_CHANGE).cloned()
+}
+
+impl Breakdown {
+    fn times_in(&self, state: State) -> ([f64; 2], f64) {
+        let part = self.all_parts.iter().find(|part| part.spent == Spent::In(state));
+        part.map_or(([0.0; 2], 0.0), |part| (part.times, part.uncertainty))
+    }
+
+    /// Whether a function of a whole run can be behind its results' change. It must take longer on the slower side. If
+    /// some results did not change, it must also grow by more than the rest does, since theirs grow with the machine's
+    /// noise and with the length that a harness gives them.
+    fn may_be_cause(&self, state: State, times: [f64; 2]) -> bool {
+        let slower = usize::from(self.to_explain > 0.0);
+        let growth = |times: [f64; 2]| times[slower] / times[1 - slower];
+        let (all, _) = self.times_in(state);
+        let rest = growth([all[0] - times[0], all[1] - times[1]]);
+        let stands_out = state != State::Queued && growth(times) > rest.max(1.0) * BEYOND_UNCHANGED;
+        !self.is_whole_run || growth(times) > 1.0 && (!self.has_unchanged || stands_out)
+    }
+
+    /// The uncertainty of the change in some stacks of one state. It comes from the state's own, from the number of
+    /// samples, and from how the profile rounds differ.
+    fn uncertainty(&self, state: State, times: [f64; 2], is_wanted: impl Fn(&Stack) -> bool) -> f64 {
+        let variance = |side: usize| {
+            let own = |round: &Vec<(Stack, f64)>| {
+                round.iter().filter(|(stack, _)| is_wanted(stack)).map(|(_, seconds)| seconds).sum()
+            };
+            let rounds: Vec<f64> = self.rounds[side].iter().map(own).collect();
+            let between = crate::stats::summarize(&rounds).stddev.unwrap_or(0.0).powi(2) / rounds.len() as f64;
+            between.max(times[side] * self.sample_seconds[side])
+        };
+        let (all, uncertainty) = self.times_in(state);
+        let share = (times[0] / all[0]).max(times[1] / all[1]);
+        ((variance(0) + variance(1)).sqrt() * ERRORS).hypot(uncertainty * share)
+    }
+
+    /// The functions whose time changed clearly. Those that cost the slower side time come first, the largest first, and
+    /// no time is counted twice.
+    ///
+    /// One cause is often spread over many small functions, so a caller is named if none of its callees is large enough.
+    pub fn functions(&self) -> Vec<Function> {
+        let least = self.to_explain.abs() * LEAST_SHARE;
+        // A function that waits is named only if its kind of wait clearly changed.
+        let is_shown = |stack: &Stack| stack.state == State::Running || self.change_in(Spent::In(stack.state)) != 0.0;
+        let mut left = Vec::from_iter(
+            self.stacks.iter().filter(|(stack, _)| is_shown(stack)).map(|(stack, times)| (stack, *times)),
+        );
+        let mut found = Vec::new();
+        while found.len() < MOST_FUNCTIONS * 2 {
+            let mut sums: BTreeMap<(&str, State), ([f64; 2], f64)> = BTreeMap::new();
+            for (stack, times) in &left {
+                for (depth, frame) in candidates(stack) {
+                    let (sum, depths) = sums.entry((frame, stack.state)).or_default();
+                    *sum = [sum[0] + times[0], sum[1] + times[1]];
+                    *depths += depth as f64 * (times[0] + times[1]);
+                }
+            }
+            let mut large = Vec::from_iter(
+                sums.into_iter().map(|(key, (times, depths))| (key, times, depths / (times[0] + times[1]))),
+            );
+            large.retain(|((frame, state), times, depth)| {
+                change(*times).abs() >= least
+                    && self.may_be_cause(*state, *times)
+                    && (is_in_kernel(frame) || *depth <= DEEPEST_CALLER)
+            });
+            large.sort_by(|a, b| a.2.total_cmp(&b.2));
+            let is_in = |stack: &Stack, frame: &str, state| {
+                stack.state == state && candidates(stack).any(|(_, own)| own == frame)
+            };
+            let clear = large.into_iter().find_map(|((frame, state), times, _)| {
+                let is_taken = |stack: &Stack| found.iter().any(|own: &Function| is_in(stack, &own.frame, own.state));
+                let uncertainty =
+                    self.uncertainty(state, times, |stack| is_in(stack, frame, state) && !is_taken(stack));
+                (change(times).abs() > uncertainty).then_some((frame, state, times, uncertainty))
+            });
+            let Some((frame, state, times, uncertainty)) = clear else { break };
+            let own = Vec::from_iter(left.extract_if(.., |(stack, _)| is_in(stack, frame, state)));
+            found.push(Function {
+                frame: frame.into(),
+                state,
+                times,
+                uncertainty,
+                caller: commonest(&own, |stack| caller(stack, frame)).filter(|_| state == State::Running),
+                line: commonest(&own, |stack| {
+                    stack.line.as_ref().filter(|_| stack.frames.last().is_some_and(|own| own == frame))
+                }),
+                program: commonest(&own, |stack| stack.frames.first()),
+            });
+        }
+        let rank = |own: &Function| (change(own.times) * self.to_explain > 0.0, change(own.times).abs());
+        found.sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
+        found.truncate(MOST_FUNCTIONS);
+        found
+    }
+}
