@@ -40,6 +40,11 @@ pub trait Entry: Sync {
     /// Fills in the defaults that depend on other keys.
     fn complete(&self, _keys: &mut Keys) {}
 
+    /// Adds the keys that are in a file which another key names. It is called once, where the plan is made.
+    fn read_sources(&self, _keys: &mut Keys) -> Result<(), Conflict> {
+        Ok(())
+    }
+
     /// The cells that these variants are compared in.
     fn phases(&self, _variants: &[Keys]) -> anyhow::Result<Vec<Phase>> {
         Ok(vec![Phase::new("", Metric::operations())])
@@ -71,6 +76,11 @@ impl Catalogue {
 
     pub fn key(&self, workload: &dyn Entry, name: &str) -> Option<&'static Declaration> {
         self.keys(workload).find(|key| key.matches(name))
+    }
+
+    /// Refuses keys that do not go together on any machine.
+    pub fn check(&self, workload: &dyn Entry, keys: &Keys) -> Result<(), Conflict> {
+        workload.check(keys).and_then(|()| (self.check_settings)(keys))
     }
 
     /// Every key that a point may have. A workload that was imported from another tool has none of its own.

@@ -281,4 +281,14 @@ impl<T> Key<T> {
         self.declaration.meaning.sets_length = true;
         self
     }
+
+    pub const fn source(mut self) -> Self {
+        self.declaration.meaning.is_source = true;
+        self
+    }
+
+    pub const fn items_between(mut self, separator: char) -> Self {
+        self.declaration.meaning.separator = Some(separator);
+        self
+    }
 }

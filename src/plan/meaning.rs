@@ -25,6 +25,10 @@ pub struct KeyMeaning {
     pub shares_rate: bool,
     /// Whether the key, and not abperf, decides how long a trial lasts.
     pub sets_length: bool,
+    /// Whether the key only says where other keys came from, so that it does nothing by itself.
+    pub is_source: bool,
+    /// For a key whose text is a list of settings of their own, the character between them.
+    pub separator: Option<char>,
 }
 
 impl KeyMeaning {
@@ -43,6 +47,8 @@ impl KeyMeaning {
         paces: false,
         shares_rate: false,
         sets_length: false,
+        is_source: false,
+        separator: None,
     };
 
     /// Whether the key called `key` is meant to change the fact called `fact`.

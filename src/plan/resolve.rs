@@ -228,7 +228,7 @@ impl Resolver<'_> {
             );
         }
         entry.complete(&mut keys);
-        entry.check(&keys).and_then(|()| (self.catalogue.check_settings)(&keys)).map_err(|conflict| {
+        entry.read_sources(&mut keys).and_then(|()| self.catalogue.check(entry, &keys)).map_err(|conflict| {
             layers.iter().rfind(|given| given.name == conflict.key).unwrap_or(&&workload.kind).refuse(conflict.problem)
         })?;
         Ok(keys)

@@ -16,7 +16,7 @@ pub fn carried(workload: &str, keys: &Keys) -> Result<Vec<PathBuf>> {
 
 fn file_keys(point: &Point) -> Vec<&'static str> {
     let keys = workload::named(&point.workload).map(|workload| workload.keys()).unwrap_or_default();
-    keys.iter().filter(|key| matches!(key.kind, Kind::File)).map(|key| key.name).collect()
+    keys.iter().filter(|key| matches!(key.kind, Kind::File) && !key.meaning.is_source).map(|key| key.name).collect()
 }
 
 fn path_in<'a>(keys: &'a Keys, key: &str) -> &'a str {

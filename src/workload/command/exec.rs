@@ -98,8 +98,8 @@ impl Exec {
 
     /// Starts the command in a process group of its own, with `streams` as its input and outputs.
     ///
-    /// The standard library would wake this process in the middle of the command's `exec`, which costs the command some
-    /// 80 µs. After a vfork the kernel would count all of this process's memory into the command's peak.
+    /// The standard library would wake this process in the middle of the command's `exec`, at the command's
+    /// cost. After a vfork the kernel would count all of this process's memory into the command's peak.
     pub fn spawn(&self, streams: [BorrowedFd; 3], is_traced: bool) -> Result<Pid> {
         let start = std::ptr::with_exposed_provenance_mut::<Start>(self.start);
         // SAFETY: the page is mapped for ever, zero is a value, and the last copy has been replaced. The new copy only

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::database::{Address, Dialect};
-use crate::plan::{Content, Declaration, Family, Key, Keys, Program, Scope, Text, Words, declarations};
+use crate::plan::{Content, Declaration, Evidence, Family, Key, Keys, Program, Scope, Text, Words, declarations};
 use crate::workload::DIR;
 
 /// The tests run in this order.
@@ -67,6 +67,15 @@ pub const DB: Key<Family> =
             ("shared_buffers", &["db.shared_memory_", "db.wal_buffers"]),
             ("cache_size", &["db.cache_spill"]),
         ]);
+pub const CONFIG: Key<Text> =
+    Key::file("config", Content::Path, "A my.cnf or postgresql.conf, whose settings become db.NAME keys")
+        .acts_on(Scope::Server)
+        .evidence(Evidence::AnyFact)
+        .moves(&["db."])
+        .source();
+pub const LEFT_OUT: Key<Text> = Key::text_or_empty("left_out", "More settings of config to leave out, between commas")
+    .evidence(Evidence::Needless)
+    .source();
 pub const ROWS: Key<u64> =
     Key::count("rows", 1..=2_000_000_000, "Rows in the table").or("100000").amount().moves(CACHES);
 pub const TESTS: Key<Words> =
@@ -119,6 +128,8 @@ pub const KEYS: &[Declaration] = declarations![
     REPLICATE,
     ENGINE,
     DB,
+    CONFIG,
+    LEFT_OUT,
     ROWS,
     TESTS,
     RANGE,

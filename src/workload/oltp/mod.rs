@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod client;
+mod config;
 mod costs;
 mod data_files;
 mod drivers;
@@ -138,6 +139,10 @@ impl Entry for Oltp {
             };
             keys.set(TESTS, Value::List(usual.iter().map(|name| (*name).into()).collect()));
         }
+    }
+
+    fn read_sources(&self, keys: &mut Keys) -> Result<(), Conflict> {
+        config::read(keys).map_err(|error| Conflict { key: keys::CONFIG.name().into(), problem: format!("{error:#}") })
     }
 
     fn check(&self, keys: &Keys) -> Result<(), Conflict> {
@@ -277,7 +282,7 @@ impl Workload for Oltp {
             trial: Some(TRIAL_LENGTH),
             patience: Duration::from_secs(120)
                 + Duration::from_micros(200) * u32::try_from(rows + fill::rows(keys)).unwrap_or(u32::MAX),
-            notes: is_shared.then(|| shared.into()).into_iter().collect(),
+            notes: is_shared.then(|| shared.into()).into_iter().chain(config::note(keys)).collect(),
             ..Traits::default()
         };
         let fills = Vec::from_iter(keys.family(FILL));

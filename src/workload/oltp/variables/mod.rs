@@ -148,7 +148,7 @@ fn asked(keys: &Keys) -> ServerOptions {
 }
 
 /// An option's name without the prefixes that MariaDB and MySQL allow.
-fn bare(name: &str) -> &str {
+pub fn bare(name: &str) -> &str {
     name.trim_start_matches("loose_").trim_start_matches("skip_").trim_start_matches("disable_")
 }
 
