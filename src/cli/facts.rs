@@ -18,7 +18,8 @@ const EXAMPLES: &str = "\
 Examples:
   abperf facts
   abperf facts --dir /srv/data -o before.json
-  abperf facts before.json after.json";
+  abperf facts before.json after.json
+  abperf facts before.json after.json --experiment > settings.toml";
 
 const WATCHED_FOR: Duration = Duration::from_millis(300);
 const LARGEST_SNAPSHOT: u64 = 16 << 20;
@@ -39,6 +40,9 @@ pub struct FactsArgs {
     /// Show every sysctl and queue setting too; a saved snapshot always has them
     #[arg(long)]
     all: bool,
+    /// Print the settings in which the snapshots differ as an experiment file, for `abperf isolate`
+    #[arg(long, requires = "snapshots", conflicts_with = "format")]
+    experiment: bool,
     /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -46,12 +50,14 @@ pub struct FactsArgs {
 
 pub fn run(args: &FactsArgs) -> Result<Status> {
     let name = |path: &PathBuf| path.display().to_string();
+    let compare = |names: [&str; 2], facts: [&Facts; 2]| match args.experiment {
+        true => Ok(report::experiment_file::render(names, facts)),
+        false => report::render_snapshots(names, facts, args.format),
+    };
     let printed = match &args.snapshots[..] {
         [] => show(args)?,
-        [one] => report::render_snapshots([&name(one), "now"], [&read(one)?, &take(&args.dir)?], args.format)?,
-        [one, other, ..] => {
-            report::render_snapshots([&name(one), &name(other)], [&read(one)?, &read(other)?], args.format)?
-        }
+        [one] => compare([&name(one), "now"], [&read(one)?, &take(&args.dir)?])?,
+        [one, other, ..] => compare([&name(one), &name(other)], [&read(one)?, &read(other)?])?,
     };
     Ok(output::print(printed, Status::Done))
 }

@@ -78,6 +78,13 @@ pub fn machine() -> Facts {
     facts
 }
 
+/// The file that sets a fact of the machine, if one does and it is no sysctl.
+pub fn knob_of(fact: &str) -> Option<String> {
+    const WRITABLE: [&str; 5] = ["huge pages.", "smt", "boost", "turbo disabled", "clock source"];
+    let (_, dir, file) = FILES.iter().find(|(name, ..)| *name == fact)?;
+    WRITABLE.iter().any(|pattern| crate::plan::is_named(fact, pattern)).then(|| format!("{dir}/{file}"))
+}
+
 pub fn online_cpus() -> anyhow::Result<Vec<usize>> {
     crate::units::parse_cpus(&value(format!("{CPU}/online")).unwrap_or_default()).or_else(|_| super::allowed_cpus(0))
 }

@@ -25,11 +25,12 @@ pub use device::Device;
 pub use dirty::{DirtyData, DirtyLimits};
 pub use inspection::Inspection;
 pub use kernel_log::{KernelLog, concerns};
-pub use machine::{is_virtual, machine, noise_sources, online_cpus};
+pub use machine::{is_virtual, knob_of, machine, noise_sources, online_cpus};
 pub use mount::Mount;
 pub use noise::{Activity, pressure};
 pub use process::{Hierarchy, ProcessView, hierarchies};
 pub use storage::Storage;
+pub use sysctl::is_sized_at_boot;
 
 /// The facts that one program may have and another lack, as patterns of names.
 pub const OF_PROGRAM: &[&str] = &["program ", "library ", "file ", "libc", "allocator"];

@@ -43,6 +43,11 @@ const SIZED_AT_BOOT: &[&str] = &[
     "net.ipv4.udp_mem",
 ];
 
+/// Whether the sysctl with this name follows from the machine's memory.
+pub fn is_sized_at_boot(name: &str) -> bool {
+    SIZED_AT_BOOT.iter().any(|sized| name.starts_with(sized))
+}
+
 pub fn all() -> Facts {
     let read = |dir: &str, prefix: &str| {
         let mut facts = Facts::new();
@@ -71,7 +76,7 @@ fn walk(parent: impl AsFd, dir: &str, prefix: &str, facts: &mut Facts) {
         if kind == Some(Type::Directory) {
             walk(&dir, &file, &format!("{name}."), facts);
         } else if let Some(value) = setting(&dir, &file) {
-            let is_sized = SIZED_AT_BOOT.iter().any(|sized| name.starts_with(sized));
+            let is_sized = is_sized_at_boot(&name);
             let words: Vec<String> =
                 value.split_whitespace().map(|word| if is_sized { rounded(word) } else { word.into() }).collect();
             facts.insert(format!("sysctl.{name}"), words.join(" "));

@@ -6,6 +6,7 @@ mod bisection;
 mod csv;
 mod document;
 mod estimates;
+pub mod experiment_file;
 mod grid;
 mod group;
 mod html;

@@ -70,6 +70,53 @@ fn path_of(key: &str, disk: Option<&Path>) -> Result<PathBuf> {
     })
 }
 
+/// The key that gives a fact each of two values, or why there should be none. The facts may be of other machines.
+pub fn key_for_fact(fact: &str, values: [&str; 2]) -> Result<String, &'static str> {
+    const OF_DEVICE: [&str; 2] = ["queue.write_cache", "queue.zoned"];
+    const RUNS_PROGRAMS: [&str; 4] = ["core_pattern", "modprobe", "poweroff_cmd", "hotplug"];
+    let key = match facts::knob_of(fact) {
+        Some(path) => KNOB.member(&path),
+        None if fact.starts_with(SYSCTL.prefix()) || fact.starts_with(QUEUE.prefix()) => fact.into(),
+        None => return Err("no key sets it while the machine runs"),
+    };
+    let slashed = key.replace('.', "/");
+    let is_plain = |text: &str, signs: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c));
+    let is_sysctl = key.starts_with(SYSCTL.prefix());
+    // Every disk has the same files in its queue, so any of this machine's shows which ones can be written.
+    let files = match key.strip_prefix(QUEUE.prefix()) {
+        Some(name) => {
+            Vec::from_iter(facts::entries("/sys/block").into_iter().map(|(_, disk)| disk.join("queue").join(name)))
+        }
+        None => path_of(&key, None).into_iter().collect(),
+    };
+    let is_writable = |file: &PathBuf| file.metadata().is_ok_and(|own| own.permissions().mode() & 0o200 != 0);
+    if !is_plain(fact, " ._-/")
+        || fact.contains("..")
+        || values.iter().any(|value| value.is_empty() || !is_plain(value, " _-+,"))
+        || RUNS_PROGRAMS.iter().any(|end| key.ends_with(end))
+    {
+        Err("its value is empty or hidden, or may be a path, a command or an address")
+    } else if ONE_WAY
+        .iter()
+        .any(|(name, from)| slashed.ends_with(name) && from.is_none_or(|from| values.contains(&from)))
+    {
+        Err("it cannot be set back until the next boot")
+    } else if is_sysctl && facts::is_sized_at_boot(&key[SYSCTL.prefix().len()..]) {
+        Err("it follows from the size of memory")
+    } else if OF_DEVICE.contains(&fact) || !files.iter().any(is_writable) {
+        Err("it cannot be set here")
+    } else {
+        Ok(key)
+    }
+}
+
+/// Whether a knob shows zero only because its partner is in force.
+pub fn is_displaced(fact: &str, facts: &Facts) -> bool {
+    let is_zero = |name: &str| facts.get(&SYSCTL.member(&format!("vm.{name}"))).is_some_and(|value| value == "0");
+    let name = fact.strip_prefix("sysctl.vm.").unwrap_or_default();
+    PAIRS.iter().any(|pair| pair.contains(&name) && is_zero(name) && !pair.iter().all(|own| is_zero(own)))
+}
+
 /// The knobs that the kernel changes when `path` is written.
 fn moved_by(path: &Path) -> Vec<PathBuf> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

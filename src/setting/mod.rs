@@ -22,6 +22,7 @@ pub use boot::{
 pub use environment::{ENV, PRELOAD};
 pub use filesystem::{CAPACITY, DEVICE, FS, LoopImages, capacity, foresee, programs};
 pub use hooks::{SETUP, TEARDOWN};
+pub use knob::{is_displaced, key_for_fact};
 pub use launch::Launch;
 pub use placement::cpus_for;
 
