@@ -1,9 +1,11 @@
 //! The cell and the metrics that a search follows from commit to commit.
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::judge::Rounds;
 use crate::analysis::Cell;
+use crate::plan::{Plan, is_same_name};
 use crate::record::Record;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +20,17 @@ pub struct FollowedCell {
 }
 
 impl FollowedCell {
+    /// Leaves only the followed point in `plan`, and the names of its followed metrics.
+    pub fn narrow(&self, plan: &mut Plan) -> Result<()> {
+        plan.points = vec![plan.points.get(self.point).context("the saved search is of another plan")?.clone()];
+        // The other names may belong to other points, and would be wrong in an experiment without those.
+        let is_followed = |name: &String| self.metrics.iter().any(|own| is_same_name(own, name));
+        plan.metric =
+            plan.metric.take().and_then(|chosen| Some(chosen).filter(is_followed).or(self.metrics.first().cloned()));
+        plan.gates.named.retain(|gate| is_followed(&gate.metric));
+        Ok(())
+    }
+
     /// The rounds of the metric that `rank` puts highest, and its name, in an experiment that has only the cell's point.
     /// The error is what a revision does not report.
     pub fn rounds(&self, record: &Record, rank: impl Fn(&Rounds) -> u8) -> Result<(&str, Rounds), &str> {

@@ -30,11 +30,11 @@ const LEAST_TRIMMED: usize = 8;
 const BAD_ABOVE: f64 = 1.0 / 3.0;
 const GOOD_BELOW: f64 = 0.5;
 /// A commit is alone if the others have less than this share of the loss.
-const MUCH: f64 = 0.25;
+pub const MUCH: f64 = 0.25;
 /// The loss is spread if the other commits have more than this share.
-const LITTLE: f64 = 0.125;
+pub const LITTLE: f64 = 0.125;
 /// No commit is named for less than this share, by which two builds of the same code can differ.
-const TRACE: f64 = 0.05;
+pub const TRACE: f64 = 0.05;
 /// One stall among quiet rounds puts their mean about one standard error from zero, which gives a p under this.
 const HINT: f64 = 0.4;
 
@@ -208,6 +208,18 @@ impl Rounds {
 
     fn is_below(&self, part: LossPart, share: f64, alpha: f64) -> bool {
         self.excess(part, share, alpha).is_some_and(|excess| excess.high() < 0.0)
+    }
+
+    /// Whether the loss between two variants is surely more than `share` of the whole, at the last experiment's level.
+    pub fn has_more(&self, from: usize, to: usize, share: f64) -> bool {
+        self.loss(LAST_ALPHA).is_some_and(|loss| loss.low() > 0.0)
+            && self.is_above(LossPart::Between(from, to), share, LAST_ALPHA)
+    }
+
+    /// Whether it is surely less.
+    pub fn has_less(&self, from: usize, to: usize, share: f64) -> bool {
+        self.loss(LAST_ALPHA).is_some_and(|loss| loss.low() > 0.0)
+            && self.is_below(LossPart::Between(from, to), share, LAST_ALPHA)
     }
 
     /// How much of the loss lies between two variants.

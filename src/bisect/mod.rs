@@ -1,6 +1,6 @@
 //! Revisions as variants: a patch series, and the search for the commit that lost the time.
 
-mod ends;
+pub mod ends;
 mod finding;
 mod followed;
 mod judge;
@@ -11,14 +11,15 @@ mod reads;
 mod repository;
 mod search;
 #[cfg(test)]
-mod simulation;
+pub mod simulation;
 mod variants;
 mod working_tree;
 
 pub use finding::{Conclusion, Finding, JudgedCommit, Remainder, SearchLog};
-pub use judge::{Judgement, LEAST_ROUNDS, Position};
+pub use followed::FollowedCell;
+pub use judge::{Judgement, LEAST_ROUNDS, LITTLE, MUCH, Position, Rounds, TRACE};
 pub use linker::{LINKER_ROLE, link};
 pub use reads::ReadWatch;
 pub use repository::{Commit, History, Repository};
-pub use search::{Search, SearchContext};
+pub use search::{Search, SearchContext, fault};
 pub use variants::{against, plan_for, series};

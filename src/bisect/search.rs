@@ -10,7 +10,7 @@ use super::judge::{Confirmation, LEAST_ROUNDS, Position, Rounds};
 use super::repository::says_disk_is_full;
 use super::{Commit, Conclusion, Finding, History, JudgedCommit, Judgement, Remainder, SearchLog, ends, plan_for};
 use crate::analysis;
-use crate::plan::{Plan, is_same_name};
+use crate::plan::Plan;
 use crate::record::{Ending, Record};
 use crate::runner::{Certainty, Experiment, Question};
 
@@ -18,11 +18,11 @@ use crate::runner::{Certainty, Experiment, Question};
 const MOST_RETRACTIONS: usize = 3;
 
 /// What a search needs of its surroundings.
-pub trait SearchContext {
+pub trait SearchContext<Log = SearchLog> {
     /// Starts a host for `plan`, and gives it to [`crate::runner::settle`].
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment>;
 
-    fn save(&mut self, log: &SearchLog) -> Result<()>;
+    fn save(&mut self, log: &Log) -> Result<()>;
 
     fn say(&self, message: String);
 }
@@ -41,7 +41,7 @@ pub struct Search<'a> {
     last: Option<Experiment>,
 }
 
-fn fault(record: &Record, variant: usize) -> Option<&String> {
+pub fn fault(record: &Record, variant: usize) -> Option<&String> {
     record.points.iter().find_map(|point| point.variants[variant].faults.first())
 }
 
@@ -137,15 +137,8 @@ impl<'a> Search<'a> {
         }
         let mut plan = plan_for(self.base, &trees)?;
         self.history.separate(&mut plan, &trees)?;
-        if let Some(target) = &self.log.target {
-            plan.points = vec![plan.points.get(target.point).context("the saved search is of another plan")?.clone()];
-            // The other names may belong to other points, and would be wrong in an experiment without those.
-            let is_followed = |name: &String| target.metrics.iter().any(|own| is_same_name(own, name));
-            plan.metric =
-                plan.metric.filter(is_followed).or(self.base.metric.as_ref().and(target.metrics.first().cloned()));
-            plan.gates.named.retain(|gate| is_followed(&gate.metric));
-        }
-        let question = Question { is_last, least_rounds: LEAST_ROUNDS, certainty };
+        self.log.target.iter().try_for_each(|target| target.narrow(&mut plan))?;
+        let question = Question { is_last, is_brief: false, least_rounds: LEAST_ROUNDS, certainty };
         let record = &self.last.insert(self.context.measure(&plan, &question)?).record;
         match &record.ending {
             Some(Ending::Interrupted) => bail!("interrupted"),

@@ -4,12 +4,11 @@ use anyhow::{Context, Result, anyhow};
 
 use super::experiment::{ExperimentArgs, RevisionArgs, Subject};
 use super::output::{self, Status};
-use super::session::{self, Interrupted, Session};
-use crate::bisect::{self, Conclusion, Finding, History, Repository, Search, SearchContext, SearchLog};
-use crate::journal::started::{self, SavedProgress};
-use crate::plan::{Plan, Secrets};
-use crate::record::Store;
-use crate::runner::{self, Question};
+use super::search::{self, RealContext};
+use super::session::{self, Interrupted};
+use crate::bisect::{self, Conclusion, Finding, History, Repository, Search, SearchLog};
+use crate::journal::started::SavedProgress;
+use crate::plan::Secrets;
 use crate::{host, report};
 
 const EXAMPLES: &str = "\
@@ -40,29 +39,6 @@ pub struct BisectArgs {
     experiment: ExperimentArgs,
 }
 
-struct RealContext {
-    progress: SavedProgress,
-    secrets: Secrets,
-    /// Every experiment shares these, so that a host is booted back only once, after the last.
-    boots: host::Boots,
-}
-
-impl SearchContext for RealContext {
-    fn measure(&mut self, plan: &Plan, question: &Question) -> Result<runner::Experiment> {
-        let mut session = Session::open(plan, false)?;
-        session.context().host.share_boots(&self.boots);
-        Ok(runner::settle(session.secrets.scrub_plan(plan), session.facts()?, session.context(), question))
-    }
-
-    fn save(&mut self, log: &SearchLog) -> Result<()> {
-        self.progress.write(log)
-    }
-
-    fn say(&self, message: String) {
-        output::say(&self.secrets.scrub_error(&message));
-    }
-}
-
 /// Scrubs what builds and hooks printed, which has not been through the runner as the rest has.
 fn scrub(finding: &mut Finding, secrets: &Secrets) {
     for remark in finding.steps.iter_mut().filter_map(|step| step.remark.as_mut()) {
@@ -73,20 +49,10 @@ fn scrub(finding: &mut Finding, secrets: &Secrets) {
     }
 }
 
-fn save(last: &runner::Experiment, args: &BisectArgs) -> Result<String> {
-    let mut store = Store::create(args.experiment.results_paths(&args.subject), &last.record.plan, &started::new_id())?;
-    last.events.iter().try_for_each(|event| store.append(event))?;
-    Ok(store.path().display().to_string())
-}
-
 pub fn run(args: &BisectArgs) -> Result<Status> {
     let mut base = args.experiment.plan_with(&args.subject, true)?;
     args.source.add_layouts(&mut base);
-    base.fit_margin();
-    // The report of the last experiment is about what the search followed.
-    if base.metric.is_none() && base.gates.primary.is_none() {
-        base.metric = base.gates.named.first().map(|gate| gate.metric.clone());
-    }
+    search::fit(&mut base);
     let experiment = &args.experiment;
     bisect::plan_for(&base, &[])?;
     experiment.check_output()?;
@@ -111,7 +77,7 @@ pub fn run(args: &BisectArgs) -> Result<Status> {
         output::say(&format!("going on with an earlier search, which had judged {} of the commits", log.steps.len()));
     }
     let is_resumed = log.has_begun();
-    let mut context = RealContext { progress, secrets, boots: host::Boots::of(&base) };
+    let mut context = RealContext::new(&base, progress, secrets);
     let finding = Search::new(&base, &mut repository, &mut context, ends, log).run();
     if host::is_interrupted() {
         return Err(anyhow!(Interrupted).context("the same command goes on from here"));
@@ -129,7 +95,7 @@ pub fn run(args: &BisectArgs) -> Result<Status> {
     finding.last.add_facts(context.boots.restore());
     // The worktrees may be what fills the disk that the results go to.
     drop(repository);
-    let saved = save(&finding.last, args).inspect_err(|error| output::complain(&format!("{error:#}"))).ok();
+    let saved = search::save(&finding.last, experiment, &args.subject);
     if saved.is_some() && !finding.answer.is_open() {
         context.progress.discard();
     }

@@ -15,6 +15,7 @@ mod report;
 mod restore;
 mod resume;
 mod run;
+mod search;
 mod session;
 mod watch;
 

@@ -35,6 +35,8 @@ pub enum Certainty {
 pub struct Question<'a> {
     /// Whether the search's answer rests on this experiment.
     pub is_last: bool,
+    /// Whether the first batch may be the last, because a later experiment checks the answer.
+    pub is_brief: bool,
     /// The size of the first batch. The question is not asked of fewer rounds.
     pub least_rounds: u32,
     pub certainty: &'a dyn Fn(&Record) -> Certainty,
@@ -111,6 +113,9 @@ pub fn settle(plan: Plan, facts: Facts, mut context: RunContext, question: &Ques
             break;
         }
         let certainty = (question.certainty)(&experiment.record);
+        if question.is_brief && certainty == Certainty::Settled {
+            break;
+        }
         match next_batch(time, question.is_last, certainty, rounds, context.host.elapsed()) {
             0 => break,
             more => rounds += more,

@@ -1,6 +1,6 @@
 //! Seeded simulations of whole searches: how often they are wrong, and how often they answer.
 
-mod world;
+pub mod world;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::{IndexedRandom, SliceRandom};

@@ -10,7 +10,7 @@ use rand_distr::{StandardNormal, StudentT};
 
 use crate::bisect::{Commit, Finding, History, Search, SearchContext, SearchLog};
 use crate::host::{Halt, Host};
-use crate::plan::{Plan, Secrets};
+use crate::plan::{Keys, Plan, Secrets};
 use crate::protocol::{Outcome, RoundPlan, Traits, TrialKind};
 use crate::record::{Facts, Measured, Trial};
 use crate::runner::{self, Experiment, Question, RunContext};
@@ -54,8 +54,20 @@ pub fn number(commit: &Commit) -> usize {
     commit.id.parse().unwrap()
 }
 
+/// What a simulated machine runs.
+pub trait Pretence {
+    /// The seconds that a trial with `keys` takes, or why it is invalid.
+    fn trial(&self, keys: &Keys, rng: &mut Xoshiro256PlusPlus) -> Result<f64, String>;
+}
+
+impl Pretence for World {
+    fn trial(&self, keys: &Keys, rng: &mut Xoshiro256PlusPlus) -> Result<f64, String> {
+        Ok(self.seconds(keys.text(REVISION).parse().unwrap(), rng))
+    }
+}
+
 impl World {
-    fn seconds(&self, commit: usize, rng: &mut Xoshiro256PlusPlus) -> f64 {
+    pub fn seconds(&self, commit: usize, rng: &mut Xoshiro256PlusPlus) -> f64 {
         let mut cost = 1.0;
         for (place, (_, loss)) in self.losses.iter().enumerate().filter(|(_, (since, _))| commit >= *since) {
             if self.noise != TrialNoise::Stalls && (self.noise != TrialNoise::Mixed || place == 0) {
@@ -104,10 +116,10 @@ impl History for &World {
 }
 
 pub struct SimulatedMachine<'a> {
-    world: &'a World,
+    world: &'a dyn Pretence,
     rng: Xoshiro256PlusPlus,
-    /// The commits of the experiment that is running. `primary` is its primary metric, and `now` its clock.
-    commits: Vec<usize>,
+    /// The variants' keys in the experiment that is running. `primary` is its primary metric, and `now` its clock.
+    keys: Vec<Keys>,
     primary: Metric,
     now: f64,
     /// The seconds that each experiment took.
@@ -117,11 +129,11 @@ pub struct SimulatedMachine<'a> {
 }
 
 impl<'a> SimulatedMachine<'a> {
-    pub fn new(world: &'a World, seed: u64) -> Self {
+    pub fn new(world: &'a dyn Pretence, seed: u64) -> Self {
         Self {
             world,
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
-            commits: Vec::new(),
+            keys: Vec::new(),
             primary: Metric::wall_time(),
             now: 0.0,
             took: Vec::new(),
@@ -138,7 +150,13 @@ impl Host for SimulatedMachine<'_> {
     fn round(&mut self, _machine: usize, plan: RoundPlan, deadline: Option<Duration>) -> Result<Outcome, Halt> {
         let mut outcome = Outcome::default();
         for variant in plan.order {
-            let seconds = self.world.seconds(self.commits[variant], &mut self.rng);
+            let seconds = match self.world.trial(&self.keys[variant], &mut self.rng) {
+                Ok(seconds) => seconds,
+                Err(why) => {
+                    outcome.trials.push(Trial { variant, invalid: Some(why), ..Trial::default() });
+                    continue;
+                }
+            };
             self.now += seconds;
             let value = if self.primary.better == Direction::Higher { 1e9 / seconds } else { seconds };
             let phases = vec![Measured { seconds, values: vec![(self.primary.clone(), value)], ..Measured::default() }];
@@ -152,9 +170,9 @@ impl Host for SimulatedMachine<'_> {
     }
 }
 
-impl SearchContext for SimulatedMachine<'_> {
+impl<Log: serde::Serialize> SearchContext<Log> for SimulatedMachine<'_> {
     fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment> {
-        self.commits = plan.variants.iter().map(|variant| variant.keys.text(REVISION).parse().unwrap()).collect();
+        self.keys = plan.points[0].keys.clone();
         self.primary = plan.points[0].phases[0].primary.clone();
         self.now = 0.0;
         let point_traits = vec![Traits { kind: TrialKind::FixedWork, ..Traits::default() }];
@@ -164,7 +182,7 @@ impl SearchContext for SimulatedMachine<'_> {
         Ok(experiment)
     }
 
-    fn save(&mut self, log: &SearchLog) -> Result<()> {
+    fn save(&mut self, log: &Log) -> Result<()> {
         self.saved = serde_json::to_string(log)?;
         Ok(())
     }
