@@ -1,7 +1,7 @@
 //! abperf answers one question about a Linux system: did this change make it slower, by how much, and why?
 //!
 //! The library exists to serve the `abperf` binary and is not a stable interface. Imports point only
-//! down this list: `cli`, `report`, `bisect`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`,
+//! down this list: `cli`, `report`, `isolate`, `bisect`, `runner`, `analysis`, `host`, `worker`, `workload` and `setting`,
 //! `database`, `server`, `observe`, `facts` and `import`, `remote`, `protocol` and `journal`, `record` and `plan`,
 //! `memory_file`, `stats`, `text` and `units`.
 
@@ -17,6 +17,7 @@ mod facts;
 mod fuzz;
 mod host;
 mod import;
+mod isolate;
 mod journal;
 mod memory_file;
 mod observe;

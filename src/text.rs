@@ -26,6 +26,16 @@ pub fn first_few(items: &[impl AsRef<str>], most: usize, separator: &str) -> Str
     if items.len() > most { format!("{listed} and {} more", items.len() - most) } else { listed }
 }
 
+/// The items of a list, in which double quotes keep an item together. A space stands for any white space.
+pub fn items(list: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    let is_gap = move |c: char| {
+        is_quoted ^= c == '"';
+        (c == separator || separator == ' ' && c.is_whitespace()) && !is_quoted
+    };
+    list.split(is_gap).map(str::trim).filter(|item| !item.is_empty())
+}
+
 /// Whether a shell takes `word` as it is, without quotes.
 pub fn is_plain_word(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,%+-_./:@".contains(c))

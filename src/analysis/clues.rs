@@ -47,6 +47,13 @@ pub struct Movement {
     pub share: f64,
 }
 
+impl Movement {
+    /// Parts of the names of settings that could be behind the counter's move.
+    pub fn words(&self) -> &'static [&'static str] {
+        meanings::of(&self.counter).counter.cause.words()
+    }
+}
+
 /// One counter's value in each of the rounds that both sides have.
 pub(super) type Pairs = [Vec<f64>; 2];
 

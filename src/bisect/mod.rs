@@ -20,6 +20,6 @@ pub use followed::FollowedCell;
 pub use judge::{Judgement, LEAST_ROUNDS, LITTLE, MUCH, Position, Rounds, TRACE};
 pub use linker::{LINKER_ROLE, link};
 pub use reads::ReadWatch;
-pub use repository::{Commit, History, Repository};
+pub use repository::{Commit, History, Repository, says_disk_is_full};
 pub use search::{Search, SearchContext, fault};
 pub use variants::{against, plan_for, series};

@@ -1,4 +1,4 @@
-//! The arguments that describe an experiment, which `run`, `time` and `bisect` share.
+//! The arguments that describe an experiment, which `run`, `time`, `bisect` and `isolate` share.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

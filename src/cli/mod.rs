@@ -7,6 +7,7 @@ mod experiment;
 mod facts;
 mod habits;
 mod helpers;
+mod isolate;
 mod manual;
 mod output;
 mod progress;
@@ -59,6 +60,7 @@ enum CliCommand {
     Run(Box<run::RunArgs>),
     Time(Box<run::TimeArgs>),
     Bisect(Box<bisect::BisectArgs>),
+    Isolate(Box<isolate::IsolateArgs>),
     Report(report::ReportArgs),
     Compare(compare::CompareArgs),
     Read(read::ReadArgs),
@@ -95,6 +97,7 @@ pub fn main() -> ExitCode {
         CliCommand::Run(args) => run::run(&args),
         CliCommand::Time(args) => run::time(&args),
         CliCommand::Bisect(args) => bisect::run(&args),
+        CliCommand::Isolate(args) => isolate::run(&args),
         CliCommand::Report(args) => report::run(&args),
         CliCommand::Compare(args) => compare::run(&args),
         CliCommand::Read(args) => read::run(&args),

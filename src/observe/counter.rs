@@ -68,6 +68,24 @@ pub enum Cause {
     None,
 }
 
+impl Cause {
+    /// Parts of the names of settings that often have this effect.
+    pub fn words(self) -> &'static [&'static str] {
+        match self {
+            Self::Flushes | Self::Syncs => &["sync", "flush", "barrier", "commit", "journal", "write_cache"],
+            Self::ServerCache | Self::StorageReads => &["buffer", "cache", "read_ahead", "direct", "memory"],
+            Self::Locks | Self::Sleeps => &["lock", "isolation", "concurrency", "spin", "thread", "delay"],
+            Self::RowsScanned => &["optimizer", "enable_", "cost", "index"],
+            Self::Spills => &["work_mem", "tmp", "temp", "sort"],
+            Self::PagesWritten | Self::StorageWrites => &["log", "wal", "dirty", "doublewrite", "checkpoint", "atime"],
+            Self::PageFaults | Self::MemoryPressure => &["huge", "malloc", "preload", "memory", "swap"],
+            Self::RunQueue | Self::Migrations => &["cpu", "sched", "numa", "thread"],
+            Self::Network => &["net.", "tcp"],
+            _ => &[],
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Counter {
     prefix: &'static str,

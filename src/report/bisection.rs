@@ -8,7 +8,7 @@ use super::document::{Document, Table};
 use super::json::ReportJson;
 use super::{Format, csv, html, json, markdown, text};
 use crate::bisect::{Commit, Conclusion, Finding, Judgement, LEAST_ROUNDS, Position};
-use crate::record::Ending;
+use crate::record::{Ending, Record};
 
 #[derive(Serialize)]
 struct FindingJson<'a> {
@@ -37,7 +37,7 @@ struct StepJson<'a> {
 }
 
 #[derive(Serialize)]
-struct LossJson {
+pub(super) struct LossJson {
     share: f64,
     low: f64,
     high: f64,
@@ -50,15 +50,15 @@ impl From<Position> for LossJson {
 }
 
 /// Spells a share of the loss. Noise can take an estimate below 0% or above 100%, so it is clamped.
-fn percent(position: &Position) -> String {
+pub(super) fn percent(position: &Position) -> String {
     let [share, low, high] =
         [position.share, position.low, position.high].map(|share| (share.clamp(0.0, 1.0) * 100.0).round() + 0.0);
     format!("{share}% [{low}%, {high}%]")
 }
 
 /// How to get past a step that was unsure.
-fn advice(finding: &Finding) -> String {
-    let rounds = finding.last.record.points.iter().map(|point| point.rounds).max().unwrap_or(0);
+pub(super) fn advice(last: &Record) -> String {
+    let rounds = last.points.iter().map(|point| point.rounds).max().unwrap_or(0);
     let lack = if rounds < LEAST_ROUNDS {
         format!("A judgement needs at least {LEAST_ROUNDS} rounds, and this step had {rounds}. ")
     } else {
@@ -109,7 +109,7 @@ fn outcome(finding: &Finding) -> String {
     let least = if finding.last.record.plan.gates.is_empty() { "the margin" } else { "the gate" };
     let loss = noun(finding);
     let [worse, either] = if finding.is_gain { ["better", "old or new"] } else { ["bad", "good or bad"] };
-    let advice = advice(finding);
+    let advice = advice(&finding.last.record);
     let remainder = remainder(finding);
     match (&finding.answer, &finding.suspects[..]) {
         (Conclusion::Alone, [only]) => {
@@ -191,12 +191,16 @@ fn document(finding: &Finding, last: Document) -> Document {
     }
 }
 
+/// An experiment's own report would advise `resume`, which does not apply to a search. The answer has the advice.
+pub(super) fn as_finished(last: &Record) -> Record {
+    let ending = last.ending.clone().map(|ending| if ending == Ending::OutOfTime { Ending::Finished } else { ending });
+    let mut shown = last.clone();
+    shown.ending = ending;
+    shown
+}
+
 pub fn render_finding(finding: &Finding, format: Format, saved_in: Option<&str>) -> Result<String> {
-    let mut shown = finding.last.record.clone();
-    // An experiment's own report would advise `resume`, which does not apply to a search. The answer has the advice.
-    if shown.ending == Some(Ending::OutOfTime) {
-        shown.ending = Some(Ending::Finished);
-    }
+    let shown = as_finished(&finding.last.record);
     let document = || document(finding, super::document_of(&shown, format, saved_in, false));
     let steps = finding.steps.iter().map(|step| StepJson {
         commit: &step.commit.id,

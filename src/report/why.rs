@@ -13,7 +13,7 @@ use crate::text::{abridge, first_few};
 use crate::units::Unit;
 
 /// A report explains this many of its largest differences, unless it is asked for all.
-const MOST_EXPLAINED: usize = 3;
+pub const MOST_EXPLAINED: usize = 3;
 const MOST_FUNCTIONS: usize = 3;
 const MOST_OBSERVED: usize = 3;
 const MOST_RESULTS: usize = 4;

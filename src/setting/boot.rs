@@ -22,7 +22,8 @@ pub const KERNEL: Key<Text> = Key::file(
 pub const CMDLINE: Key<Text> =
     Key::text_or_empty("cmdline", "Boot flags, each proved from what the kernel has in force")
         .acts_on(Scope::Boot)
-        .moves(&["command line", "cpu flags", "mitigation."]);
+        .moves(&["command line", "cpu flags", "mitigation."])
+        .items_between(' ');
 pub const MODULES: Key<Text> = Key::path(
     "modules",
     Content::BuiltPath,
@@ -96,12 +97,7 @@ enum Proof {
 
 /// The words of `cmdline`. As for the kernel, double quotes keep a value together.
 pub fn flags(keys: &Keys) -> Vec<String> {
-    let mut is_quoted = false;
-    let is_gap = |c: char| {
-        is_quoted ^= c == '"';
-        c.is_whitespace() && !is_quoted
-    };
-    keys.text(CMDLINE).split(is_gap).filter(|flag| !flag.is_empty()).map(Into::into).collect()
+    crate::text::items(keys.text(CMDLINE), ' ').map(Into::into).collect()
 }
 
 fn proofs(flag: &str) -> Vec<Proof> {

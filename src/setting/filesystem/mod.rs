@@ -28,7 +28,8 @@ const MKFS: Key<Text> =
 const MOUNT: Key<Text> = Key::text_or_empty("mount", "Its mount options")
     .acts_on(Scope::FilesystemOption)
     .moves(&["mount options"])
-    .evidence(Evidence::Fact("mount options"));
+    .evidence(Evidence::Fact("mount options"))
+    .items_between(',');
 pub const DEVICE: Key<Text> = Key::path(
     "device",
     Content::Path,

@@ -1,0 +1,15 @@
+//! Finds which of the keys in which two variants differ carry their difference in speed.
+//!
+//! It mixes the two variants' keys, and judges each mixture as `bisect` judges a commit.
+
+mod confirmation;
+mod finding;
+mod hunt;
+mod mixture;
+mod search;
+#[cfg(test)]
+mod simulation;
+
+pub use finding::{Answer, Culprit, Isolation, IsolationLog, Step};
+pub use mixture::Sides;
+pub use search::Isolator;
