@@ -55,7 +55,10 @@ fn a_launchers_ranks_have_the_shell_that_was_asked_for() {
 #[test]
 fn a_pipeline_that_lacks_its_input_is_invalid() {
     let place = Place::new();
-    assert_invalid(&time(&place, 3, &format!("'LC_ALL=C cat absent | cat' {ONCE}")), "pipeline failed: cat: absent");
+    assert_invalid(
+        &time(&place, 3, &format!("true 'LC_ALL=C cat absent | cat' {ONCE}")),
+        "pipeline failed: cat: absent",
+    );
     time(&place, 0, &format!("'cat absent | cat' --set exit=0 {ONCE}"));
 }
 

@@ -40,6 +40,71 @@ fn a_slow_function_in_a_brief_command_is_named() {
     }
 }
 
+/// Builds `old` and `new`, which differ in how often `outer` calls `busy`. Neither has frame pointers.
+fn with_callers(flags: &str) -> Place {
+    let place = Place::new();
+    let source = "static inline __attribute__((always_inline)) void inlined(long n) {
+        for (volatile long i = 0; i < n; i++); }
+        __attribute__((noinline)) void busy(long n) { inlined(n); }
+        __attribute__((noinline)) int outer(void) { busy(COUNT); return 0; }
+        int main(void) { return outer() + 0; }";
+    place.write("own.c", source);
+    let cc = format!("cc -O1 -fomit-frame-pointer {flags} own.c");
+    place.sh(&format!("{cc} -DCOUNT=5000000 -o old && {cc} -DCOUNT=60000000 -o new")).expect(0);
+    place
+}
+
+const OLD_AND_NEW: &str = "command -a cmd=./old -b cmd=./new";
+
+#[test]
+fn a_function_is_one_in_both_programs_and_has_its_caller_and_its_line() {
+    if is_root() {
+        let function = first(&with_callers(""), OLD_AND_NEW)["profile"][0].take();
+        assert_eq!([&function["symbol"], &function["file"], &function["caller"]], ["busy", "old/new", "outer"]);
+        assert!(function["baseline"].as_f64() > Some(0.0), "{function}");
+        let function = first(&with_callers("-g"), OLD_AND_NEW)["profile"][0].take();
+        assert_eq!([&function["symbol"], &function["line"], &function["caller"]], ["inlined", "own.c:2", "busy"]);
+    }
+}
+
+#[test]
+fn a_stripped_program_gets_its_names_from_debuginfod_or_says_how() {
+    if is_root() && has("python3") && has("curl") {
+        let place = with_callers("-g -Wl,--build-id");
+        let publish = "for own in old new; do dir=site/buildid/$(readelf -n $own | sed -n 's/.*Build ID: //p')
+            mkdir -p $dir; objcopy --only-keep-debug $own $dir/debuginfo; strip $own; done";
+        place.sh(publish).expect(0);
+        let serve = "python3 -u -m http.server --bind 127.0.0.1 --directory site 0 >port 2>/dev/null & trap \"kill $!\" EXIT
+            until grep -q port port; do sleep 0.1; done; url=http://127.0.0.1:$(sed 's/.*port \\([0-9]*\\).*/\\1/' port)";
+        let function = |urls: &str| {
+            let run = format!("abperf run {OLD_AND_NEW} --rounds 12 --set profile=true --format json");
+            let variables = format!("no_proxy=127.0.0.1 DEBUGINFOD_CACHE_PATH=$PWD/cache DEBUGINFOD_URLS=\"{urls}\"");
+            place.sh(&format!("{serve}; {variables} {run}")).expect(0).json()["comparisons"][0]["profile"][0].take()
+        };
+        assert_holds(&function("$url/elsewhere")["hint"], "DEBUGINFOD_URLS");
+        assert_eq!(function("$url/elsewhere $url")["symbol"], "inlined");
+    }
+}
+
+#[test]
+fn generated_code_has_the_names_in_its_perf_map() {
+    if is_root() && has("node") {
+        let place = Place::new();
+        let script = "require('fs').appendFileSync('maps', `/tmp/perf-${process.pid}.map\\n`);
+            function churn(n) { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }
+            for (let i = 0; i < 100; i++) churn(+process.argv[2]);";
+        place.write("own.js", script);
+        let sides = "-a 'cmd=node --perf-basic-prof own.js 1' -b 'cmd=node --perf-basic-prof own.js 2000000'";
+        let found = place.run(0, &format!("command {sides} --rounds 6 --set profile=true"))["comparisons"][0].take();
+        place.sh("xargs rm -f <maps");
+        assert_eq!(
+            [&found["profile"][0]["symbol"], &found["profile"][0]["file"]],
+            ["churn", "generated code"],
+            "{found}"
+        );
+    }
+}
+
 #[test]
 fn page_faults_are_a_clue_and_are_in_the_why_line() {
     let place = planted();
@@ -53,16 +118,16 @@ fn page_faults_are_a_clue_and_are_in_the_why_line() {
 }
 
 #[test]
-fn a_sleep_is_left_unexplained_and_a_lock_is_not() {
-    if is_root() {
+fn each_kind_of_wait_has_its_name() {
+    if is_root() && has("python3") {
         let place = Place::new();
         let asleep = first(&place, "command -a cmd=true -b 'cmd=sleep 0.2'");
-        assert!(
-            share(&asleep, "unexplained") > 0.7
-                && named(&asleep["counters"], "counter", "time off the CPU")["share"].as_f64() > Some(0.7),
-            "{asleep}"
-        );
+        let timer = |found: &Value| named(&found["time"]["parts"], "part", "timer")["change"].as_f64().unwrap();
+        assert!((0.14..0.26).contains(&timer(&asleep)) && share(&asleep, "unexplained") < 0.3, "{asleep}");
         assert_eq!(asleep["clues"][0]["counter"], "time off the CPU", "{asleep}");
+        place.write("wait.py", "import select, sys; select.epoll().poll(float(sys.argv[1]))");
+        let polled = first(&place, "command -a 'cmd=python3 -S wait.py 0' -b 'cmd=python3 -S wait.py 0.2'");
+        assert!(timer(&polled) > 0.14, "{polled}");
         let locked = first(&place, "command -a cmd=true -b 'cmd=flock lock flock -w 0.2 lock true || true'");
         assert!(share(&locked, "waiting_for_locks") > 0.7, "{locked}");
     }
@@ -119,8 +184,15 @@ fn an_ordinary_user_gets_clues_and_what_perf_allows() {
         let ran = place.sh(&format!("cp {ABPERF} .; chown nobody .; {AS_NOBODY} {run} --format json")).expect(0).json();
         let faults = named(&ran["comparisons"][0]["counters"], "counter", "minor page faults");
         assert!((50_000.0..51_000.0).contains(&faults["candidate"].as_f64().unwrap()), "{faults}");
-        if std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse::<i32>().unwrap() > 1 {
+        let paranoia: i32 =
+            std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse().unwrap();
+        if paranoia > 1 {
             assert_holds(&ran["cells"][0]["notes"], "perf_event_paranoid");
+        }
+        if paranoia <= 2 {
+            let run = run.replace("faults 0", "function 0").replace("faults 50000", "function 100000000");
+            let ran = place.sh(&format!("{AS_NOBODY} {run} --format json")).expect(0).json();
+            assert_eq!(ran["comparisons"][0]["profile"][0]["symbol"], "slow_function", "{}", ran["cells"][0]["notes"]);
         }
     }
 }

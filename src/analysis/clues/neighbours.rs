@@ -4,7 +4,7 @@ use super::{Pairs, TimeAccounts, means};
 use crate::analysis::own_time::LEAST_NEIGHBOURS;
 use crate::analysis::{Cell, meanings};
 use crate::observe::counter::{Cause, Counter, Owner};
-use crate::observe::trial_counters::{CPU_PRESSURE, OTHER_TASKS_CPU, THROTTLING, TIME_OFF_CPU};
+use crate::observe::trial_counters::{ALL_CPU, CPU_PRESSURE, OTHER_TASKS_CPU, THROTTLING, TIME_OFF_CPU};
 use crate::plan::Scope;
 use crate::units::Unit;
 use crate::worker::{self, LANES, SECONDS};
@@ -16,6 +16,8 @@ const LEAST_OF_WRITES: f64 = 0.15;
 const TRACE: f64 = 0.01;
 /// Another of the machine's counters is the work's if it runs this many times as fast on the slower side.
 const LEAST_RISE: f64 = 2.0;
+/// Neighbours may always keep the work waiting for this many times its CPU time.
+const LEAST_RIVALS: f64 = 4.0;
 
 pub(super) struct Neighbours<'a> {
     cell: &'a Cell<'a>,
@@ -98,6 +100,12 @@ impl<'a> Neighbours<'a> {
     /// given the most that neighbours could have caused.
     fn asleep(&self) -> Pairs {
         let cell = self.cell;
+        let cpu = |variant, round| {
+            ALL_CPU.iter().filter_map(|own| cell.declared(variant, own, round)).reduce(|sum, own| sum + own)
+        };
+        // The faster side shows how long the machine can keep a second of work waiting.
+        let per_cpu = |variant, round| Some(cell.declared(variant, &TIME_OFF_CPU, round)? / cpu(variant, round)?);
+        let rivals = (means(&cell.paired(self.sides, per_cpu))[1 - self.accounts.slower()] * 2.0).max(LEAST_RIVALS);
         cell.paired(self.sides, |variant, round| {
             let value = |counter| cell.declared(variant, counter, round);
             let off = value(&TIME_OFF_CPU)?;
@@ -105,7 +113,9 @@ impl<'a> Neighbours<'a> {
             let queued = match cell.queued(variant, round) {
                 _ if !self.are_busy => 0.0,
                 Some(queued) => queued,
-                None if variant == self.sides[self.accounts.slower()] => most().unwrap_or(off),
+                None if variant == self.sides[self.accounts.slower()] => {
+                    most().unwrap_or(off).min(cpu(variant, round).map_or(off, |cpu| cpu * rivals))
+                }
                 None => 0.0,
             };
             Some((off - queued).max(0.0) / cell.work(variant, round)?)

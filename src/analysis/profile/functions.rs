@@ -14,8 +14,8 @@ const DEEPEST_CALLER: f64 = 4.0;
 const MOST_OF_CHANGE: f64 = 0.5;
 /// All work passes through functions with these prefixes and these names, so naming one would explain nothing.
 const KERNEL_ENTRIES: &[&str] = &["entry_", "do_syscall", "x64_sys_call", "asm_", "el0", "invoke_syscall", "ret_from_"];
-const ENTRIES: &[&str] =
-    &["main", "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3"];
+const ENTRIES: &[&str] = &["main", "_start", "start_thread", "clone", "clone3", "__clone", "__clone3"];
+const LIBC_ENTRY: &str = "__libc_start";
 
 pub struct Function {
     pub frame: String,
@@ -33,7 +33,7 @@ fn is_informative(frame: &str) -> bool {
     match Stack::split(frame) {
         (file, _) if file == frame => false,
         (Stack::KERNEL, function) => !KERNEL_ENTRIES.iter().any(|entry| function.starts_with(entry)),
-        (_, function) => !ENTRIES.contains(&function),
+        (_, function) => !ENTRIES.contains(&function) && !function.starts_with(LIBC_ENTRY),
     }
 }
 
