@@ -26,6 +26,14 @@ pub fn first_few(items: &[impl AsRef<str>], most: usize, separator: &str) -> Str
     if items.len() > most { format!("{listed} and {} more", items.len() - most) } else { listed }
 }
 
+/// `items` as a sentence lists them, as in `a, b and c`.
+pub fn listed(items: &[impl AsRef<str>]) -> String {
+    match Vec::from_iter(items.iter().map(AsRef::as_ref)).split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        only => only.map(|(last, _)| (*last).to_owned()).unwrap_or_default(),
+    }
+}
+
 /// The items of a list, in which double quotes keep an item together. A space stands for any white space.
 pub fn items(list: &str, separator: char) -> impl Iterator<Item = &str> {
     let mut is_quoted = false;

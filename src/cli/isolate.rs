@@ -49,6 +49,7 @@ pub fn run(args: &IsolateArgs) -> Result<Status> {
     let experiment = &args.experiment;
     let mut base = experiment.plan_with(&args.subject, false)?;
     search::fit(&mut base);
+    Sides::shorten_names(&mut base);
     let sides = Sides::of(&base)?;
     experiment.check_output()?;
     if experiment.dry_run {

@@ -44,6 +44,13 @@ fn key_names(point: &Point) -> BTreeSet<&str> {
 }
 
 impl<'a> Sides<'a> {
+    /// Gives the variants the letters of their flags, if their names only list their keys. Mixtures are named after them.
+    pub fn shorten_names(base: &mut Plan) {
+        if base.variants.iter().any(|variant| variant.name.matches('=').count() > 1) {
+            base.variants.iter_mut().zip(["a", "b"]).for_each(|(variant, letter)| variant.name = letter.into());
+        }
+    }
+
     pub fn of(base: &'a Plan) -> Result<Self> {
         ensure!(base.variants.len() == 2, "isolate takes two variants, the good one first; give them with -a and -b");
         let catalogue = worker::catalogue();

@@ -13,7 +13,7 @@ use crate::bisect::{
 use crate::plan::Plan;
 use crate::record::{Ending, Record};
 use crate::runner::{Certainty, Experiment, Question};
-use crate::text::first_few;
+use crate::text::{first_few, listed};
 
 const MOST_CULPRITS: usize = 5;
 /// A wrong turn is undone at most this many times.
@@ -128,14 +128,16 @@ impl<'a> Isolator<'a> {
     /// A mixture is named after the side that it is nearer to.
     fn plan(&self, mixtures: &[Mixture]) -> Result<Plan> {
         let all = self.sides.all();
+        let found = Mixture::from_iter(self.log.found.iter().flat_map(|own| own.changes.iter().copied()));
         let name = |mixture: &Mixture| {
-            let is_near_good = mixture.len() * 2 <= all.len();
+            let is_near_bad = (&all - mixture).is_subset(&found) || mixture.len() * 2 > all.len();
+            let is_near_good = *mixture != all && (mixture.is_subset(&found) || !is_near_bad);
             let (side, word, changes) =
                 if is_near_good { (0, "with", mixture.clone()) } else { (1, "without", &all - mixture) };
             let side = &self.sides.base.variants[side].name;
             match changes.len() {
                 0 => side.clone(),
-                1 | 2 => format!("{side} {word} {}", self.names(&changes).join(" and ")),
+                1..=3 => format!("{side} {word} {}", listed(&self.names(&changes))),
                 many => format!("{side} {word} {many} keys"),
             }
         };
@@ -257,7 +259,7 @@ impl<'a> Isolator<'a> {
         let among = found.last().map(|own| &own.among | &own.changes).filter(|among| among.is_superset(&together));
         let with_all = self.nearest_valid(together.clone(), &among.unwrap_or(all.clone()))?;
         let undone = self.nearest_valid(&all - &together, &Mixture::new())?;
-        self.context.say(format!("trying {} both ways", self.names(&together).join(" and ")));
+        self.context.say(format!("trying {} both ways", listed(&self.names(&together))));
         let confirmation = Confirmation::new(all.clone(), with_all.clone(), undone.clone(), &suspects, |own| {
             !self.invalid.contains(own)
         });

@@ -12,7 +12,7 @@ use super::{Format, csv, html, json, markdown, text, why};
 use crate::bisect::{Conclusion, Judgement, Position};
 use crate::isolate::{Answer, Culprit, Isolation, Step};
 use crate::record::Record;
-use crate::text::{abridge, first_few};
+use crate::text::{abridge, first_few, listed};
 
 const MOST_NAMES: usize = 8;
 const LONGEST_VALUE: usize = 40;
@@ -71,7 +71,7 @@ fn confirmed(found: &Isolation) -> Vec<String> {
     let names = Vec::from_iter(keys(found));
     let (subject, verb, object) = if names.len() == 1 { ("It", "brings", "it") } else { ("They", "bring", "them") };
     let mut sentences = vec![
-        format!("Of {} that differ, the {} is in {}.", counted(found.changes, "key"), noun(found), names.join(" and ")),
+        format!("Of {} that differ, the {} is in {}.", counted(found.changes, "key"), noun(found), listed(&names)),
         format!(
             "{subject} alone {verb} {} of it to {good}, and undoing only {object} takes {} of it from {bad}.",
             share(&found.shares[0]),
@@ -80,15 +80,16 @@ fn confirmed(found: &Isolation) -> Vec<String> {
     ];
     let needs_others =
         |culprit: &&Culprit| culprit.alone.zip(culprit.added).is_some_and(|(alone, added)| alone.high < added.low);
-    if found.culprits.iter().filter(needs_others).count() > 1 {
-        sentences.push("They matter more together than apart.".into());
+    let partners = Vec::from_iter(found.culprits.iter().filter(needs_others).map(|culprit| &culprit.keys[0].0));
+    if partners.len() > 1 {
+        sentences.push(format!("{} matter more together than apart.", listed(&partners)));
     }
     for group in found.culprits.iter().filter(|culprit| culprit.keys.len() > 1) {
-        let names = Vec::from_iter(group.keys.iter().map(|(name, _)| name.as_str())).join(" and ");
+        let names = listed(&Vec::from_iter(group.keys.iter().map(|(name, _)| name)));
         sentences.push(format!("{names} are valid only together, so one of them may be harmless."));
     }
     if !found.companions.is_empty() {
-        sentences.push(format!("To be valid, the mixtures also had to change {}.", found.companions.join(" and ")));
+        sentences.push(format!("To be valid, the mixtures also had to change {}.", listed(&found.companions)));
     }
     sentences
 }
@@ -120,7 +121,7 @@ fn answer(found: &Isolation) -> Vec<String> {
         Answer::Ends(conclusion) => vec![of_ends(found, conclusion)],
         Answer::UnsureOfStep => vec![format!("The search is unsure whether its last mixture has the {loss}. {advice}")],
         Answer::UnsureOfSuspects(names) => {
-            vec![format!("The search ended at {}, but has not confirmed that. {advice}", names.join(" and "))]
+            vec![format!("The search ended at {}, but has not confirmed that. {advice}", listed(names))]
         }
         Answer::Inseparable(names) => {
             vec![format!(
@@ -136,10 +137,8 @@ fn answer(found: &Isolation) -> Vec<String> {
     };
     let mut sentences = [super::answer::hosts_left(record), outcome].concat();
     if found.answer != Answer::Confirmed && !found.culprits.is_empty() {
-        sentences.push(format!(
-            "So far, a part of the {loss} is shown to be in {}.",
-            Vec::from_iter(keys(found)).join(" and ")
-        ));
+        sentences
+            .push(format!("So far, a part of the {loss} is shown to be in {}.", listed(&Vec::from_iter(keys(found)))));
     }
     if let Some(metric) = found.metric.as_ref().filter(|_| record.plan.metric_names().next().is_some()) {
         sentences.push(format!("The {loss} is in {metric}."));
@@ -184,13 +183,15 @@ fn document(found: &Isolation, shown: &Record, last: Document) -> Document {
     // The way to a confirmed answer is of little interest.
     let own = [Some(culprits(found)), (!is_confirmed).then(|| steps(found))].into_iter().flatten();
     let is_culprit = |variant| !is_confirmed || found.culprits.iter().any(|culprit| culprit.variant == variant);
+    // A mixture's verdict against the margin is not what the search asked.
+    let measured = last.tables.into_iter().map(|table| if is_confirmed { table.without(&["verdict"]) } else { table });
     let mut notes = last.notes;
     // Every key has been proved, and all but the culprits are beside the point.
-    notes.retain(|(label, _)| !is_confirmed || !["Proved", "Differs", "Unknown"].contains(label));
+    notes.retain(|(label, _)| !is_confirmed || !["Proved", "Differs", "Also differs", "Unknown"].contains(label));
     Document {
         answer: answer(found),
         basis: format!("It took {}. The last: {}", counted(found.comparisons as usize, "experiment"), last.basis),
-        tables: own.filter(|table| !table.rows.is_empty()).map(Table::compact).chain(last.tables).collect(),
+        tables: own.filter(|table| !table.rows.is_empty()).map(Table::compact).chain(measured).collect(),
         why: why::explanations_of(shown, is_confirmed && found.culprits.len() > why::MOST_EXPLAINED, is_culprit),
         notes,
         details: Vec::new(),
@@ -235,7 +236,7 @@ pub fn render_isolation(found: &Isolation, format: Format, saved_in: Option<&str
         Format::Html => html::render_report(&found.last.record, &document()),
         Format::Csv => csv::table(
             &["key", "good", "bad", "alone/share", "alone/low", "alone/high", "added/share", "added/low", "added/high"],
-            shares(found).into_iter(),
+            shares(found),
         )?,
         Format::Json => json::render(&IsolationJson {
             culprits: keys(found).filter(|_| found.answer == Answer::Confirmed).collect(),

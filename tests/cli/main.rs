@@ -15,6 +15,7 @@ mod harnesses;
 mod hosts;
 mod html;
 mod io500;
+mod isolate;
 mod kills;
 mod knobs;
 mod metrics;

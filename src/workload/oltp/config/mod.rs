@@ -37,10 +37,12 @@ enum Line {
     IncludeDirectory(String),
 }
 
+/// A text's lines that mean something, or the number of a bad one and what is wrong with it.
+type Parsed = Result<Vec<Line>, (usize, &'static str)>;
+
 /// One kind of server's files.
 struct Syntax {
-    /// Gives a text's lines that mean something, or the number of a bad one and what is wrong with it.
-    parse: fn(&str) -> Result<Vec<Line>, (usize, &'static str)>,
+    parse: fn(&str) -> Parsed,
     /// An included directory's files have this ending.
     extension: &'static str,
 }

@@ -1,6 +1,6 @@
 //! The syntax of `my.cnf`.
 
-use super::{Line, Syntax};
+use super::{Line, Parsed, Syntax};
 
 pub const OF_MARIADB: Syntax = Syntax {
     parse: |text| parse(text, &["mysqld", "server", "mariadb", "mariadbd", "client-server", "galera"]),
@@ -9,7 +9,7 @@ pub const OF_MARIADB: Syntax = Syntax {
 pub const OF_MYSQL: Syntax = Syntax { parse: |text| parse(text, &["mysqld", "server"]), extension: ".cnf" };
 
 /// Only the settings of these `groups` are the server's.
-fn parse(text: &str, groups: &[&str]) -> Result<Vec<Line>, (usize, &'static str)> {
+fn parse(text: &str, groups: &[&str]) -> Parsed {
     let mut group = None;
     let mut lines = Vec::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {

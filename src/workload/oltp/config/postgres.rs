@@ -1,12 +1,12 @@
 //! The syntax of `postgresql.conf`.
 
-use super::{Line, Syntax};
+use super::{Line, Parsed, Syntax};
 
 pub const SYNTAX: Syntax = Syntax { parse, extension: ".conf" };
 /// `ALTER SYSTEM` writes to this file, which the server reads last.
 pub const ALTERED: &str = "postgresql.auto.conf";
 
-fn parse(text: &str) -> Result<Vec<Line>, (usize, &'static str)> {
+fn parse(text: &str) -> Parsed {
     let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     lines.map(|(number, line)| parse_line(line).map_err(|problem| (number, problem))).collect()
 }
