@@ -13,11 +13,13 @@ import everyday
 import harnesses
 import honesty
 import imports
+import isolation
 import machines
 import observers
 import served
 import speed
 import sustained
+import unseen
 
 BENCHMARKS: list[Callable[..., None]] = [
     speed.precision,
@@ -54,6 +56,9 @@ BENCHMARKS: list[Callable[..., None]] = [
     observers.probes,
     observers.memory,
     causes.planted,
+    unseen.unseen,
+    isolation.isolate_keys,
+    isolation.isolate_files,
     causes.recording,
     causes.page,
     machines.guest,

@@ -87,7 +87,8 @@ CASES = {
         commands("/usr/bin/python3 lines.py", "/usr/bin/python3 -u lines.py"), r"write", rf"{CPU}|read calls"
     ),
     "PostgreSQL's scans": Case(
-        f"{SERVER} --set server=postgres --set tests=point-query -b db.enable_indexscan=off -b db.enable_bitmapscan=off",
+        f"{SERVER} --set server=postgres --set tests=point-query "
+        "-b db.enable_indexscan=off -b db.enable_bitmapscan=off",
         r"tup_returned|heap|Seq|ExecScan",
         rf"{CPU}|blks_hit",
     ),
