@@ -84,7 +84,7 @@ CASES = {
         with_variable("/usr/bin/python3 objects.py", "PYTHONMALLOC", "pymalloc malloc"), r"malloc|free", CPU
     ),
     "unbuffered Python": Case(
-        commands("/usr/bin/python3 lines.py", "/usr/bin/python3 -u lines.py"), r"write", rf"{CPU}|read calls"
+        commands("/usr/bin/python3 -E lines.py", "/usr/bin/python3 -E -u lines.py"), r"write", rf"{CPU}|read calls"
     ),
     "PostgreSQL's scans": Case(
         f"{SERVER} --set server=postgres --set tests=point-query "

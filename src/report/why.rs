@@ -74,15 +74,23 @@ pub fn counter(cell: &Cell, movement: &Movement) -> String {
     format!("{}{per}", movement.label)
 }
 
+/// The parameters of a function in C++ can fill several lines.
+fn without_parameters(name: &str) -> &str {
+    let follows_name = |at: &usize| name[..*at].ends_with(|c: char| c.is_alphanumeric() || c == '>' || c == '_');
+    &name[..name.match_indices('(').map(|(at, _)| at).find(follows_name).unwrap_or(name.len())]
+}
+
 pub fn function(function: &Function) -> String {
     let name = match Stack::split(&function.frame) {
         (Stack::GENERATED, Stack::GENERATED) => "unnamed generated code".into(),
         (file, name) if file == name => format!("unnamed code in {file}"),
-        (file, name) => format!("{name} in {file}"),
+        (file, name) => format!("{} in {file}", without_parameters(name)),
     };
     let line = function.line.as_ref().map(|line| format!("at {line}"));
-    let caller =
-        function.caller.as_ref().map(|caller| format!("under {}", abridge(Stack::split(caller).1, LONGEST_CALLER)));
+    let caller = function
+        .caller
+        .as_ref()
+        .map(|caller| format!("under {}", abridge(without_parameters(Stack::split(caller).1), LONGEST_CALLER)));
     let details = Vec::from_iter(line.into_iter().chain(caller)).join(", ");
     let name = if details.is_empty() { name } else { format!("{name} ({details})") };
     if function.state == State::Running { name } else { format!("{name}, {},", state(function.state)) }

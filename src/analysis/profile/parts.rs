@@ -96,7 +96,11 @@ impl Cell<'_> {
             let each = ALL_CPU.iter().filter_map(|counter| self.declared(variant, counter, round));
             for_unit(variant, round, each.reduce(|sum, own| sum + own)?)
         };
-        let queued = |variant, round| for_unit(variant, round, self.queued(variant, round)?);
+        // A thread that waits while another does the work holds nothing up.
+        let queued = |variant, round| {
+            let waited = for_unit(variant, round, self.queued(variant, round)?)?;
+            Some(waited.min((whole(variant, round)? - running(variant, round)?).max(0.0)))
+        };
         let rest = |variant, round| {
             let queued = queued(variant, round).filter(|_| !is_own_time).unwrap_or(0.0);
             Some(whole(variant, round)? - running(variant, round)? - queued)

@@ -115,7 +115,7 @@ fn named(stacks: &[PlacedStack], began: SystemTime, symbols: &mut Symbols) -> Ve
         let mut frames = Vec::from_iter(names.into_iter().flat_map(|own| own.frames));
         let state = if *is_wait { waits::state(&frames) } else { State::Running };
         frames.dedup();
-        let informative = frames.into_iter().skip_while(|frame| *is_wait && waits::is_uninformative(frame));
+        let informative = frames.into_iter().skip_while(|frame| waits::is_uninformative(frame, *is_wait));
         let mut frames = Vec::from_iter(informative.chain([program.clone()]));
         frames.reverse();
         Stack { state, frames, line }

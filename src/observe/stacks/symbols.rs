@@ -129,6 +129,8 @@ impl Symbols {
 
 /// A compiler's copy of a function, such as `f.isra.0`, is that function. Other dots are part of a name, as in Go.
 fn original(name: &str) -> &str {
+    // glibc's debugging information has its internal aliases.
+    let name = name.strip_prefix("__GI_").unwrap_or(name);
     const COPIES: [&str; 8] = ["isra", "part", "constprop", "cold", "lto_priv", "llvm", "localalias", "__uniq"];
     let is_suffix = |word: &str| COPIES.contains(&word) || word.chars().all(|c| c.is_ascii_digit());
     let starts_copy = |dot: &usize| name[dot + 1..].split('.').all(is_suffix);

@@ -45,6 +45,9 @@ const SILENCE: f64 = 0.005;
 const WAITING: &[&str] =
     &["schedule", "perf_", "wait_for_comp", "wait_for_common", "bit_wait", "wait_on_bit", "_raw_spin", "finish_task"];
 
+/// The clock cannot interrupt some code, whose samples then fall in the function that allows interrupts again.
+const UNMASKING: &[&str] = &["_raw_spin_unlock_irq", "finish_task_switch"];
+
 fn has(frame: &str, words: &[&str]) -> bool {
     let (file, function) = Stack::split(frame);
     file == Stack::KERNEL && words.iter().any(|word| function.contains(word))
@@ -55,8 +58,9 @@ pub fn state(frames: &[String]) -> State {
     STATES.into_iter().find(fits).map_or(State::Other, |(state, _)| state)
 }
 
-pub fn is_uninformative(frame: &str) -> bool {
-    has(frame, WAITING)
+/// Whether an innermost frame says less than its caller would.
+pub fn is_uninformative(frame: &str, is_wait: bool) -> bool {
+    has(frame, if is_wait { WAITING } else { UNMASKING })
 }
 
 /// Whether a wait for something else ended by its timeout, which is how most runtimes sleep. Its system call had these
