@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::stack::{BlockStack, disk_of, name_of};
 use super::{Mount, Storage, entries, value};
 
 /// udev opens a device for a moment after each change to it.
@@ -25,6 +26,19 @@ impl Device {
     pub fn at(name: &str) -> Result<Self> {
         let sysfs = sysfs_of(Path::new(name)).with_context(|| format!("device={name}: it is not a block device"))?;
         Ok(Self { name: name.into(), sysfs })
+    }
+
+    pub fn stack(&self) -> BlockStack {
+        BlockStack::under([self.sysfs.clone()])
+    }
+
+    /// Whether a file in sysfs is of this device alone. The disks under a volume may hold others too, but each path to an
+    /// NVMe namespace is that namespace.
+    pub fn owns(&self, file: &Path) -> bool {
+        let is_namespace = name_of(&self.sysfs).starts_with("nvme") && disk_of(&self.sysfs) == self.sysfs;
+        let paths = if is_namespace { self.stack().disks() } else { Vec::new() };
+        let of_scsi = self.sysfs.join("device/scsi_disk").canonicalize();
+        paths.into_iter().chain(of_scsi).chain([self.sysfs.clone()]).any(|dir| file.starts_with(dir))
     }
 
     pub fn check_given_up(&self, destroy: &[String]) -> Result<()> {

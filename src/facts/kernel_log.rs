@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::stack::disk_of;
 use crate::record::Message;
 
 /// The most messages that are taken at a time, so that a flood cannot fill the results file.
@@ -57,13 +58,9 @@ static OF_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Whether a message can concern work on `devices`, which are directories in sysfs. One that names no device or process
 /// may concern anything on the machine.
-pub fn concerns(message: &Message, devices: &[&Path]) -> bool {
-    fn is_or_holds(device: &Path, name: &str) -> bool {
-        let below = || super::entries(device.join("slaves")).into_iter().filter_map(|(_, own)| own.canonicalize().ok());
-        device.ends_with(name) || below().any(|own| is_or_holds(super::Storage::disk_of(&own), name))
-    }
+pub fn concerns(message: &Message, devices: &[PathBuf]) -> bool {
     let named = Vec::from_iter(DEVICE.captures_iter(&message.text).filter_map(|groups| groups.get(1)));
-    let is_ours = named.iter().any(|name| devices.iter().any(|device| is_or_holds(device, name.as_str())));
+    let is_ours = named.iter().any(|name| devices.iter().any(|device| disk_of(device).ends_with(name.as_str())));
     is_ours || named.is_empty() && !OF_OTHERS.is_match(&message.text)
 }
 
@@ -85,7 +82,7 @@ mod tests {
     fn a_message_about_another_device_or_process_does_not_concern_the_work() {
         let is_kept = |text: &str| {
             let message = Message { in_setup: false, level: 4, text: text.into() };
-            concerns(&message, &["/sys/block/loop1".as_ref(), "/sys/block/sda".as_ref()])
+            concerns(&message, &["/sys/block/loop1".into(), "/sys/block/sda".into()])
         };
         let ours =
             ["XFS (loop1): Mounting", "EXT4-fs error (device sda2): bad", "CPU0: Core temperature above threshold"];

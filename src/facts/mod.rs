@@ -9,6 +9,7 @@ mod machine;
 mod mount;
 mod noise;
 mod process;
+pub mod stack;
 mod storage;
 mod sysctl;
 
@@ -29,6 +30,7 @@ pub use machine::{is_virtual, knob_of, machine, noise_sources, online_cpus};
 pub use mount::Mount;
 pub use noise::{Activity, pressure};
 pub use process::{Hierarchy, ProcessView, hierarchies};
+pub use stack::BlockStack;
 pub use storage::Storage;
 pub use sysctl::is_sized_at_boot;
 

@@ -1,16 +1,22 @@
-//! The filesystem and device under a directory.
+//! The filesystem and the devices under a directory, and what can be known of their caches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use nix::sys::stat::{major, minor};
-use nix::sys::statvfs::fstatvfs;
+use anyhow::{Result, ensure};
+use nix::sys::stat::{major, makedev, minor};
+use nix::sys::statvfs::{Statvfs, fstatvfs, statvfs};
 
+use super::stack::{BlockStack, name_of};
 use super::{Mount, entries, value};
 use crate::record::Facts;
+
+const READ_AHEAD: &str = "read_ahead_kb";
+/// These filesystems keep their data on other machines, or in a program.
+const SERVED: [&str; 8] = ["nfs", "lustre", "ceph", "cifs", "smb", "9p", "virtiofs", "fuse"];
 
 #[derive(Clone, Debug)]
 pub struct Storage {
@@ -18,22 +24,43 @@ pub struct Storage {
     pub dir: PathBuf,
     /// A number that is equal for directories that draw on the same free space.
     pub id: u64,
+    /// The filesystem that takes the writes. Under an overlay, it is the upper one if that can be found.
     pub filesystem: String,
+    pub is_overlaid: bool,
     /// Every mount option in force.
     pub options: BTreeSet<String>,
-    /// The block device's directory in sysfs, where there is one.
-    pub device: Option<PathBuf>,
+    pub stack: BlockStack,
+    /// The file that sets the read-ahead, for a filesystem that does not take its device's.
+    pub own_read_ahead: Option<PathBuf>,
     /// The free bytes, which some filesystems do not report.
     pub free_bytes: Option<u64>,
     pub free_inodes: Option<u64>,
 }
 
-/// A block device's counters since boot.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct DeviceCounters {
-    pub bytes_read: u64,
-    pub bytes_written: u64,
-    pub in_flight: u64,
+/// The filesystem that an overlay writes to. In a container its path leads nowhere, but a part of it is nearly always
+/// mounted somewhere, as /etc/hosts is. An overlay gives that filesystem's size as its own.
+fn upper(overlay: &Mount, space: &Statvfs) -> Option<(Mount, File)> {
+    let size = |own: &Statvfs| (own.blocks(), own.block_size(), own.files());
+    let named = overlay.options.iter().filter_map(|option| option.strip_prefix("upperdir=")).map(PathBuf::from);
+    let local = Mount::all().into_iter().filter(|mount| mount.device.0 != 0 || mount.filesystem == "btrfs");
+    let open = |path: PathBuf| {
+        let is_alike = statvfs(&path).is_ok_and(|own| size(&own) == size(space));
+        let handle = (is_alike && (path.is_dir() || path.is_file())).then(|| File::open(&path).ok())??;
+        Some((Mount::holding(&handle).filter(|mount| mount.filesystem != overlay.filesystem)?, handle))
+    };
+    named.chain(local.map(|mount| mount.point)).find_map(open)
+}
+
+/// The directory in sysfs of the btrfs that holds `file`.
+#[allow(unsafe_code)]
+fn btrfs_of(file: &File) -> Option<PathBuf> {
+    const BTRFS_IOC_FS_INFO: u32 = 0x8400_941F;
+    let mut info = [0u8; 1024];
+    // SAFETY: the request's number holds the size of its argument, which is that of `info`.
+    nix::errno::Errno::result(unsafe { nix::libc::ioctl(file.as_raw_fd(), BTRFS_IOC_FS_INFO as _, info.as_mut_ptr()) })
+        .ok()?;
+    let id: String = info[16..32].iter().map(|byte| format!("{byte:02x}")).collect();
+    entries("/sys/fs/btrfs").into_iter().find(|(name, _)| name.replace('-', "") == id).map(|(_, dir)| dir)
 }
 
 impl Storage {
@@ -41,23 +68,36 @@ impl Storage {
         let dir = dir.canonicalize()?;
         ensure!(dir.is_dir(), "it is not a directory");
         let handle = File::open(&dir)?;
-        let id = handle.metadata()?.dev();
         let space = fstatvfs(&handle)?;
-        let Mount { filesystem, source, mut options, .. } = Mount::holding(&handle).unwrap_or_default();
-        // btrfs gives its files a device number of its own, so the mount's source is asked too.
-        let source = fs::metadata(source).ok().filter(|node| node.file_type().is_block_device());
-        let device = Self::sysfs(id).or_else(|| Self::sysfs(source?.rdev()));
+        let mount = Mount::holding(&handle).unwrap_or_default();
+        let under = (mount.filesystem == "overlay").then(|| upper(&mount, &space)).flatten();
+        let is_overlaid = under.is_some();
+        let (Mount { filesystem, mut options, device: (high, low), .. }, handle) = under.unwrap_or((mount, handle));
+        let id = handle.metadata()?.dev();
+        let btrfs = (filesystem == "btrfs").then(|| btrfs_of(&handle)).flatten();
+        let stack = match &btrfs {
+            Some(own) => BlockStack::under(
+                entries(own.join("devices")).into_iter().filter_map(|(_, link)| link.canonicalize().ok()),
+            ),
+            None => BlockStack::under(Self::sysfs(id).or_else(|| Self::sysfs(makedev(high.into(), low.into())))),
+        };
+        let own_read_ahead = match btrfs {
+            Some(own) => Some(own.join("bdi").join(READ_AHEAD)),
+            None => Some(Path::new("/sys/class/bdi").join(format!("{high}:{low}")).join(READ_AHEAD))
+                .filter(|file| high == 0 && file.exists()),
+        };
         // ext4 leaves its defaults out of mountinfo, and lists everything in force here.
-        let listed = device
-            .as_ref()
-            .and_then(|device| value(Path::new("/proc/fs/ext4").join(device.file_name()?).join("options")));
+        let listed =
+            stack.tops().first().and_then(|top| value(Path::new("/proc/fs/ext4").join(name_of(top)).join("options")));
         options.extend(listed.iter().flat_map(|listed| listed.split(' ')).map(str::to_owned));
         Ok(Self {
             dir,
             id,
             filesystem,
+            is_overlaid,
             options,
-            device,
+            stack,
+            own_read_ahead,
             free_bytes: (space.blocks() > 0).then(|| space.blocks_available().saturating_mul(space.fragment_size())),
             free_inodes: (space.files() > 0).then(|| space.files_available()),
         })
@@ -68,62 +108,86 @@ impl Storage {
         fs::canonicalize(format!("/sys/dev/block/{}:{}", major(number), minor(number))).ok()
     }
 
-    /// The directory in sysfs of the whole disk that `device` is, or is a partition of.
-    pub fn disk_of(device: &Path) -> &Path {
-        device.parent().filter(|_| device.join("partition").exists()).unwrap_or(device)
+    pub fn is_on_device(&self) -> bool {
+        !self.stack.tops().is_empty()
     }
 
-    pub fn disk(&self) -> Option<&Path> {
-        self.device.as_deref().map(Self::disk_of)
+    /// The files of the layers at which a setting of the block queue has its effect.
+    pub fn queue_files(&self, name: &str) -> Vec<PathBuf> {
+        let disks = match &self.own_read_ahead {
+            Some(file) if name == READ_AHEAD => return vec![file.clone()],
+            _ if name == READ_AHEAD => self.stack.top_disks(),
+            _ => self.stack.queues(),
+        };
+        disks.into_iter().map(|disk| disk.join("queue").join(name)).collect()
     }
 
-    /// The NUMA node that a device hangs off, which is a property of the bus above it.
-    pub fn node_of(device: &Path) -> Option<usize> {
-        device.ancestors().find_map(|dir| value(dir.join("numa_node"))?.parse().ok())
-    }
-
-    /// Whether the device is a loop device that goes through the page cache.
-    fn is_cached_loop(&self) -> bool {
-        self.disk().and_then(|disk| value(disk.join("loop/dio"))).is_some_and(|direct| direct == "0")
+    /// Why dropping the page cache leaves the files cached, if it does.
+    pub fn why_not_cold(&self) -> Option<String> {
+        if self.in_memory() {
+            Some(format!("{}, which is all cache", self.filesystem))
+        } else if self.filesystem == "zfs" {
+            Some("ZFS, which has a cache of its own".into())
+        } else {
+            self.stack
+                .has_cached_loop()
+                .then(|| "a loop device that goes through the page cache; see losetup --direct-io".into())
+        }
     }
 
     /// Why direct I/O here reaches no device, if it does not.
     pub fn why_not_direct(&self) -> Option<String> {
-        let cached = "the loop device goes through the page cache; see losetup --direct-io";
-        let in_memory = self.in_memory().then(|| format!("{} keeps its files in memory", self.filesystem));
-        in_memory.or(self.is_cached_loop().then(|| cached.into()))
+        let zfs = || value("/sys/module/zfs/version").unwrap_or_default();
+        if self.in_memory() {
+            Some(format!("{} keeps its files in memory", self.filesystem))
+        } else if self.filesystem == "zfs" && ["0.", "2.0.", "2.1.", "2.2."].iter().any(|old| zfs().starts_with(old)) {
+            Some("ZFS before 2.3 serves it from a cache of its own".into())
+        } else {
+            self.stack
+                .has_cached_loop()
+                .then(|| "the loop device goes through the page cache; see losetup --direct-io".into())
+        }
+    }
+
+    /// What a proof of direct or cold I/O cannot see here, as a clause to follow it. The I/O may have `written`.
+    pub fn unseen_cache(&self, written: bool) -> &'static str {
+        if SERVED.iter().any(|start| self.filesystem.starts_with(start)) {
+            ", but the file server's cache cannot be seen"
+        } else if self.filesystem == "zfs" {
+            ", but ZFS's own cache cannot be seen"
+        } else if self.filesystem == "btrfs" && written && !self.options.contains("nodatasum") {
+            ", but btrfs may buffer writes to checksum them, unless it is mounted with nodatasum"
+        } else {
+            ""
+        }
     }
 
     pub fn facts(&self) -> Facts {
         let options = self.options.iter().map(String::as_str).collect::<Vec<_>>().join(",");
-        let mut facts =
-            Facts::from([("filesystem".to_owned(), self.filesystem.clone()), ("mount options".to_owned(), options)]);
-        let (Some(device), Some(disk)) = (&self.device, self.disk()) else { return facts };
-        let name = device.file_name().unwrap_or_default().display().to_string();
-        // A loop device's number is left out, since it depends only on which device happened to be free.
-        let name = match value(disk.join("loop/dio")) {
-            Some(_) if self.is_cached_loop() => "loop, through the page cache".into(),
-            Some(_) => "loop, with direct I/O".into(),
-            None => [name].into_iter().chain(value(disk.join("device/model"))).collect::<Vec<_>>().join(" "),
-        };
-        facts.insert("device".into(), name);
-        facts.extend(Self::node_of(device).map(|node| ("device node".to_owned(), node.to_string())));
-        for (dir, prefix) in [("queue", "queue."), ("queue/iosched", "queue.iosched/")] {
-            let files = entries(disk.join(dir)).into_iter();
-            facts.extend(files.filter_map(|(name, path)| Some((format!("{prefix}{name}"), value(path)?))));
+        let filesystem = format!("{}{}", if self.is_overlaid { "overlay on " } else { "" }, self.filesystem);
+        let mut facts = Facts::from([("filesystem".to_owned(), filesystem), ("mount options".to_owned(), options)]);
+        facts.extend(self.is_on_device().then(|| ("device".to_owned(), self.stack.describe())));
+        let mut values = BTreeMap::<String, BTreeSet<String>>::new();
+        for node in self.stack.nodes() {
+            values.entry("device node".into()).or_default().insert(node.to_string());
         }
+        for disk in self.stack.queues() {
+            for (dir, prefix) in [("queue", ""), ("queue/iosched", "iosched/")] {
+                let files = entries(disk.join(dir)).into_iter().filter(|(name, _)| name != READ_AHEAD);
+                for (name, found) in files.filter_map(|(name, file)| Some((name, value(file)?))) {
+                    values.entry(format!("queue.{prefix}{name}")).or_default().insert(found);
+                }
+            }
+        }
+        for found in self.queue_files(READ_AHEAD).into_iter().filter_map(value) {
+            values.entry(format!("queue.{READ_AHEAD}")).or_default().insert(found);
+        }
+        facts.extend(values.into_iter().map(|(name, all)| (name, Vec::from_iter(all).join("; "))));
         facts
     }
 
     /// Whether files here live only in memory.
     pub fn in_memory(&self) -> bool {
         ["tmpfs", "ramfs", "devtmpfs", "rootfs"].contains(&self.filesystem.as_str())
-    }
-
-    pub fn counters(&self) -> Result<DeviceCounters> {
-        let text = fs::read_to_string(self.device.as_ref().context("there is no block device")?.join("stat"))?;
-        let fields = text.split_whitespace().map(str::parse).collect::<Result<Vec<u64>, _>>()?;
-        ensure!(fields.len() > 8, "the device's stat file is short");
-        Ok(DeviceCounters { bytes_read: fields[2] * 512, bytes_written: fields[6] * 512, in_flight: fields[8] })
     }
 }

@@ -11,6 +11,7 @@ use super::observer::{Observer, Watchable};
 use super::sample::Scale::{Kib, Milliseconds, One, Percent};
 use super::sample::{Column, Tabular};
 use super::scope::ProcessScope;
+use crate::facts::stack::{BlockStack, name_of};
 
 const DISKSTATS: &str = "/proc/diskstats";
 
@@ -145,6 +146,16 @@ pub(super) fn kernel_names(devices: &[String]) -> Result<Vec<String>> {
     devices.iter().map(find).collect()
 }
 
+pub(super) fn stack_of(name: &str) -> BlockStack {
+    BlockStack::under(Path::new("/sys/class/block").join(name.replace('/', "!")).canonicalize())
+}
+
+/// The named devices, each with those under it.
+fn with_layers(names: Vec<String>) -> Vec<String> {
+    let under = |name: &String| Vec::from_iter(stack_of(name).layers().iter().skip(1).map(|own| name_of(own)));
+    names.iter().cloned().chain(names.iter().flat_map(under)).collect()
+}
+
 fn is_partition(name: &str) -> bool {
     Path::new("/sys/class/block").join(name.replace('/', "!")).join("partition").exists()
 }
@@ -173,7 +184,7 @@ impl Watchable for Disk {
 
     fn from_flags(flags: &DeviceFlags, _scope: &ProcessScope) -> Result<Self> {
         let file = ProcFile::open(DISKSTATS)?;
-        let mut disk = Self { file, sets: CounterSets::default(), names: kernel_names(&flags.device)? };
+        let mut disk = Self { file, sets: CounterSets::default(), names: with_layers(kernel_names(&flags.device)?) };
         disk.sample(1.0).map(|_| disk)
     }
 }

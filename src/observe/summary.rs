@@ -45,10 +45,11 @@ impl ProbeSummary {
         self.add_lost(sample.lost);
     }
 
-    /// Only the requests to the trial's own `disk` are kept.
-    pub fn add_block(&mut self, sample: &BlockSample, disk: Option<&str>) {
-        for row in sample.requests.iter().filter(|row| Some(row.device.as_str()) == disk) {
-            let name = |what: &str| format!("block: {} {what}", row.operation);
+    /// Only the requests to the trial's own `disks` are kept.
+    pub fn add_block(&mut self, sample: &BlockSample, disks: &[String]) {
+        for row in sample.requests.iter().filter(|row| disks.contains(&row.device)) {
+            let disk = if disks.len() > 1 { format!("{} ", row.device) } else { String::new() };
+            let name = |what: &str| format!("block: {disk}{} {what}", row.operation);
             self.add(Metric::time(&name("latency p50")), row.latency.p50);
             self.add(Metric::time(&name("latency p99")), row.latency.p99);
             self.add(Metric::bytes(&name("size")), row.size.mean);

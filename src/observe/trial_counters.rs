@@ -273,12 +273,12 @@ fn of_device(disk: &Path) -> CounterValues {
     ]
 }
 
-/// The counters that cannot be told apart for trials that take turns. `disk` is a directory in sysfs.
-pub fn of_machine(disk: Option<&Path>, cgroups: &[PathBuf]) -> Counters {
+/// The counters that cannot be told apart for trials that take turns. `disks` are directories in sysfs.
+pub fn of_machine(disks: &[PathBuf], cgroups: &[PathBuf]) -> Counters {
     let mut values = of_cpus();
     values.extend(of_network());
     values.push((THROTTLING, Some(cgroups.iter().find_map(|cgroup| throttled_seconds(cgroup)).unwrap_or(0.0))));
-    values.extend(disk.map(of_device).unwrap_or_default());
+    values.extend(disks.iter().flat_map(|disk| of_device(disk)));
     values.extend([
         (CPU_PRESSURE, facts::pressure("cpu")),
         (IO_PRESSURE, facts::pressure("io")),

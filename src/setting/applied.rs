@@ -60,9 +60,9 @@ impl<'a> AppliedSettings<'a> {
         Ok(())
     }
 
-    /// The disks under the trial's directory, as directories in sysfs.
-    pub fn disks(&self) -> Vec<&std::path::Path> {
-        [&self.storage, &self.outer].into_iter().filter_map(Storage::disk).collect()
+    /// The devices under the trial's directory, as directories in sysfs.
+    pub fn devices(&self) -> Vec<std::path::PathBuf> {
+        [self.storage.stack.layers(), self.outer.stack.layers()].concat()
     }
 
     /// Whether the filesystem was made for this trial, and goes with it.

@@ -1,5 +1,6 @@
 //! `sysctl.NAME`, `knob.PATH` and `queue.NAME`: files that hold one value.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,12 +11,14 @@ use super::FS;
 use super::{
     AppliedSettings, DEVICE, Demands, Setting, SettingResources, VariantSurvey, differs, in_force, own, values,
 };
+use crate::facts::stack::name_of;
 use crate::facts::{self, Device, ProcessView, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
 use crate::journal::knob::{self, SavedKnob};
 use crate::plan::{Conflict, Declaration, Family, Key, Keys, Scope, declarations, suggest};
 use crate::record::Facts;
+use crate::text::listed;
 
 pub(super) const SYSCTL: Key<Family> =
     Key::family("sysctl.NAME", "A kernel tunable, as in sysctl.vm.dirty_ratio=10").acts_on(Scope::System);
@@ -53,15 +56,37 @@ const PAIRS: &[[&str; 2]] = &[
 
 pub struct Knobs;
 
-fn path_of(key: &str, disk: Option<&Path>) -> Result<PathBuf> {
-    let path = if let Some(name) = key.strip_prefix(SYSCTL.prefix()) {
+/// The files of a key. A queue's setting has one in each device at which it takes effect.
+fn paths_of(key: &str, storage: &Storage) -> Result<Vec<PathBuf>> {
+    let Some(name) = key.strip_prefix(QUEUE.prefix()) else { return Ok(vec![path_of(key)?]) };
+    let files = storage.queue_files(name);
+    ensure!(!files.is_empty(), "dir is on {}, under which no block device can be seen", storage.filesystem);
+    files.into_iter().map(resolved).collect()
+}
+
+fn path_of(key: &str) -> Result<PathBuf> {
+    resolved(match key.strip_prefix(SYSCTL.prefix()) {
         // As with sysctl(8), slashes may stand for dots, so that a name can hold one.
-        Path::new("/proc/sys").join(if name.contains('/') { name.into() } else { name.replace('.', "/") })
-    } else if let Some(name) = key.strip_prefix(QUEUE.prefix()) {
-        disk.context("dir is not on a block device")?.join("queue").join(name)
-    } else {
-        key.strip_prefix(KNOB.prefix()).unwrap_or(key).into()
-    };
+        Some(name) => {
+            Path::new("/proc/sys").join(if name.contains('/') { name.into() } else { name.replace('.', "/") })
+        }
+        None => key.strip_prefix(KNOB.prefix()).unwrap_or(key).into(),
+    })
+}
+
+/// Says where a queue's setting is in force, unless that is plain.
+fn layer(key: &str, storage: &Storage) -> String {
+    let Some(name) = key.strip_prefix(QUEUE.prefix()) else { return String::new() };
+    let files = storage.queue_files(name);
+    let disk = |file: &PathBuf| file.ancestors().find(|dir| dir.ends_with("queue"))?.parent().map(name_of);
+    match Vec::from_iter(files.iter().filter_map(disk)) {
+        disks if disks.is_empty() => format!(" in {} itself", storage.filesystem),
+        _ if storage.stack.layers().len() == 1 => String::new(),
+        disks => format!(" on {}", listed(&disks)),
+    }
+}
+
+fn resolved(path: PathBuf) -> Result<PathBuf> {
     path.canonicalize().map_err(|error| {
         let siblings = facts::entries(path.parent().unwrap_or(&path));
         let names: Vec<&str> = siblings.iter().map(|(name, _)| name.as_str()).collect();
@@ -87,7 +112,7 @@ pub fn key_for_fact(fact: &str, values: [&str; 2]) -> Result<String, &'static st
         Some(name) => {
             Vec::from_iter(facts::entries("/sys/block").into_iter().map(|(_, disk)| disk.join("queue").join(name)))
         }
-        None => path_of(&key, None).into_iter().collect(),
+        None => path_of(&key).into_iter().collect(),
     };
     let is_writable = |file: &PathBuf| file.metadata().is_ok_and(|own| own.permissions().mode() & 0o200 != 0);
     if !is_plain(fact, " ._-/")
@@ -167,18 +192,21 @@ fn survey(key: &str, value: &str, asked: &VariantSurvey) -> Result<()> {
     if is_on_own_loop(key, asked.keys) {
         return Ok(());
     }
-    let given = asked.keys.given_text(DEVICE).map(Device::at).transpose()?;
-    let path = path_of(key, given.as_ref().map(|device| Storage::disk_of(&device.sysfs)).or(asked.storage.disk()))?;
+    let mut storage = asked.storage.clone();
+    if let Some(device) = asked.keys.given_text(DEVICE) {
+        (storage.stack, storage.own_read_ahead) = (Device::at(device)?.stack(), None);
+    }
+    paths_of(key, &storage)?.into_iter().try_for_each(|path| survey_file(path, value, asked))
+}
+
+fn survey_file(path: PathBuf, value: &str, asked: &VariantSurvey) -> Result<()> {
     ensure!(path.is_file(), "{} is not a file", path.display());
     if path.starts_with("/sys") && (path.ends_with("write_cache") || path.ends_with("cache_type")) {
-        let owns = |device: Device| {
-            path.starts_with(&device.sysfs)
-                || device.sysfs.join("device").canonicalize().is_ok_and(|own| path.starts_with(own))
-        };
         ensure!(
-            asked.destroy.iter().filter_map(|device| Device::at(device).ok()).any(owns),
+            asked.destroy.iter().filter_map(|device| Device::at(device).ok()).any(|device| device.owns(&path)),
             "it can lose other people's data, so it is set only with fs=... on abperf's own loop device, \
-             or on a whole disk given up with --destroy"
+             or on a whole disk given up with --destroy, which {} is not",
+            path.display()
         );
     }
     let is_final =
@@ -233,28 +261,34 @@ impl Setting for Knobs {
 
     fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()> {
         for (key, asked) in ordered(settings.keys) {
-            let path = path_of(&key, settings.storage.disk()).context(key.clone())?;
-            let is_number = facts::value(&path).is_some_and(|now| now.starts_with(|c: char| c.is_ascii_digit()));
-            settings.record(resources, Change::Knob(SavedKnob::of(&path, &moved_by(&path))?))?;
-            let written =
-                knob::write(&path, &(if is_number { values::for_kernel(&asked) } else { asked.clone() } + "\n"));
-            written.with_context(|| format!("the kernel refuses {key}={asked}"))?;
+            for path in paths_of(&key, &settings.storage).context(key.clone())? {
+                let is_number = facts::value(&path).is_some_and(|now| now.starts_with(|c: char| c.is_ascii_digit()));
+                settings.record(resources, Change::Knob(SavedKnob::of(&path, &moved_by(&path))?))?;
+                let written =
+                    knob::write(&path, &(if is_number { values::for_kernel(&asked) } else { asked.clone() } + "\n"));
+                written.with_context(|| format!("the kernel refuses {key}={asked}"))?;
+            }
         }
         Ok(())
     }
 
     fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
         let prove = |(key, asked): (String, String)| {
-            let path = path_of(&key, settings.storage.disk())?;
-            let shown = public_value(&path).map_or("another value".into(), |found| format!("`{found}`"));
-            in_force(values::same(&asked, &knob::read(&path)?), &key, &asked, shown)
+            let mut proof = String::new();
+            for path in paths_of(&key, &settings.storage)? {
+                let shown = public_value(&path).map_or("another value".into(), |found| format!("`{found}`"));
+                proof = in_force(values::same(&asked, &knob::read(&path)?), &key, &asked, shown)?;
+            }
+            Ok(proof + &layer(&key, &settings.storage))
         };
         ordered(settings.keys).into_iter().map(prove).collect()
     }
 
     fn facts(&self, settings: &AppliedSettings, _process: &ProcessView) -> Facts {
         let fact = |(key, _): (String, String)| {
-            Some((key.clone(), public_value(&path_of(&key, settings.storage.disk()).ok()?)?))
+            let paths = paths_of(&key, &settings.storage).ok()?;
+            let found: BTreeSet<String> = paths.iter().map(|path| public_value(path)).collect::<Option<_>>()?;
+            Some((key, Vec::from_iter(found).join("; ")))
         };
         settings.variants.iter().flat_map(ordered).filter_map(fact).collect()
     }

@@ -23,13 +23,18 @@ fn node(keys: &Keys, storage: &Storage) -> Result<Option<usize>> {
     if keys.text(NUMA) != "device" {
         return Ok(keys.text(NUMA).parse().ok());
     }
-    let device = match keys.text(DEVICE) {
-        "" => storage.device.clone().context("numa=device: dir is not on a block device")?,
-        path => facts::Device::at(path)?.sysfs,
+    let stack = match keys.text(DEVICE) {
+        "" => storage.stack.clone(),
+        path => facts::Device::at(path)?.stack(),
     };
+    ensure!(!stack.tops().is_empty(), "numa=device: dir is not on a block device");
+    let nodes = Vec::from_iter(stack.nodes());
+    ensure!(nodes.len() < 2, "numa=device: its disks are on the nodes {}; name one", spell_cpus(&nodes));
     // The kernel names no node for a device when there is only one.
     let only = facts::value(format!("{NODES}/online")).and_then(|online| online.parse().ok());
-    Storage::node_of(&device)
+    nodes
+        .first()
+        .copied()
         .or(only)
         .map(Some)
         .context("numa=device: the kernel does not say which node the device is on")

@@ -52,7 +52,7 @@ pub struct JournalCommits {
 impl JournalCommits {
     /// Nothing is returned for a filesystem that is not known to have a journal.
     pub fn gauge(storage: &Storage) -> Option<Box<dyn Gauge>> {
-        let device = storage.device.as_ref()?.file_name()?.to_str()?;
+        let device = storage.stack.tops().first()?.file_name()?.to_str()?;
         let option = |name: &str| storage.options.iter().find_map(|option| option.strip_prefix(name));
         let commit = option("commit=").and_then(|seconds| seconds.parse().ok()).filter(|seconds| *seconds > 0.0);
         let (file, interval) = match storage.filesystem.as_str() {

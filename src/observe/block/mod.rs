@@ -9,6 +9,7 @@ use super::probe::{LostRow, Probe, ProbeHistogram, Tallies};
 use super::sample::Scale::{Kib, One};
 use super::sample::{Column, Distribution, Row, Sample, SamplePart, each_row};
 use super::scope::ProcessScope;
+use crate::facts::stack::name_of;
 use crate::units::Unit;
 
 /// In the order of the probe's numbers for them.
@@ -83,11 +84,20 @@ pub struct Block {
 
 impl Block {
     pub fn start(devices: &[String]) -> Result<Self> {
-        let devices = disk::kernel_names(devices)?;
-        for name in &devices {
-            let is_disk = std::path::Path::new("/sys/block").join(name).join("mq").exists();
-            anyhow::ensure!(is_disk, "{name} has no requests of its own; name the disk that it is on");
+        let mut queues = Vec::new();
+        for name in disk::kernel_names(devices)? {
+            let stack = disk::stack_of(&name);
+            anyhow::ensure!(
+                stack.tops() == stack.top_disks(),
+                "{name} has no requests of its own; name the disk that it is on"
+            );
+            anyhow::ensure!(
+                stack.queues().iter().all(|own| own.join("mq").exists()),
+                "{name} has no requests of its own"
+            );
+            queues.extend(stack.queues().iter().map(|own| name_of(own)));
         }
+        let devices = queues;
         let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), &ProcessScope::All, &[])?;
         probe.attach(&["block_rq_complete", "block_rq_issue"])?;
         Ok(Self { probe, devices })

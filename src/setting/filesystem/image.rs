@@ -63,6 +63,13 @@ pub fn check_loops() -> Result<()> {
     control().map(drop)
 }
 
+/// Turns copy-on-write off for an empty file, and with it the checksums that can make direct writes buffered.
+fn write_in_place(file: &File) -> nix::Result<()> {
+    const FS_NOCOW_FL: libc::c_long = 0x0080_0000;
+    // SAFETY: the kernel reads the flags, which are no longer than a `long`.
+    Errno::result(unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_SETFLAGS, &FS_NOCOW_FL) }).map(drop)
+}
+
 impl LoopImages {
     /// The image in `storage`'s directory, grown to at least `bytes`.
     pub fn in_dir(&mut self, storage: &Storage, bytes: u64, scratch: &mut Scratch) -> Result<&LoopImage> {
@@ -79,8 +86,12 @@ impl LoopImages {
                     .open(directory.path().join("image"));
                 let file =
                     file.with_context(|| format!("cannot make a file for direct I/O in {}", storage.dir.display()))?;
-                let block_size =
-                    storage.disk().and_then(|disk| facts::value(disk.join("queue/logical_block_size"))?.parse().ok());
+                if storage.filesystem == "btrfs" {
+                    write_in_place(&file)
+                        .context("cannot keep btrfs from copying the loop device's file on each write")?;
+                }
+                let sizes = storage.queue_files("logical_block_size").into_iter().filter_map(facts::value);
+                let block_size = sizes.filter_map(|size| size.parse().ok()).max();
                 place.insert(LoopImage { file, block_size: block_size.unwrap_or(512) })
             }
         };

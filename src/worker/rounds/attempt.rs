@@ -295,7 +295,7 @@ impl<'a> Attempt<'a> {
     pub fn undo(mut self, worker: &mut WorkerState) -> Result<Trial> {
         self.settings.undo()?;
         self.trial.messages.extend(worker.fact_collector.log.take(false));
-        self.trial.messages.retain(|message| facts::concerns(message, &self.settings.disks()));
+        self.trial.messages.retain(|message| facts::concerns(message, &self.settings.devices()));
         Ok(self.trial)
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a trial's counters at the edges of its measured work.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -33,7 +33,7 @@ pub static COUNTER_CATALOGUE: LazyLock<CounterCatalogue> = LazyLock::new(|| Coun
 });
 
 pub struct CounterReader {
-    pub disk: Option<PathBuf>,
+    pub disks: Vec<PathBuf>,
     cgroups: Vec<PathBuf>,
     /// The readings at the start, and when that was if the trial has the machine to itself.
     start: Option<(Counters, Option<Instant>)>,
@@ -52,9 +52,9 @@ pub struct WorkDone {
 
 impl CounterReader {
     pub fn new(settings: &AppliedSettings) -> Self {
-        let disk = settings.storage.disk().map(Path::to_owned);
+        let disks = settings.storage.stack.queues();
         let cgroups = settings.launch.cgroups.clone();
-        Self { disk, cgroups, start: None, server: None }
+        Self { disks, cgroups, start: None, server: None }
     }
 
     fn of_processes(&mut self, trial_processes: &mut TrialProcesses) -> Result<Counters> {
@@ -69,7 +69,7 @@ impl CounterReader {
     }
 
     fn of_machine(&self, is_alone: bool) -> Counters {
-        if is_alone { trial_counters::of_machine(self.disk.as_deref(), &self.cgroups) } else { Counters::new() }
+        if is_alone { trial_counters::of_machine(&self.disks, &self.cgroups) } else { Counters::new() }
     }
 
     pub fn start(&mut self, trial_processes: &mut TrialProcesses, is_alone: bool) -> Result<()> {

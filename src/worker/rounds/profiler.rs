@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::counters::CounterReader;
+use crate::facts::stack::name_of;
 use crate::observe::block::Block;
 use crate::observe::io::{Io, Split};
 use crate::observe::irq::Irq;
@@ -104,7 +105,7 @@ impl Profiler {
         }
         let interrupts = sample(&mut self.probes.irq, seconds)?;
         if let Some(block) = sample(&mut self.probes.block, seconds)? {
-            summary.add_block(&block, counter_reader.disk.as_ref().and_then(|disk| disk.file_name()?.to_str()));
+            summary.add_block(&block, &Vec::from_iter(counter_reader.disks.iter().map(|disk| name_of(disk))));
         }
         if let Some(mut query) = self.probes.query.take() {
             query.sample(seconds)?;

@@ -334,7 +334,7 @@ impl<'a> RunningTrial<'a> {
     }
 
     fn bytes_written(&self) -> Option<u64> {
-        self.sustain.and_then(|_| self.storage.counters().ok()).map(|counters| counters.bytes_written)
+        self.sustain.and_then(|_| self.storage.stack.bytes_written())
     }
 
     /// The rate and the latency from a fresh start, to be shown beside the sustained ones.

@@ -22,15 +22,15 @@ const LEAST_BURST_DEBT: f64 = 0.05;
 /// device never does, that is added to `notes`.
 pub fn settle(storage: &Storage, notes: &mut Vec<String>) -> Result<Vec<(Metric, f64)>> {
     let started = Instant::now();
-    let before = storage.counters().ok();
+    let before = storage.stack.bytes_written();
     File::open(&storage.dir).and_then(|dir| Ok(nix::unistd::syncfs(dir)?)).context("cannot flush the filesystem")?;
     let flushed = Instant::now();
-    let mut last = storage.counters().ok();
+    let mut last = storage.stack.activity();
     let mut busy_until = flushed;
-    while last.is_some() {
+    while storage.is_on_device() {
         std::thread::sleep(QUIET);
-        let now = storage.counters().ok();
-        if now == last && now.is_some_and(|now| now.in_flight == 0) {
+        let now @ (_, in_flight) = storage.stack.activity();
+        if now == last && in_flight == 0 {
             break;
         }
         last = now;
@@ -43,7 +43,7 @@ pub fn settle(storage: &Storage, notes: &mut Vec<String>) -> Result<Vec<(Metric,
             break;
         }
     }
-    let written = before.zip(last).map(|(before, last)| last.bytes_written.saturating_sub(before.bytes_written));
+    let written = before.zip(storage.stack.bytes_written()).map(|(before, now)| now.saturating_sub(before));
     let time = (Metric::time("settle time"), (busy_until - started).as_secs_f64());
     Ok([time].into_iter().chain(written.map(|bytes| (Metric::bytes("settle bytes"), bytes as f64))).collect())
 }

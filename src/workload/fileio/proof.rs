@@ -86,7 +86,7 @@ impl IoEvidence {
             "{failed}: it went through the page cache, as it does under ext4's data=journal"
         );
 
-        let Some((before, after)) = self.before.zip(device_bytes()).filter(|_| storage.device.is_some()) else {
+        let Some((before, after)) = self.before.zip(device_bytes()).filter(|_| storage.is_on_device()) else {
             return Ok("direct I/O bypassed the page cache".into());
         };
         let mut least = 1f64;

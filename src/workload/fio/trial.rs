@@ -112,7 +112,7 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
         }
         for storage in places.into_iter().map(|place| Storage::of(place).ok()) {
             why_not_direct = why_not_direct.or(storage.as_ref().and_then(Storage::why_not_direct));
-            is_counted &= storage.is_some_and(|storage| storage.device.is_some());
+            is_counted &= storage.is_some_and(|storage| storage.is_on_device());
         }
     }
     let extras = jobs.iter().flat_map(|(_, files)| &files.extras).map(|extra| extra.option).collect();

@@ -46,8 +46,8 @@ impl Costs<'_> {
         CostReading {
             server: self.server().map(ProcessTree::cpu_time).unwrap_or_default(),
             client: CpuTime::of(std::process::id() as i32),
-            own: self.server().filter(|_| self.storage.device.is_some()).and_then(ProcessTree::device_bytes),
-            written: self.storage.counters().ok().map(|counters| counters.bytes_written),
+            own: self.server().filter(|_| self.storage.is_on_device()).and_then(ProcessTree::device_bytes),
+            written: self.storage.stack.bytes_written(),
             events: counts.events,
             bytes_changed: counts.bytes_changed,
             at: Instant::now(),
