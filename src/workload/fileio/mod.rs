@@ -97,11 +97,9 @@ impl Workload for FileIo {
         let layout = Layout::of(keys);
         let (depth, threads, direct) = (keys.number(DEPTH), keys.number(THREADS), keys.is_on(DIRECT));
         let on_device = !storage.in_memory();
-        anyhow::ensure!(
-            on_device || !keys.is_on(COLD),
-            "cold=true cannot work on {}, which is all cache",
-            storage.filesystem
-        );
+        if let Some(why) = storage.why_not_cold().filter(|_| keys.is_on(COLD)) {
+            anyhow::bail!("cold=true cannot work on {why}");
+        }
         let writes = on_device && (read_share(keys) < 1.0 || keys.number(SYNC_EVERY) > 0);
         let reads_ahead = on_device && !direct && (keys.is_on(COLD) || !files::fit_in_memory(layout)?);
         let hazards = [

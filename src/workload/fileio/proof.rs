@@ -1,21 +1,21 @@
-//! Proves that requests were as deep and as direct as the keys asked. Linux falls back from either without an error.
+//! Proves that requests were as deep, as direct and as cold as the keys asked. Linux falls back from each without an error.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
-use memmap2::MmapOptions;
-use nix::errno::Errno;
 
 use super::files::DataFiles;
-use super::keys::{DEPTH, DIRECT, ENGINE};
-use crate::facts::{Storage, device_bytes};
+use super::keys::{COLD, DEPTH, DIRECT, ENGINE, read_share};
+use crate::facts::{Storage, cached_bytes, device_bytes};
 use crate::plan::Keys;
+use crate::workload::THREADS;
 
 /// Metadata and rounding blur the kernel's accounts by less than this.
 const SLACK: f64 = 0.05;
+/// A random pass meets a third of its blocks twice, and threads may read each other's.
+const LEAST_COLD: f64 = 0.5;
 
 /// What all the lanes asked for, warm-up included.
 #[derive(Default)]
@@ -63,11 +63,27 @@ impl IoEvidence {
         if keys.is_on(DIRECT) {
             proved.push(self.prove_direct(files)?);
         }
+        // What a trial has written stays in the cache until it is on the device, so only reads can be held to be cold.
+        if keys.is_on(COLD) && read_share(keys) >= 1.0 {
+            proved.extend(self.prove_cold(keys, files)?);
+        }
         // Every read has checked its own block.
         if self.requested.reads.load(Relaxed) > 0 {
             proved.push("the blocks read were the blocks written".into());
         }
         Ok(proved)
+    }
+
+    fn prove_cold(&self, keys: &Keys, files: &DataFiles) -> Result<Option<String>> {
+        let Some((before, after)) = self.before.zip(device_bytes()) else { return Ok(None) };
+        let share = (after[0] - before[0]) as f64 / (self.requested.reads.load(Relaxed) * files.layout.block) as f64;
+        let is_cold = share * keys.number(THREADS) as f64 >= LEAST_COLD;
+        // Not every filesystem without a device says what it reads.
+        if !is_cold && !self.storage.is_on_device() && share == 0.0 {
+            return Ok(None);
+        }
+        ensure!(is_cold, "cold is not in force: only {:.0}% of the bytes read came from storage", share * 100.0);
+        Ok(Some(format!("cold reads came from storage{}", self.storage.unseen_cache(false))))
     }
 
     fn prove_direct(&self, files: &DataFiles) -> Result<String> {
@@ -86,8 +102,9 @@ impl IoEvidence {
             "{failed}: it went through the page cache, as it does under ext4's data=journal"
         );
 
+        let unseen = storage.unseen_cache(requested[1] > 0.0);
         let Some((before, after)) = self.before.zip(device_bytes()).filter(|_| storage.is_on_device()) else {
-            return Ok("direct I/O bypassed the page cache".into());
+            return Ok(format!("direct I/O bypassed the page cache{unseen}"));
         };
         let mut least = 1f64;
         for (kind, verb) in ["reads", "writes"].into_iter().enumerate().filter(|(kind, _)| requested[*kind] > 0.0) {
@@ -95,26 +112,6 @@ impl IoEvidence {
             ensure!(share >= 1.0 - SLACK, "{failed}: only {:.0}% of the direct {verb} did", share * 100.0);
             least = least.min(share);
         }
-        Ok(format!("{} of direct I/O reached the device", if least == 1.0 { "100%" } else { "over 95%" }))
+        Ok(format!("{} of direct I/O reached the device{unseen}", if least == 1.0 { "100%" } else { "over 95%" }))
     }
-}
-
-#[allow(unsafe_code)]
-fn cached_bytes(file: &File) -> Result<u64> {
-    const WINDOW: u64 = 1 << 30;
-    let (length, page) = (file.metadata()?.len(), procfs::page_size());
-    let mut pages = 0;
-    for offset in (0..length).step_by(WINDOW as usize) {
-        // A filesystem that cannot map a file opened for direct I/O has no cache for it.
-        let Ok(map) =
-            MmapOptions::new().offset(offset).len(WINDOW.min(length - offset) as usize).map_raw_read_only(file)
-        else {
-            break;
-        };
-        let mut resident = vec![0u8; map.len().div_ceil(page as usize)];
-        // SAFETY: the kernel writes a byte for each page of the mapping, which is the length of `resident`.
-        Errno::result(unsafe { nix::libc::mincore(map.as_mut_ptr().cast(), map.len(), resident.as_mut_ptr()) })?;
-        pages += resident.iter().filter(|state| *state & 1 != 0).count() as u64;
-    }
-    Ok(pages * page)
 }

@@ -40,6 +40,8 @@ pub struct Expected {
     pub why_not_direct: Option<String>,
     /// Whether the kernel counts this I/O, as it does for a local block device.
     pub is_counted: bool,
+    /// What the proof of direct I/O must add, where it cannot see everything.
+    pub unseen_cache: &'static str,
     /// The options that name logs and their like, which are replaced by scratch paths too.
     pub extras: Vec<&'static str>,
     /// For each group, whether fio adds its jobs up into one entry.
@@ -165,7 +167,7 @@ impl Expected {
                 counted / asked * 100.0
             );
         }
-        found.proofs.push("direct I/O reached the device".into());
+        found.proofs.push(format!("direct I/O reached the device{}", self.unseen_cache));
         Ok(())
     }
 }

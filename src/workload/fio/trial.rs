@@ -98,6 +98,7 @@ pub fn prepare(context: &TrialContext) -> Result<Box<dyn Prepared>> {
 fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redirector) -> Result<Expected> {
     let mut why_not_direct = None;
     let mut is_counted = true;
+    let mut unseen_cache = "";
     for (job, files) in jobs {
         is_counted &= !files.data.is_empty();
         let mut places = std::collections::BTreeSet::new();
@@ -112,6 +113,7 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
         }
         for storage in places.into_iter().map(|place| Storage::of(place).ok()) {
             why_not_direct = why_not_direct.or(storage.as_ref().and_then(Storage::why_not_direct));
+            unseen_cache = unseen_cache.max(storage.as_ref().map_or("", |own| own.unseen_cache(files.writes)));
             is_counted &= storage.is_some_and(|storage| storage.is_on_device());
         }
     }
@@ -123,6 +125,7 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
         jobs,
         why_not_direct,
         is_counted,
+        unseen_cache,
         extras,
         are_summed: Vec::new(),
     })

@@ -264,14 +264,27 @@ impl Instance {
         }
     }
 
-    pub fn drop_page_cache(&self) -> Result<()> {
+    /// Returns the proof that the files have left the cache.
+    pub fn drop_page_cache(&self) -> Result<String> {
+        let (mut cached, mut all) = (0, 0);
         nix::unistd::syncfs(File::open(&self.dir)?)?;
         // Closing any descriptor of SQLite's file drops this process's locks, of which idle connections need none.
         let is_locked = |path: &PathBuf| path.to_string_lossy().ends_with("-shm");
         for file in files(&self.dir).iter().filter(|path| !is_locked(path)).filter_map(|path| File::open(path).ok()) {
             posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
+            cached += crate::facts::cached_bytes(&file)?;
+            all += file.metadata()?.len();
         }
-        Ok(())
+        // A server that is running may already have used a little of its files again.
+        anyhow::ensure!(
+            cached <= (all / 10).max(1 << 20),
+            "cold is not in force: {}% of the files stayed in the page cache, as mapped ones do",
+            cached * 100 / all
+        );
+        Ok(format!(
+            "cold: the files had left the page cache{}",
+            crate::facts::Storage::of(&self.dir)?.unseen_cache(false)
+        ))
     }
 
     /// The bytes that the table and its indexes take, without logs. A table with no file of its own has no size.

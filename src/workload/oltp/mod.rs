@@ -32,7 +32,7 @@ mod variables;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 pub use self::drivers::{ROLE as DRIVER_ROLE, serve as serve_as_driver};
 pub use self::removal::{DROP_ROLE, drop_schema};
@@ -249,11 +249,9 @@ impl Workload for Oltp {
         let install = instance::install(keys)?;
         let is_shared = keys.has(URL);
         let rows = keys.number(ROWS);
-        ensure!(
-            !keys.is_on(COLD) || !storage.in_memory(),
-            "cold=true cannot work on {}, which is all cache",
-            storage.filesystem
-        );
+        if let Some(why) = storage.why_not_cold().filter(|_| keys.is_on(COLD)) {
+            bail!("cold=true cannot work on {why}");
+        }
         let rate = Rate::of(keys)?;
         let writes = writes(keys);
         let lanes = lanes(keys)?;

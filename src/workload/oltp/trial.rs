@@ -235,7 +235,8 @@ impl Prepared for OltpTrial {
             server.processes().pin(cpus.get(lanes..lanes * 2).unwrap_or(cpus))?;
         }
         if self.instance.keys.is_on(COLD) {
-            self.instance.drop_page_cache()?;
+            let proof = self.instance.drop_page_cache()?;
+            self.state.lock().proofs.push(proof);
         }
         let status = self.status().map_err(|error| self.instance.explain(error))?;
         let mut state = self.state.lock();
