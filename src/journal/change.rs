@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use nix::mount::{MntFlags, umount2};
 use serde::{Deserialize, Serialize};
 
+use super::controllers::Controllers;
 use super::knob::SavedKnob;
 use super::shell::ShellScript;
 
@@ -25,6 +26,7 @@ pub enum Change {
     /// A mount in the guardian's namespace. Its loop device clears itself when it goes.
     Mount(OsString),
     Cgroup(OsString),
+    Controllers(Controllers),
     Knob(SavedKnob),
     /// The user's `setup`, which the user's `teardown` undoes.
     Setup(ShellScript),
@@ -42,7 +44,7 @@ impl Change {
         match self {
             Self::Scratch(_) | Self::Setup(_) | Self::Elsewhere { .. } => true,
             Self::Knob(saved) => saved.outlives_boot(),
-            Self::Mount(_) | Self::Cgroup(_) => false,
+            Self::Mount(_) | Self::Cgroup(_) | Self::Controllers(_) => false,
         }
     }
 
@@ -56,6 +58,7 @@ impl Change {
         match self {
             Self::Scratch(path) => remove(|| super::remove_tree(path.as_ref())),
             Self::Cgroup(path) => remove(|| fs::remove_dir(path)),
+            Self::Controllers(own) => remove(|| own.turn_off()),
             Self::Mount(path) => remove(|| match umount2(path.as_os_str(), MntFlags::UMOUNT_NOFOLLOW) {
                 // The path is not a mount point: it was never mounted, or the mount went with its namespace.
                 Err(Errno::EINVAL) => Ok(()),
@@ -91,6 +94,7 @@ impl fmt::Display for Change {
             Self::Scratch(path) => write!(f, "scratch directory {}", path.display()),
             Self::Mount(path) => write!(f, "mount {}", path.display()),
             Self::Cgroup(path) => write!(f, "cgroup {}", path.display()),
+            Self::Controllers(own) => write!(f, "the controllers of {}", own.cgroup.display()),
             Self::Knob(saved) => write!(f, "change to {}", saved.path().display()),
             Self::Setup(_) => f.write_str("the changes that teardown is for"),
             Self::Elsewhere { what, .. } => f.write_str(what),

@@ -3,6 +3,7 @@
 
 mod build_directory;
 mod change;
+mod controllers;
 pub mod guardian;
 pub mod knob;
 mod mark;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub use build_directory::{BuildDirectory, SWEEPER_ROLE, sweep};
 pub use change::Change;
+pub use controllers::Controllers;
 use mark::Mark;
 pub use removal::remove_tree;
 pub use scratch::{Scratch, ScratchDirectory};

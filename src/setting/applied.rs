@@ -11,6 +11,8 @@ use crate::record::Facts;
 /// What settings draw on, which lasts from trial to trial.
 pub struct SettingResources {
     pub images: LoopImages,
+    /// The controllers of cgroups that were turned on, the newest first.
+    pub controllers: Vec<Undo>,
     pub scratch: Scratch,
     /// The devices given up with `--destroy`.
     pub destroy: Vec<String>,

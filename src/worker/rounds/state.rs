@@ -33,6 +33,7 @@ impl WorkerState {
             templates: Templates::default(),
             resources: SettingResources {
                 images: LoopImages::default(),
+                controllers: Vec::new(),
                 scratch: Scratch::new(journal),
                 destroy: Vec::new(),
             },

@@ -1,14 +1,16 @@
 //! `cgroup.NAME`: a cgroup made for each trial, in either version of the hierarchy.
 
+mod home;
+
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
-use nix::unistd::{AccessFlags, access};
+use anyhow::{Context, Result, ensure};
 
+use self::home::Home;
 use super::{AppliedSettings, Demands, Setting, SettingResources, VariantSurvey, in_force, is_used, values};
-use crate::facts::{self, Hierarchy, ProcessView};
+use crate::facts::{self, ProcessView, Storage};
 use crate::journal::{Change, knob};
 use crate::plan::{Conflict, Declaration, Family, Key, Keys, Scope, declarations};
 use crate::record::Facts;
@@ -21,57 +23,33 @@ const KEYS: &[Declaration] = declarations![CGROUP];
 
 pub struct Cgroup;
 
-/// Where the cgroup for one file is made.
-struct Home {
-    parent: PathBuf,
-    is_first_version: bool,
-}
-
-fn home(file: &str) -> Result<Home> {
-    let controller = file.split('.').next().unwrap_or_default();
-    let hierarchies = facts::hierarchies(&fs::read_to_string("/proc/self/cgroup")?);
-    if let Some(Hierarchy { own, .. }) =
-        hierarchies.iter().find(|tree| tree.controllers.iter().any(|own| own == controller))
-    {
-        return Ok(Home { parent: own.clone(), is_first_version: true });
-    }
-    let lists = |dir: &Path, file| {
-        facts::value(dir.join(file)).is_some_and(|list| list.split(' ').any(|own| own == controller))
-    };
-    let is_core = controller == "cgroup";
-    let tree = hierarchies
-        .iter()
-        .find(|tree| tree.controllers.is_empty() && (is_core || lists(&tree.root, "cgroup.controllers")));
-    let tree = tree.with_context(|| format!("this machine has no cgroup controller `{controller}`"))?;
-    // A cgroup that holds processes cannot give controllers to children, so the nearest that does is used.
-    let mut above = tree.own.ancestors().take_while(|dir| dir.starts_with(&tree.root));
-    let parent = above.find(|dir| is_core || lists(dir, "cgroup.subtree_control")).with_context(|| {
-        format!(
-            "the controller is off; turn it on with: echo +{controller} > {}/cgroup.subtree_control",
-            tree.root.display()
-        )
-    })?;
-    Ok(Home { parent: parent.to_owned(), is_first_version: false })
-}
-
-/// The files to write for one key. The two commonest limits are understood in version 1 too.
-fn files(home: &Home, file: &str, asked: &str) -> Vec<(String, String)> {
+/// The files to write for one key. The two commonest limits are understood in version 1 too, and a limit on I/O that names
+/// no device is for those of `storage`.
+fn files(home: &Home, file: &str, asked: &str, storage: &Storage) -> Result<Vec<(String, String)>> {
     let asked = values::for_kernel(asked);
     let (limit, period) = asked.split_once(' ').unwrap_or((&asked, "100000"));
-    match file {
+    Ok(match file {
         "cpu.max" if home.is_first_version => {
             vec![("cpu.cfs_period_us".into(), period.into()), ("cpu.cfs_quota_us".into(), limit.replace("max", "-1"))]
         }
         "memory.max" if home.is_first_version && limit == "max" => Vec::new(),
         "memory.max" if home.is_first_version => vec![("memory.limit_in_bytes".into(), limit.into())],
+        "io.max" if !limit.contains(':') => {
+            ensure!(storage.is_on_device(), "cgroup.io.max names no device, and dir is on none");
+            let numbers = storage.stack.top_disks().into_iter().filter_map(|disk| facts::value(disk.join("dev")));
+            numbers.map(|number| (file.into(), format!("{number} {asked}"))).collect()
+        }
         _ => vec![(file.into(), asked.clone())],
-    }
+    })
 }
 
 /// Whether a limit reads back as it was asked for. The kernel adds what was left out: `cpu.max=50000` reads back as
 /// `50000 100000`.
 fn holds(asked: &str, found: &str) -> bool {
-    let mut found = found.split(' ');
+    // A file that has a line for each device is read at the line of the one that was named.
+    let device = asked.split(' ').next().filter(|word| word.contains(':'));
+    let line = device.and_then(|device| found.lines().find(|line| line.split(' ').next() == Some(device)));
+    let mut found = line.unwrap_or(found).split_whitespace();
     let mut asked = asked.split(' ');
     let first = asked
         .next()
@@ -114,22 +92,25 @@ impl Setting for Cgroup {
     }
 
     fn survey(&self, asked: &VariantSurvey) -> Vec<anyhow::Error> {
-        let check = |file: &str| {
-            let parent = home(file)?.parent;
-            access(&parent, AccessFlags::W_OK)
-                .map_err(|errno| anyhow!("it needs root to write in {}: {}", parent.display(), errno.desc()))
-        };
+        let all = named(std::slice::from_ref(asked.keys));
         asked
             .keys
             .family(CGROUP)
-            .filter_map(|(file, _)| check(file).with_context(|| CGROUP.member(file)).err())
+            .filter_map(|(file, _)| Home::of(file, &all).with_context(|| CGROUP.member(file)).err())
             .collect()
     }
 
     fn apply(&self, settings: &mut AppliedSettings, resources: &mut SettingResources) -> Result<()> {
         // Being in a cgroup has a cost of its own, so a variant without limits gets one too.
-        for file in named(settings.variants) {
-            let home = home(file)?;
+        let all = named(settings.variants);
+        for file in &all {
+            let home = Home::of(file, &all)?;
+            if let Some(lacking) = &home.lacking {
+                resources
+                    .controllers
+                    .insert(0, resources.scratch.journal().record(Change::Controllers(lacking.clone()))?);
+                lacking.turn_on()?;
+            }
             if made(settings, &home).is_none() {
                 let cgroup = home.parent.join(format!("abperf-{:016x}", rand::random::<u64>()));
                 settings.record(resources, Change::Cgroup(cgroup.clone().into()))?;
@@ -144,8 +125,8 @@ impl Setting for Cgroup {
             }
         }
         for (key, asked) in settings.keys.family(CGROUP) {
-            let home = home(key)?;
-            for (file, value) in files(&home, key, asked) {
+            let home = Home::of(key, &all)?;
+            for (file, value) in files(&home, key, asked, &settings.storage)? {
                 let written = knob::write(&made(settings, &home).context("there is no cgroup")?.join(file), &value);
                 written.with_context(|| format!("the kernel refuses cgroup.{key}={asked}"))?;
             }
@@ -156,11 +137,17 @@ impl Setting for Cgroup {
     fn prove(&self, settings: &AppliedSettings) -> Result<Vec<String>> {
         let mut proved = Vec::new();
         for (key, asked) in settings.keys.family(CGROUP) {
-            let home = home(key)?;
-            for (file, value) in files(&home, key, asked) {
-                let found =
-                    made(settings, &home).and_then(|cgroup| facts::value(cgroup.join(file))).unwrap_or_default();
-                proved.push(in_force(holds(&value, &found), &CGROUP.member(key), asked, format!("`{found}`"))?);
+            let home = Home::of(key, &named(settings.variants))?;
+            for (file, value) in files(&home, key, asked, &settings.storage)? {
+                let found = made(settings, &home)
+                    .and_then(|cgroup| fs::read_to_string(cgroup.join(file)).ok())
+                    .unwrap_or_default();
+                proved.push(in_force(
+                    holds(&value, &found),
+                    &CGROUP.member(key),
+                    asked,
+                    format!("`{}`", found.trim()),
+                )?);
             }
         }
         Ok(proved)
@@ -179,9 +166,11 @@ impl Setting for Cgroup {
     }
 
     fn facts(&self, settings: &AppliedSettings, _process: &ProcessView) -> Facts {
-        let fact =
-            |file: &str| Some((CGROUP.member(file), facts::value(made(settings, &home(file).ok()?)?.join(file))?));
-        named(settings.variants).into_iter().filter_map(fact).collect()
+        let all = named(settings.variants);
+        let fact = |file: &&str| {
+            Some((CGROUP.member(file), facts::value(made(settings, &Home::of(file, &all).ok()?)?.join(file))?))
+        };
+        all.iter().filter_map(fact).collect()
     }
 }
 
@@ -193,6 +182,8 @@ mod tests {
     fn what_the_kernel_adds_is_allowed_and_what_it_changes_is_not() {
         assert!(holds("50000", "50000 100000") && holds("200", "default 200") && holds("max", "max 100000"));
         assert!(holds("7:0 wbps=100", "7:0 rbps=max wbps=100 riops=max wiops=max"));
+        let two = "7:0 rbps=max wbps=5\n7:1 rbps=max wbps=100\n";
+        assert!(holds("7:1 wbps=100", two) && !holds("7:0 wbps=100", two));
         assert!(!holds("1000000", "999424") && !holds("100000", "50000 100000") && !holds("7:0 wbps=100", ""));
     }
 }
