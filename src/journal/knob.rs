@@ -18,7 +18,9 @@ fn content(path: &Path) -> io::Result<String> {
     if text.len() as u64 > LONGEST {
         return Err(io::Error::other("it is too long to be one value"));
     }
-    let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));
+    // This one file has round brackets, which in others are part of the value.
+    let [open, close] = if path.ends_with("sched/preempt") { ['(', ')'] } else { ['[', ']'] };
+    let chosen = text.split_whitespace().find_map(|word| word.strip_prefix(open)?.strip_suffix(close));
     Ok(chosen.filter(|_| is_kernels(path)).map_or(text.clone(), str::to_owned))
 }
 

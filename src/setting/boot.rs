@@ -62,7 +62,7 @@ pub const REVISION: Key<Text> = Key::text("revision", "The commit that the varia
 
 const CPU: &str = "/sys/devices/system/cpu";
 /// Flags that switch off the CPU feature of the same name.
-const FEATURES: &[&str] = &["nopti", "nopcid", "noinvpcid", "nosmap", "nosmep", "nofsgsbase", "noxsave", "nopku"];
+const FEATURES: &[&str] = &["nopti", "nopcid", "noinvpcid", "nosmap", "nosmep", "nofsgsbase", "noxsave"];
 /// The flags that choose a mitigation, and the file that says whether there is one.
 const MITIGATIONS: &[(&str, &str)] = &[
     ("spectre_v2", "spectre_v2"),
@@ -117,6 +117,8 @@ fn proofs(flag: &str) -> Vec<Proof> {
         }
         ("mitigations", _) if value.starts_with("auto,") => return Vec::new(),
         ("mitigations", _) => Proof::Misspelt("off, auto or auto,nosmt"),
+        // The CPU keeps the flag `pku`, and the kernel only stops using it.
+        ("nopku", "") => Proof::Feature("ospke".into(), false),
         (name, "") if FEATURES.contains(&name) => Proof::Feature(name[2..].into(), false),
         (_, "" | "off") if mitigation.is_some() => Proof::Unmitigated(mitigation.map_or("", |(_, file)| file)),
         ("nosmt", _) => holds(&format!("{CPU}/smt/active"), "0"),
@@ -154,12 +156,16 @@ impl Proof {
             units::parse_cpus(&facts::value(format!("{CPU}/{file}")).unwrap_or_default()).unwrap_or_default()
         };
         match self {
+            Self::Feature(..) | Self::Misspelt("on, off or auto") if !cfg!(target_arch = "x86_64") => {
+                (false, "that only x86 has that flag; arm64 has kpti=0 and kpti=1".into())
+            }
             Self::Feature(name, wanted) => {
                 (has_feature(name) == *wanted, format!("{name} {}", if *wanted { "off" } else { "on" }))
             }
             Self::Unmitigated(file) => {
                 let found = facts::value(format!("{CPU}/vulnerabilities/{file}")).unwrap_or_default();
-                (!found.starts_with("Mitigation"), format!("{file}: {found}"))
+                // An arm64 core with CSV2 mitigates by itself, whatever the flags say.
+                (!found.starts_with("Mitigation") || found.starts_with("Mitigation: CSV2"), format!("{file}: {found}"))
             }
             Self::Holds(path, wanted) => facts::value(path)
                 .map_or((false, format!("no {path}")), |found| (same_word(wanted, &found), format!("`{found}`"))),

@@ -52,7 +52,10 @@ const OLDER: &[CallGroup] = &[
     (RENAME, NONE, 0, &[SYS_rename]),
     (RENAME, 0, 1, &[SYS_renameat]),
 ];
-#[cfg(not(target_arch = "x86_64"))]
+/// This is `renameat`, which the C library's `rename` calls there and the libc crate has no name for.
+#[cfg(target_arch = "aarch64")]
+const OLDER: &[CallGroup] = &[(RENAME, 0, 1, &[38])];
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 const OLDER: &[CallGroup] = &[];
 
 /// The bytes of the probe's table `calls`, which has three for each system call.

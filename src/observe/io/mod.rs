@@ -46,7 +46,13 @@ pub struct Io {
 impl Io {
     pub fn start(scope: &ProcessScope, split: Split) -> Result<Self> {
         let [by_process, by_file] = [split.by_process, split.by_file].map(|is_on| u32::from(is_on).to_ne_bytes());
-        let globals = [("calls", &calls::table()[..]), ("by_process", &by_process), ("by_file", &by_file)];
+        let page_bytes = (procfs::page_size() as u32).to_ne_bytes();
+        let globals = [
+            ("page_bytes", &page_bytes[..]),
+            ("calls", &calls::table()[..]),
+            ("by_process", &by_process),
+            ("by_file", &by_file),
+        ];
         let mut probe = Probe::load(aya::include_bytes_aligned!("probe.o"), scope, &globals)?;
         let mut mounts = Mounts::default();
         probe.totals.has_files = true;

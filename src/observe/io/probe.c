@@ -38,11 +38,11 @@ enum { SEQUENTIAL = 0, RANDOM = 2, PAGE = 4, LOOKUP = 6, LISTING, ATTRIBUTE, CRE
 enum { IGNORED, MOVES = 16, MOVES_AT = 18, OPENS = 20, SUBMITS };
 enum { TYPE_MASK = 0170000, DIRECTORY = 0040000, REGULAR = 0100000, BLOCK_DEVICE = 0060000 };
 enum { WAS_CREATED = 0x100000, IN_CURRENT_DIRECTORY = -100, IS_REGISTERED = 1 };
-enum { PAGE_BYTES = 4096, MOST_REQUESTS = 4096, MOST_VECTORS = 1024, MOST_CALLS = 512 };
+enum { MOST_REQUESTS = 4096, MOST_VECTORS = 1024, MOST_CALLS = 512 };
 
 /* Set by the loader: what each call does, and which of its arguments are its descriptor and its path. */
 const volatile struct { u8 does; s8 descriptor, path; } calls[MOST_CALLS] = {};
-const volatile u32 by_process = 0, by_file = 0;
+const volatile u32 by_process = 0, by_file = 0, page_bytes = 0;
 
 /* Where the last read and the last write of an open file ended. */
 struct opened { u64 file, inode; };
@@ -248,7 +248,7 @@ HOOK(io_uring_submit_req)
 INLINE int paged(int is_write, struct address_space *mapping, u64 pages)
 {
 	if (mapping && is_watched(this_task()))
-		count(PAGE + is_write, device_of(READ(mapping->host)), 0, 1, pages * PAGE_BYTES);
+		count(PAGE + is_write, device_of(READ(mapping->host)), 0, 1, pages * page_bytes);
 	return 0;
 }
 
