@@ -5,6 +5,7 @@ mod capabilities;
 pub mod counter;
 mod cpu;
 mod disk;
+pub mod hardware;
 pub mod io;
 pub mod irq;
 mod kernel_counters;

@@ -11,7 +11,6 @@ use std::time::Duration;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::{ClockId, clock_gettime};
-use perf_event::events::Hardware as Event;
 use procfs::FromRead;
 use procfs::net::DeviceStatus;
 use procfs::process::{Io, Process, Schedstat};
@@ -57,7 +56,7 @@ declare_counters! {
     pub WRITE_BYTES = Counter::bytes("bytes written to storage", Work, Cause::StorageWrites, Each(1e-9));
     DEVICE_WRITE_TIME = Counter::time("device write time", Machine, Cause::StorageWrites, OwnTime);
 
-    MINOR_FAULTS = Counter::count("minor page faults", Work, Cause::PageFaults, Each(4e-6)).part_of(ALL_CPU);
+    pub(super) MINOR_FAULTS = Counter::count("minor page faults", Work, Cause::PageFaults, Each(4e-6)).part_of(ALL_CPU);
 
     pub THROTTLING = Counter::time("cgroup throttling", Work, Cause::RunQueue, Time);
     RUN_QUEUE_WAIT = Counter::time("run-queue wait", Work, Cause::RunQueue, Time);
@@ -74,9 +73,9 @@ declare_counters! {
     NETWORK_BYTES = Counter::bytes("network bytes", Machine, Cause::Network, Each(1e-9));
     INTERRUPTS = Counter::count("interrupts", Machine, Cause::Interrupts, Each(2e-6)).sums_up(CAUSES_OF_INTERRUPTS);
 
-    CACHE_MISSES = Counter::count("cache misses", Work, Cause::Hardware, Each(80e-9)).part_of(ALL_CPU);
-    BRANCH_MISSES = Counter::count("branch misses", Work, Cause::Hardware, Each(6e-9)).part_of(ALL_CPU);
-    INSTRUCTIONS = Counter::count("instructions", Work, Cause::Hardware, Each(1e-9)).part_of(ALL_CPU);
+    pub(super) CACHE_MISSES = Counter::count("cache misses", Work, Cause::Hardware, Each(80e-9)).part_of(ALL_CPU);
+    pub(super) BRANCH_MISSES = Counter::count("branch misses", Work, Cause::Hardware, Each(6e-9)).part_of(ALL_CPU);
+    pub(super) INSTRUCTIONS = Counter::count("instructions", Work, Cause::Hardware, Each(1e-9)).part_of(ALL_CPU);
 
     IO_WAIT = Counter::time("I/O wait", Machine, Cause::IoWait, Time);
     IO_PRESSURE = Counter::time("I/O pressure", Machine, Cause::IoWait, Time);
@@ -87,7 +86,7 @@ declare_counters! {
     pub TIME_OFF_CPU = Counter::time("time off the CPU", Work, Cause::TimeOffCpu, OwnTime).sums_up(CAUSES_OF_WAITS);
 
     PEAK_MEMORY = Counter::bytes("peak memory", Work, Cause::None, Nothing).level();
-    CYCLES = Counter::count("cycles", Work, Cause::None, Nothing);
+    pub(super) CYCLES = Counter::count("cycles", Work, Cause::None, Nothing);
     /// The machine's busy time is not saved, since [`split_busy_time`] replaces it.
     BUSY_CPU = Counter::time("busy CPU", Machine, Cause::None, Nothing);
 }
@@ -285,58 +284,4 @@ pub fn of_machine(disks: &[PathBuf], cgroups: &[PathBuf]) -> Counters {
         (MEMORY_PRESSURE, facts::pressure("memory")),
     ]);
     add_up(values)
-}
-
-/// The CPU's own counters, for this process and all that it goes on to start.
-#[derive(Default)]
-pub struct HardwareCounters(Vec<(Counter, perf_event::Counter)>);
-
-impl HardwareCounters {
-    pub fn open() -> Self {
-        Self::of(&[
-            (CYCLES, Event::CPU_CYCLES),
-            (INSTRUCTIONS, Event::INSTRUCTIONS),
-            (CACHE_MISSES, Event::CACHE_MISSES),
-            (BRANCH_MISSES, Event::BRANCH_MISSES),
-        ])
-    }
-
-    fn of(events: &[(Counter, impl perf_event::events::Event + Copy)]) -> Self {
-        let open = |event, is_user_only| {
-            let times = perf_event::ReadFormat::TOTAL_TIME_ENABLED | perf_event::ReadFormat::TOTAL_TIME_RUNNING;
-            let mut builder = perf_event::Builder::new(event);
-            builder.inherit(true).enabled(true).exclude_kernel(is_user_only).read_format(times).build().ok()
-        };
-        Self(
-            events
-                .iter()
-                .filter_map(|(counter, event)| Some((*counter, open(*event, false).or_else(|| open(*event, true))?)))
-                .collect(),
-        )
-    }
-
-    /// Counters that had to take turns are scaled up to the whole time.
-    pub fn read(&mut self) -> Counters {
-        let scaled =
-            |own: perf_event::CountAndTime| own.count as f64 * own.time_enabled as f64 / own.time_running.max(1) as f64;
-        add_up(self.0.iter_mut().map(|(counter, event)| (*counter, event.read_count_and_time().ok().map(scaled))))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Few virtual machines have hardware counters, so one of the kernel's own stands in for them.
-    #[test]
-    fn perf_counters_follow_the_threads_that_are_started() {
-        let mut counters = HardwareCounters::of(&[(MINOR_FAULTS, perf_event::events::Software::PAGE_FAULTS)]);
-        if crate::skip::can(!counters.0.is_empty(), "perf events") {
-            let before = counters.read();
-            let touch =
-                || (0..1000).for_each(|_| memmap2::MmapMut::map_anon(4096).unwrap()[0] = std::hint::black_box(1));
-            std::thread::spawn(touch).join().unwrap();
-            assert!((1000.0..1200.0).contains(&MINOR_FAULTS.get(&since(&before, counters.read())).unwrap()));
-        }
-    }
 }

@@ -23,7 +23,7 @@ use super::tracer::{self, Tracer};
 use super::{ProcessTree, ServerLauncher};
 use crate::journal::guardian::signal_pipe;
 use crate::journal::processes::{self, describe_exit};
-use crate::observe::trial_counters::HardwareCounters;
+use crate::observe::hardware::HardwareCounters;
 use crate::protocol;
 
 /// The hidden command that starts a keeper.
