@@ -36,6 +36,36 @@ fn boot_flags_are_proved_in_the_guest_without_root() {
     place.assert_clean();
 }
 
+/// The stand-in is the real QEMU, except that like RHEL's it has no NVMe.
+#[test]
+fn a_guest_without_nvme_has_cgroups_of_version_2_and_the_preemption_knob() {
+    let Some(kernel) = guest_kernel() else { return };
+    let place = Place::new();
+    let qemu = "#!/bin/sh\nPATH=${PATH#*:}\ncase $* in *nvme*) exit 1;; *help) qemu-system-x86_64 \"$@\" | grep -v nvme; exit;; esac
+        exec qemu-system-x86_64 \"$@\"";
+    place.write("qemu-system-x86_64", qemu);
+    let work = "set -e; cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)
+        grep -qx 104857600 memory.max; grep -qx '90000 100000' cpu.max; grep -q '(full)' /sys/kernel/debug/sched/preempt
+        dd if=/dev/zero of=$OLDPWD/file bs=64k count=16 oflag=direct";
+    place.write("work.sh", work);
+    let limits = "--set cgroup.memory.max=100m --set 'cgroup.cpu.max=90000 100000' --set cgroup.io.max=wbps=1m";
+    let keys =
+        format!("--set kernel={kernel} --set knob./sys/kernel/debug/sched/preempt=full {limits} --set tool=false");
+    let run = format!("PATH=$PWD:$PATH abperf time 'sh work.sh' {keys} --rounds 1 --format json");
+    let report = place.sh(&format!("chmod +x qemu-*; {run}")).expect(0).json();
+    assert_holds(proved(&report, 0), "cgroup.io.max=wbps=1m");
+    assert!(crate::support::mean(&report, 0, "wall time") > 0.8, "{report}");
+}
+
+#[test]
+fn a_kernel_that_only_root_can_read_gets_advice() {
+    if is_root() {
+        let run =
+            format!("cp {ABPERF} .; install -m 600 /dev/null kernel; chown nobody .; {AS_NOBODY} ./abperf run syscall");
+        Place::new().sh(&format!("{run} --set kernel=kernel")).expect(2).says("sudo install -m 644 'kernel' .");
+    }
+}
+
 #[test]
 fn programs_files_and_settings_are_carried_in() {
     let Some(kernel) = guest_kernel().filter(|_| has("fio") && has("mkfs.xfs")) else { return };

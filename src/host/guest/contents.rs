@@ -72,7 +72,7 @@ fn add_needed(archive: &mut Archive, keys: &Keys, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
+pub fn gather(guest: &Keys, points: &[Point], offers_nvme: bool) -> Result<Archive> {
     let mut archive = Archive::default();
     let home = std::env::current_dir()?;
     let own = format!("/proc/{}/exe", std::process::id());
@@ -124,7 +124,7 @@ pub fn gather(guest: &Keys, points: &[Point]) -> Result<Archive> {
     let hashes = files.filter_map(|(there, here)| Some((there.to_str()?.into(), known.of(here)?))).collect();
     let path = std::env::var("PATH").unwrap_or_default();
     let entropy = rand::random::<[u32; 128]>().into();
-    let setup = Setup { home, path, dirs, modules: loaded, hashes, entropy };
+    let setup = Setup { home, path, dirs, modules: loaded, hashes, entropy, offers_nvme };
     archive.give(init::SETUP, serde_json::to_vec(&setup)?);
     Ok(archive)
 }

@@ -1,4 +1,4 @@
-//! A guest's first process: it mounts what a machine has, and becomes the worker on the second serial port.
+//! A guest's first process: it mounts what a machine has, and becomes the worker on a serial line.
 //! It needs no guardian, since the whole guest is thrown away.
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use nix::mount::{MsFlags, mount};
 use nix::sys::termios::{self, ControlFlags, SetArg};
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub const SETUP: &str = "/.setup";
 pub const ASIDE: &str = "/.dev";
 const DISK: &str = "/.disk";
 const DEVICES: [&str; 2] = ["/dev/nvme0n1", "/dev/vda"];
-const DISK_PATIENCE: Duration = Duration::from_secs(10);
+const DEVICE_PATIENCE: Duration = Duration::from_secs(20);
 /// The filesystems that must mount. A kernel may be built without those in `USUAL`.
 const ESSENTIAL: [(&str, &str); 3] = [("proc", "/proc"), ("sysfs", "/sys"), ("devtmpfs", "/dev")];
 const USUAL: [(&str, &str); 3] =
@@ -40,6 +40,8 @@ pub struct Setup {
     pub hashes: HashMap<PathBuf, String>,
     /// Random words from the host.
     pub entropy: Vec<u32>,
+    /// Whether the disk is offered as NVMe too, and not only as virtio.
+    pub offers_nvme: bool,
 }
 
 /// A new guest has so few interrupts that `getrandom` would stall whoever calls it first, for a second or far more.
@@ -71,20 +73,24 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn has_nvme() -> bool {
-    Path::new("/sys/bus/pci/drivers/nvme").exists()
+fn uses_nvme(setup: &Setup) -> bool {
+    setup.offers_nvme && Path::new("/sys/bus/pci/drivers/nvme").exists()
 }
 
-fn mount_disk() -> Result<()> {
+/// Waits for a driver to find its device, and says whether it did.
+fn appears(device: &Path) -> bool {
     let began = Instant::now();
-    // The device is chosen by which driver is there, so that the choice does not depend on which disk is probed first.
-    let device = Path::new(DEVICES[usize::from(!has_nvme())]);
-    while !device.exists() {
-        if began.elapsed() > DISK_PATIENCE {
-            bail!("the kernel found no disk: it needs NVMe or virtio-blk, built in or among its modules");
-        }
+    while !device.exists() && began.elapsed() < DEVICE_PATIENCE {
         std::thread::sleep(Duration::from_millis(5));
     }
+    device.exists()
+}
+
+fn mount_disk(setup: &Setup) -> Result<()> {
+    // The device is chosen by which driver is there, so that the choice does not depend on which disk is probed first.
+    let device = Path::new(DEVICES[usize::from(!uses_nvme(setup))]);
+    let drivers = if setup.offers_nvme { "NVMe or virtio-blk" } else { "virtio-blk, since this QEMU has no NVMe" };
+    ensure!(appears(device), "the kernel found no disk: it needs {drivers}, built in or among its modules");
     attach(device, DISK.as_ref(), "ext4", MsFlags::empty(), "noinit_itable")
 }
 
@@ -102,7 +108,10 @@ pub fn run() -> Result<()> {
     for (dir, mode) in [("/", 0o755), ("/tmp", 0o1777), ("/var/tmp", 0o1777), ("/run/lock", 0o1777)] {
         fs::create_dir_all(dir).and_then(|()| fs::set_permissions(dir, Permissions::from_mode(mode)))?;
     }
-    for module in setup.modules.iter().filter(|module| !(has_nvme() && module.to_string_lossy().contains("virtio"))) {
+    let architecture = super::qemu::architecture()?;
+    let spare = if architecture.line_modules.is_empty() { "virtio" } else { "virtio_blk" };
+    for module in setup.modules.iter().filter(|module| !(uses_nvme(&setup) && module.to_string_lossy().contains(spare)))
+    {
         if let Err(errno) = nix::kmod::init_module(&fs::read(module)?, c"") {
             eprintln!("abperf: cannot load {}: {}", module.display(), errno.desc());
         }
@@ -110,7 +119,7 @@ pub fn run() -> Result<()> {
     nix::unistd::sethostname("guest")?;
     crate::observe::bring_loopback_up();
 
-    mount_disk()?;
+    mount_disk(&setup)?;
     for (number, (is_in_memory, dir)) in setup.dirs.iter().enumerate() {
         if facts::Storage::of(dir)?.filesystem != if *is_in_memory { "tmpfs" } else { "ext4" } {
             let own = Path::new(DISK).join(number.to_string());
@@ -124,12 +133,13 @@ pub fn run() -> Result<()> {
     }
     nix::unistd::sync();
 
+    ensure!(appears(architecture.line.as_ref()), "the kernel has no {}, on which abperf speaks", architecture.line);
     let line = File::options()
         .read(true)
         .write(true)
         .custom_flags(nix::libc::O_NOCTTY)
-        .open("/dev/ttyS1")
-        .context("cannot open the second serial port")?;
+        .open(architecture.line)
+        .with_context(|| format!("cannot open {}", architecture.line))?;
     let mut mode = termios::tcgetattr(&line)?;
     termios::cfmakeraw(&mut mode);
     // The speed is set by its bits, because `cfsetspeed` does not link into a static binary.

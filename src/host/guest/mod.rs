@@ -5,6 +5,7 @@ mod archive;
 mod contents;
 mod init;
 mod modules;
+mod qemu;
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -12,10 +13,11 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 pub use self::init::{NAME as INIT, run as init};
 
+use self::qemu::{Qemu, architecture, kvm_works};
 use super::Halt;
 use super::connection::{Carrier, WorkerConnection};
 use super::running_guest::RunningGuest;
@@ -27,51 +29,50 @@ use crate::plan::{Keys, Point};
 use crate::record::Facts;
 use crate::setting::{self, ACCEL, DISK, KERNEL, MEMORY, VCPUS};
 
-const QEMU: &str = "qemu-system-x86_64";
 /// With these flags, a panic ends QEMU and the kernel's last words are in the log.
-const FLAGS: &str = "console=ttyS0 quiet panic=-1";
+const FLAGS: &str = "quiet panic=-1";
 /// Under emulation on a busy machine, the kernel's test of its timer can fail, and its tests of ciphers can lock it up.
 const EMULATION_FLAGS: &str = " no_timer_check cryptomgr.notests";
-/// The emulated CPU is an Intel model, so that the mitigations for Intel's CPUs are there to compare.
-const EMULATED_CPU: &str = "Nehalem";
 const BOOT_PATIENCE: Duration = Duration::from_secs(120);
 const DEFAULT_MEMORY: u64 = 2 << 30;
 const DEFAULT_DISK: u64 = 16 << 30;
 const MOST_CPUS: usize = 4;
-/// The features of ext4 that Linux 4.4 has.
+/// These features of ext4 are old enough for any kernel in use.
 const FEATURES: &str = "none,has_journal,ext_attr,dir_index,filetype,extent,64bit,flex_bg,sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum";
 
 /// Everything that a guest boots from. The image has no name on any disk, so nothing can be left of it.
 pub struct GuestImage {
     keys: Keys,
-    programs: [PathBuf; 2],
+    qemu: Qemu,
+    mkfs: PathBuf,
     archive: File,
     kernel_hash: String,
     has_kvm: bool,
 }
 
-/// `/dev/kvm` may exist in a guest whose own CPUs cannot run another guest, so the CPU's flags are checked too.
-fn kvm_works() -> bool {
-    let flags = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    File::options().read(true).write(true).open("/dev/kvm").is_ok()
-        && flags.split_whitespace().any(|flag| ["vmx", "svm"].contains(&flag))
+/// The kernel's digest. Some distributions let only root read their kernels.
+fn digest(kernel: &str) -> Result<String> {
+    match File::open(kernel) {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => bail!(
+            "cannot read kernel={kernel}: {error}; give a copy, made by: sudo install -m 644 {} .",
+            crate::text::quoted(kernel)
+        ),
+        opened => opened.with_context(|| format!("cannot read kernel={kernel}"))?,
+    };
+    Hashes::default().of(kernel.as_ref()).with_context(|| format!("kernel={kernel} is not a file"))
 }
 
 impl GuestImage {
     pub fn build(keys: &Keys, points: &[Point]) -> Result<Self> {
-        ensure!(cfg!(target_arch = "x86_64"), "kernel: guests need an x86-64 machine");
-        let kernel = keys.text(KERNEL);
-        let kernel_hash = File::open(kernel)
-            .map(|_| Hashes::default().of(kernel.as_ref()))
-            .with_context(|| format!("cannot read kernel={kernel}"))?;
-        let qemu = facts::find_program(QEMU).with_context(|| format!("kernel: {QEMU} is not installed"))?;
+        let kernel_hash = digest(keys.text(KERNEL))?;
+        let qemu = Qemu::find()?;
         let mkfs =
             facts::find_program("mkfs.ext4").context("kernel: a guest's disk needs mkfs.ext4, from e2fsprogs")?;
         let mut archive = memory_file::create("abperf-initramfs", &[])?;
-        contents::gather(keys, points)?.write(&mut archive, keys.given_number(MEMORY).unwrap_or(DEFAULT_MEMORY) / 3)?;
+        contents::gather(keys, points, qemu.has_nvme)?
+            .write(&mut archive, keys.given_number(MEMORY).unwrap_or(DEFAULT_MEMORY) / 3)?;
         let has_kvm = keys.text(ACCEL) == "kvm" || !keys.has(ACCEL) && kvm_works();
-        let kernel_hash = kernel_hash.with_context(|| format!("kernel={kernel} is not a file"))?;
-        Ok(Self { keys: keys.clone(), programs: [qemu, mkfs], archive, kernel_hash, has_kvm })
+        Ok(Self { keys: keys.clone(), qemu, mkfs, archive, kernel_hash, has_kvm })
     }
 
     pub fn note(&self) -> String {
@@ -96,7 +97,7 @@ impl GuestImage {
         disk.set_len(
             self.keys.given_number(DISK).unwrap_or(DEFAULT_DISK.min((free / 2).max(1 << 28).next_power_of_two() / 2)),
         )?;
-        let mut format = Command::new(&self.programs[1]);
+        let mut format = Command::new(&self.mkfs);
         format.args([
             "-q",
             "-F",
@@ -115,27 +116,32 @@ impl GuestImage {
         let disk = self.disk()?;
         let console = memory_file::create("abperf-console", &[])?;
         let errors = memory_file::create("abperf-qemu", &[])?;
-        let mut qemu = Command::new(&self.programs[0]);
+        let mut qemu = Command::new(&self.qemu.program);
+        let architecture = architecture()?;
         let cpus = keys.given_number(VCPUS).unwrap_or(facts::allowed_cpus(0)?.len().min(MOST_CPUS) as u64);
         let more_flags = if self.has_kvm { "" } else { EMULATION_FLAGS };
-        let (accel, cpu) = if self.has_kvm { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
+        let (accel, cpu) = if self.has_kvm { ("kvm", "host") } else { ("tcg", architecture.emulated_cpu) };
         let machine = format!(
             "-accel {accel} -cpu {cpu} -smp {cpus} -m {}M",
             keys.given_number(MEMORY).unwrap_or(DEFAULT_MEMORY) >> 20
         );
         let lines =
-            format!("-serial file:{} -chardev stdio,id=worker,signal=off -serial chardev:worker", path_of(&console));
+            format!("-serial file:{} -chardev stdio,id=worker,signal=off {}", path_of(&console), architecture.board);
         // The disk is offered as NVMe and as virtio. A kernel is likely to have a driver for one, and the guest mounts
         // only one.
         let cache = if facts::opens_direct(&path_of(&disk)) { "none" } else { "writeback" };
-        let drives = ["nvme,serial=abperf", "virtio-blk-pci"].into_iter().enumerate().map(|(number, device)| {
+        let drives = ["nvme,serial=abperf", "virtio-blk-pci"].into_iter().skip((!self.qemu.has_nvme).into()).enumerate().map(|(number, device)| {
             format!("-drive if=none,id=d{number},format=raw,cache={cache},file.locking=off,file.filename={} -device {device},drive=d{number}", path_of(&disk))
         });
         let fixed = "-nodefaults -no-user-config -nic none -display none -no-reboot".to_owned();
         for words in [fixed, machine, lines].into_iter().chain(drives) {
             qemu.args(words.split(' '));
         }
-        let flags = format!("{FLAGS}{more_flags} rdinit={INIT} {}", setting::flags(keys).join(" "));
+        let flags = format!(
+            "console={} {FLAGS}{more_flags} rdinit={INIT} {}",
+            architecture.console,
+            setting::flags(keys).join(" ")
+        );
         qemu.arg("-kernel").arg(std::path::absolute(keys.text(KERNEL))?).args([
             "-initrd",
             &path_of(&self.archive),
@@ -147,7 +153,7 @@ impl GuestImage {
         unsafe { qemu.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?)) };
         let patience = keys.time(TIMEOUT).unwrap_or(BOOT_PATIENCE);
         WorkerConnection::over(
-            qemu.spawn().with_context(|| format!("cannot start {QEMU}"))?,
+            qemu.spawn().with_context(|| format!("cannot start {}", self.qemu.program.display()))?,
             Carrier::Qemu(RunningGuest { console, errors, _disk: disk, patience }),
         )
     }

@@ -75,5 +75,8 @@ pub fn needed(keys: &Keys, filesystems: BTreeSet<&str>) -> Result<Vec<(String, V
     );
     named.or_else(|| beside(keys.text(KERNEL).as_ref())).iter().for_each(|dir| index(dir, &mut available));
     let wanted = FOR_DISK.iter().chain(FOR_FILESYSTEMS.iter().filter(|_| !filesystems.is_empty())).chain(&filesystems);
-    wanted.into_iter().try_for_each(|name| add(name, &mut available, &mut ordered)).map(|()| ordered)
+    wanted
+        .chain(super::qemu::architecture()?.line_modules)
+        .try_for_each(|name| add(name, &mut available, &mut ordered))
+        .map(|()| ordered)
 }
