@@ -3,6 +3,9 @@
 use super::mixture::Mixture;
 use crate::bisect::{LITTLE, MUCH, Position, Rounds, TRACE};
 
+/// Confirmed culprits surely leave less than this share of the loss to other keys.
+const HALF: f64 = 0.5;
+
 /// The mixtures of the experiment. The good side is the first, and the bad side the last.
 pub struct Confirmation {
     pub mixtures: Vec<Mixture>,
@@ -15,7 +18,7 @@ pub struct Confirmation {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shown {
-    /// Every suspect has a part of the loss, and together they have it all.
+    /// Every suspect has a part of the loss, and together they have most of it.
     Whole,
     /// The bad side is still bad without the suspects.
     LossRemains,
@@ -82,13 +85,12 @@ impl Confirmation {
                 && stretches.iter().any(Option::is_some)
                 && stretches.into_iter().flatten().all(|(from, to)| rounds.has_less(from, to, LITTLE))
         };
-        // The two shares overlap so that enough rounds settle any case. Between them, the estimate decides.
-        let is_much = |from, to| {
-            rounds.has_more(from, to, LITTLE)
-                && rounds.between(from, to).is_some_and(|own| own.share > (LITTLE + MUCH) / 2.0)
-        };
-        let is_mended = rounds.has_less(0, self.undone, MUCH);
-        if is_mended && rounds.has_less(self.with_all, last, MUCH) {
+        // The two sure limits lie far apart, so that few rounds settle any case. Between them, the estimate decides.
+        let is_over_much = |from, to| rounds.between(from, to).is_some_and(|own| own.share > MUCH);
+        let is_much = |from, to| rounds.has_more(from, to, LITTLE) && is_over_much(from, to);
+        let is_little = |from, to| rounds.has_less(from, to, HALF) && !is_over_much(from, to);
+        let is_mended = is_little(0, self.undone);
+        if is_mended && is_little(self.with_all, last) {
             if suspects().all(|suspect| self.is_guilty(suspect, rounds)) {
                 Some(Shown::Whole)
             } else {
