@@ -32,7 +32,6 @@ pub use mount::Mount;
 pub use noise::{Activity, pressure};
 pub use page_cache::cached_bytes;
 pub use process::{Hierarchy, ProcessView, hierarchies};
-pub use stack::BlockStack;
 pub use storage::Storage;
 pub use sysctl::is_sized_at_boot;
 
