@@ -242,6 +242,22 @@ impl Rounds {
         }
     }
 
+    /// Which end a variant is nearer to, once it is surely not at the other. It takes fewer rounds than [`Self::judge`], and
+    /// suits a search whose ends move in with each step, since some of the loss then stays between them either way.
+    pub fn nearer_end(&self, variant: usize) -> Judgement {
+        let so_far = LossPart::Between(0, variant);
+        let is_past_half = self.excess(so_far, 0.5, STEP_ALPHA).is_some_and(|excess| excess.centre > 0.0);
+        if self.loss(HINT).is_none_or(|loss| loss.low() <= 0.0) {
+            Judgement::Unsure
+        } else if is_past_half && self.is_above(so_far, LITTLE, STEP_ALPHA) {
+            Judgement::Bad
+        } else if !is_past_half && self.is_below(so_far, 1.0 - LITTLE, STEP_ALPHA) {
+            Judgement::Good
+        } else {
+            Judgement::Unsure
+        }
+    }
+
     /// What has been shown of a commit, if anything has, and its share of the loss.
     pub fn confirm(&self, parent: usize, commit: usize) -> (Option<Confirmation>, Option<Position>) {
         let share = self.between(parent, commit);

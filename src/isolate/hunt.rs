@@ -14,9 +14,7 @@ const MOST_SPLITS: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hunt {
-    /// The mixtures that every step is measured against.
-    pub ends: [Mixture; 2],
-    /// A mixture that was judged good, and that is bad once it has the suspects too.
+    /// A mixture that was judged good, and that is bad once it has the suspects too. Each step is measured against both.
     pub cleared: Mixture,
     pub suspects: Mixture,
     /// How many splits of these suspects were invalid.
@@ -25,7 +23,7 @@ pub struct Hunt {
 
 impl Hunt {
     pub fn between(good: Mixture, bad: Mixture) -> Self {
-        Self { cleared: good.clone(), suspects: &bad - &good, ends: [good, bad], failures: 0 }
+        Self { suspects: &bad - &good, cleared: good, failures: 0 }
     }
 
     /// The suspects to try next, unless no split is left. Those that the clues have `pointed` to count for half of all.

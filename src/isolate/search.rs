@@ -111,7 +111,8 @@ impl<'a> Isolator<'a> {
         let pointed = pointed_to(sides, record, &target);
         let [good, bad] = [0, 1].map(|side| &sides.base.variants[side].name);
         self.context.say(format!("{bad} is {} than {good}", if target.is_gain { "better" } else { "worse" }));
-        if self.log.target.as_ref() != Some(&target) {
+        // If the loss is still there, the search had lost it by a wrong step.
+        if self.log.target.as_ref() != Some(&target) || self.log.hunt.is_some() {
             let hunt = Some(Hunt::between(Mixture::new(), sides.all()));
             self.log = IsolationLog {
                 target: Some(target),
@@ -165,6 +166,7 @@ impl<'a> Isolator<'a> {
             }
         };
         let certainty = |record: &Record| match outcome(record) {
+            Ok(rounds) if !settled(&rounds) && !is_last && !rounds.shows_loss() => Certainty::NoSign,
             Ok(rounds) if !settled(&rounds) => Certainty::Open,
             _ => Certainty::Settled,
         };
@@ -194,11 +196,10 @@ impl<'a> Isolator<'a> {
             self.log.hunt = None;
             return Ok(None);
         };
-        let [good, bad] = hunt.ends.clone();
-        let measured =
-            self.measure(&[good, &hunt.cleared | &tried, bad], false, |own| own.judge(1) != Judgement::Unsure)?;
+        let mixtures = [hunt.cleared.clone(), &hunt.cleared | &tried, &hunt.cleared | &hunt.suspects];
+        let measured = self.measure(&mixtures, false, |rounds| rounds.nearer_end(1) != Judgement::Unsure)?;
         let (judgement, position, remark) = match &measured {
-            Ok(rounds) => (rounds.judge(1), rounds.between(0, 1), None),
+            Ok(rounds) => (rounds.nearer_end(1), rounds.between(0, 1), None),
             Err((_, why)) => (Judgement::Skipped, None, Some(why.clone())),
         };
         let rounds = self.last.as_ref().filter(|_| measured.is_ok()).map_or(0, |last| last.record.points[0].rounds);
