@@ -28,6 +28,9 @@ fn move_all(from: &Path, to: &Path) -> io::Result<()> {
             break;
         }
         for pid in pids.lines() {
+            if pid == "0" {
+                return Err(io::Error::other("it holds a process of another PID namespace, which cannot be moved"));
+            }
             match knob::write(&to.join("cgroup.procs"), pid) {
                 Err(error) if error.raw_os_error() != Some(nix::libc::ESRCH) => return Err(error),
                 _ => {}
