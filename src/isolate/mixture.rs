@@ -112,7 +112,11 @@ impl<'a> Sides<'a> {
             self.changes.binary_search(&change).is_ok_and(|place| mixture.contains(&place))
         };
         let value = |key: &str| {
-            let Some(separator) = self.catalogue.meaning(&point.workload, key).separator else {
+            let meaning = self.catalogue.meaning(&point.workload, key);
+            if meaning.is_source {
+                return good.named(key).or(bad.named(key)).cloned();
+            }
+            let Some(separator) = meaning.separator else {
                 return if is_changed(key, None) { bad } else { good }.named(key).cloned();
             };
             let part = |keys, is_bad| {

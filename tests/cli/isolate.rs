@@ -90,11 +90,14 @@ fn a_production_my_cnf_starts_a_server_that_writes_nowhere_else() {
         place.sh("mkdir -m 777 live").expect(0);
         let file = format!(
             "[mysqld]\nuser=mysql\ndatadir={live}\nlog-bin={live}/bin\nserver-id=7\nslow_query_log=1\n\
-             slow_query_log_file={live}/slow\nsymbolic-links=0\nskip-name-resolve\nsort_buffer_size=1M\nwsrep_on=ON"
+             slow_query_log_file={live}/slow\nsymbolic-links=0\nskip-name-resolve\nsort_buffer_size=1M\nwsrep_on=ON\n\
+             sql_mode=''\nkey_buffer=16M\nquery_cache_size=1000000\nlog-warnings"
         );
         place.write("my.cnf", file);
         let report = run_with(&place, "mariadb", "my.cnf");
-        ["db.sort_buffer_size=1M", "db.log_bin="].iter().for_each(|proof| assert_holds(proved(&report, 0), proof));
+        ["db.sort_buffer_size=1M", "db.log_bin=", "db.sql_mode=", "db.key_buffer_size=16M", "took as 999424"]
+            .iter()
+            .for_each(|proof| assert_holds(proved(&report, 0), proof));
         assert_holds(&report["cells"][0]["notes"], "datadir, slow_query_log_file");
         assert_eq!(place.list("live"), [""; 0]);
     }

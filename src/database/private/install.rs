@@ -229,5 +229,9 @@ impl Install {
 }
 
 fn flag((name, value): &(String, String)) -> String {
-    if value.is_empty() { format!("--{name}") } else { format!("--{name}={value}") }
+    match value.as_str() {
+        "" => format!("--{name}"),
+        "''" => format!("--{name}="),
+        _ => format!("--{name}={value}"),
+    }
 }

@@ -16,7 +16,7 @@ const UNPROVABLE: &str = "symbolic_links host_cache console character_set_client
 /// With one of these words in its name, a setting's words name a place, a program or a secret.
 const WORDS: &str = "file files dir directory directories path home command host hostname address addresses socket \
     conninfo url uri server password passphrase secret key token destination provider library libraries load basename \
-    relay tablespace tablespaces user";
+    relay tablespace tablespaces user tmpdir filename networks tc isam ddl queries";
 /// These settings have one of those words, and are harmless.
 const EXCEPTIONS: &str = "character_set_server collation_server innodb_file_format password_encryption";
 /// These libraries come with PostgreSQL, and only watch the server.
@@ -37,7 +37,8 @@ fn is_number_or_switch(value: &str) -> bool {
 
 fn is_harmless(name: &str, value: &str) -> bool {
     let name = bare(name);
-    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "_,=+- ".contains(c));
+    let is_plain =
+        value == super::mysql::EMPTY || value.chars().all(|c| c.is_ascii_alphanumeric() || "_,=+- ".contains(c));
     let names_place = name.split(['_', '.']).any(|word| is_among(word, WORDS)) && !is_among(name, EXCEPTIONS);
     let is_refused = STARTS.split(' ').any(|start| name.starts_with(start))
         || is_among(name, UNPROVABLE)

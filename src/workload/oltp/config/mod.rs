@@ -135,11 +135,6 @@ pub fn read(keys: &mut Keys) -> Result<()> {
         reading.add(&altered, 0)?;
     }
     let all = reading.last_of_each();
-    ensure!(
-        !all.is_empty() || keys.text(SERVER) == "postgres",
-        "{} has no settings under [mysqld] or [server]",
-        file.display()
-    );
 
     let unwanted =
         Vec::from_iter(keys.text(LEFT_OUT).split(',').map(|name| name.trim().to_lowercase().replace('-', "_")));
@@ -165,5 +160,5 @@ pub fn read(keys: &mut Keys) -> Result<()> {
 
 pub fn note(keys: &Keys) -> Option<String> {
     let names = keys.given_text(LEFT_OUT).filter(|names| keys.has(CONFIG) && !names.is_empty())?;
-    Some(format!("left out of {}, to keep the server private: {names}", keys.text(CONFIG)))
+    Some(format!("these settings of {} were left out: {names}", keys.text(CONFIG)))
 }

@@ -8,6 +8,17 @@ pub const OF_MARIADB: Syntax = Syntax {
 };
 pub const OF_MYSQL: Syntax = Syntax { parse: |text| parse(text, &["mysqld", "server"]), extension: ".cnf" };
 
+pub const EMPTY: &str = "''";
+/// The server takes any clear start of a name. These are the ones that its own sample files once had.
+const SHORT_NAMES: [(&str, &str); 6] = [
+    ("key_buffer", "key_buffer_size"),
+    ("sort_buffer", "sort_buffer_size"),
+    ("join_buffer", "join_buffer_size"),
+    ("read_buffer", "read_buffer_size"),
+    ("thread_cache", "thread_cache_size"),
+    ("myisam_recover", "myisam_recover_options"),
+];
+
 /// Only the settings of these `groups` are the server's.
 fn parse(text: &str, groups: &[&str]) -> Parsed {
     let mut group = None;
@@ -22,7 +33,11 @@ fn parse(text: &str, groups: &[&str]) -> Parsed {
         } else if !line.is_empty() && !line.starts_with(['#', ';']) {
             let group = group.as_deref().ok_or((number, "a setting comes before any group, such as [mysqld]"))?;
             let line = without_comment(line);
-            let (name, value) = line.split_once('=').unwrap_or((line, ""));
+            // An option without a value is a switch, and is not the same as one whose value is empty.
+            let (name, value) = match line.split_once('=').map(|(name, value)| (name, unquoted(value.trim()))) {
+                Some((name, "")) => (name, EMPTY),
+                other => other.unwrap_or((line, "")),
+            };
             let name = name.trim().to_lowercase().replace('-', "_");
             let is_versioned = group
                 .rsplit_once('-')
@@ -32,7 +47,9 @@ fn parse(text: &str, groups: &[&str]) -> Parsed {
             {
                 return Err((number, "it is not a setting; write NAME = VALUE"));
             } else if groups.contains(&group) {
-                lines.push(Line::Setting { name, value: unquoted(value.trim()).into() });
+                let name =
+                    SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |(_, full)| (*full).into());
+                lines.push(Line::Setting { name, value: value.into() });
             } else if is_versioned {
                 lines.push(Line::OfOneVersion(format!("{name} in [{group}]")));
             }

@@ -22,7 +22,7 @@ fn read_files(set: &[&str], files: &[(&str, &[u8])]) -> Result<(String, String)>
 fn a_my_cnf_gives_the_servers_last_settings_and_nothing_that_leads_outside() {
     let main = "\u{FEFF}# caf\u{E9}\r\n[client]\r\npassword = x\r\n[MySQLd]\r\nsort-buffer-size = 1M # why\r\nskip-log-bin\r\n\
         log_bin = /var/log/bin\r\nsql_mode = \"ANSI\"\r\noptimizer_switch=mrr=on,index_merge=on\r\nport=3306\r\nuser=mysql\r\n\
-        tmpdir=/tmp\r\ninit_connect='SET x=1'\r\nmax_connections=9\r\nback_log=7\r\n!includedir more\r\n[mariadb-10.4]\r\nold=1";
+        tmpdir=tmp\r\ninit_connect='SET x=1'\r\nmax_connections=9\r\nback_log=7\r\n!includedir more\r\n[mariadb-10.4]\r\nold=1";
     let more = "[galera]\nwsrep_on=ON\nwsrep_cluster_address=gcomm://db1\nbinlog_format=row\n[server]\nsort_buffer_size=2M\n\
         optimizer_switch=mrr=off\nplugin_load_add=provider_lz4\nprovider_lz4=force\ninnodb_file_per_table\nautocommit=0";
     let files = [("my.cnf", main.as_bytes()), ("more/a.cnf", more.as_bytes()), ("more/b.bak", b"no")];
@@ -70,7 +70,7 @@ fn a_bad_file_is_refused_by_its_line_which_is_not_quoted() {
         ("server=postgres", "include 'own'", "includes itself"),
         ("server=postgres", "include 'absent'", "cannot read"),
         ("server=mariadb", "a = hunter2", "own:1: a setting comes before any group"),
-        ("server=mysql", "[mariadb]\na = 1", "has no settings"),
+        ("server=mysql", "[mysqld", "own:1: the group's [ is not closed"),
         ("server=sqlite", "", "say whose file it is"),
     ] {
         let error = format!("{:#}", read_files(&[server], &[("own", text.as_bytes())]).unwrap_err());

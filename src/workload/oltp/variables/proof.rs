@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::{MYSQL_OPTIONS, asked, cache_option};
 use crate::database::{Address, Connection, Dialect};
 use crate::units::{parse_duration, parse_size};
-use crate::workload::oltp::keys::{CACHE, DB};
+use crate::workload::oltp::keys::{CACHE, CONFIG, DB};
 use crate::workload::oltp::table::SysbenchTable;
 
 /// Choices that may be given by word or by number.
@@ -52,6 +52,17 @@ fn is_same(name: &str, asked: &str, found: &str) -> bool {
         || agree(|text| text.parse::<f64>().ok(), &asked, &found)
         || agree(|text| parse_size(text).ok(), &asked, &found)
         || agree(|text| parse_duration(text).ok(), &asked, &found)
+}
+
+/// Whether the server rounded a size a little, or gave an option without a value its usual one. A configuration file
+/// means no more than the server makes of it.
+fn is_adjusted(asked: &str, found: &str) -> bool {
+    const MOST_ROUNDING: f64 = 0.05;
+    match (parse_size(asked), parse_size(found)) {
+        _ if asked.is_empty() => !found.is_empty() && switch(&found.to_lowercase()) != Some(false),
+        (Ok(asked), Ok(found)) => asked.abs_diff(found) as f64 <= asked as f64 * MOST_ROUNDING,
+        _ => false,
+    }
 }
 
 fn literal(text: &str) -> String {
@@ -109,6 +120,8 @@ pub fn prove(
         .given_number(CACHE)
         .map(|size| (CACHE.name().into(), crate::units::spell_size(size), cache_option(table)));
     let mut proved = Vec::new();
+    let has_file = table.keys.has(CONFIG);
+    let hint = if has_file { "; if it is from config, left_out=NAME leaves it out" } else { "" };
     for (key, given, (name, value)) in named.chain(cache) {
         let name = name.trim_start_matches("loose_");
         let skipped = ["skip_", "disable_"].iter().find_map(|prefix| variables.get(name.strip_prefix(prefix)?));
@@ -137,11 +150,16 @@ pub fn prove(
                 (value.split(';').all(is_loaded), "it not loaded".into())
             }
             (None, None) => {
-                bail!("{key} is not in force: the server has no variable of that name")
+                bail!("{key} is not in force: the server has no variable of that name{hint}")
             }
         };
-        ensure!(holds, "{key} is not in force: asked for `{given}`, found {found}");
-        proved.push(format!("{key}={given}"));
+        let is_adjusted = !holds && has_file && is_adjusted(&value, &found);
+        ensure!(holds || is_adjusted, "{key} is not in force: asked for `{given}`, found {found}{hint}");
+        proved.push(if is_adjusted {
+            format!("{key}={given}, which the server took as {found}")
+        } else {
+            format!("{key}={given}")
+        });
     }
     Ok(proved)
 }
