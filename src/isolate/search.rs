@@ -133,13 +133,13 @@ impl<'a> Isolator<'a> {
         let name = |mixture: &Mixture| {
             let is_near_bad = (&all - mixture).is_subset(&found) || mixture.len() * 2 > all.len();
             let is_near_good = *mixture != all && (mixture.is_subset(&found) || !is_near_bad);
-            let (side, word, changes) =
-                if is_near_good { (0, "with", mixture.clone()) } else { (1, "without", &all - mixture) };
-            let side = &self.sides.base.variants[side].name;
+            let changes = if is_near_good { mixture.clone() } else { &all - mixture };
+            let [side, other] =
+                [!is_near_good, is_near_good].map(|is_bad| &self.sides.base.variants[usize::from(is_bad)].name);
             match changes.len() {
                 0 => side.clone(),
-                1..=3 => format!("{side} {word} {}", listed(&self.names(&changes))),
-                many => format!("{side} {word} {many} keys"),
+                1..=3 => format!("{side} with {} as in {other}", listed(&self.names(&changes))),
+                many => format!("{side} with {many} keys as in {other}"),
             }
         };
         let mut plan = self.sides.plan(&Vec::from_iter(mixtures.iter().map(|own| (name(own), own.clone()))));
