@@ -74,6 +74,10 @@ impl<'a> Cell<'a> {
         recorded.noise.iter().filter_map(|(_, noise)| noise.neighbours).sum::<f64>() / f64::from(recorded.rounds)
     }
 
+    pub fn is_disturbed(&self) -> bool {
+        self.neighbours() >= LEAST_NEIGHBOURS
+    }
+
     /// The seconds for which one trial's threads waited for a CPU, where that was measured.
     pub(super) fn queued(&self, variant: usize, round: u32) -> Option<f64> {
         let value = |role| self.counted(variant).series_as(role)?.values.get(&round).copied();

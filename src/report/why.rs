@@ -130,6 +130,9 @@ fn split(cell: &Cell, breakdown: &Breakdown) -> Option<String> {
     if breakdown.unexplained().abs() > uncertainty.max(whole.abs() * LEAST_UNEXPLAINED) {
         parts.push(format!("unexplained {}", signed(breakdown.unexplained())));
     }
+    if breakdown.change_in(Spent::In(State::Queued)) != 0.0 && cell.is_disturbed() {
+        parts.push("other programs may have caused the waits for a CPU".into());
+    }
     let lanes = breakdown.lanes.filter(|lanes| *lanes > 1.0).map(|lanes| format!(", with {lanes} at a time"));
     let lost = if breakdown.lost > 0 { format!(" ({} events were lost)", breakdown.lost) } else { String::new() };
     let per = cell.unit_of_work().unwrap_or_default();
