@@ -52,13 +52,15 @@ def isolate(directory: Path, arguments: Sequence[str]) -> tuple[Mapping[str, Any
 
 def among_keys(directory: Path, causes: Sequence[int], repeats: int) -> str:
     """Each cause is a number of keys, which together add a tenth to the work of gzip."""
+    # Both sides have every variable, since 200 more of them would slow the start of a program too.
+    sides = [flag for key in KEYS for flag in (f"-aenv.{key}=0", f"-benv.{key}=1")]
     right, wrong, experiments, seconds = 0, 0, [], 0.0
     for _ in range(repeats):
         guilty = random.sample(KEYS, sum(causes))
         left = iter(guilty)
         conditions = [",".join(next(left) for _ in range(size)) for size in causes]
         flags = [f"--set=cmd=./choose {' '.join(conditions)}", f"--set=dir={directory}", "--set=profile=false"]
-        report, took = isolate(directory, ["command", *flags, *(f"-benv.{key}=1" for key in KEYS)])
+        report, took = isolate(directory, ["command", *flags, *sides])
         named = {key.removeprefix("env.") for key in report["culprits"]}
         right, wrong, seconds = right + (named == set(guilty)), wrong + bool(named - set(guilty)), seconds + took
         experiments.append(report["experiments"])
