@@ -35,8 +35,7 @@ fn describe(sides: &Sides) -> Result<String> {
     let session = Session::open(sides.base, true)?;
     let count = sides.all().len();
     let steps = count.next_power_of_two().ilog2();
-    let mut lines =
-        vec![format!("{count} keys differ. One culprit takes about {steps} steps, and two more to confirm.")];
+    let mut lines = vec![format!("Keys that differ: {count}. One culprit takes about {} experiments.", steps + 2)];
     for change in sides.all() {
         let [good, bad] = sides.values(change).map(|value| value.unwrap_or("(not given)".into()));
         lines.push(format!("  {}: {good} against {bad}", sides.name(change)));

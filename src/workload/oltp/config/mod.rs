@@ -71,7 +71,7 @@ impl Reading {
             .with_context(|| format!("cannot read {name}"))?;
         ensure!(bytes.len() as u64 <= MOST_BYTES, "{name} is larger than the limit of 4 MiB");
         // The line itself is not quoted, since it may hold a password.
-        let lines = (self.syntax.parse)(&String::from_utf8_lossy(&bytes));
+        let lines = (self.syntax.parse)(&String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"));
         let lines = lines.or_else(|(number, problem)| bail!("{name}:{number}: {problem}"))?;
         for line in lines {
             let included = match line {

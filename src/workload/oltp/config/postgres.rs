@@ -18,6 +18,7 @@ fn parse_line(line: &str) -> Result<Line, &'static str> {
     let rest = rest.strip_prefix('=').unwrap_or(rest).trim_start();
     let (value, rest) = match rest.strip_prefix('\'') {
         Some(quoted) => string(quoted).ok_or("its quote is not closed")?,
+        None if rest.starts_with('"') => return Err("a value takes single quotes"),
         None => {
             let (word, rest) = rest.split_at(rest.find([' ', '\t', '#']).unwrap_or(rest.len()));
             (Some(word).filter(|word| !word.is_empty()).ok_or("it has no value")?.to_owned(), rest)

@@ -67,6 +67,7 @@ fn a_bad_file_is_refused_by_its_line_which_is_not_quoted() {
     for (server, text, problem) in [
         ("server=postgres", "\na = 'hunter2", "own:2: its quote is not closed"),
         ("server=postgres", "a = b hunter2", "own:1: something follows"),
+        ("server=postgres", "# a\rb = \"c\"", "own:2: a value takes single quotes"),
         ("server=postgres", "include 'own'", "includes itself"),
         ("server=postgres", "include 'absent'", "cannot read"),
         ("server=mariadb", "a = hunter2", "own:1: a setting comes before any group"),
