@@ -249,9 +249,9 @@ impl Rounds {
         let is_past_half = self.excess(so_far, 0.5, STEP_ALPHA).is_some_and(|excess| excess.centre > 0.0);
         if self.loss(HINT).is_none_or(|loss| loss.low() <= 0.0) {
             Judgement::Unsure
-        } else if is_past_half && self.is_above(so_far, LITTLE, STEP_ALPHA) {
+        } else if is_past_half && self.is_above(so_far, MUCH, STEP_ALPHA) {
             Judgement::Bad
-        } else if !is_past_half && self.is_below(so_far, 1.0 - LITTLE, STEP_ALPHA) {
+        } else if !is_past_half && self.is_below(so_far, 1.0 - MUCH, STEP_ALPHA) {
             Judgement::Good
         } else {
             Judgement::Unsure

@@ -19,11 +19,13 @@ pub struct Hunt {
     pub suspects: Mixture,
     /// How many splits of these suspects were invalid.
     pub failures: usize,
+    /// The cleared mixture and the suspects before each step so far.
+    earlier: Vec<[Mixture; 2]>,
 }
 
 impl Hunt {
     pub fn between(good: Mixture, bad: Mixture) -> Self {
-        Self { suspects: &bad - &good, cleared: good, failures: 0 }
+        Self { suspects: &bad - &good, cleared: good, failures: 0, earlier: Vec::new() }
     }
 
     /// The suspects to try next, unless no split is left. Those that the clues have `pointed` to count for half of all.
@@ -54,7 +56,17 @@ impl Hunt {
         Some(half.iter().copied().collect())
     }
 
+    /// Takes back the last `steps`, and says whether there were any.
+    pub fn go_back(&mut self, steps: usize) -> bool {
+        let Some([cleared, suspects]) = self.earlier.drain(self.earlier.len().saturating_sub(steps)..).next() else {
+            return false;
+        };
+        (self.cleared, self.suspects, self.failures) = (cleared, suspects, 0);
+        true
+    }
+
     pub fn narrow(&mut self, tried: Mixture, is_bad: bool) {
+        self.earlier.push([self.cleared.clone(), self.suspects.clone()]);
         self.failures = 0;
         if is_bad {
             self.suspects = tried;

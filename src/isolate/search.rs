@@ -18,6 +18,8 @@ use crate::text::{first_few, listed};
 const MOST_CULPRITS: usize = 5;
 /// A wrong turn is undone at most this many times.
 const MOST_RETRACTIONS: usize = 3;
+/// Fewer rounds that show no loss say more about the limits than about the loss.
+const TELLING_ROUNDS: u32 = 25;
 /// A shorter word of a counter's name would be found in many keys by chance.
 const SHORTEST_WORD: usize = 4;
 
@@ -214,6 +216,16 @@ impl<'a> Isolator<'a> {
         self.log.steps.push(step);
         match measured {
             Err(_) => hunt.failures += 1,
+            // No loss is left between the step's ends, so an earlier step was wrong.
+            Ok(own)
+                if judgement == Judgement::Unsure
+                    && !own.shows_loss()
+                    && rounds >= TELLING_ROUNDS
+                    && self.retractions < MOST_RETRACTIONS
+                    && hunt.go_back(1 << self.retractions) =>
+            {
+                self.retractions += 1
+            }
             Ok(rounds) if judgement == Judgement::Unsure => {
                 self.log.doubts_ends = rounds.has_interval() && !rounds.shows_loss();
                 return Ok(Some(Answer::UnsureOfStep));

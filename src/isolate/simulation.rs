@@ -24,6 +24,7 @@ const DIFFUSE: Causes = &[(&[0], 0.2), (&[1], 0.2), (&[2], 0.2), (&[3], 0.1), (&
 
 struct Settings {
     noise: TrialNoise,
+    scatter: f64,
     /// A cause adds its loss to a mixture that has all of its keys.
     causes: Vec<(Vec<String>, f64)>,
     /// A mixture is invalid if it has the first key of such a pair without the second.
@@ -41,7 +42,7 @@ impl Pretence for Settings {
             return Err(format!("{key} needs {needed}"));
         }
         let losses = self.causes.iter().filter(|(keys, _)| keys.iter().all(has)).map(|(_, loss)| (0, *loss)).collect();
-        Ok(World { noise: self.noise, scatter: 0.02, commits: 1, losses, broken: Vec::new() }.seconds(0, rng))
+        Ok(World { noise: self.noise, scatter: self.scatter, commits: 1, losses, broken: Vec::new() }.seconds(0, rng))
     }
 }
 
@@ -50,7 +51,12 @@ impl Settings {
         let drawn = index::sample(rng, count, 8).into_vec();
         let cause =
             |(places, share): &(&[usize], f64)| (places.iter().map(|place| key(drawn[*place])).collect(), share * loss);
-        Self { noise: *NOISES.choose(rng).unwrap(), causes: causes.iter().map(cause).collect(), needs: Vec::new() }
+        Self {
+            noise: *NOISES.choose(rng).unwrap(),
+            scatter: 0.02,
+            causes: causes.iter().map(cause).collect(),
+            needs: Vec::new(),
+        }
     }
 
     fn guilty(&self) -> BTreeSet<&String> {
@@ -121,6 +127,7 @@ fn one_culprit_two_and_a_pair_are_found_among_two_hundred_keys() {
 fn quiet(culprit: usize, needs: &[[usize; 2]]) -> Settings {
     Settings {
         noise: TrialNoise::Normal,
+        scatter: 0.02,
         causes: vec![(vec![key(culprit)], 1.0)],
         needs: needs.iter().map(|pair| pair.map(key)).collect(),
     }
@@ -148,6 +155,28 @@ fn an_unsure_search_goes_on_from_its_log_and_takes_a_wrong_turn_back() {
     assert_eq!(found.answer, Answer::UnsureOfSuspects(vec![key(3)]));
     let (found, _) = quiet(12, &[]).isolate(&plan(16, ""), &saved, 1);
     assert_eq!((&found.answer, named(&found)), (&Answer::Confirmed, [&key(12)].into()));
+}
+
+#[test]
+fn a_loss_as_small_as_the_noise_is_found() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(3);
+    let is_found = |seed: &u64| {
+        let settings = Settings { scatter: 0.08, ..Settings::draw(SINGLE, 64, 0.1, &mut rng) };
+        let (found, _) = settings.isolate(&plan(64, ""), "", *seed);
+        found.answer == Answer::Confirmed && named(&found) == settings.guilty() && found.comparisons <= 13
+    };
+    assert!((0..20).filter(is_found).count() >= 19);
+}
+
+#[test]
+fn a_search_that_has_lost_its_loss_goes_back() {
+    let (_, saved) = quiet(3, &[]).isolate(&plan(16, ""), "", 1);
+    let mut log: super::IsolationLog = serde_json::from_str(&saved).unwrap();
+    let mut hunt = super::hunt::Hunt::between([].into(), (0..16).collect());
+    hunt.narrow((0..8).collect(), false);
+    (log.hunt, log.found) = (Some(hunt), Vec::new());
+    let (found, _) = quiet(3, &[]).isolate(&plan(16, ""), &serde_json::to_string(&log).unwrap(), 1);
+    assert_eq!((&found.answer, named(&found)), (&Answer::Confirmed, [&key(3)].into()));
 }
 
 /// Prints the figures in docs/benchmarks.md.
