@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use super::background::{self, Leftovers};
 use super::inspector::Inspector;
 use super::invocation::Invocation;
-use super::keys::{EXIT, LAUNCHER};
+use super::keys::{CMD, EXIT, LAUNCHER};
 use super::printed::Printed;
 use super::served::SERVE;
 use super::shell::{RunUsage, ShellRun};
@@ -40,6 +40,8 @@ const LEFT_TO_TEARDOWN: &str =
 
 pub struct Shell {
     text: String,
+    /// Whether the text is the user's own command, and has a pipe.
+    is_pipeline: bool,
     invocation: Invocation,
     /// The exit statuses that the user accepts, if not only 0.
     accepted: Option<Vec<i32>>,
@@ -89,6 +91,7 @@ impl Shell {
         let accepted = context.keys.given_text(EXIT).map(|list| list.split(',').flat_map(str::parse).collect());
         let TrialContext { inspect, leaves_server, .. } = *context;
         Ok(Self {
+            is_pipeline: text == context.keys.text(CMD) && text.replace("||", "").contains('|'),
             text,
             invocation,
             accepted,
@@ -227,7 +230,7 @@ impl Lane for Runs<'_> {
                 }
             }
             ensure!(has_succeeded, "the command {}", run.describe_failure(usage.status));
-            if self.shell.text.contains('|')
+            if self.shell.is_pipeline
                 && self.shell.accepted.is_none()
                 && let Some(line) = run.missing_file()
             {
