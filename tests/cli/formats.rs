@@ -32,14 +32,40 @@ fn assert_kept(then: &Value, now: &Value, path: &str) {
     }
 }
 
+/// Takes out of `then` the figures that are worked out from a profile, which is now scaled to the measured CPU time and
+/// waits. The same functions must come out with nearly the same times, and the parts must add up to the same change.
+fn take_profile_figures(then: &mut Value, now: &Value) {
+    let take = |own: &mut Value, name: &str| own.as_object_mut().unwrap().remove(name).unwrap().as_f64().unwrap();
+    for (then, now) in
+        then["comparisons"].as_array_mut().unwrap().iter_mut().zip(now["comparisons"].as_array().unwrap())
+    {
+        if then["time"].is_null() {
+            continue;
+        }
+        for (place, function) in then["profile"].as_array_mut().unwrap().iter_mut().enumerate() {
+            for name in ["baseline", "candidate", "change"] {
+                let ratio = now["profile"][place][name].as_f64().unwrap() / take(function, name);
+                assert!((0.97..1.03).contains(&ratio), "{}", now["profile"]);
+            }
+        }
+        let names = ["running", "waiting_for_cpu", "waiting_for_io", "waiting_for_locks", "unexplained"];
+        let whole: f64 = names.iter().map(|name| take(&mut then["time"], name)).sum();
+        let parts = now["time"]["parts"].as_array().unwrap().iter().map(|part| &part["change"]);
+        let sum: f64 = parts.chain([&now["time"]["unexplained"]]).map(|own| own.as_f64().unwrap()).sum();
+        assert!((sum / whole - 1.0).abs() < 1e-9, "{}", now["time"]);
+    }
+}
+
 #[test]
 fn files_of_format_1_open_whole() {
     let place = Place::new();
     for (name, status) in [("sweep", 0), ("profiled", 0), ("database", 0), ("tool", 3)] {
         let saved = std::fs::read(format!("{FORMAT_1}/{name}.abperf")).unwrap();
         place.write(name, &saved);
-        let then = serde_json::from_slice(&std::fs::read(format!("{FORMAT_1}/{name}.json")).unwrap()).unwrap();
-        assert_kept(&then, &place.sh(&format!("abperf report {name} --format json")).expect(status).json(), name);
+        let mut then = serde_json::from_slice(&std::fs::read(format!("{FORMAT_1}/{name}.json")).unwrap()).unwrap();
+        let now = place.sh(&format!("abperf report {name} --format json")).expect(status).json();
+        take_profile_figures(&mut then, &now);
+        assert_kept(&then, &now, name);
         for format in ["text", "markdown", "csv", "html"] {
             place.sh(&format!("abperf report {name} --all --format {format}")).expect(status);
         }
