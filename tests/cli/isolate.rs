@@ -100,6 +100,13 @@ fn a_production_my_cnf_starts_a_server_that_writes_nowhere_else() {
             .for_each(|proof| assert_holds(proved(&report, 0), proof));
         assert_holds(&report["cells"][0]["notes"], "datadir, slow_query_log_file");
         assert_eq!(place.list("live"), [""; 0]);
+
+        // What the user asks for by hand must be in force as it is.
+        let keys = "--set server=mariadb --set config=my.cnf --set dir=data --set rows=100 --set tests=point-query";
+        place
+            .sh(&format!("abperf run oltp {keys} --set db.query-cache-size=1000001 --rounds 1"))
+            .expect(3)
+            .says("asked for `1000001`, found 999424");
     }
 }
 

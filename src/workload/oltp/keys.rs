@@ -76,6 +76,10 @@ pub const CONFIG: Key<Text> =
 pub const LEFT_OUT: Key<Text> = Key::text_or_empty("left_out", "More settings of config to leave out, between commas")
     .evidence(Evidence::Needless)
     .source();
+pub const EXACT: Key<Text> =
+    Key::text("exact", "Settings of config that the server must not round, between commas; each db.NAME is one")
+        .evidence(Evidence::Needless)
+        .source();
 pub const ROWS: Key<u64> =
     Key::count("rows", 1..=2_000_000_000, "Rows in the table").or("100000").amount().moves(CACHES);
 pub const TESTS: Key<Words> =
@@ -130,6 +134,7 @@ pub const KEYS: &[Declaration] = declarations![
     DB,
     CONFIG,
     LEFT_OUT,
+    EXACT,
     ROWS,
     TESTS,
     RANGE,

@@ -6,16 +6,18 @@ mod postgres;
 #[cfg(test)]
 mod tests;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::keys::{CONFIG, DB, LEFT_OUT, SERVER, URL};
+use super::keys::{CONFIG, DB, EXACT, LEFT_OUT, SERVER, URL};
 use super::variables;
 use crate::facts;
 use crate::plan::{Keys, Value};
+use crate::text::items;
 
 const MOST_BYTES: u64 = 4 << 20;
 const MOST_DEPTH: usize = 10;
@@ -105,7 +107,7 @@ impl Reading {
 
     /// The settings that hold in the end.
     fn last_of_each(&self) -> Vec<(String, String)> {
-        let mut last = std::collections::BTreeMap::<&str, (String, String)>::new();
+        let mut last = BTreeMap::<&str, (String, String)>::new();
         for (name, value) in &self.settings {
             let value = match last.get(variables::bare(name)) {
                 // Each of these lines changes only the flags that it names.
@@ -136,8 +138,7 @@ pub fn read(keys: &mut Keys) -> Result<()> {
     }
     let all = reading.last_of_each();
 
-    let unwanted =
-        Vec::from_iter(keys.text(LEFT_OUT).split(',').map(|name| name.trim().to_lowercase().replace('-', "_")));
+    let unwanted = names_in(keys.text(LEFT_OUT));
     let loads = reading.settings.iter().filter(|(name, _)| variables::bare(name).starts_with("plugin_load"));
     let plugins = Vec::from_iter(loads.map(|(_, list)| list.clone()));
     let (kept, mut left_out) = harmless::sort_out(all, &plugins, keys);
@@ -155,7 +156,21 @@ pub fn read(keys: &mut Keys) -> Result<()> {
     left_out.sort();
     left_out.dedup();
     keys.set(LEFT_OUT, Value::Text(left_out.join(", ")));
+    let by_hand = given.family(DB).flat_map(|(name, _)| names_in(name));
+    let exact = BTreeSet::from_iter(names_in(given.text(EXACT)).into_iter().chain(by_hand));
+    if !exact.is_empty() {
+        keys.set(EXACT, Value::Text(Vec::from_iter(exact).join(", ")));
+    }
     Ok(())
+}
+
+fn names_in(list: &str) -> Vec<String> {
+    items(list, ',').map(|name| name.trim().to_lowercase().replace('-', "_")).collect()
+}
+
+/// Whether the key `db.NAME` is a file's, which means no more than the server makes of it.
+pub fn may_be_rounded(keys: &Keys, name: &str) -> bool {
+    keys.has(CONFIG) && !names_in(name).iter().any(|name| names_in(keys.text(EXACT)).contains(name))
 }
 
 pub fn note(keys: &Keys) -> Option<String> {

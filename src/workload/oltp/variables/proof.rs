@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 use super::{MYSQL_OPTIONS, asked, cache_option};
 use crate::database::{Address, Connection, Dialect};
 use crate::units::{parse_duration, parse_size};
-use crate::workload::oltp::keys::{CACHE, CONFIG, DB};
+use crate::workload::oltp::config;
+use crate::workload::oltp::keys::{CACHE, DB};
 use crate::workload::oltp::table::SysbenchTable;
 
 /// Choices that may be given by word or by number.
@@ -54,8 +55,7 @@ fn is_same(name: &str, asked: &str, found: &str) -> bool {
         || agree(|text| parse_duration(text).ok(), &asked, &found)
 }
 
-/// Whether the server rounded a size a little, or gave an option without a value its usual one. A configuration file
-/// means no more than the server makes of it.
+/// Whether the server rounded a size a little, or gave an option without a value its usual one.
 fn is_adjusted(asked: &str, found: &str) -> bool {
     const MOST_ROUNDING: f64 = 0.05;
     match (parse_size(asked), parse_size(found)) {
@@ -120,9 +120,10 @@ pub fn prove(
         .given_number(CACHE)
         .map(|size| (CACHE.name().into(), crate::units::spell_size(size), cache_option(table)));
     let mut proved = Vec::new();
-    let has_file = table.keys.has(CONFIG);
-    let hint = if has_file { "; if it is from config, left_out=NAME leaves it out" } else { "" };
     for (key, given, (name, value)) in named.chain(cache) {
+        let is_of_file = key.strip_prefix("db.").is_some_and(|own| config::may_be_rounded(table.keys, own));
+        let hint =
+            if is_of_file { format!("; it is from config, and left_out={name} leaves it out") } else { "".into() };
         let name = name.trim_start_matches("loose_");
         let skipped = ["skip_", "disable_"].iter().find_map(|prefix| variables.get(name.strip_prefix(prefix)?));
         let alias = MYSQL_OPTIONS.iter().find(|(_, option)| *option == name && !variables.contains_key(name));
@@ -153,7 +154,7 @@ pub fn prove(
                 bail!("{key} is not in force: the server has no variable of that name{hint}")
             }
         };
-        let is_adjusted = !holds && has_file && is_adjusted(&value, &found);
+        let is_adjusted = !holds && is_of_file && is_adjusted(&value, &found);
         ensure!(holds || is_adjusted, "{key} is not in force: asked for `{given}`, found {found}{hint}");
         proved.push(if is_adjusted {
             format!("{key}={given}, which the server took as {found}")
