@@ -44,10 +44,15 @@ fn key_names(point: &Point) -> BTreeSet<&str> {
 }
 
 impl<'a> Sides<'a> {
-    /// Gives the variants the letters of their flags, if their names only list their keys. Mixtures are named after them.
+    /// Gives a variant the letter of its flag, if its name only lists its keys. Mixtures are named after the variants.
     pub fn shorten_names(base: &mut Plan) {
-        if base.variants.iter().any(|variant| variant.name.matches('=').count() > 1) {
-            base.variants.iter_mut().zip(["a", "b"]).for_each(|(variant, letter)| variant.name = letter.into());
+        for ((variant, letter), keys) in base.variants.iter_mut().zip(["a", "b"]).zip(&base.points[0].keys) {
+            let is_key = |word: &str| {
+                word.split_once('=').is_some_and(|(short, _)| keys.iter().any(|(name, _)| name.ends_with(short)))
+            };
+            if variant.name.contains(' ') && variant.name.split(' ').all(is_key) {
+                variant.name = letter.into();
+            }
         }
     }
 
@@ -163,6 +168,19 @@ impl<'a> Sides<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_name_that_lists_keys_is_shortened() {
+        for (flags, names) in [
+            ("-a env.A=1 -a env.B=1 -b env.A=2 -b env.B=2", ["a", "b"]),
+            ("-a name=old -b env.A=2 -b env.B=2", ["old", "b"]),
+            ("-a name=x=1,y=2 -b name=x=2,y=2 -b env.A=2", ["x=1,y=2", "x=2,y=2"]),
+        ] {
+            let mut base = crate::plan::tests::plan("fileio", flags);
+            Sides::shorten_names(&mut base);
+            assert_eq!([&base.variants[0].name, &base.variants[1].name], names);
+        }
+    }
 
     #[test]
     fn a_mixture_has_single_items_of_a_list_and_lacks_what_its_side_lacks() {
