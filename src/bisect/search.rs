@@ -3,29 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use super::context::{self, MOST_RETRACTIONS, SearchContext, first_fault};
 use super::followed::FollowedCell;
 use super::judge::{Confirmation, LEAST_ROUNDS, Position, Rounds};
 use super::repository::says_disk_is_full;
 use super::{Commit, Conclusion, Finding, History, JudgedCommit, Judgement, Remainder, SearchLog, ends, plan_for};
-use crate::analysis;
 use crate::plan::Plan;
-use crate::record::{Ending, Record};
+use crate::record::Record;
 use crate::runner::{Certainty, Experiment, Question};
-
-/// A wrong turn is undone at most this many times.
-const MOST_RETRACTIONS: usize = 3;
-
-/// What a search needs of its surroundings.
-pub trait SearchContext<Log = SearchLog> {
-    /// Starts a host for `plan`, and gives it to [`crate::runner::settle`].
-    fn measure(&mut self, plan: &Plan, question: &Question) -> Result<Experiment>;
-
-    fn save(&mut self, log: &Log) -> Result<()>;
-
-    fn say(&self, message: String);
-}
 
 pub struct Search<'a> {
     base: &'a Plan,
@@ -39,10 +26,6 @@ pub struct Search<'a> {
     remainder: Option<Remainder>,
     metric: Option<String>,
     last: Option<Experiment>,
-}
-
-pub fn fault(record: &Record, variant: usize) -> Option<&String> {
-    record.points.iter().find_map(|point| point.variants[variant].faults.first())
 }
 
 impl<'a> Search<'a> {
@@ -89,12 +72,8 @@ impl<'a> Search<'a> {
     fn search(&mut self) -> Result<Conclusion> {
         if self.log.target.is_none() || self.log.doubts_ends {
             let earlier = self.log.target.take();
-            let record = self.measure(&self.ends.clone(), false, &ends::certainty)?;
-            if let Some(error) = analysis::wrong_name(record).filter(|_| record.has_wrong_name) {
-                // That is bad input, and no finding.
-                self.last = None;
-                bail!(error);
-            }
+            self.measure(&self.ends.clone(), false, &ends::certainty)?;
+            let record = context::refuse_wrong_name(&mut self.last)?;
             let Some(target) = ends::target(record) else { return Ok(ends::answer(record)) };
             let word = if target.is_gain { "better" } else { "worse" };
             self.context.say(format!("{} is {word} than {}", self.ends[1].short(), self.ends[0].short()));
@@ -139,12 +118,7 @@ impl<'a> Search<'a> {
         self.history.separate(&mut plan, &trees)?;
         self.log.target.iter().try_for_each(|target| target.narrow(&mut plan))?;
         let question = Question { is_last, is_brief: false, least_rounds: LEAST_ROUNDS, certainty };
-        let record = &self.last.insert(self.context.measure(&plan, &question)?).record;
-        match &record.ending {
-            Some(Ending::Interrupted) => bail!("interrupted"),
-            Some(Ending::Failed(reason)) => bail!("{reason}"),
-            _ => Ok(record),
-        }
+        context::keep(&mut self.last, self.context.measure(&plan, &question)?)
     }
 
     /// Measures the target in `commits`, whose first and last are the search's ends. Returns nothing if a commit
@@ -157,17 +131,13 @@ impl<'a> Search<'a> {
         rank: impl Fn(&Rounds) -> u8,
         certainty: impl Fn(&Rounds) -> Certainty,
     ) -> Result<Option<Rounds>> {
-        let first_fault = |record: &Record| {
-            let ends_first = [0, commits.len() - 1].into_iter().chain(1..commits.len() - 1);
-            ends_first.filter_map(|variant| Some((&commits[variant], fault(record, variant)?.clone()))).next()
-        };
         let certainty = |record: &Record| match target.rounds(record, &rank) {
             Ok((_, rounds)) if first_fault(record).is_none() => certainty(&rounds),
             _ => Certainty::Settled,
         };
         let record = self.measure(commits, is_last, &certainty)?;
         let (commit, why) = match (first_fault(record), target.rounds(record, &rank)) {
-            (Some(fault), _) => fault,
+            (Some((variant, why)), _) => (&commits[variant], why),
             (None, Ok((metric, rounds))) => {
                 self.metric = Some(metric.into());
                 return Ok(Some(rounds));

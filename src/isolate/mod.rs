@@ -1,6 +1,6 @@
 //! Finds which of the keys in which two variants differ carry their difference in speed.
 //!
-//! It mixes the two variants' keys, and judges each mixture as `bisect` judges a commit.
+//! It mixes the two variants' keys, and places each mixture between a good one and a bad one with `bisect`'s statistics.
 
 mod confirmation;
 mod finding;

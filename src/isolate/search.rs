@@ -1,23 +1,20 @@
 //! The search: confirm the ends, hunt down one key, try those found both ways, and hunt again if they are not all.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::confirmation::{Confirmation, Shown};
 use super::finding::{Answer, Culprit, Isolation, IsolationLog, Step, Suspect};
 use super::hunt::{Hunt, MOST_INSEPARABLE};
 use super::mixture::{Mixture, Sides};
-use crate::analysis::{self, Cell};
-use crate::bisect::{
-    FollowedCell, Judgement, LEAST_ROUNDS, Position, Rounds, SearchContext, ends, fault, says_disk_is_full,
-};
+use crate::analysis::Cell;
+use crate::bisect::context::{self, MOST_RETRACTIONS, fault, first_fault};
+use crate::bisect::{FollowedCell, Judgement, LEAST_ROUNDS, Position, Rounds, SearchContext, ends, says_disk_is_full};
 use crate::plan::Plan;
-use crate::record::{Ending, Record};
+use crate::record::Record;
 use crate::runner::{Certainty, Experiment, Question};
 use crate::text::{first_few, listed};
 
 const MOST_CULPRITS: usize = 5;
-/// A wrong turn is undone at most this many times.
-const MOST_RETRACTIONS: usize = 3;
 /// Fewer rounds that show no loss say more about the limits than about the loss.
 const TELLING_ROUNDS: u32 = 25;
 /// A shorter word of a counter's name would be found in many keys by chance.
@@ -87,13 +84,14 @@ impl<'a> Isolator<'a> {
         changes.iter().map(|change| self.sides.name(*change)).collect()
     }
 
-    fn run_plan(&mut self, plan: &Plan, question: &Question) -> Result<&Record> {
-        let record = &self.last.insert(self.context.measure(plan, question)?).record;
-        self.log.comparisons += 1;
-        match &record.ending {
-            Some(Ending::Interrupted) => bail!("interrupted"),
-            Some(Ending::Failed(reason)) => bail!("{reason}"),
-            _ => Ok(record),
+    /// The inner error is the reason for which the plan was refused before it ran.
+    fn run_plan(&mut self, plan: &Plan, question: &Question) -> Result<Result<&Record>> {
+        match self.context.measure(plan, question) {
+            Ok(experiment) => {
+                self.log.comparisons += 1;
+                context::keep(&mut self.last, experiment).map(Ok)
+            }
+            Err(refusal) => Ok(Err(refusal)),
         }
     }
 
@@ -102,12 +100,8 @@ impl<'a> Isolator<'a> {
         let sides = self.sides;
         let question =
             Question { is_last: false, is_brief: false, least_rounds: LEAST_ROUNDS, certainty: &ends::certainty };
-        let record = self.run_plan(sides.base, &question)?;
-        if let Some(error) = analysis::wrong_name(record).filter(|_| record.has_wrong_name) {
-            // That is bad input, and no finding.
-            self.last = None;
-            bail!(error);
-        }
+        self.run_plan(sides.base, &question)??;
+        let record = context::refuse_wrong_name(&mut self.last)?;
         let Some(mut target) = ends::target(record) else { return Ok(Some(Answer::Ends(ends::answer(record)))) };
         target.metrics.truncate(1);
         let pointed = pointed_to(sides, record, &target);
@@ -155,11 +149,7 @@ impl<'a> Isolator<'a> {
         let plan = self.plan(mixtures)?;
         let last = mixtures.len() - 1;
         let outcome = |record: &Record| {
-            let mut ends_first = [0, last].into_iter().chain(1..last);
-            match (
-                ends_first.find_map(|variant| Some((variant, fault(record, variant)?.clone()))),
-                target.rounds(record, |_| 0),
-            ) {
+            match (first_fault(record), target.rounds(record, |_| 0)) {
                 (Some(fault), _) => Err(fault),
                 (None, Ok((_, rounds))) => Ok(rounds),
                 // A tool's cells are not known until it has run once.
@@ -175,7 +165,10 @@ impl<'a> Isolator<'a> {
         let question = Question { is_last, is_brief: !is_last, least_rounds: LEAST_ROUNDS, certainty: &certainty };
         let measured = match self.sides.conflict(&plan) {
             Some(conflict) => Err(conflict),
-            None => outcome(self.run_plan(&plan, &question)?),
+            None => match self.run_plan(&plan, &question)? {
+                Ok(record) => outcome(record),
+                Err(refusal) => Err(self.first_invalid(mixtures)?.ok_or(refusal)?),
+            },
         };
         if let Err((variant, why)) = &measured {
             // A full disk is not the mixture's own doing.
@@ -216,19 +209,14 @@ impl<'a> Isolator<'a> {
         self.log.steps.push(step);
         match measured {
             Err(_) => hunt.failures += 1,
-            // No loss is left between the step's ends, so an earlier step was wrong.
-            Ok(own)
-                if judgement == Judgement::Unsure
-                    && !own.shows_loss()
-                    && rounds >= TELLING_ROUNDS
-                    && self.retractions < MOST_RETRACTIONS
-                    && hunt.go_back(1 << self.retractions) =>
-            {
-                self.retractions += 1
-            }
-            Ok(rounds) if judgement == Judgement::Unsure => {
-                self.log.doubts_ends = rounds.has_interval() && !rounds.shows_loss();
-                return Ok(Some(Answer::UnsureOfStep));
+            Ok(own) if judgement == Judgement::Unsure => {
+                // If no loss is left between the step's ends, an earlier step was wrong.
+                let is_lost = !own.shows_loss() && rounds >= TELLING_ROUNDS && self.retractions < MOST_RETRACTIONS;
+                if !is_lost || !hunt.go_back(1 << self.retractions) {
+                    self.log.doubts_ends = own.has_interval() && !own.shows_loss();
+                    return Ok(Some(Answer::UnsureOfStep));
+                }
+                self.retractions += 1;
             }
             Ok(_) => hunt.narrow(tried, judgement == Judgement::Bad),
         }
@@ -236,13 +224,35 @@ impl<'a> Isolator<'a> {
         Ok(None)
     }
 
-    fn is_valid(&mut self, mixture: &Mixture) -> Result<bool> {
-        if mixture.is_empty() || *mixture == self.sides.all() || self.invalid.contains(mixture) {
-            return Ok(!self.invalid.contains(mixture));
-        }
+    /// Why `mixture` is invalid, if it is, from one round beside the good side.
+    fn try_once(&mut self, mixture: &Mixture) -> Result<Option<String>> {
         let plan = Plan { rounds: Some(1), ..self.plan(&[Mixture::new(), mixture.clone()])? };
         let question = Question { is_last: false, is_brief: true, least_rounds: 1, certainty: &|_| Certainty::Settled };
-        Ok(self.sides.conflict(&plan).is_none() && fault(self.run_plan(&plan, &question)?, 1).is_none())
+        if let Some((_, why)) = self.sides.conflict(&plan) {
+            return Ok(Some(why));
+        }
+        let all = self.sides.all();
+        match self.run_plan(&plan, &question)? {
+            Ok(record) => Ok(fault(record, 1).cloned()),
+            Err(refusal) if *mixture == all => Err(refusal),
+            // A refusal is the mixture's own only if the two sides are still accepted.
+            Err(refusal) => self.try_once(&all).map(|_| Some(format!("{refusal:#}"))),
+        }
+    }
+
+    /// A refusal does not say which variant it is for, so those between the ends are tried one by one.
+    fn first_invalid(&mut self, mixtures: &[Mixture]) -> Result<Option<(usize, String)>> {
+        for (variant, mixture) in mixtures.iter().enumerate().take(mixtures.len() - 1).skip(1) {
+            if let Some(why) = self.try_once(mixture)? {
+                return Ok(Some((variant, why)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_valid(&mut self, mixture: &Mixture) -> Result<bool> {
+        let is_side = mixture.is_empty() || *mixture == self.sides.all();
+        Ok(!self.invalid.contains(mixture) && (is_side || self.try_once(mixture)?.is_none()))
     }
 
     /// The valid mixture that is the fewest changes from `wanted`, on the way to one that is known to be `valid`.

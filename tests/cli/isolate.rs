@@ -27,6 +27,17 @@ fn a_culprit_is_found_past_invalid_mixtures_and_confirmed_both_ways() {
 }
 
 #[test]
+fn a_mixture_that_is_refused_before_it_runs_is_skipped() {
+    let place = Place::new();
+    place.write("work", "sleep 0.${SLOW:-0}1");
+    // The first mixture has the syntax of bash without that shell.
+    let sides = "-a 'cmd=sh work' -b 'cmd=[[ 1 ]] && sh work' -b shell=bash -b env.SLOW=1";
+    let report = place.sh(&format!("abperf isolate command {sides} {QUICK} --format json")).expect(0).json();
+    assert_eq!(report["culprits"], json!(["env.SLOW"]));
+    assert_holds(&report["steps"][0]["remark"], "bash");
+}
+
+#[test]
 fn a_pair_that_matters_only_together_is_said_to() {
     let place = Place::new();
     isolate(&place, r#"[ "$B$E" = 11 ] && sleep 0.1; sleep 0.01"#, "")
