@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::record::{Profile, Stack};
 
+const LONGEST_PROCESS: usize = 15;
+
 #[derive(Default)]
 struct File<'a> {
     functions: BTreeSet<&'a str>,
@@ -57,8 +59,34 @@ pub fn matched(profiles: &[Vec<&Profile>; 2]) -> [Vec<Vec<(Stack, f64)>>; 2] {
         let (file, _) = Stack::split(frame);
         names.get(file).map_or(frame.clone(), |both| format!("{both}{}", &frame[file.len()..]))
     };
+    // The first frame is the process's name, which the kernel may have cut short.
+    let rename_process = |process: &String| {
+        let is_its_file = |file: &str| file == process || process.len() == LONGEST_PROCESS && file.starts_with(process);
+        names.iter().find(|(file, _)| is_its_file(file)).map_or(process, |(_, both)| both).clone()
+    };
     let renamed = |(stack, seconds): &(Stack, f64)| {
-        (Stack { frames: stack.frames.iter().map(rename).collect(), ..stack.clone() }, *seconds)
+        let frames = stack.frames.iter().take(1).map(rename_process).chain(stack.frames.iter().skip(1).map(rename));
+        (Stack { frames: frames.collect(), ..stack.clone() }, *seconds)
     };
     profiles.each_ref().map(|side| side.iter().map(|profile| profile.stacks.iter().map(renamed).collect()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::State;
+
+    #[test]
+    fn programs_have_one_root_however_long_their_names() {
+        for names in [["old", "new"], ["old-build-of-the-server", "new-build-of-the-server"]] {
+            let [before, after] = names.map(|name| {
+                let frames = vec![name.chars().take(LONGEST_PROCESS).collect(), format!("{name}`main")];
+                Profile { stacks: vec![(Stack::new(State::Running, frames), 1.0)], ..Profile::default() }
+            });
+            let both = names.join("/");
+            for side in matched(&[vec![&before], vec![&after]]) {
+                assert_eq!(side[0][0].0.frames, [both.clone(), format!("{both}`main")]);
+            }
+        }
+    }
 }
