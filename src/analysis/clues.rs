@@ -158,10 +158,21 @@ impl<'a> Cell<'a> {
         self.paired(sides, |variant, round| Some(self.counter(variant, name, round)? / self.work(variant, round)?))
     }
 
+    fn per_second(&self, sides: [usize; 2], name: &str) -> Pairs {
+        self.paired(sides, |variant, round| {
+            Some(self.counter(variant, name, round)? / self.declared(variant, &SECONDS, round)?)
+        })
+    }
+
+    /// The CPU time of the work and its server in one round, if that was counted.
+    pub(super) fn cpu(&self, variant: usize, round: u32) -> Option<f64> {
+        ALL_CPU.iter().filter_map(|counter| self.declared(variant, counter, round)).reduce(|sum, own| sum + own)
+    }
+
     /// Whether both sides spent about the same share of their time on a CPU, so that waiting is not what changed.
     pub(super) fn is_equally_busy(&self, comparison: &Comparison) -> bool {
         let busy = |variant, round| {
-            let cpu: f64 = ALL_CPU.iter().filter_map(|counter| self.declared(variant, counter, round)).sum();
+            let cpu = self.cpu(variant, round).unwrap_or(0.0);
             Some(cpu / self.declared(variant, &SECONDS, round)?)
         };
         let [one, other] = means(&self.paired([comparison.baseline, comparison.candidate], busy));
@@ -184,7 +195,7 @@ impl<'a> Cell<'a> {
     /// How many things were going on at once, which share the time that a counter adds up.
     fn widths(&self, sides: [usize; 2]) -> [f64; 2] {
         let width = |variant, round| {
-            let cpu: f64 = ALL_CPU.iter().filter_map(|counter| self.declared(variant, counter, round)).sum();
+            let cpu = self.cpu(variant, round).unwrap_or(0.0);
             Some(self.declared(variant, &LANES, round)?.max(cpu / self.declared(variant, &SECONDS, round)?))
         };
         if self.is_paced() { [1.0; 2] } else { means(&self.paired(sides, width)) }
@@ -192,9 +203,7 @@ impl<'a> Cell<'a> {
 
     /// A counter that runs at the same rate on both sides moves for each operation only because throughput did.
     fn moves_by_itself(&self, sides: [usize; 2], name: &str, for_work: [f64; 2]) -> bool {
-        let rates = self.paired(sides, |variant, round| {
-            Some(self.counter(variant, name, round)? / self.declared(variant, &SECONDS, round)?)
-        });
+        let rates = self.per_second(sides, name);
         let change = |[before, after]: [f64; 2]| (after - before) / before.max(after);
         has_moved(&rates) && change(means(&rates)) / change(for_work) > OWN_PART
     }

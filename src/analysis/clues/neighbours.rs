@@ -4,10 +4,10 @@ use super::{Pairs, TimeAccounts, means};
 use crate::analysis::own_time::LEAST_NEIGHBOURS;
 use crate::analysis::{Cell, meanings};
 use crate::observe::counter::{Cause, Counter, Owner};
-use crate::observe::trial_counters::{ALL_CPU, CPU_PRESSURE, OTHER_TASKS_CPU, THROTTLING, TIME_OFF_CPU};
+use crate::observe::trial_counters::{CPU_PRESSURE, OTHER_TASKS_CPU, THROTTLING, TIME_OFF_CPU};
 use crate::plan::Scope;
 use crate::units::Unit;
-use crate::worker::{self, LANES, SECONDS};
+use crate::worker::{self, LANES};
 
 /// A device's reads are the work's if it asked for this share of their bytes. A journal adds much to its writes.
 const LEAST_OF_READS: f64 = 0.5;
@@ -29,18 +29,11 @@ pub(super) struct Neighbours<'a> {
 
 impl<'a> Neighbours<'a> {
     pub(super) fn of(cell: &'a Cell<'a>, sides: [usize; 2], accounts: &'a TimeAccounts<'a>) -> Self {
-        let quiet = Self { cell, sides, accounts, are_busy: false };
         // Trials that take turns have no counters of the machine, but their rounds have its noise.
-        let rates = quiet.rates(&OTHER_TASKS_CPU.name());
+        let rates = cell.per_second(sides, &OTHER_TASKS_CPU.name());
         let used =
             if rates[0].is_empty() { cell.neighbours() } else { means(&rates).into_iter().fold(f64::MAX, f64::min) };
-        Self { are_busy: used >= LEAST_NEIGHBOURS, ..quiet }
-    }
-
-    fn rates(&self, name: &str) -> Pairs {
-        self.cell.paired(self.sides, |variant, round| {
-            Some(self.cell.counter(variant, name, round)? / self.cell.declared(variant, &SECONDS, round)?)
-        })
+        Self { cell, sides, accounts, are_busy: used >= LEAST_NEIGHBOURS }
     }
 
     /// The part of a counter's `pairs` that the work accounts for, if it accounts for any.
@@ -65,7 +58,7 @@ impl<'a> Neighbours<'a> {
 
     /// Neighbours add the same to a counter in each second of both sides.
     fn rises(&self, name: &str) -> bool {
-        let rates = means(&self.rates(name));
+        let rates = means(&self.cell.per_second(self.sides, name));
         let slower = self.accounts.slower();
         rates[slower] >= rates[1 - slower] * LEAST_RISE
     }
@@ -100,11 +93,8 @@ impl<'a> Neighbours<'a> {
     /// given the most that neighbours could have caused.
     fn asleep(&self) -> Pairs {
         let cell = self.cell;
-        let cpu = |variant, round| {
-            ALL_CPU.iter().filter_map(|own| cell.declared(variant, own, round)).reduce(|sum, own| sum + own)
-        };
         // The faster side shows how long the machine can keep a second of work waiting.
-        let per_cpu = |variant, round| Some(cell.declared(variant, &TIME_OFF_CPU, round)? / cpu(variant, round)?);
+        let per_cpu = |variant, round| Some(cell.declared(variant, &TIME_OFF_CPU, round)? / cell.cpu(variant, round)?);
         let rivals = (means(&cell.paired(self.sides, per_cpu))[1 - self.accounts.slower()] * 2.0).max(LEAST_RIVALS);
         cell.paired(self.sides, |variant, round| {
             let value = |counter| cell.declared(variant, counter, round);
@@ -114,7 +104,7 @@ impl<'a> Neighbours<'a> {
                 _ if !self.are_busy => 0.0,
                 Some(queued) => queued,
                 None if variant == self.sides[self.accounts.slower()] => {
-                    most().unwrap_or(off).min(cpu(variant, round).map_or(off, |cpu| cpu * rivals))
+                    most().unwrap_or(off).min(cell.cpu(variant, round).map_or(off, |cpu| cpu * rivals))
                 }
                 None => 0.0,
             };

@@ -3,7 +3,6 @@
 use super::{change, seconds_in};
 use crate::analysis::clues::{Pairs, means};
 use crate::analysis::{Cell, Comparison};
-use crate::observe::trial_counters::ALL_CPU;
 use crate::record::{Profile, State};
 use crate::stats;
 use crate::units::{Basis, Metric, Role};
@@ -92,10 +91,7 @@ impl Cell<'_> {
             let lanes = if self.is_paced() { 1.0 } else { self.declared(variant, &LANES, round)? };
             Some(seconds / lanes / self.work(variant, round)?)
         };
-        let running = |variant, round| {
-            let each = ALL_CPU.iter().filter_map(|counter| self.declared(variant, counter, round));
-            for_unit(variant, round, each.reduce(|sum, own| sum + own)?)
-        };
+        let running = |variant, round| for_unit(variant, round, self.cpu(variant, round)?);
         // A thread that waits while another does the work holds nothing up.
         let queued = |variant, round| {
             let waited = for_unit(variant, round, self.queued(variant, round)?)?;
