@@ -1,4 +1,21 @@
-//! Small jobs on text: shortening, quoting, and numbering repeated names.
+//! Small jobs on text: reading a file of it, shortening, quoting, and numbering repeated names.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// The bytes of a user's file of some `kind`, turned into UTF-8 if they start with the mark of another encoding.
+pub fn read_file(path: &Path, kind: &str, most_mib: u64) -> Result<Vec<u8>> {
+    let (name, most, mut bytes) = (path.display(), most_mib << 20, Vec::new());
+    let decode = |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(most + 1);
+    File::open(path)
+        .and_then(|file| decode(file).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the {kind} {name}"))?;
+    ensure!(bytes.len() as u64 <= most, "the {kind} {name} is larger than the limit of {most_mib} MiB");
+    Ok(bytes)
+}
 
 /// As many of the first words of `text` as fit in `length` characters. No word is cut, because part of a secret would
 /// not be recognised, and so would not be hidden.
@@ -56,4 +73,9 @@ pub fn quoted(text: &str) -> String {
 
 pub fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// Whether `word` is in a `list` of words between spaces, in any letter case.
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|own| own.eq_ignore_ascii_case(word))
 }

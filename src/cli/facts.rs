@@ -1,11 +1,11 @@
 //! `abperf facts`.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::output::{self, Status};
@@ -13,6 +13,7 @@ use crate::facts::{self, Activity, Hashes, Inspection, ProcessView, Storage};
 use crate::plan::Secrets;
 use crate::record::Facts;
 use crate::report::{self, Format};
+use crate::text::read_file;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,7 +23,7 @@ Examples:
   abperf facts before.json after.json --experiment > settings.toml";
 
 const WATCHED_FOR: Duration = Duration::from_millis(300);
-const LARGEST_SNAPSHOT: u64 = 16 << 20;
+const MOST_MIB: u64 = 16;
 
 /// Take a snapshot of the machine and say what will make it noisy, or compare two snapshots
 #[derive(clap::Args)]
@@ -90,14 +91,8 @@ fn read(path: &Path) -> Result<Facts> {
         facts: Facts,
     }
     let name = path.display();
-    let mut text = String::new();
-    let decode =
-        |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(LARGEST_SNAPSHOT + 1);
-    File::open(path)
-        .and_then(|file| decode(file).read_to_string(&mut text))
-        .with_context(|| format!("cannot read {name}"))?;
-    ensure!(text.len() as u64 <= LARGEST_SNAPSHOT, "{name} is larger than the limit of 16 MiB for a snapshot");
+    let text = read_file(path, "snapshot", MOST_MIB)?;
     let snapshot: Snapshot =
-        serde_json::from_str(&text).with_context(|| format!("{name} is not a snapshot from `abperf facts -o`"))?;
+        serde_json::from_slice(&text).with_context(|| format!("{name} is not a snapshot from `abperf facts -o`"))?;
     Ok(snapshot.facts)
 }

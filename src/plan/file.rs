@@ -1,7 +1,5 @@
 //! Reads an experiment file into a draft.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,21 +9,16 @@ use toml::de::{DeTable, DeValue};
 use super::draft::{DraftVariant, DraftWorkload, Given};
 use super::suggest::suggest;
 use super::{Draft, SCHEDULING};
+use crate::text::read_file;
 
-const MOST_BYTES: u64 = 1 << 20;
+const MOST_MIB: u64 = 1;
 const SECTIONS: [&str; 4] = ["set", "sweep", "variant", "workload"];
 
 impl Draft {
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| {
-                let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-                decoded.take(MOST_BYTES + 1).read_to_string(&mut text)
-            })
-            .with_context(|| format!("cannot read the experiment file {name}"))?;
-        ensure!(text.len() as u64 <= MOST_BYTES, "{name} is larger than the limit of 1 MiB for an experiment file");
+        let text = String::from_utf8(read_file(path, "experiment file", MOST_MIB)?)
+            .with_context(|| format!("cannot read the experiment file {name} as UTF-8"))?;
         Ok(Self { home: path.with_file_name(""), text: text.clone(), ..Self::parse(&name, &text)? })
     }
 

@@ -4,7 +4,6 @@
 //! every option spelled out in every job does an override reach them all.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,9 +12,11 @@ use nix::unistd::{SysconfVar, sysconf};
 use super::keys::{JOB, OPTION};
 use crate::plan::Keys;
 use crate::setting::ENV;
+use crate::text::read_file;
 use crate::units::parse_count;
 
-const MOST_BYTES: u64 = 1 << 20;
+const MOST_MIB: u64 = 1;
+const MOST_LINES: usize = 200_000;
 const MOST_INCLUDES: usize = 8;
 const ALIASES: &[(&str, &str)] = &[
     ("readwrite", "rw"),
@@ -124,13 +125,10 @@ fn expand(line: &str, keys: &Keys) -> Result<String> {
 
 /// The lines that mean something, with included files in their places.
 fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
-    let mut text = String::new();
     let name = path.display();
     ensure!(depth <= MOST_INCLUDES, "{name} is included more than {MOST_INCLUDES} deep");
-    let decoded = |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
-    std::fs::File::open(path)
-        .and_then(|file| decoded(file).take(MOST_BYTES + 1).read_to_string(&mut text))
-        .with_context(|| format!("cannot read the job file {name}"))?;
+    let text = String::from_utf8(read_file(path, "job file", MOST_MIB)?)
+        .with_context(|| format!("cannot read the job file {name} as UTF-8"))?;
     let mut all = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         let line = line.split([';', '#']).next().unwrap_or_default().trim();
@@ -139,7 +137,7 @@ fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
             None if line.is_empty() => {}
             None => all.push(expand(line, keys).with_context(|| format!("{name}:{number}"))?),
         }
-        ensure!(text.len().max(all.len() * 10) as u64 <= MOST_BYTES, "{name} is larger than the limit of 1 MiB");
+        ensure!(all.len() <= MOST_LINES, "{name} and its includes are larger than the limit of {MOST_LINES} lines");
     }
     Ok(all)
 }

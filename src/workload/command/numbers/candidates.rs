@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::pattern::Pattern;
-use super::unit::{self, Spelled, is_among};
+use super::unit::{self, Spelled};
 use super::{number, plain, table};
 use crate::record::Counters;
+use crate::text::is_among;
 use crate::units::{NumberKind, PrintedNumber, Unit};
 use crate::workload::command::printed::Printed;
 

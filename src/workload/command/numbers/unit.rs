@@ -1,5 +1,6 @@
 //! Recognises the unit of a printed number, in the words after it or in its label.
 
+use crate::text::is_among;
 use crate::units::Unit;
 
 /// The things that programs count as their work.
@@ -53,10 +54,6 @@ impl Spelled<'_> {
     const fn new(unit: Unit, scale: f64, stem: &str) -> Spelled<'_> {
         Spelled { unit, scale, stem, is_of_work: false }
     }
-}
-
-pub fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|own| own.eq_ignore_ascii_case(word))
 }
 
 /// Splits off the letters that `text` starts with.

@@ -2,6 +2,7 @@
 //! commands or join a cluster, so a setting is kept only if its value is a number, a switch or plain words.
 
 use crate::plan::Keys;
+use crate::text::is_among;
 use crate::workload::oltp::keys::ENGINE;
 use crate::workload::oltp::variables::bare;
 
@@ -22,10 +23,6 @@ const EXCEPTIONS: &str = "character_set_server collation_server innodb_file_form
 /// These libraries come with PostgreSQL, and only watch the server.
 const LIBRARIES: &str = "pg_stat_statements auto_explain pg_prewarm";
 const PRELOADED: &str = "shared_preload_libraries";
-
-fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|own| own == word)
-}
 
 fn is_number_or_switch(value: &str) -> bool {
     let number = value.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == ' ');

@@ -7,8 +7,6 @@ mod postgres;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,9 +15,9 @@ use super::keys::{CONFIG, DB, EXACT, LEFT_OUT, SERVER, URL};
 use super::variables;
 use crate::facts;
 use crate::plan::{Keys, Value};
-use crate::text::items;
+use crate::text::{items, read_file};
 
-const MOST_BYTES: u64 = 4 << 20;
+const MOST_MIB: u64 = 4;
 const MOST_DEPTH: usize = 10;
 const MOST_FILES: usize = 1000;
 
@@ -65,13 +63,7 @@ impl Reading {
             depth <= MOST_DEPTH && self.files <= MOST_FILES,
             "{name} includes itself, or is one of over {MOST_FILES} files"
         );
-        let mut bytes = Vec::new();
-        let decode =
-            |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MOST_BYTES + 1);
-        File::open(file)
-            .and_then(|file| decode(file).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {name}"))?;
-        ensure!(bytes.len() as u64 <= MOST_BYTES, "{name} is larger than the limit of 4 MiB");
+        let bytes = read_file(file, "configuration file", MOST_MIB)?;
         // The line itself is not quoted, since it may hold a password.
         let lines = (self.syntax.parse)(&String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"));
         let lines = lines.or_else(|(number, problem)| bail!("{name}:{number}: {problem}"))?;
