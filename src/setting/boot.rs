@@ -107,6 +107,7 @@ fn proofs(flag: &str) -> Vec<Proof> {
     vec![match (name.as_str(), value) {
         ("pti", "on" | "off") => Proof::Feature("pti".into(), value == "on"),
         ("pti" | "mitigations", "auto") => return Vec::new(),
+        ("pti", _) if !cfg!(target_arch = "x86_64") => Proof::Feature("pti".into(), true),
         ("pti", _) => Proof::Misspelt("on, off or auto"),
         ("mitigations", "off") => {
             return vec![
@@ -156,7 +157,7 @@ impl Proof {
             units::parse_cpus(&facts::value(format!("{CPU}/{file}")).unwrap_or_default()).unwrap_or_default()
         };
         match self {
-            Self::Feature(..) | Self::Misspelt("on, off or auto") if !cfg!(target_arch = "x86_64") => {
+            Self::Feature(..) if !cfg!(target_arch = "x86_64") => {
                 (false, "that only x86 has that flag; arm64 has kpti=0 and kpti=1".into())
             }
             Self::Feature(name, wanted) => {

@@ -295,7 +295,8 @@ impl<'a> Attempt<'a> {
     pub fn undo(mut self, worker: &mut WorkerState) -> Result<Trial> {
         self.settings.undo()?;
         self.trial.messages.extend(worker.fact_collector.log.take(false));
-        self.trial.messages.retain(|message| facts::concerns(message, &self.settings.devices()));
+        let devices = self.settings.devices();
+        self.trial.messages.retain(|message| facts::concerns(message, &devices));
         Ok(self.trial)
     }
 }
