@@ -67,6 +67,11 @@ pub trait History {
         Ok(())
     }
 
+    /// Watches the original, if there is one, while `plan` is measured in all the worktrees that were built.
+    fn watch_reads(&self, _plan: &Plan) -> Result<Option<ReadWatch>> {
+        Ok(None)
+    }
+
     /// Removes every other worktree, since a kernel's takes gigabytes.
     fn keep_only(&mut self, kept: &[&Commit]);
 }
@@ -251,12 +256,6 @@ impl Repository {
         Ok(Checkouts { original, copies, may_share_text: self.within.is_none(), builds: self.builds.clone() })
     }
 
-    /// Watches the original while `plan` is measured in all the worktrees that were built.
-    pub fn watch_reads(&self, plan: &Plan) -> Result<ReadWatch> {
-        let dirs = Vec::from_iter(self.built.values().flatten().map(PathBuf::as_path));
-        Ok(self.checkouts(&dirs)?.watch(plan))
-    }
-
     pub fn check_leads(&self, from: &Commit, to: &Commit) -> Result<()> {
         ensure!(from != to, "both ends are the commit {}", from.short());
         let leads = self.git(&self.origin, &["merge-base", "--is-ancestor", &from.id, &to.id]).is_ok();
@@ -312,6 +311,11 @@ impl History for Repository {
     fn separate(&self, plan: &mut Plan, trees: &[(Commit, PathBuf)]) -> Result<()> {
         let dirs = Vec::from_iter(trees.iter().map(|(_, dir)| dir.as_path()));
         self.checkouts(&dirs)?.separate(plan, &dirs)
+    }
+
+    fn watch_reads(&self, plan: &Plan) -> Result<Option<ReadWatch>> {
+        let dirs = Vec::from_iter(self.built.values().flatten().map(PathBuf::as_path));
+        Ok(Some(self.checkouts(&dirs)?.watch(plan)))
     }
 
     fn keep_only(&mut self, kept: &[&Commit]) {

@@ -1,5 +1,6 @@
 //! The search: confirm the ends, judge each commit against both, and confirm the culprit against its parent.
 
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::context::{self, MOST_RETRACTIONS, SearchContext, first_fault};
 use super::followed::FollowedCell;
 use super::judge::{Confirmation, LEAST_ROUNDS, Position, Rounds};
+use super::reads::ReadWatch;
 use super::repository::says_disk_is_full;
 use super::{Commit, Conclusion, Finding, History, JudgedCommit, Judgement, Remainder, SearchLog, ends, plan_for};
 use crate::plan::Plan;
@@ -72,9 +74,9 @@ impl<'a> Search<'a> {
     fn search(&mut self) -> Result<Conclusion> {
         if self.log.target.is_none() || self.log.doubts_ends {
             let earlier = self.log.target.take();
-            self.measure(&self.ends.clone(), false, &ends::certainty)?;
+            let used_own_files = self.compare_ends()?;
             let record = context::refuse_wrong_name(&mut self.last)?;
-            let Some(target) = ends::target(record) else { return Ok(ends::answer(record)) };
+            let Some(target) = ends::target(record) else { return used_own_files.map(|()| ends::answer(record)) };
             let word = if target.is_gain { "better" } else { "worse" };
             self.context.say(format!("{} is {word} than {}", self.ends[1].short(), self.ends[0].short()));
             // Which of the metrics is clearest may change from one experiment to the next.
@@ -104,12 +106,7 @@ impl<'a> Search<'a> {
         self.history.tree(commit, &|message| self.context.say(message))
     }
 
-    fn measure(
-        &mut self,
-        commits: &[Commit],
-        is_last: bool,
-        certainty: &dyn Fn(&Record) -> Certainty,
-    ) -> Result<&Record> {
+    fn plan(&mut self, commits: &[Commit]) -> Result<Plan> {
         let mut trees = Vec::new();
         for commit in commits {
             trees.push((commit.clone(), self.tree(commit)?.map_err(|why| anyhow!("{commit}: {why}"))?));
@@ -117,8 +114,27 @@ impl<'a> Search<'a> {
         let mut plan = plan_for(self.base, &trees)?;
         self.history.separate(&mut plan, &trees)?;
         self.log.target.iter().try_for_each(|target| target.narrow(&mut plan))?;
+        Ok(plan)
+    }
+
+    fn measure(&mut self, plan: &Plan, is_last: bool, certainty: &dyn Fn(&Record) -> Certainty) -> Result<&Record> {
         let question = Question { is_last, is_brief: false, least_rounds: LEAST_ROUNDS, certainty };
-        context::keep(&mut self.last, self.context.measure(&plan, &question)?)
+        context::keep(&mut self.last, self.context.measure(plan, &question)?)
+    }
+
+    /// The inner error says that both ends used a file of the original, which would explain why they do not differ.
+    fn compare_ends(&mut self) -> Result<Result<()>> {
+        let plan = self.plan(&self.ends.clone())?;
+        let watch = RefCell::new(self.history.watch_reads(&plan)?);
+        let misuse = OnceCell::new();
+        self.measure(&plan, false, &|record| {
+            // A batch of rounds is one round to the watch.
+            if let Some(Err(error)) = watch.borrow_mut().as_mut().map(ReadWatch::after_round) {
+                misuse.get_or_init(|| error);
+            }
+            ends::certainty(record)
+        })?;
+        Ok(misuse.into_inner().map_or(Ok(()), Err))
     }
 
     /// Measures the target in `commits`, whose first and last are the search's ends. Returns nothing if a commit
@@ -135,7 +151,8 @@ impl<'a> Search<'a> {
             Ok((_, rounds)) if first_fault(record).is_none() => certainty(&rounds),
             _ => Certainty::Settled,
         };
-        let record = self.measure(commits, is_last, &certainty)?;
+        let plan = self.plan(commits)?;
+        let record = self.measure(&plan, is_last, &certainty)?;
         let (commit, why) = match (first_fault(record), target.rounds(record, &rank)) {
             (Some((variant, why)), _) => (&commits[variant], why),
             (None, Ok((metric, rounds))) => {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::experiment::build_series;
 use super::output::{self, Status};
 use super::session::{Session, explain};
+use crate::bisect::History;
 use crate::journal::started::Started;
 use crate::plan::{Plan, parse_margin};
 use crate::record::{Event, Store};
@@ -87,6 +88,6 @@ pub fn run(args: &ResumeArgs) -> Result<Status> {
         "{}: the facts have changed, so new rounds would not match the old: {listed}",
         refused()
     );
-    session.read_watch = repository.as_ref().map(|own| own.watch_reads(&plan)).transpose()?;
+    session.read_watch = repository.as_ref().map(|own| own.watch_reads(&plan)).transpose()?.flatten();
     session.measure(record, store, &[Event::Facts(facts), Event::Resume(Box::new(extended))], args.format, args.all)
 }

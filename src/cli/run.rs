@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use super::experiment::{ExperimentArgs, RevisionArgs, Subject, build_series};
 use super::output::{self, Status};
 use super::session::{Session, explain};
+use crate::bisect::History;
 use crate::journal::started::{self, RevisionSeries, Started};
 use crate::plan::Secrets;
 use crate::protocol::{Parts, Traits};
@@ -132,6 +133,6 @@ fn measure(subject: &Subject, args: &RunOptions) -> Result<Status> {
     let _claim =
         Started { plan: asked, shown: shown.clone(), dir: std::env::current_dir()?.into(), series }.save(&id)?;
     let store = Store::create(experiment.results_paths(subject), &shown, &id)?;
-    session.read_watch = repository.as_ref().map(|own| own.watch_reads(&plan)).transpose()?;
+    session.read_watch = repository.as_ref().map(|own| own.watch_reads(&plan)).transpose()?.flatten();
     session.measure(Record::new(shown), store, &[Event::Facts(facts)], experiment.format, args.all)
 }

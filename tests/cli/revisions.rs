@@ -93,6 +93,10 @@ fn a_wrapper_that_leads_back_into_the_original_stops_the_run() {
     };
     time("python3 -c 'import own'").expect(3).says("the trials use the original own.py");
     time("cat same").expect(0);
+
+    place.write("wrapper", "cat $OUT/repo/own.py");
+    let search = format!("abperf bisect command --set 'cmd=sh $OUT/wrapper' --good HEAD~ --bad HEAD --time 3s {QUICK}");
+    in_repo(&place, &format!("git commit -qam more; {search}")).expect(3).says("the trials use the original own.py");
 }
 
 #[test]
