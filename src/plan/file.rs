@@ -17,8 +17,8 @@ const SECTIONS: [&str; 4] = ["set", "sweep", "variant", "workload"];
 impl Draft {
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
-        let text = String::from_utf8(read_file(path, "experiment file", MOST_MIB)?)
-            .with_context(|| format!("cannot read the experiment file {name} as UTF-8"))?;
+        let text = std::io::read_to_string(&read_file(path, "experiment file", MOST_MIB)?[..])
+            .with_context(|| format!("cannot read the experiment file {name}"))?;
         Ok(Self { home: path.with_file_name(""), text: text.clone(), ..Self::parse(&name, &text)? })
     }
 

@@ -127,8 +127,8 @@ fn expand(line: &str, keys: &Keys) -> Result<String> {
 fn lines(path: &Path, keys: &Keys, depth: usize) -> Result<Vec<String>> {
     let name = path.display();
     ensure!(depth <= MOST_INCLUDES, "{name} is included more than {MOST_INCLUDES} deep");
-    let text = String::from_utf8(read_file(path, "job file", MOST_MIB)?)
-        .with_context(|| format!("cannot read the job file {name} as UTF-8"))?;
+    let text = std::io::read_to_string(&read_file(path, "job file", MOST_MIB)?[..])
+        .with_context(|| format!("cannot read the job file {name}"))?;
     let mut all = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         let line = line.split([';', '#']).next().unwrap_or_default().trim();
