@@ -222,6 +222,11 @@ fn extends(earlier: &FioReport, later: &FioReport) -> bool {
     earlier.jobs.len() <= later.jobs.len() && earlier.jobs.iter().zip(&later.jobs).all(|(old, new)| goes_on(old, new))
 }
 
+/// Whether `report` is from before any job began, as those of `--status-interval` are while fio prepares its files.
+fn is_before_start(report: &FioReport) -> bool {
+    duration(report) == 0.0 && report.jobs.iter().all(|job| job.fault.is_none())
+}
+
 fn goes_on(old: &FioEntry, new: &FioEntry) -> bool {
     old.name == new.name && new.seconds() >= old.seconds() && new.bytes() >= old.bytes() * 0.999
 }

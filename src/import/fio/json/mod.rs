@@ -4,6 +4,7 @@ mod echo;
 
 use serde_json::Value;
 
+use super::is_before_start;
 use super::{
     DIRECTIONS, DirectionStats, Faults, FioEntry, FioLatency, FioReport, duration, extends, faults, goes_on, version,
 };
@@ -66,13 +67,12 @@ fn continues(earlier: &FioReport, later: &FioReport, times: Option<(ReportTime, 
         .is_some_and(|elapsed| elapsed > 0.0 && elapsed < duration(later) && (elapsed - gained).abs() < SLACK_SECONDS);
     // The final report may come in the same tick of the clock as the last interim one.
     let is_at_once = elapsed == Some(0.0) && earlier.jobs.iter().any(|job| !job.earlier.is_empty());
-    let had_not_begun = duration(earlier) == 0.0 && earlier.jobs.iter().all(|job| job.fault.is_none()) && gained > 0.0;
     let pairs = || earlier.jobs.iter().zip(&later.jobs);
     let ends_ramp = |(old, new): (&FioEntry, &FioEntry)| elapsed.is_some_and(|elapsed| old.ramps_into(new, elapsed));
     let is_past_ramp = pairs().any(ends_ramp) && pairs().all(|(old, new)| ends_ramp((old, new)) || goes_on(old, new));
     // A report waits for a job that has stalled, and then has the runtime from before its wait.
     let was_held_up = gained > 0.0 && times.is_some_and(have_one_start);
-    is_past_ramp || (extends(earlier, later) && (is_soon || is_at_once || had_not_begun || was_held_up))
+    is_past_ramp || (extends(earlier, later) && (is_soon || is_at_once || is_before_start(earlier) || was_held_up))
 }
 
 fn report(document: &Value, text: &str, before: &str) -> Result<FioReport, String> {

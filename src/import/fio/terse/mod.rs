@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use line::{GroupShare, TerseLine};
 
+use super::is_before_start;
 use super::{ALL_CLIENTS, Faults, FioEntry, FioReport, duration, extends};
 use crate::import::Reading;
 use crate::import::scan::Span;
@@ -165,7 +166,7 @@ fn without_interim(all: Vec<FioReport>) -> Vec<FioReport> {
         let continues = |earlier: &mut FioReport| {
             let grew = duration(&report) > duration(earlier) + (duration(earlier) / 10.0).clamp(0.01, 0.2)
                 && bytes(&report) > bytes(earlier) * 1.002;
-            extends(earlier, &report) && (grew || is_growing)
+            extends(earlier, &report) && (grew || is_growing || is_before_start(earlier))
         };
         let earlier = reports.pop_if(continues);
         is_growing = earlier.is_some();

@@ -137,6 +137,19 @@ fn the_forms_agree_on_jobs_groups_and_interim_reports() {
 }
 
 #[test]
+fn interim_reports_from_before_a_job_began_are_no_runs() {
+    if has("fio") {
+        let job = "--status-interval=100ms --name=j --startdelay=500ms --time_based --runtime=500ms";
+        let forms = run(&Place::in_memory(), job);
+        let first = serde_json::Deserializer::from_str(&forms.json).into_iter::<Value>().next().unwrap().unwrap();
+        assert_eq!(first["jobs"][0]["read"]["total_ios"], 0);
+        for form in [format!("{first:#}\n{}", forms.json), forms.terse] {
+            assert_eq!(Found::in_text(&form).values("operations/s").len(), 1, "{form}");
+        }
+    }
+}
+
+#[test]
 fn uneven_jobs_come_to_fios_own_total() {
     if has("fio") {
         let forms = run(&Place::in_memory(), "--name=j --name=j --time_based --runtime=400ms");
