@@ -21,7 +21,7 @@ pub fn disk_of(device: &Path) -> &Path {
     device.parent().filter(|_| device.join("partition").exists()).unwrap_or(device)
 }
 
-fn linked_in(dir: PathBuf) -> Vec<PathBuf> {
+pub(super) fn linked_in(dir: PathBuf) -> Vec<PathBuf> {
     entries(dir).into_iter().filter_map(|(_, link)| link.canonicalize().ok()).collect()
 }
 
@@ -148,12 +148,17 @@ impl BlockStack {
         self.disks().iter().filter_map(node).collect()
     }
 
+    /// The files behind the loop devices at the bottom. The kernel adds ` (deleted)` to one that has no name any more.
+    pub fn loop_files(&self) -> Vec<String> {
+        self.disks().iter().filter_map(|disk| value(disk.join("loop/backing_file"))).collect()
+    }
+
     pub fn has_cached_loop(&self) -> bool {
         self.disks().iter().any(|disk| value(disk.join("loop/dio")).is_some_and(|direct| direct == "0"))
     }
 
     pub fn describe(&self) -> String {
-        Vec::from_iter(self.tops.iter().map(|top| describe(top))).join(", ")
+        Vec::from_iter(self.tops.iter().map(|top| describe(top))).join("; ")
     }
 }
 

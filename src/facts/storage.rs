@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use nix::sys::stat::{major, makedev, minor};
 use nix::sys::statvfs::{Statvfs, fstatvfs, statvfs};
 
-use super::stack::{BlockStack, name_of};
+use super::stack::{BlockStack, linked_in, name_of};
 use super::{Mount, entries, value};
 use crate::record::Facts;
 
@@ -30,6 +30,10 @@ pub struct Storage {
     /// Every mount option in force.
     pub options: BTreeSet<String>,
     pub stack: BlockStack,
+    /// The storage that holds the file of each loop device in the stack, as far as that can be found.
+    pub under_loops: Vec<Storage>,
+    /// btrfs buffers a direct request that is no multiple of this many bytes. Other filesystems refuse such a request.
+    pub direct_unit: u64,
     /// The file that sets the read-ahead, for a filesystem that does not take its device's.
     pub own_read_ahead: Option<PathBuf>,
     /// The free bytes, which some filesystems do not report.
@@ -65,6 +69,19 @@ fn btrfs_of(file: &File) -> Option<PathBuf> {
 
 impl Storage {
     pub fn of(dir: &Path) -> Result<Self> {
+        Self::below(dir, &[])
+    }
+
+    /// The storage of a loop device's `file`. A filesystem `above` may be mounted over its path, and is not that storage.
+    fn of_loop_file(file: &str, above: &[u64]) -> Option<Self> {
+        let dir = match file.strip_suffix(" (deleted)") {
+            Some(gone) => Path::new(gone).ancestors().find(|dir| dir.is_dir())?,
+            None => Path::new(file).parent().filter(|_| Path::new(file).is_file())?,
+        };
+        Self::below(dir, above).ok()
+    }
+
+    fn below(dir: &Path, above: &[u64]) -> Result<Self> {
         let dir = dir.canonicalize()?;
         ensure!(dir.is_dir(), "it is not a directory");
         let handle = File::open(&dir)?;
@@ -74,11 +91,10 @@ impl Storage {
         let is_overlaid = under.is_some();
         let (Mount { filesystem, mut options, device: (high, low), .. }, handle) = under.unwrap_or((mount, handle));
         let id = handle.metadata()?.dev();
+        ensure!(!above.contains(&id), "it is on its own loop device");
         let btrfs = (filesystem == "btrfs").then(|| btrfs_of(&handle)).flatten();
         let stack = match &btrfs {
-            Some(own) => BlockStack::under(
-                entries(own.join("devices")).into_iter().filter_map(|(_, link)| link.canonicalize().ok()),
-            ),
+            Some(own) => BlockStack::under(linked_in(own.join("devices"))),
             None => BlockStack::under(Self::sysfs(id).or_else(|| Self::sysfs(makedev(high.into(), low.into())))),
         };
         let own_read_ahead = match btrfs {
@@ -90,7 +106,10 @@ impl Storage {
         let listed =
             stack.tops().first().and_then(|top| value(Path::new("/proc/fs/ext4").join(name_of(top)).join("options")));
         options.extend(listed.iter().flat_map(|listed| listed.split(' ')).map(str::to_owned));
+        let above = [above, &[id]].concat();
         Ok(Self {
+            under_loops: stack.loop_files().iter().filter_map(|file| Self::of_loop_file(file, &above)).collect(),
+            direct_unit: if filesystem == "btrfs" { space.block_size() } else { 1 },
             dir,
             id,
             filesystem,
@@ -128,10 +147,10 @@ impl Storage {
             Some(format!("{}, which is all cache", self.filesystem))
         } else if self.filesystem == "zfs" {
             Some("ZFS, which has a cache of its own".into())
+        } else if self.stack.has_cached_loop() {
+            Some("a loop device that goes through the page cache; see losetup --direct-io".into())
         } else {
-            self.stack
-                .has_cached_loop()
-                .then(|| "a loop device that goes through the page cache; see losetup --direct-io".into())
+            Some(format!("a loop device whose file is on {}", self.under_loops.iter().find_map(Self::why_not_cold)?))
         }
     }
 
@@ -142,10 +161,10 @@ impl Storage {
             Some(format!("{} keeps its files in memory", self.filesystem))
         } else if self.filesystem == "zfs" && ["0.", "2.0.", "2.1.", "2.2."].iter().any(|old| zfs().starts_with(old)) {
             Some("ZFS before 2.3 serves it from a cache of its own".into())
+        } else if self.stack.has_cached_loop() {
+            Some("the loop device goes through the page cache; see losetup --direct-io".into())
         } else {
-            self.stack
-                .has_cached_loop()
-                .then(|| "the loop device goes through the page cache; see losetup --direct-io".into())
+            Some(format!("under the loop device, {}", self.under_loops.iter().find_map(Self::why_not_direct)?))
         }
     }
 
@@ -158,7 +177,7 @@ impl Storage {
         } else if self.filesystem == "btrfs" && written && !self.options.contains("nodatasum") {
             ", but btrfs may buffer writes to checksum them, unless it is mounted with nodatasum"
         } else {
-            ""
+            self.under_loops.iter().map(|own| own.unseen_cache(false)).find(|own| !own.is_empty()).unwrap_or_default()
         }
     }
 

@@ -1,6 +1,6 @@
 //! Work that did not happen as asked is invalid, and what was measured is still shown.
 
-use crate::support::{BRIEF, Place, assert_holds, assert_invalid, is_root, proved};
+use crate::support::{BRIEF, Place, assert_holds, assert_invalid, has, is_root, proved};
 
 const ON_LOOP: &str = "fileio --set fs=ext4 --set capacity=128m --set size=4m --rounds 1 --set trial=10ms";
 
@@ -35,6 +35,38 @@ fn direct_io_to_a_cached_loop_device_is_invalid() {
             .with_disk("64m", "--direct-io=off", &run)
             .expect(3)
             .says("the loop device goes through the page cache");
+    }
+}
+
+#[test]
+fn a_loop_device_is_no_colder_or_more_direct_than_its_file() {
+    if is_root() {
+        let (place, keys) = (Place::isolated(), format!("--set size=1m {BRIEF}"));
+        let own_loop = format!("abperf run fileio --set fs=ext4 --set capacity=32m {keys}");
+        let in_memory = format!("mkdir -p memory; mount -t tmpfs tmpfs memory; {own_loop} --set dir=memory");
+        place.sh(&format!("{in_memory} --set cold=true")).expect(2).says("a loop device whose file is on tmpfs");
+        // Before Linux 6.6 tmpfs refuses O_DIRECT, which is as good.
+        let ran = place.sh(&format!("{in_memory} --set direct=true")).expect(3);
+        assert!(!ran.stdout.contains("reached the device"), "{}", ran.stdout);
+        let on_cached_loop =
+            format!("mkfs.ext4 -q $DISK; mount $DISK data; {own_loop} --set dir=data --set direct=true");
+        place
+            .with_disk("128m", "--direct-io=off", &on_cached_loop)
+            .expect(3)
+            .says("under the loop device, the loop device goes through the page cache");
+    }
+}
+
+#[test]
+fn direct_writes_of_less_than_a_sector_of_btrfs_are_invalid() {
+    if is_root() && has("mkfs.btrfs") && has("fio") {
+        let place = Place::isolated();
+        place.write("job", "[j]\nsize=64k\nbs=512\nrw=randwrite\ndirect=1");
+        let fileio = format!("fileio --set size=1m --set direct=true --set block=512 --set mode=randwrite {BRIEF}");
+        for work in [&fileio, "fio --set job=job --set steady=false"] {
+            let report = place.run(3, &format!("{work} --set fs=btrfs -b mount=nodatasum --rounds 1"));
+            assert_invalid(&report, "btrfs buffers blocks");
+        }
     }
 }
 

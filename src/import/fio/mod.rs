@@ -116,7 +116,7 @@ impl DirectionStats {
         self.bandwidth * self.seconds
     }
 
-    fn operations(&self) -> f64 {
+    pub fn operations(&self) -> f64 {
         self.count.unwrap_or(self.rate * self.seconds)
     }
 }

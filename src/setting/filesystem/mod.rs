@@ -53,7 +53,10 @@ pub struct Filesystem;
 pub fn foresee(keys: &Keys, outer: &Storage) -> Storage {
     match keys.text(FS) {
         "" => outer.clone(),
-        fs => Storage { filesystem: fs.into(), free_bytes: None, free_inodes: None, ..outer.clone() },
+        fs => {
+            let under_loops = Vec::from_iter(capacity(keys, 0, 0).map(|_| outer.clone()));
+            Storage { filesystem: fs.into(), under_loops, free_bytes: None, free_inodes: None, ..outer.clone() }
+        }
     }
 }
 

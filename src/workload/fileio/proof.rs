@@ -93,6 +93,12 @@ impl IoEvidence {
             anyhow::bail!("{failed}: {why}");
         }
 
+        let unit = storage.direct_unit;
+        ensure!(
+            layout.block.is_multiple_of(unit),
+            "{failed}: btrfs buffers blocks that are no multiple of {unit} bytes"
+        );
+
         let requested =
             [&self.requested.reads, &self.requested.writes].map(|count| (count.load(Relaxed) * layout.block) as f64);
         let cached: u64 = files.handles.iter().map(cached_bytes).sum::<Result<_>>()?;

@@ -42,6 +42,8 @@ pub struct Expected {
     pub is_counted: bool,
     /// What the proof of direct I/O must add, where it cannot see everything.
     pub unseen_cache: &'static str,
+    /// The filesystem buffers direct requests of fewer bytes.
+    pub direct_unit: u64,
     /// The options that name logs and their like, which are replaced by scratch paths too.
     pub extras: Vec<&'static str>,
     /// For each group, whether fio adds its jobs up into one entry.
@@ -153,6 +155,12 @@ impl Expected {
         if let Some(why) = self.why_not_direct.as_ref().filter(|_| !direct.is_empty()) {
             bail!("{failed}: {why}");
         }
+        let unit = self.direct_unit;
+        let mut directions = direct.iter().flat_map(|entry| &entry.directions);
+        ensure!(
+            directions.all(|own| own.bytes() >= own.operations() * unit as f64 * (1.0 - SLACK)),
+            "{failed}: btrfs buffers blocks of under {unit} bytes"
+        );
         // io_uring's kernel threads have accounts of their own.
         let is_own = self.jobs.iter().all(|job| !job.is_on("sqthread_poll") && job.get("io_submit_mode").is_none());
         if direct.is_empty() || !self.is_counted || !is_own {

@@ -99,6 +99,7 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
     let mut why_not_direct = None;
     let mut is_counted = true;
     let mut unseen_cache = "";
+    let mut direct_unit = 1;
     for (job, files) in jobs {
         is_counted &= !files.data.is_empty();
         let mut places = std::collections::BTreeSet::new();
@@ -113,7 +114,10 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
         }
         for storage in places.into_iter().map(|place| Storage::of(place).ok()) {
             why_not_direct = why_not_direct.or(storage.as_ref().and_then(Storage::why_not_direct));
-            unseen_cache = unseen_cache.max(storage.as_ref().map_or("", |own| own.unseen_cache(files.writes)));
+            if unseen_cache.is_empty() {
+                unseen_cache = storage.as_ref().map_or("", |own| own.unseen_cache(files.writes));
+            }
+            direct_unit = direct_unit.max(storage.as_ref().map_or(1, |own| own.direct_unit));
             is_counted &= storage.is_some_and(|storage| storage.is_on_device());
         }
     }
@@ -126,6 +130,7 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
         why_not_direct,
         is_counted,
         unseen_cache,
+        direct_unit,
         extras,
         are_summed: Vec::new(),
     })
