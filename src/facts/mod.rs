@@ -32,7 +32,7 @@ pub use mount::Mount;
 pub use noise::{Activity, pressure};
 pub use page_cache::cached_bytes;
 pub use process::{Hierarchy, ProcessView, hierarchies};
-pub use storage::Storage;
+pub use storage::{READ_AHEAD, Storage};
 pub use sysctl::is_sized_at_boot;
 
 /// The facts that one program may have and another lack, as patterns of names.

@@ -14,7 +14,7 @@ use super::stack::{BlockStack, linked_in, name_of};
 use super::{Mount, entries, value};
 use crate::record::Facts;
 
-const READ_AHEAD: &str = "read_ahead_kb";
+pub const READ_AHEAD: &str = "read_ahead_kb";
 /// These filesystems keep their data on other machines, or in a program.
 const SERVED: [&str; 8] = ["nfs", "lustre", "ceph", "cifs", "smb", "9p", "virtiofs", "fuse"];
 

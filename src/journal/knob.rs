@@ -69,11 +69,12 @@ impl SavedKnob {
     }
 
     /// Tests that the knob can be restored, by writing the value that it already has. A one-way switch refuses that.
-    pub fn rehearse(&self) -> io::Result<()> {
-        self.knobs.iter().take(1).try_for_each(|(path, old)| write(path, old))
+    pub fn rehearse(&self) -> Result<()> {
+        self.knobs.iter().take(1).try_for_each(|(path, old)| write(path, old))?;
+        self.restore()
     }
 
-    pub(super) fn restore(&self) -> Result<()> {
+    pub fn restore(&self) -> Result<()> {
         if let Some((kind, own)) =
             self.namespace.as_ref().filter(|(kind, own)| namespace("self", kind).as_ref() != Some(own))
         {

@@ -12,7 +12,7 @@ use super::{
     AppliedSettings, DEVICE, Demands, Setting, SettingResources, VariantSurvey, differs, in_force, own, values,
 };
 use crate::facts::stack::name_of;
-use crate::facts::{self, Device, ProcessView, Storage};
+use crate::facts::{self, Device, ProcessView, READ_AHEAD, Storage};
 use crate::journal::Change;
 use crate::journal::guardian::Holds;
 use crate::journal::knob::{self, SavedKnob};
@@ -142,6 +142,12 @@ pub fn is_displaced(fact: &str, facts: &Facts) -> bool {
     PAIRS.iter().any(|pair| pair.contains(&name) && is_zero(name) && !pair.iter().all(|own| is_zero(own)))
 }
 
+/// The read-ahead of the queue that `path` is another file of. The kernel raises it whenever a queue's limits are written.
+fn read_ahead_beside(path: &Path) -> Option<PathBuf> {
+    let queue = path.parent().filter(|dir| dir.starts_with("/sys") && dir.ends_with("queue"))?;
+    Some(queue.join(READ_AHEAD)).filter(|own| own != path)
+}
+
 /// The knobs that the kernel changes when `path` is written.
 fn moved_by(path: &Path) -> Vec<PathBuf> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -160,11 +166,11 @@ fn moved_by(path: &Path) -> Vec<PathBuf> {
             ["nr_requests", "async_depth", "wbt_lat_usec"].map(beside).into_iter().chain(own).collect()
         }
         ("nr_requests", _) => vec![beside("async_depth")],
-        ("max_sectors_kb", _) => vec![beside("read_ahead_kb")],
         // `all` and `default` are copied to the interfaces.
         (name, Some(conf)) if conf.starts_with("/proc/sys/net") && conf.ends_with("conf") => everywhere(conf, name),
         (name, _) => PAIRS.iter().filter(|pair| pair.contains(&name)).flatten().map(|other| beside(other)).collect(),
     };
+    moved.extend(read_ahead_beside(path));
     moved.retain(|other| other != path);
     moved
 }
@@ -221,8 +227,9 @@ fn survey_file(path: PathBuf, value: &str, asked: &VariantSurvey) -> Result<()> 
     let moved = moved_by(&path);
     let saved = SavedKnob::of(&path, &moved).with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(saved.is_one_line(), "{} holds more than one value", path.display());
-    // Writing even the present value of a knob that moves others would change them.
-    if let Some(Err(error)) = (asked.holds.machine && moved.is_empty()).then(|| saved.rehearse()) {
+    // Writing even the present value of a knob that moves others would change them. A read-ahead is set back at once.
+    let is_harmless = moved == Vec::from_iter(read_ahead_beside(&path));
+    if let Some(Err(error)) = (asked.holds.machine && is_harmless).then(|| saved.rehearse()) {
         bail!("it cannot be set back, since {} refuses its present value: {error}", path.display());
     }
     Ok(())
@@ -264,9 +271,11 @@ impl Setting for Knobs {
             for path in paths_of(&key, &settings.storage).context(key.clone())? {
                 let is_number = facts::value(&path).is_some_and(|now| now.starts_with(|c: char| c.is_ascii_digit()));
                 settings.record(resources, Change::Knob(SavedKnob::of(&path, &moved_by(&path))?))?;
+                let read_ahead = read_ahead_beside(&path).map(|own| SavedKnob::of(&own, &[])).transpose()?;
                 let written =
                     knob::write(&path, &(if is_number { values::for_kernel(&asked) } else { asked.clone() } + "\n"));
                 written.with_context(|| format!("the kernel refuses {key}={asked}"))?;
+                read_ahead.iter().try_for_each(SavedKnob::restore)?;
             }
         }
         Ok(())

@@ -100,8 +100,11 @@ fn a_real_queue_is_put_back_and_its_write_cache_is_guarded() {
     let ran = Place::isolated().with_ext4(&format!(
         "queue=/sys/block/${{DISK#/dev/}}/queue
         state() {{ cat $queue/scheduler $queue/nr_requests $queue/read_ahead_kb $queue/write_cache; }}
+        echo 32 >$queue/read_ahead_kb
         state >before
         {run} -b queue.scheduler=mq-deadline -b queue.read_ahead_kb=64
+        {run} -b queue.add_random=1 --set \"check=grep -qx 32 $queue/read_ahead_kb\"
+        {run} -b queue.rotational=0 -b queue.read_ahead_kb=16
         {run} -b 'queue.write_cache=write through' || echo refused $?
         {run} -b \"knob.$queue/write_cache=write through\" || echo refused again $?
         {run} -b 'queue.write_cache=write through' --destroy $DISK
