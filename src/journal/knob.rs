@@ -46,6 +46,9 @@ pub struct SavedKnob {
     /// The kind and identity of the namespace that the knob belongs to. The same path is another
     /// knob in another namespace.
     namespace: Option<(String, PathBuf)>,
+    /// For a knob of a disk, what that disk held. A loop device's number is soon someone else's.
+    #[serde(default)]
+    medium: Option<String>,
 }
 
 impl SavedKnob {
@@ -53,7 +56,7 @@ impl SavedKnob {
         let others = moved.iter().filter_map(|path| Some((path.clone(), content(path).ok()?)));
         let knobs = [(path.to_owned(), content(path)?)].into_iter().chain(others).collect();
         let namespace = namespace_of(path).and_then(|kind| Some((kind.to_owned(), namespace("self", kind)?)));
-        Ok(Self { knobs, namespace })
+        Ok(Self { knobs, namespace, medium: medium_of(path) })
     }
 
     pub fn path(&self) -> &Path {
@@ -86,6 +89,9 @@ impl SavedKnob {
                 None => return Ok(()),
             }
         }
+        if self.medium.as_ref().zip(medium_of(self.path())).is_some_and(|(then, now)| *then != now) {
+            return Ok(());
+        }
         // A knob that disappeared with its device needs no restoring.
         let is_off = |(path, old): &&(PathBuf, String)| match content(path) {
             Ok(now) => now != *old,
@@ -104,6 +110,14 @@ impl SavedKnob {
             None => Ok(()),
         }
     }
+}
+
+/// What tells the content of a knob's disk from any earlier and later one, unless the disk is empty. Linux counts them
+/// since 5.15.
+fn medium_of(path: &Path) -> Option<String> {
+    let disk = path.ancestors().find(|dir| dir.starts_with("/sys") && dir.ends_with("queue"))?.parent()?;
+    let value = |file: &str| read(&disk.join(file)).ok();
+    value("diskseq").or_else(|| value("loop/backing_file")).filter(|_| value("size").is_some_and(|size| size != "0"))
 }
 
 fn namespace_of(path: &Path) -> Option<&'static str> {

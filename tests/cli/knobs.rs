@@ -117,6 +117,31 @@ fn a_real_queue_is_put_back_and_its_write_cache_is_guarded() {
 }
 
 #[test]
+fn restore_leaves_a_loop_device_that_has_another_file_by_now() {
+    if !is_root() {
+        return;
+    }
+    let place = Place::isolated();
+    let attach = "truncate -s 32m one other; mkfs.ext4 -q one; losetup -f --show one >disk; mount $(cat disk) data";
+    place.sh(attach).expect(0);
+    let disk = place.read("disk").trim().to_owned();
+    let read_ahead = format!("/sys/block/{}/queue/read_ahead_kb", disk.trim_start_matches("/dev/"));
+    let mut run = place.start("command --set dir=data --set queue.read_ahead_kb=44 --set 'cmd=sleep 100'");
+    place.wait_for_process("sleep");
+    let all = place.processes();
+    for sent in [Signal::SIGSTOP, Signal::SIGKILL] {
+        all.iter().for_each(|(pid, _)| signal(*pid, sent));
+    }
+    run.wait().unwrap();
+    // Another test may take the device in the moment that it is free.
+    let reuse = format!(
+        "until umount data; do sleep 0.1; done; losetup -d {disk}; until losetup {disk} other; do sleep 0.1; done"
+    );
+    let check = format!("echo 52 >{read_ahead}; abperf restore; grep -qx 52 {read_ahead}");
+    place.sh(&format!("set -e; {reuse}; trap 'losetup -d {disk}' EXIT; {check}")).expect(0);
+}
+
+#[test]
 fn a_knob_that_could_not_be_put_back_is_refused() {
     let place = Place::new();
     place.write("table", "one\ntwo\n");
