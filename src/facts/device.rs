@@ -1,6 +1,7 @@
 //! Decides whether a real block device may be overwritten.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -20,6 +21,27 @@ pub struct Device {
 
 fn sysfs_of(path: &Path) -> Option<PathBuf> {
     Storage::sysfs(fs::metadata(path).ok().filter(|node| node.file_type().is_block_device())?.rdev())
+}
+
+/// The bytes of its file that a loop device covers.
+struct LoopRange {
+    /// The file's device and inode.
+    file: (u64, u64),
+    bytes: Range<u64>,
+}
+
+impl LoopRange {
+    fn of(device: &Path) -> Option<Self> {
+        let disk = disk_of(device);
+        let number = |name: &str| value(disk.join(name))?.parse::<u64>().ok();
+        let file = fs::metadata(value(disk.join("loop/backing_file"))?).ok()?;
+        let start = number("loop/offset")?;
+        Some(Self { file: (file.dev(), file.ino()), bytes: start..start + number("size")? * 512 })
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.file == other.file && self.bytes.start < other.bytes.end && other.bytes.start < self.bytes.end
+    }
 }
 
 impl Device {
@@ -84,6 +106,14 @@ impl Device {
             |disk: &Path| value(disk.join("loop/backing_file")).is_some_and(|file| self.overlaps(file.as_ref()));
         if let Some((holder, _)) = entries("/sys/block").iter().find(|(_, disk)| is_backed(disk)) {
             return Some(format!("it is held by {holder}"));
+        }
+        let own = LoopRange::of(&self.sysfs);
+        let is_twin = |disk: &Path| {
+            disk.canonicalize().is_ok_and(|disk| disk != disk_of(&self.sysfs))
+                && own.as_ref().zip(LoopRange::of(disk)).is_some_and(|(own, other)| own.overlaps(&other))
+        };
+        if let Some((twin, _)) = entries("/sys/block").iter().find(|(_, disk)| is_twin(disk)) {
+            return Some(format!("its file is also that of {twin}"));
         }
         let has_open = |dir: &Path| {
             entries(dir.join("fd")).iter().any(|(_, fd)| fs::read_link(fd).is_ok_and(|file| self.overlaps(&file)))

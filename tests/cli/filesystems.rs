@@ -152,6 +152,7 @@ fn a_device_is_formatted_only_when_given_up_and_unused() {
         mount $DISK data; refused --destroy $DISK --set mount=nobarrier,commit=60; umount data
         exec 7<$DISK; refused --destroy $DISK; exec 7<&-
         upper=$(losetup -f --show $DISK); refused --destroy $DISK || failed=1; losetup -d $upper; test -z \"$failed\"
+        twin=$(losetup -f --show image); refused --destroy $DISK || failed=1; losetup -d $twin; test -z \"$failed\"
         unshare --mount sh -c \"mount $DISK data; touch held; exec sleep 600\" & holder=$!
         until [ -e held ]; do sleep 0.01; done; refused --destroy $DISK || failed=1; kill $holder; wait $holder || test -z \"$failed\"
         ln -s $DISK alias; {run} --destroy alias
@@ -163,7 +164,7 @@ fn a_device_is_formatted_only_when_given_up_and_unused() {
         .says("it is mounted at")
         .says("in use by process")
         .says("it is held by loop");
-    ran.says("mounted elsewhere").says("fs: ext4");
+    ran.says("its file is also that of loop").says("mounted elsewhere").says("fs: ext4");
 }
 
 #[test]
