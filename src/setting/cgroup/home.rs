@@ -48,7 +48,10 @@ impl Home {
             tree.controllers.is_empty() && (name == CORE || listed(&tree.root, "cgroup.controllers").contains(name))
         };
         let tree = hierarchies.iter().find(|tree| has(tree, name));
-        let tree = tree.with_context(|| format!("this machine has no cgroup controller `{name}`"))?;
+        let has_older_name = name == "io" && of_first_version("blkio").is_some();
+        let hint =
+            if has_older_name { "; its version 1 has cgroup.blkio.throttle.write_bps_device and the like" } else { "" };
+        let tree = tree.with_context(|| format!("this machine has no cgroup controller `{name}`{hint}"))?;
         let needed = all.iter().map(|file| controller(file)).filter(|name| *name != CORE && has(tree, name));
         Self::in_second_version(tree, &needed.map(Into::into).collect())
     }
