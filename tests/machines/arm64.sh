@@ -1,5 +1,5 @@
 #!/bin/sh
-# arm64, with the probes, the profile and a guest of its own.
+# arm64, with the probes, the profile and a guest of its own. The emulated CPU has a hypervisor's mode, so that is KVM's.
 # shellcheck source=checks.sh
 . /mnt/checks.sh
 
@@ -14,5 +14,5 @@ says 'watch irq' 0 timer 'abperf watch irq -- sleep 0.5'
 # mv replaces a file with renameat. Its first try, with renameat2, fails and so counts as a lookup.
 says 'watch io sees renameat' 0 '"renames":1' 'touch file other; abperf watch io --format json -- mv other file'
 guest="abperf run syscall --set tests=null --set kernel=$(echo /mnt/vmlinuz-*) --set modules=/mnt/modules --set memory=512m"
-says 'a guest' 3 'Proved.*mitigations=off' "$guest --vary cmdline=mitigations=off,pti=off --set timeout=10m --set disk=64m $ONCE --all"
+says 'a guest' 3 'Proved.*mitigations=off.*with KVM' "$guest --vary cmdline=mitigations=off,pti=off --set timeout=4m --set disk=64m $ONCE --all"
 echo finished

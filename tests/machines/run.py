@@ -21,7 +21,7 @@ import host
 PATIENCE = 1500
 BOARDS = {
     "amd64": "qemu-system-x86_64 -cpu Nehalem",
-    "arm64": "qemu-system-aarch64 -machine virt,gic-version=max -cpu cortex-a72",
+    "arm64": "qemu-system-aarch64 -machine virt,gic-version=max,virtualization=on -cpu cortex-a72",
 }
 CONSOLES = {"amd64": "ttyS0", "arm64": "ttyAMA0"}
 
