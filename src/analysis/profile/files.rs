@@ -6,6 +6,7 @@ use crate::record::{Profile, Stack};
 
 const LONGEST_PROCESS: usize = 15;
 
+/// A file, or the crate or outermost namespace of some functions.
 #[derive(Default)]
 struct File<'a> {
     functions: BTreeSet<&'a str>,
@@ -26,13 +27,32 @@ fn files<'a>(profiles: &[&'a Profile]) -> BTreeMap<&'a str, File<'a>> {
     files
 }
 
+/// The crates and outermost namespaces, which two builds of one program may name differently too.
+fn roots<'a>(profiles: &[&'a Profile]) -> BTreeMap<&'a str, File<'a>> {
+    let mut roots = BTreeMap::<&str, File>::new();
+    let functions = files(profiles).into_values().flat_map(|file| file.functions);
+    for (root, rest) in functions.filter_map(|function| function.trim_start_matches('<').split_once("::")) {
+        roots.entry(root).or_default().functions.insert(rest);
+    }
+    roots
+}
+
+/// `function` with one name for each root that matches, wherever in its name that stands.
+fn with_roots(function: &str, roots: &BTreeMap<&str, String>) -> String {
+    let paths = function.split_inclusive(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+    let rename = |path: &str| {
+        let both = path.split_once("::").and_then(|(root, rest)| Some((roots.get(root)?, rest)));
+        both.map_or(path.to_owned(), |(both, rest)| format!("{both}::{rest}"))
+    };
+    paths.map(rename).collect()
+}
+
 fn without_version(file: &str) -> &str {
     file.split(|c: char| c.is_ascii_digit()).next().unwrap_or(file)
 }
 
 /// Pairs each file that only one side has with the most alike of those that only the other has. A pair has both names.
-fn pairs<'a>(profiles: &[Vec<&'a Profile>; 2]) -> BTreeMap<&'a str, String> {
-    let [before, after] = profiles.each_ref().map(|side| files(side));
+fn pairs<'a>([before, after]: [BTreeMap<&'a str, File>; 2]) -> BTreeMap<&'a str, String> {
     let mut likenesses = Vec::new();
     for (one, old) in before.iter().filter(|(name, _)| !after.contains_key(*name)) {
         for (other, new) in after.iter().filter(|(name, _)| !before.contains_key(*name)) {
@@ -54,10 +74,11 @@ fn pairs<'a>(profiles: &[Vec<&'a Profile>; 2]) -> BTreeMap<&'a str, String> {
 
 /// The stacks of each side's rounds, with one name for the files and the programs that match.
 pub fn matched(profiles: &[Vec<&Profile>; 2]) -> [Vec<Vec<(Stack, f64)>>; 2] {
-    let names = pairs(profiles);
+    let names = pairs(profiles.each_ref().map(|side| files(side)));
+    let roots = pairs(profiles.each_ref().map(|side| roots(side)));
     let rename = |frame: &String| {
         let (file, _) = Stack::split(frame);
-        names.get(file).map_or(frame.clone(), |both| format!("{both}{}", &frame[file.len()..]))
+        names.get(file).map_or(file, String::as_str).to_owned() + &with_roots(&frame[file.len()..], &roots)
     };
     // The first frame is the process's name, which the kernel may have cut short.
     let rename_process = |process: &String| {
@@ -75,6 +96,17 @@ pub fn matched(profiles: &[Vec<&Profile>; 2]) -> [Vec<Vec<(Stack, f64)>>; 2] {
 mod tests {
     use super::*;
     use crate::record::State;
+
+    #[test]
+    fn a_function_is_one_in_crates_of_two_names() {
+        let [before, after] = ["one", "other"].map(|own| {
+            let frames = ["app".into(), format!("app`{own}::hash"), format!("app`<{own}::Row as core::Hash>::hash")];
+            Profile { stacks: vec![(Stack::new(State::Running, frames.into()), 1.0)], ..Profile::default() }
+        });
+        for side in matched(&[vec![&before], vec![&after]]) {
+            assert_eq!(side[0][0].0.frames, ["app", "app`one/other::hash", "app`<one/other::Row as core::Hash>::hash"]);
+        }
+    }
 
     #[test]
     fn programs_have_one_root_however_long_their_names() {
