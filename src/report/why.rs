@@ -9,7 +9,7 @@ use crate::analysis::{
 };
 use crate::plan::is_same_name;
 use crate::record::{Record, Stack, State};
-use crate::text::{abridge, first_few};
+use crate::text::first_few;
 use crate::units::Unit;
 
 /// A report explains this many of its largest differences, unless it is asked for all.
@@ -80,6 +80,24 @@ fn without_parameters(name: &str) -> &str {
     &name[..name.match_indices('(').map(|(at, _)| at).find(follows_name).unwrap_or(name.len())]
 }
 
+/// A name that is too long loses what it has in angle brackets, and then its first parts.
+fn brief(name: &str) -> String {
+    if name.len() <= LONGEST_CALLER {
+        return name.into();
+    }
+    let mut depth = 0;
+    let is_outside = |c: &char| {
+        depth += i32::from(*c == '<') - i32::from(*c == '>');
+        depth <= 0 && *c != '>'
+    };
+    let plain = String::from_iter(name.chars().filter(is_outside));
+    let mut parts = Vec::from_iter(plain.split("::").filter(|part| !part.is_empty()));
+    while parts.len() > 1 && parts.join("::").len() > LONGEST_CALLER {
+        parts.remove(0);
+    }
+    parts.join("::")
+}
+
 pub fn function(function: &Function) -> String {
     let name = match Stack::split(&function.frame) {
         (Stack::GENERATED, Stack::GENERATED) => "unnamed generated code".into(),
@@ -87,10 +105,8 @@ pub fn function(function: &Function) -> String {
         (file, name) => format!("{} in {file}", without_parameters(name)),
     };
     let line = function.line.as_ref().map(|line| format!("at {line}"));
-    let caller = function
-        .caller
-        .as_ref()
-        .map(|caller| format!("under {}", abridge(without_parameters(Stack::split(caller).1), LONGEST_CALLER)));
+    let caller =
+        function.caller.as_ref().map(|caller| format!("under {}", brief(without_parameters(Stack::split(caller).1))));
     let details = Vec::from_iter(line.into_iter().chain(caller)).join(", ");
     let name = if details.is_empty() { name } else { format!("{name} ({details})") };
     if function.state == State::Running { name } else { format!("{name}, {},", state(function.state)) }
@@ -233,4 +249,14 @@ pub fn explanations_of(record: &Record, all: bool, is_wanted: impl Fn(usize) -> 
         lines
     };
     differing.iter().map(group).filter(|lines| !lines.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_callers_name_keeps_its_end() {
+        let name = "alloc::collections::btree::search::<impl alloc::btree::node::NodeRef<Type, K, V>>::search_tree";
+        assert_eq!(super::brief(name), "alloc::collections::btree::search::search_tree");
+        assert_eq!(super::brief(&format!("{}::find", "long".repeat(20))), "find");
+    }
 }

@@ -16,13 +16,16 @@ const MOST_OF_CHANGE: f64 = 0.5;
 const KERNEL_ENTRIES: &[&str] = &["entry_", "do_syscall", "x64_sys_call", "asm_", "el0", "invoke_syscall", "ret_from_"];
 const ENTRIES: &[&str] = &["main", "_start", "start_thread", "clone", "clone3", "__clone", "__clone3"];
 const LIBC_ENTRY: &str = "__libc_start";
+/// The starts of the names of system libraries, and of the functions in a language's own library.
+const LIBRARIES: &[&str] = &["libc.so", "libc-", "libm.so", "libpthread", "libstdc++", "libc++", "ld-"];
+const STANDARD: &[&str] = &["std::", "core::", "alloc::", "hashbrown::", "__gnu_cxx::", "__rust", "runtime."];
 
 pub struct Function {
     pub frame: String,
     pub state: State,
     pub times: [f64; 2],
     pub uncertainty: f64,
-    /// The nearest caller with a name, outside the kernel.
+    /// The nearest caller that is the user's own, or else the nearest with a name outside the kernel.
     pub caller: Option<String>,
     pub line: Option<String>,
     /// The process that the function ran in.
@@ -51,9 +54,29 @@ fn candidates(stack: &Stack) -> impl Iterator<Item = (usize, &str)> {
     inward.filter(is_named).filter(move |(_, frame)| seen.insert(*frame))
 }
 
-fn caller<'a>(stack: &'a Stack, frame: &str) -> Option<&'a String> {
-    let mut above = stack.frames.iter().skip(1).rev().skip_while(|own| *own != frame);
-    above.find(|own| *own != frame && is_informative(own) && !is_in_kernel(own))
+/// The named callers of `frame` outside the kernel, the nearest first.
+fn callers<'a>(stack: &'a Stack, frame: &str) -> impl Iterator<Item = &'a String> {
+    let above = stack.frames.iter().skip(1).rev().skip_while(move |own| *own != frame);
+    above.filter(move |own| *own != frame && is_informative(own) && !is_in_kernel(own))
+}
+
+/// The nearest caller that the user could change: a script's function under an interpreter, or else one that is in no
+/// standard library. The kernel's functions are better explained by the call that entered it.
+fn own_caller<'a>(stack: &'a Stack, frame: &str) -> Option<&'a String> {
+    let is_standard = |own: &str| {
+        let (file, function) = Stack::split(own);
+        let is_method = function.starts_with('<') && STANDARD.iter().any(|start| function.contains(start));
+        let is_users_type = function
+            .trim_start_matches(['<', '&'])
+            .split(' ')
+            .next()
+            .is_some_and(|owner| owner.contains("::") && !STANDARD.iter().any(|start| owner.starts_with(start)));
+        LIBRARIES.iter().any(|start| file.starts_with(start))
+            || STANDARD.iter().any(|start| function.starts_with(start))
+            || is_method && !is_users_type
+    };
+    let of_script = callers(stack, frame).find(|own| Stack::split(own).0 == Stack::GENERATED);
+    of_script.or_else(|| callers(stack, frame).find(|own| !is_standard(own))).filter(|_| !is_in_kernel(frame))
 }
 
 /// The one of `stacks`' properties that has most of their change.
@@ -148,7 +171,9 @@ impl Breakdown {
                 state,
                 times,
                 uncertainty,
-                caller: commonest(&own, |stack| caller(stack, frame)).filter(|_| state == State::Running),
+                caller: commonest(&own, |stack| own_caller(stack, frame))
+                    .or_else(|| commonest(&own, |stack| callers(stack, frame).next()))
+                    .filter(|_| state == State::Running),
                 line: commonest(&own, |stack| {
                     stack.line.as_ref().filter(|_| stack.frames.last().is_some_and(|own| own == frame))
                 }),
@@ -159,5 +184,25 @@ impl Breakdown {
         found.sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
         found.truncate(MOST_FUNCTIONS);
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_caller_is_the_nearest_that_the_user_wrote() {
+        for (frames, expected) in [
+            ("app`load;libc.so.6`free;libc.so.6`_int_free", Some("app`load")),
+            ("app`app::count;app`alloc::insert;app`<u64 as core::Ord>::cmp;app`leaf", Some("app`app::count")),
+            ("app`app::count;app`<app::Row as core::Ord>::cmp;app`leaf", Some("app`<app::Row as core::Ord>::cmp")),
+            ("generated code`dedupe;python`list_contains;python`long_richcompare", Some("generated code`dedupe")),
+            ("app`save;libc.so.6`fdatasync;kernel`ext4_sync_file", None),
+        ] {
+            let stack =
+                Stack::new(State::Running, ["app"].into_iter().chain(frames.split(';')).map(Into::into).collect());
+            assert_eq!(own_caller(&stack, stack.frames.last().unwrap()).map(String::as_str), expected);
+        }
     }
 }
