@@ -102,13 +102,14 @@ fn a_production_my_cnf_starts_a_server_that_writes_nowhere_else() {
         let file = format!(
             "[mysqld]\nuser=mysql\ndatadir={live}\nlog-bin={live}/bin\nserver-id=7\nslow_query_log=1\n\
              slow_query_log_file={live}/slow\nsymbolic-links=0\nskip-name-resolve\nsort_buffer_size=1M\nwsrep_on=ON\n\
-             sql_mode=''\nkey_buffer=16M\nquery_cache_size=1000000\nlog-warnings"
+             sql_mode=''\nkey_buffer=16M\nquery_cache_size=1000000\nlog-warnings\nloose-of-mysql-only=4"
         );
         place.write("my.cnf", file);
         let report = run_with(&place, "mariadb", "my.cnf");
         ["db.sort_buffer_size=1M", "db.log_bin=", "db.sql_mode=", "db.key_buffer_size=16M", "took as 999424"]
             .iter()
             .for_each(|proof| assert_holds(proved(&report, 0), proof));
+        assert_holds(proved(&report, 0), "db.loose_of_mysql_only is unknown to the server");
         assert_holds(&report["cells"][0]["notes"], "datadir, slow_query_log_file");
         assert_eq!(place.list("live"), [""; 0]);
 

@@ -139,7 +139,9 @@ pub fn read(keys: &mut Keys) -> Result<()> {
     for (name, value) in kept {
         let mut alone = given.only(|key| key == SERVER.name());
         alone.insert(&DB.member(&name), Value::Text(value.clone()));
-        if unwanted.contains(&name) || variables::check(&alone).is_err() {
+        if unwanted.iter().any(|own| variables::bare(own) == variables::bare(&name))
+            || variables::check(&alone).is_err()
+        {
             left_out.push(name);
         } else if !variables::is_asked(&given, variables::bare(&name)) {
             keys.insert(&DB.member(&name), Value::Text(value));

@@ -124,6 +124,7 @@ pub fn prove(
         let is_of_file = key.strip_prefix("db.").is_some_and(|own| config::may_be_rounded(table.keys, own));
         let hint =
             if is_of_file { format!("; it is from config, and left_out={name} leaves it out") } else { "".into() };
+        let may_be_unknown = is_of_file && name.starts_with("loose_");
         let name = name.trim_start_matches("loose_");
         let skipped = ["skip_", "disable_"].iter().find_map(|prefix| variables.get(name.strip_prefix(prefix)?));
         let alias = MYSQL_OPTIONS.iter().find(|(_, option)| *option == name && !variables.contains_key(name));
@@ -149,6 +150,10 @@ pub fn prove(
                     loaded.iter().any(|library| library.starts_with(plugin.rsplit('=').next().unwrap_or(plugin)))
                 };
                 (value.split(';').all(is_loaded), "it not loaded".into())
+            }
+            (None, None) if may_be_unknown => {
+                proved.push(format!("{key} is unknown to the server, which ignores it"));
+                continue;
             }
             (None, None) => {
                 bail!("{key} is not in force: the server has no variable of that name{hint}")
