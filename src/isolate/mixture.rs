@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use crate::plan::{Catalogue, Keys, Plan, Point, Secrets, Value, Variant};
+use crate::plan::{Catalogue, Keys, Plan, Point, Secrets, Value, Variant, short_names};
 use crate::text::{distinct, items};
 use crate::worker;
 
@@ -44,8 +44,18 @@ fn key_names(point: &Point) -> BTreeSet<&str> {
 }
 
 impl<'a> Sides<'a> {
-    /// Gives a variant the letter of its flag, if its name only lists its keys. Mixtures are named after the variants.
+    /// Shortens the variants' names, since mixtures are named after them. Two files give what sets their paths apart, and a
+    /// name that only lists keys gives way to the letter of its flag.
     pub fn shorten_names(base: &mut Plan) {
+        let catalogue = worker::catalogue();
+        let file = |variant: &Variant| {
+            let (key, path) = variant.name.split_once('=')?;
+            let is_own = variant.keys.named(key).and_then(Value::text) == Some(path);
+            (is_own && catalogue.meaning(&base.points[0].workload, key).is_source).then(|| path.to_owned())
+        };
+        let files: Option<Vec<String>> = base.variants.iter().map(file).collect();
+        let short = files.and_then(|own| short_names::of(&Vec::from_iter(own.iter().map(String::as_str)), usize::MAX));
+        base.variants.iter_mut().zip(short.into_iter().flatten()).for_each(|(variant, name)| variant.name = name);
         for ((variant, letter), keys) in base.variants.iter_mut().zip(["a", "b"]).zip(&base.points[0].keys) {
             let is_key = |word: &str| {
                 word.split_once('=').is_some_and(|(short, _)| keys.iter().any(|(name, _)| name.ends_with(short)))

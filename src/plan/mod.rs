@@ -13,7 +13,7 @@ mod origin;
 mod resolve;
 pub mod scheduling;
 mod secrets;
-mod short_names;
+pub mod short_names;
 mod suggest;
 #[cfg(test)]
 pub mod tests;

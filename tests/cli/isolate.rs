@@ -94,6 +94,19 @@ fn run_with(place: &Place, server: &str, file: &str) -> Value {
 }
 
 #[test]
+fn two_files_are_named_by_what_sets_them_apart() {
+    if has_postgres() {
+        let place = Place::new();
+        place.sh("mkdir old new; echo work_mem=4MB >old/pg.conf; echo work_mem=8MB >new/pg.conf").expect(0);
+        let keys = "--set server=postgres --set dir=data --set rows=100 --set tests=point-query --set trial=20ms";
+        place
+            .sh(&format!("abperf isolate oltp {keys} -a config=old/pg.conf -b config=new/pg.conf --rounds 1"))
+            .expect(3)
+            .says("whether new differs from old");
+    }
+}
+
+#[test]
 fn a_production_my_cnf_starts_a_server_that_writes_nowhere_else() {
     if has("mariadbd") {
         let place = Place::new();
