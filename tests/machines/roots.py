@@ -11,10 +11,16 @@ PROJECT = HERE.parent.parent
 WORK = PROJECT / "target/machines"
 TRIPLES = {"amd64": "x86_64-unknown-linux-gnu", "arm64": "aarch64-unknown-linux-gnu"}
 COMMON = "coreutils dash e2fsprogs findutils grep gzip iproute2 kmod libc-bin libgcc-s1 mount procps sed util-linux"
-PACKAGES = {
-    "amd64": f"{COMMON} btrfs-progs cryptsetup-bin dbus-user-session libpam-systemd lvm2 mdadm nfs-kernel-server "
-    "systemd-sysv udev",
-    "arm64": f"{COMMON} base-files bash dropbear-bin qemu-system-arm",
+# Each root has an architecture, a way to be made, and its packages. One that is only unpacked is ready in seconds.
+ROOTS = {
+    "amd64": (
+        "amd64",
+        "apt",
+        f"{COMMON} btrfs-progs cryptsetup-bin dbus-user-session libpam-systemd lvm2 mdadm nfs-kernel-server "
+        "systemd-sysv udev",
+    ),
+    "small": ("amd64", "extract", f"{COMMON} base-files bash"),
+    "arm64": ("arm64", "extract", f"{COMMON} base-files bash dropbear-bin qemu-system-arm"),
 }
 DISK_ID = "0ab9e4f0"
 
@@ -55,13 +61,14 @@ def kernel(architecture: str, suite: str) -> Path:
     return tree
 
 
-def root(architecture: str) -> Root:
+def root(kind: str) -> Root:
     """A disk with Debian 12 on it. It is built again once this file, or the script that it starts, has changed."""
-    disk = WORK / f"root-{architecture}.img"
+    disk = WORK / f"root-{kind}.img"
     if disk.exists() and all(disk.stat().st_mtime > (HERE / name).stat().st_mtime for name in ["roots.py", "start"]):
         return Root(disk)
     tree = WORK / "root"
-    bootstrap(architecture, "bookworm", "apt" if architecture == "amd64" else "extract", PACKAGES[architecture], tree)
+    architecture, variant, packages = ROOTS[kind]
+    bootstrap(architecture, "bookworm", variant, packages, tree)
     shutil.copy(HERE / "start", tree)
     for name in ["proc", "sys", "dev", "run", "tmp", "root", "mnt", "lib/modules", "etc/systemd/system"]:
         (tree / name).mkdir(parents=True, exist_ok=True)

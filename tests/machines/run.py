@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from roots import HERE, WORK, Root, binary, disk_of, kernel, root
+from roots import HERE, ROOTS, WORK, binary, disk_of, kernel, root
 
 import host
 
@@ -35,12 +35,16 @@ class Machine:
     script: str
     # The scratch disks are the drives disk1 and disk2.
     hardware: str = nvme(1)
-    architecture: str = "amd64"
+    root: str = "amd64"
     suite: str = "bookworm"
     cpus: int = 1
     has_systemd: bool = False
     # Whether the checks come from this machine, through ssh.
     is_host: bool = False
+
+    @property
+    def architecture(self) -> str:
+        return ROOTS[self.root][0]
 
 
 MULTIPATH = (
@@ -57,19 +61,20 @@ TWO_NODES = (
 MACHINES = {
     "systemd": Machine("systemd.sh", has_systemd=True),
     "stack": Machine("stack.sh", f"{nvme(1)} {nvme(2)}"),
-    "multipath": Machine("multipath.sh", MULTIPATH),
+    "multipath": Machine("multipath.sh", MULTIPATH, root="small"),
     "btrfs": Machine("btrfs.sh", f"{nvme(1)} {nvme(2)}"),
     "nfs": Machine("nfs.sh"),
     "container": Machine("container.sh"),
     "numa": Machine("numa.sh", TWO_NODES, cpus=64),
-    "arm64": Machine("arm64.sh", architecture="arm64"),
-    "host": Machine("host.sh", architecture="arm64", is_host=True),
+    "arm64": Machine("arm64.sh", root="arm64"),
+    "host": Machine("host.sh", root="arm64", is_host=True),
     "oldest": Machine("plain.sh", suite="bullseye"),
 }
 
 
-def boot(name: str, system: Root, program: Path, own_program: Path) -> bool:
+def boot(name: str, programs: dict[str, Path]) -> bool:
     machine = MACHINES[name]
+    system, program = root(machine.root), programs[machine.architecture]
     dir = WORK / "runs" / name
     shutil.rmtree(dir, ignore_errors=True)
     shutil.copytree(HERE, dir / "files")
@@ -104,7 +109,7 @@ def boot(name: str, system: Root, program: Path, own_program: Path) -> bool:
     with (WORK / f"{name}.log").open("a") as log:
         qemu = subprocess.Popen(["timeout", str(PATIENCE), *command], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         if machine.is_host:
-            print(host.check(dir, own_program, program, qemu), file=log, flush=True)
+            print(host.check(dir, programs["amd64"], program, qemu), file=log, flush=True)
         qemu.wait()
     shutil.rmtree(dir)
     lines = (WORK / f"{name}.log").read_text(errors="replace").splitlines()
@@ -127,12 +132,12 @@ def main() -> None:
     for name in set(names) - set(MACHINES):
         parser.error(f"there is no machine named {name}")
     architectures = {MACHINES[name].architecture for name in names}
-    systems = {own: (root(own), getattr(arguments, own) or binary(own)) for own in architectures}
-    own_program = arguments.amd64 or binary("amd64")
+    programs = {own: getattr(arguments, own) or binary(own) for own in architectures | {"amd64"}}
     for name in names:
+        root(MACHINES[name].root)
         kernel(MACHINES[name].architecture, MACHINES[name].suite)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(lambda name: boot(name, *systems[MACHINES[name].architecture], own_program), names))
+        results = list(pool.map(lambda name: boot(name, programs), names))
     print(f"The consoles are in {WORK}.")
     sys.exit(not all(results))
 
