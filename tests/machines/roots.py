@@ -11,14 +11,10 @@ PROJECT = HERE.parent.parent
 WORK = PROJECT / "target/machines"
 TRIPLES = {"amd64": "x86_64-unknown-linux-gnu", "arm64": "aarch64-unknown-linux-gnu"}
 COMMON = "coreutils dash e2fsprogs findutils grep gzip iproute2 kmod libc-bin libgcc-s1 mount procps sed util-linux"
+STORAGE = "btrfs-progs cryptsetup-bin lvm2 mdadm nfs-kernel-server"
 # Each root has an architecture, a way to be made, and its packages. One that is only unpacked is ready in seconds.
 ROOTS = {
-    "amd64": (
-        "amd64",
-        "apt",
-        f"{COMMON} btrfs-progs cryptsetup-bin dbus-user-session libpam-systemd lvm2 mdadm nfs-kernel-server "
-        "systemd-sysv udev",
-    ),
+    "amd64": ("amd64", "apt", f"{COMMON} {STORAGE} dbus-user-session libpam-systemd systemd-sysv udev"),
     "small": ("amd64", "extract", f"{COMMON} base-files bash"),
     "arm64": ("arm64", "extract", f"{COMMON} base-files bash dropbear-bin qemu-system-arm"),
 }
