@@ -44,10 +44,19 @@ fn is_in_kernel(frame: &str) -> bool {
     Stack::split(frame).0 == Stack::KERNEL
 }
 
+/// A stack's functions from the innermost outwards. They end below the `main` of Rust or Go, above which is only the runtime.
+fn outwards(stack: &Stack) -> impl Iterator<Item = &String> {
+    let is_main = |frame: &str| frame.ends_with("::main") || frame.ends_with("`main.main");
+    let innermost = stack.frames.last().map_or("", String::as_str);
+    let below_main =
+        stack.frames.iter().skip(1).rev().skip(1).take_while(move |own| !is_main(own) && !is_main(innermost));
+    stack.frames.iter().skip(1).next_back().into_iter().chain(below_main)
+}
+
 /// The frames that a stack's time can be charged to, each with how many calls are below it.
 fn candidates(stack: &Stack) -> impl Iterator<Item = (usize, &str)> {
     let mut seen = BTreeSet::new();
-    let inward = stack.frames.iter().skip(1).rev().map(String::as_str).enumerate();
+    let inward = outwards(stack).map(String::as_str).enumerate();
     let is_kernels = stack.frames.last().is_some_and(|frame| is_in_kernel(frame));
     let is_named =
         move |(depth, frame): &(usize, &str)| *depth == 0 || is_informative(frame) && is_in_kernel(frame) == is_kernels;
@@ -56,7 +65,7 @@ fn candidates(stack: &Stack) -> impl Iterator<Item = (usize, &str)> {
 
 /// The named callers of `frame` outside the kernel, the nearest first.
 fn callers<'a>(stack: &'a Stack, frame: &str) -> impl Iterator<Item = &'a String> {
-    let above = stack.frames.iter().skip(1).rev().skip_while(move |own| *own != frame);
+    let above = outwards(stack).skip_while(move |own| *own != frame);
     above.filter(move |own| *own != frame && is_informative(own) && !is_in_kernel(own))
 }
 
@@ -198,6 +207,7 @@ mod tests {
             ("app`app::count;app`alloc::insert;app`<u64 as core::Ord>::cmp;app`leaf", Some("app`app::count")),
             ("app`app::count;app`<app::Row as core::Ord>::cmp;app`leaf", Some("app`<app::Row as core::Ord>::cmp")),
             ("generated code`dedupe;python`list_contains;python`long_richcompare", Some("generated code`dedupe")),
+            ("app`start;app`app::main;app`alloc::insert", None),
             ("app`save;libc.so.6`fdatasync;kernel`ext4_sync_file", None),
         ] {
             let stack =
