@@ -44,7 +44,7 @@ work_on() {
 
 readme() {
     says 'the first command of the README' 0 'operations/s' "abperf run metadata -a dir=/dev/shm -b dir=. $BRIEF"
-    says 'abperf time' 0 'is worse' "abperf time 'sleep 0.01' 'sleep 0.4' --rounds 4 --set profile=false"
+    says 'abperf time' 0 'is worse' "abperf time 'sleep 0.01' 'sleep 1' --rounds 6 --set profile=false"
     says 'a database' 0 'queries/s' "abperf run oltp --set rows=100 --set tests=point-query $BRIEF"
 }
 
