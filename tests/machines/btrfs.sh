@@ -7,7 +7,7 @@ one=$(disk disk1) other=$(disk disk2)
 modprobe btrfs
 mkdir /work && mkfs.btrfs -q -d raid0 "/dev/$one" "/dev/$other" && mount -o "device=/dev/$other" "/dev/$one" /work && cd /work || exit
 
-says 'the facts name both disks' 0 'nvme.n1.*, nvme.n1' 'abperf facts'
+says 'the facts name both disks' 0 'nvme.n1.*; nvme.n1' 'abperf facts'
 SCHEDULED_ON=' on nvme.n1 and nvme.n1' scheduler "$one" "$other"
 holds queue.read_ahead_kb=64 'grep -qx 64 /sys/class/bdi/btrfs-*/read_ahead_kb' 'queue.read_ahead_kb=64 in btrfs itself'
 readme
