@@ -179,18 +179,24 @@ fn no_guest_is_left_and_its_saved_rounds_stay() {
 fn strike_search(place: &Place, mut striker: Striker, search: &str, answer: &str, is_restored: impl Fn() -> bool) {
     let mut judged = Vec::new();
     let mut kept = 0;
-    for blow in striker.blows.clone() {
+    let is_step = |line: &&str| line.ends_with(" is good") || line.ends_with(" is bad");
+    for (number, blow) in striker.blows.clone().into_iter().enumerate() {
+        place.sh("rm -f said").expect(0);
         let run = place.script(&format!("TMPDIR=$PWD/data exec abperf {search} >report 2>said")).spawn().unwrap();
         eventually("the search runs", || !place.processes().is_empty());
+        // On a busy machine no step is as short as the pause, and the search would never have anything to lose.
+        if number % 3 == 0 {
+            eventually("a step is judged", || {
+                place.read("said").lines().any(|line| is_step(&line)) || place.processes().is_empty()
+            });
+        }
         striker.pause(Duration::from_secs(2));
         striker.strike(place, run, blow, &is_restored);
         let said = place.read("said");
-        let steps = Vec::from_iter(
-            said.lines().filter(|line| line.ends_with(" is good") || line.ends_with(" is bad")).map(str::to_owned),
-        );
+        let steps = Vec::from_iter(said.lines().filter(is_step).map(str::to_owned));
         assert!(steps.iter().all(|step| !judged.contains(step)), "after {blow:?}, having judged {judged:?}: {said}");
-        // A step is said just before it is saved.
-        judged.extend(steps.iter().rev().skip(1).cloned());
+        // A step is said just before it is saved, so it is surely saved once anything more has been said.
+        judged.extend(said.lines().rev().skip(1).filter(is_step).map(str::to_owned));
         kept += steps.len() as u64;
         let is_open = place.list("state").iter().any(|name| name.starts_with("search-"));
         if !is_open {
