@@ -26,9 +26,10 @@ Host *
     KexAlgorithms curve25519-sha256
 END
 echo \"#!/bin/sh\nexec $(command -v ssh) -F $PWD/config \\\"\\$@\\\"\" >bin/ssh; chmod +x bin/ssh";
+/// sshd overwrites the variable by which a test's processes are found and ended. `timeout` keeps it, and passes the signal on.
 const SERVER: &str = "mount -t tmpfs none /run; mkdir /run/sshd /run/lock
 echo \"#!/bin/sh\ncd $PWD/far; echo a login script speaks; eval \\\"\\$SSH_ORIGINAL_COMMAND\\\"\" >login; chmod +x login
-/usr/sbin/sshd -D -f /dev/null -h $PWD/host_key -o ListenAddress=127.0.0.1 -o PidFile=none -o StrictModes=no -o UsePAM=yes -o ClientAliveInterval=20 \
+timeout 1h /usr/sbin/sshd -D -f /dev/null -h $PWD/host_key -o ListenAddress=127.0.0.1 -o PidFile=none -o StrictModes=no -o UsePAM=yes -o ClientAliveInterval=20 \
     -o AuthorizedKeysFile=$PWD/key.pub -o ForceCommand=$PWD/login -o \"SetEnv TMPDIR=$PWD/far ABPERF_STATE_DIR=$PWD/far/state\" >log 2>&1 &";
 
 fn sh(place: &Place, script: &str) -> Ran {
