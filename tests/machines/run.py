@@ -20,7 +20,8 @@ import host
 
 PATIENCE = 1500
 BOARDS = {
-    "amd64": "qemu-system-x86_64 -cpu Nehalem",
+    # Without RDRAND, a static program can wait for ever for an idle machine's first random numbers.
+    "amd64": "qemu-system-x86_64 -cpu Nehalem,+rdrand",
     "arm64": "qemu-system-aarch64 -machine virt,gic-version=max,virtualization=on -cpu cortex-a72",
 }
 CONSOLES = {"amd64": "ttyS0", "arm64": "ttyAMA0"}
@@ -136,8 +137,11 @@ def main() -> None:
     for name in names:
         root(MACHINES[name].root)
         kernel(MACHINES[name].architecture, MACHINES[name].suite)
+    # A machine with many CPUs takes all of this one's, so it runs alone.
+    large = [name for name in names if MACHINES[name].cpus > 1]
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(lambda name: boot(name, programs), names))
+        results = list(pool.map(lambda name: boot(name, programs), (name for name in names if name not in large)))
+    results += [boot(name, programs) for name in large]
     print(f"The consoles are in {WORK}.")
     sys.exit(not all(results))
 
