@@ -163,9 +163,9 @@ fn of_threads(pid: i32, with_switches: bool) -> CounterValues {
     values
 }
 
-/// The calls and bytes of a process and of the children that it has reaped.
-fn of_io(pid: i32) -> CounterValues {
-    let Ok(io) = Io::from_file(format!("/proc/{pid}/io")) else { return CounterValues::new() };
+/// The calls and bytes in the directory of a thread, or in that of a process with the children that it has reaped.
+fn of_io(dir: impl AsRef<Path>) -> CounterValues {
+    let Ok(io) = Io::from_file(dir.as_ref().join("io")) else { return CounterValues::new() };
     let counts =
         [(READ_CALLS, io.syscr), (WRITE_CALLS, io.syscw), (READ_BYTES, io.read_bytes), (WRITE_BYTES, io.write_bytes)];
     counts.map(|(counter, count)| (counter, Some(count as f64))).into()
@@ -195,8 +195,15 @@ pub fn of_self(runs_commands: bool) -> Counters {
     if !runs_commands {
         values.extend(of_usage(UsageWho::RUSAGE_SELF));
     }
-    values.extend(of_io(pid));
-    if !runs_commands {
+    values.extend(of_io("/proc/self"));
+    if runs_commands {
+        // This process's threads read whatever the commands print.
+        let own = facts::entries("/proc/self/task").into_iter().flat_map(|(_, dir)| of_io(dir));
+        values.extend(
+            own.filter(|(counter, _)| READ_CALLS.is_named(&counter.name()))
+                .map(|(counter, calls)| (counter, calls.map(|calls| -calls))),
+        );
+    } else {
         values.extend(of_threads(pid, false));
     }
     add_up(values)
@@ -220,7 +227,7 @@ pub fn of_server(processes: &[i32]) -> Counters {
             let peak = process.status().ok().and_then(|status| status.vmhwm);
             values.push((PEAK_MEMORY, peak.map(|kib| kib as f64 * 1024.0)));
         }
-        values.extend(of_io(*pid));
+        values.extend(of_io(format!("/proc/{pid}")));
         values.extend(of_threads(*pid, true));
         Some(values)
     };

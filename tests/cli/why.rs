@@ -118,6 +118,16 @@ fn page_faults_are_a_clue_and_are_in_the_why_line() {
 }
 
 #[test]
+fn the_reads_that_take_a_commands_output_are_not_the_commands() {
+    let place = Place::new();
+    place.write("say", "for n in $(seq $1); do echo; sleep 0.001; done");
+    let sides = "-a 'cmd=sh say 100 >/dev/null' -b 'cmd=sh say 100'";
+    let report = place.run(0, &format!("command {sides} --metric 'read calls' --rounds 3 --set profile=false"));
+    let [quiet, loud] = ["baseline", "candidate"].map(|side| report["comparisons"][0][side]["mean"].as_f64().unwrap());
+    assert!(quiet > 50.0 && (loud - quiet).abs() < 10.0, "{quiet} and {loud}");
+}
+
+#[test]
 fn each_kind_of_wait_has_its_name() {
     if is_root() && has("python3") {
         let place = Place::new();
