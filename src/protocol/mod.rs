@@ -179,7 +179,7 @@ pub enum ProfileKind {
 pub enum CachedData {
     #[default]
     None,
-    /// Every variant uses the same files, or copies of them.
+    /// Every variant uses the same files, or its own copy of like data.
     Shared,
     Own,
 }

@@ -145,6 +145,8 @@ pub struct Needs {
 pub struct Template {
     /// A description that is equal for trials that can start from the same data.
     pub name: String,
+    /// A description that is equal for data of like size and layout, whose copies press on the CPU's caches alike.
+    pub footprint: String,
     pub bytes: u64,
 }
 

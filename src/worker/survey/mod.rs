@@ -138,7 +138,7 @@ fn site(workload: &dyn Workload, keys: &Keys, storage: &Storage) -> Result<Site>
 /// A point is scheduled for the most demanding of its variants.
 fn traits(sites: &[Site], demands: Demands, shared: bool) -> Traits {
     let all = sites.iter().map(|site| site.needs.traits.clone()).reduce(Traits::with).unwrap_or_default();
-    let template = |site: &Site| site.needs.template.as_ref().map(|template| template.name.clone());
+    let footprint = |site: &Site| site.needs.template.as_ref().map(|template| template.footprint.clone());
     let crowded =
         sites.iter().any(|site| site.needs.lanes > site.cpus.len()).then_some("it has more threads than CPUs");
     Traits {
@@ -147,7 +147,7 @@ fn traits(sites: &[Site], demands: Demands, shared: bool) -> Traits {
         data: match sites[0].needs.scratch {
             false => CachedData::None,
             true if shared
-                || sites.iter().all(|site| template(site).is_some() && template(site) == template(&sites[0])) =>
+                || sites.iter().all(|site| footprint(site).is_some() && footprint(site) == footprint(&sites[0])) =>
             {
                 CachedData::Shared
             }

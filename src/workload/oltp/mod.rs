@@ -296,12 +296,13 @@ impl Workload for Oltp {
         let build = install.as_ref().map(|install| &install.server);
         let replicates = keys.is_on(REPLICATE);
         let spares = data_files::spare_databases(keys);
-        let shaping = variables::of_load(keys);
-        let name = format!("{build:?} {} {replicates} {engine:?} {shaping:?} {spares:?} {content}", keys.text(URL));
+        let describe =
+            |shaping| format!("{build:?} {} {replicates} {engine:?} {shaping:?} {spares:?} {content}", keys.text(URL));
+        let [name, footprint] = [variables::of_load(keys), variables::of_footprint(keys)].map(describe);
         // A filled row is on disk twice: in its table, and in the log of its load.
         let stored = rows * STORED_ROW + 2 * fill::bytes(keys);
         let bytes = if is_shared { 0 } else { stored + if install.is_some() { EMPTY_SERVER } else { 0 } };
-        let template = Some(Template { name, bytes });
+        let template = Some(Template { name, footprint, bytes });
         let memory = if is_shared { 0 } else { variables::cache(keys) };
         Ok(Needs {
             traits,

@@ -102,7 +102,7 @@ impl<'a> Harness<'a> {
 
     pub fn add_needs(&self, needs: &mut Needs) {
         let whole = format!("{:?}", self.keys.without(BENCHMARK));
-        needs.template = self.is_built.then(|| Template { name: whole.clone(), bytes: 0 });
+        needs.template = self.is_built.then(|| Template { name: whole.clone(), footprint: whole.clone(), bytes: 0 });
         needs.traits.must_report |= self.keys.has(BENCHMARK);
         needs.traits.parts = match self.chosen() {
             Some((program, _)) => Parts::OneOf { whole, program: program.unwrap_or_default().into() },

@@ -15,6 +15,9 @@ const INITIAL: &[&str] = &[
     "encoding",
     "wal_segment_size",
 ];
+/// Like those, a variable with one of these in its name is about how rows are stored.
+const OF_STORING: &[&str] =
+    &["fill", "format", "rocksdb", "storage", "table_access", "toast", "auto_vacuum", "character_set"];
 /// These variables decide only how a server runs: when it syncs, what it caches and logs, and how it shares its threads out.
 /// A `*` stands for the rest of a name.
 const OF_RUNNING: &[&str] = &[
@@ -99,6 +102,10 @@ fn is_among(name: &str, patterns: &[&str]) -> bool {
 
 pub fn is_initial(name: &str) -> bool {
     INITIAL.iter().any(|part| name.contains(part))
+}
+
+pub fn is_about_room(name: &str) -> bool {
+    is_initial(name) || OF_STORING.iter().any(|part| name.contains(part))
 }
 
 pub fn may_shape_data(name: &str, has_schema: bool) -> bool {

@@ -200,6 +200,11 @@ pub fn of_load(keys: &Keys) -> ServerOptions {
     asked(keys).into_iter().filter(|(name, _)| load::may_shape_data(name, keys.has(SCHEMA))).collect()
 }
 
+/// The user's variables that may change how much room the data takes. Any of the load's may, with the user's own schema.
+pub fn of_footprint(keys: &Keys) -> ServerOptions {
+    of_load(keys).into_iter().filter(|(name, _)| keys.has(SCHEMA) || load::is_about_room(name)).collect()
+}
+
 /// The user's variables that the data directory is made with.
 pub fn initial(keys: &Keys) -> ServerOptions {
     of_load(keys).into_iter().filter(|(name, _)| load::is_initial(name)).collect()
@@ -324,5 +329,17 @@ mod tests {
         );
         assert_eq!(shaping(&["db.optimizer_switch=mrr=on"]), [""; 0]);
         assert_eq!(shaping(&["db.optimizer_switch=mrr=on", "schema=COMMIT"]), ["optimizer_switch"]);
+    }
+
+    #[test]
+    fn only_variables_of_storage_change_the_footprint_of_the_suites_table() {
+        let count =
+            |set: &[&str]| of_footprint(&crate::plan::tests::keys("oltp", &[&["server=mariadb"], set].concat())).len();
+        assert_eq!(count(&["db.anything_new=1", "db.wait_timeout=60"]), 0);
+        assert_eq!(
+            count(&["db.innodb_page_size=4k", "db.innodb_fill_factor=50", "db.rocksdb_default_cf_options=x"]),
+            3
+        );
+        assert_eq!(count(&["db.anything_new=1", "schema=COMMIT"]), 1);
     }
 }
