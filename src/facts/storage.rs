@@ -168,6 +168,13 @@ impl Storage {
         }
     }
 
+    /// Why direct requests of these sizes, or at multiples of them, are buffered here, if they are.
+    pub fn why_buffered(&self, sizes: &[u64]) -> Option<String> {
+        let unit = self.direct_unit;
+        let is_buffered = sizes.iter().any(|size| !size.is_multiple_of(unit));
+        is_buffered.then(|| format!("btrfs buffers blocks that are no multiple of {unit} bytes"))
+    }
+
     /// What a proof of direct or cold I/O cannot see here, as a clause to follow it. The I/O may have `written`.
     pub fn unseen_cache(&self, written: bool) -> &'static str {
         if SERVED.iter().any(|start| self.filesystem.starts_with(start)) {

@@ -58,12 +58,13 @@ fn a_loop_device_is_no_colder_or_more_direct_than_its_file() {
 }
 
 #[test]
-fn direct_writes_of_less_than_a_sector_of_btrfs_are_invalid() {
+fn direct_writes_of_part_of_a_sector_of_btrfs_are_invalid() {
     if is_root() && has("mkfs.btrfs") && has("fio") {
         let place = Place::isolated();
         place.write("job", "[j]\nsize=64k\nbs=512\nrw=randwrite\ndirect=1");
         let fileio = format!("fileio --set size=1m --set direct=true --set block=512 --set mode=randwrite {BRIEF}");
-        for work in [&fileio, "fio --set job=job --set steady=false"] {
+        let fio = "fio --set job=job --set steady=false";
+        for work in [&fileio, fio, &format!("{fio} --set fio.bs=6k")] {
             let report = place.run(3, &format!("{work} --set fs=btrfs -b mount=nodatasum --rounds 1"));
             assert_invalid(&report, "btrfs buffers blocks");
         }

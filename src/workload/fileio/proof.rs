@@ -89,15 +89,9 @@ impl IoEvidence {
     fn prove_direct(&self, files: &DataFiles) -> Result<String> {
         let (storage, layout) = (&self.storage, files.layout);
         let failed = "direct I/O did not reach a device";
-        if let Some(why) = storage.why_not_direct() {
+        if let Some(why) = storage.why_not_direct().or(storage.why_buffered(&[layout.block])) {
             anyhow::bail!("{failed}: {why}");
         }
-
-        let unit = storage.direct_unit;
-        ensure!(
-            layout.block.is_multiple_of(unit),
-            "{failed}: btrfs buffers blocks that are no multiple of {unit} bytes"
-        );
 
         let requested =
             [&self.requested.reads, &self.requested.writes].map(|count| (count.load(Relaxed) * layout.block) as f64);

@@ -13,7 +13,7 @@ use super::keys::{JOB, OPTION};
 use crate::plan::Keys;
 use crate::setting::ENV;
 use crate::text::read_file;
-use crate::units::parse_count;
+use crate::units::{parse_count, parse_size};
 
 const MOST_MIB: u64 = 1;
 const MOST_LINES: usize = 200_000;
@@ -84,6 +84,17 @@ impl FioJob {
 
     pub fn is_direct(&self) -> bool {
         self.is_on("direct") || self.get("buffered") == Some("0")
+    }
+
+    /// The sizes that the job's requests have, or start at multiples of. A range holds multiples of its lower end.
+    pub fn block_sizes(&self) -> Vec<u64> {
+        let parts = |name, gaps: &'static [char]| self.get(name).into_iter().flat_map(move |value| value.split(gaps));
+        let all = ["bs", "ba", "bsrange"]
+            .into_iter()
+            .flat_map(|name| parts(name, &[',']))
+            .chain(parts("bssplit", &[',', ':']));
+        let sizes = all.filter_map(|part| parse_size(&fill_keywords(part.split(['-', ':', '/']).next()?)).ok());
+        sizes.chain(self.is_on("bs_unaligned").then_some(1)).collect()
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -260,6 +271,19 @@ mod tests {
         assert_eq!(write(&jobs), format!("[a]\nrw=write\n{own}[b]\nrw=read\nstonewall\n{own}[a]\nrw=read\n{own}"));
         let groups: Vec<_> = groups(&jobs).into_iter().map(|group| (group.phase.unwrap(), group.jobs.len())).collect();
         assert_eq!(groups, [("a".into(), 1), ("b".into(), 2)]);
+    }
+
+    #[test]
+    fn block_sizes_come_from_every_option_that_sets_one() {
+        for (options, sizes) in [
+            ("bs=4k,6k", &[4096, 6144][..]),
+            ("bs=,8k\nblockalign=512", &[8192, 512]),
+            ("bsrange=4k-10k,2k:8k", &[4096, 2048]),
+            ("bssplit=512/10:64k/,8k/100", &[512, 65536, 8192]),
+            ("bs_unaligned", &[1]),
+        ] {
+            assert_eq!(jobs(&format!("[j]\n{options}"), &[]).unwrap()[0].block_sizes(), sizes, "{options}");
+        }
     }
 
     proptest! {

@@ -42,7 +42,7 @@ pub struct Expected {
     pub is_counted: bool,
     /// What the proof of direct I/O must add, where it cannot see everything.
     pub unseen_cache: &'static str,
-    /// The filesystem buffers direct requests of fewer bytes.
+    /// The filesystem buffers direct requests of fewer bytes. A replayed log has sizes that no option shows.
     pub direct_unit: u64,
     /// The options that name logs and their like, which are replaced by scratch paths too.
     pub extras: Vec<&'static str>,

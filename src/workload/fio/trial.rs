@@ -114,6 +114,7 @@ fn expect(context: &TrialContext, jobs: &[(FioJob, JobFiles)], redirector: &Redi
         }
         for storage in places.into_iter().map(|place| Storage::of(place).ok()) {
             why_not_direct = why_not_direct.or(storage.as_ref().and_then(Storage::why_not_direct));
+            why_not_direct = why_not_direct.or(storage.as_ref().and_then(|own| own.why_buffered(&job.block_sizes())));
             if unseen_cache.is_empty() {
                 unseen_cache = storage.as_ref().map_or("", |own| own.unseen_cache(files.writes));
             }
