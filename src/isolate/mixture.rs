@@ -56,11 +56,15 @@ impl<'a> Sides<'a> {
         let files: Option<Vec<String>> = base.variants.iter().map(file).collect();
         let short = files.and_then(|own| short_names::of(&Vec::from_iter(own.iter().map(String::as_str)), usize::MAX));
         base.variants.iter_mut().zip(short.into_iter().flatten()).for_each(|(variant, name)| variant.name = name);
+        let names = Vec::from_iter(base.variants.iter().map(|variant| variant.name.clone()));
         for ((variant, letter), keys) in base.variants.iter_mut().zip(["a", "b"]).zip(&base.points[0].keys) {
             let is_key = |word: &str| {
                 word.split_once('=').is_some_and(|(short, _)| keys.iter().any(|(name, _)| name.ends_with(short)))
             };
-            if variant.name.contains(' ') && variant.name.split(' ').all(is_key) {
+            if variant.name.contains(' ')
+                && variant.name.split(' ').all(is_key)
+                && names.iter().all(|own| own != letter)
+            {
                 variant.name = letter.into();
             }
         }
@@ -184,6 +188,7 @@ mod tests {
         for (flags, names) in [
             ("-a env.A=1 -a env.B=1 -b env.A=2 -b env.B=2", ["a", "b"]),
             ("-a name=old -b env.A=2 -b env.B=2", ["old", "b"]),
+            ("-a name=b -b env.A=2 -b env.B=2", ["b", "A=2 B=2"]),
             ("-a name=x=1,y=2 -b name=x=2,y=2 -b env.A=2", ["x=1,y=2", "x=2,y=2"]),
         ] {
             let mut base = crate::plan::tests::plan("fileio", flags);
