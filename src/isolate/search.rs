@@ -1,6 +1,6 @@
 //! The search: confirm the ends, hunt down one key, try those found both ways, and hunt again if they are not all.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::confirmation::{Confirmation, Shown};
 use super::finding::{Answer, Culprit, Isolation, IsolationLog, Step, Suspect};
@@ -236,7 +236,10 @@ impl<'a> Isolator<'a> {
             Ok(record) => Ok(fault(record, 1).cloned()),
             Err(refusal) if *mixture == all => Err(refusal),
             // A refusal is the mixture's own only if the two sides are still accepted.
-            Err(refusal) => self.try_once(&all).map(|_| Some(format!("{refusal:#}"))),
+            Err(refusal) => match self.try_once(&all)? {
+                Some(why) => bail!("{} has become invalid: {why}", self.sides.base.variants[1].name),
+                None => Ok(Some(format!("{refusal:#}"))),
+            },
         }
     }
 
