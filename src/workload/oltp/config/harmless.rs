@@ -27,9 +27,7 @@ const PRELOADED: &str = "shared_preload_libraries";
 fn is_number_or_switch(value: &str) -> bool {
     let number = value.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == ' ');
     let has_unit = value.len() - number.len() <= " min".len();
-    number.parse::<f64>().is_ok() && has_unit
-        || value.is_empty()
-        || is_among(&value.to_lowercase(), "on off true false yes no")
+    number.parse::<f64>().is_ok() && has_unit || value.is_empty() || is_among(value, "on off true false yes no")
 }
 
 fn is_harmless(name: &str, value: &str) -> bool {

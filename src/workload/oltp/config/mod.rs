@@ -163,7 +163,7 @@ fn names_in(list: &str) -> Vec<String> {
 }
 
 /// Whether the key `db.NAME` is a file's, which means no more than the server makes of it.
-pub fn may_be_rounded(keys: &Keys, name: &str) -> bool {
+pub fn is_of_file(keys: &Keys, name: &str) -> bool {
     keys.has(CONFIG) && !names_in(name).iter().any(|name| names_in(keys.text(EXACT)).contains(name))
 }
 

@@ -121,7 +121,7 @@ pub fn prove(
         .map(|size| (CACHE.name().into(), crate::units::spell_size(size), cache_option(table)));
     let mut proved = Vec::new();
     for (key, given, (name, value)) in named.chain(cache) {
-        let is_of_file = key.strip_prefix("db.").is_some_and(|own| config::may_be_rounded(table.keys, own));
+        let is_of_file = key.strip_prefix("db.").is_some_and(|own| config::is_of_file(table.keys, own));
         let hint =
             if is_of_file { format!("; it is from config, and left_out={name} leaves it out") } else { "".into() };
         let may_be_unknown = is_of_file && name.starts_with("loose_");
