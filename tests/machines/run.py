@@ -94,7 +94,8 @@ def boot(name: str, programs: dict[str, Path]) -> bool:
     start = "systemd.unit=checks.target" if machine.has_systemd else "init=/start"
     flags = f"console={CONSOLES[machine.architecture]} quiet panic=-1 no_timer_check cryptomgr.notests rw rootwait"
     command = [
-        *shlex.split(f"{BOARDS[machine.architecture]} -accel tcg -smp {machine.cpus} -m 2G"),
+        # With a thread for each, many emulated CPUs would spin for each other on this machine's few.
+        *shlex.split(f"{BOARDS[machine.architecture]} -accel tcg,thread=single -smp {machine.cpus} -m 2G"),
         *shlex.split("-nodefaults -nic none -display none -no-reboot -serial stdio"),
         *(
             word
@@ -137,11 +138,8 @@ def main() -> None:
     for name in names:
         root(MACHINES[name].root)
         kernel(MACHINES[name].architecture, MACHINES[name].suite)
-    # A machine with many CPUs takes all of this one's, so it runs alone.
-    large = [name for name in names if MACHINES[name].cpus > 1]
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        results = list(pool.map(lambda name: boot(name, programs), (name for name in names if name not in large)))
-    results += [boot(name, programs) for name in large]
+        results = list(pool.map(lambda name: boot(name, programs), names))
     print(f"The consoles are in {WORK}.")
     sys.exit(not all(results))
 
