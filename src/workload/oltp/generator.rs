@@ -66,11 +66,10 @@ impl<'a> LoadGenerator<'a> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let timer = TimerFd::new(timerfd::ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
         epoll.add(&timer, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, TIMER))?;
-        // A lone connection is simply read, which saves a system call for each query.
-        let is_polled = clients[0].connection.socket().is_some() && clients.len() > 1;
-        for (index, socket) in
-            clients.iter().filter_map(|client| client.connection.socket()).enumerate().filter(|_| is_polled)
-        {
+        // Even a lone connection is polled. A thread that blocks in a read of a unix socket is also woken when the server
+        // takes its request, and that early wake-up can make a slower server answer sooner.
+        let is_polled = clients[0].connection.socket().is_some();
+        for (index, socket) in clients.iter().filter_map(|client| client.connection.socket()).enumerate() {
             epoll.add(socket, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
         }
         // The low half of a seed is the same for every variant in a round, so all get the same arrivals, and their

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::run;
-use crate::support::{Place, can, has, has_metric, is_root, mean};
+use crate::support::{Place, can, has, has_metric, has_postgres, is_root, mean};
 
 #[test]
 fn innodbs_checkpoint_leaves_no_dirty_page_of_any_table() {
@@ -54,4 +54,19 @@ fn postgres_18_has_its_wal_counters_and_can_do_without_checksums() {
     run(&place, 0, &format!("{keys} -o results"));
     let saved = String::from_utf8_lossy(&std::fs::read(place.path("results")).unwrap()).into_owned();
     assert!(saved.contains("\"db.wal_write\":") && saved.contains("\"db.wal_sync\":"));
+}
+
+/// A client that the server's own read wakes is sometimes still awake for a reply that comes a little later.
+#[test]
+fn a_lone_client_is_woken_only_by_its_replies() {
+    if !has_postgres() {
+        return;
+    }
+    let place = Place::new();
+    let keys = "--set server=postgres --set 'sql=SELECT pg_sleep(0.001)' --set trial=500ms";
+    place.run(0, &format!("oltp --set dir=data --set rows=1 {keys} --rounds 1 -o results"));
+    let results = rusqlite::Connection::open(place.path("results")).unwrap();
+    let counters = "SELECT counters ->> 'voluntary context switches', counters ->> 'operations' FROM phase";
+    let (sleeps, queries): (f64, f64) = results.query_row(counters, [], |row| row.try_into()).unwrap();
+    assert!(queries > 0.0 && sleeps <= queries + 10.0, "{sleeps} sleeps for {queries} queries");
 }
