@@ -119,6 +119,8 @@ const POSTGRES_SETTINGS: &str = "SELECT name, CASE WHEN source = 'session' AND (
 const CACHED_ROW: u64 = 400;
 /// InnoDB rounds its pool up to whole chunks.
 const CACHE_STEP: u64 = 128 << 20;
+/// Room for what the user's own statements add to the tables. A server touches only as much of it as it fills.
+const GROWTH: u64 = 1 << 30;
 
 type ServerOptions = Vec<(String, String)>;
 
@@ -210,13 +212,13 @@ pub fn initial(keys: &Keys) -> ServerOptions {
     of_load(keys).into_iter().filter(|(name, _)| load::is_initial(name)).collect()
 }
 
-/// The bytes of the server's own cache: as asked, or enough for all the loaded tables.
+/// The bytes of the server's own cache: as asked, or enough for all the loaded tables and their growth.
 pub fn cache(keys: &Keys) -> u64 {
-    if let Some(bytes) = keys.given_number(CACHE) {
-        bytes
-    } else {
-        (keys.number(ROWS) * CACHED_ROW + super::fill::bytes(keys)).next_multiple_of(CACHE_STEP)
-    }
+    keys.given_number(CACHE).unwrap_or_else(|| {
+        let may_grow = super::suite::tests(keys).iter().any(|test| test.is_own() && test.writes(keys));
+        let loaded = keys.number(ROWS) * CACHED_ROW + super::fill::bytes(keys);
+        loaded.next_multiple_of(CACHE_STEP) + if may_grow { GROWTH } else { 0 }
+    })
 }
 
 fn cache_option(table: &SysbenchTable) -> (String, String) {
@@ -315,6 +317,16 @@ mod tests {
         assert_eq!(for_load(&keys), [("shared_buffers".into(), "40960kB".into())]);
         keys.insert("db.shared_buffers", Value::Text("16MB".into()));
         assert_eq!(for_load(&keys), [("shared_buffers".into(), "16MB".into())]);
+    }
+
+    #[test]
+    fn the_default_cache_has_room_for_what_own_statements_add() {
+        let mut keys = crate::plan::tests::keys("oltp", &["tests=sql", "sql=SELECT(1)"]);
+        assert_eq!(cache(&keys) >> 20, 128);
+        keys.insert("sql", Value::Text("INSERT INTO sbtest1 (k) VALUES ({id})".into()));
+        assert_eq!(cache(&keys) >> 20, 128 + 1024);
+        keys.set(CACHE, Value::Size(16 << 20));
+        assert_eq!(cache(&keys) >> 20, 16);
     }
 
     #[test]
