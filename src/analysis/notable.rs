@@ -96,7 +96,9 @@ fn restated(change: &Comparison, judged: &[Comparison]) -> f64 {
         let is_fixed_work = other.metric.work.as_ref().is_some_and(|work| work.basis == Basis::Duration);
         let is_total = !metric.is_exact && metric.unit == Unit::Plain || is_time_used(metric) && !is_fixed_work;
         let may_follow = is_speed(&other.metric) && is_total;
-        let agrees = are_related(metric, &other.metric) && (loss > 0.0) == (change.log_loss() > 0.0);
+        // An amount for each operation follows the speed if its total stays the same.
+        let is_spread = is_speed(&other.metric) && metric.has_role(&Role::PerOperation);
+        let agrees = (are_related(metric, &other.metric) || is_spread) && (loss > 0.0) == (change.log_loss() > 0.0);
         if may_follow || agrees { loss.abs() * RESTATING_POWER } else { 0.0 }
     };
     judged.iter().map(by).fold(0.0, f64::max)

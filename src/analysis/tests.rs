@@ -196,6 +196,18 @@ fn only_a_large_change_that_restates_nothing_is_notable() {
 }
 
 #[test]
+fn a_fixed_total_over_fewer_operations_is_not_notable() {
+    let with_total = |factor: f64| {
+        notable(&record("", 10, 1, |_, variant, noise| {
+            let rate = [100.0, 30.0][variant] * noise();
+            measured(rate, [(Metric::bytes("read").per_operation(), [1.0, factor][variant] * noise() / rate)])
+        }))
+    };
+    assert_eq!(with_total(1.0), [""; 0]);
+    assert_eq!(with_total(100.0), ["read per operation"]);
+}
+
+#[test]
 fn dozens_of_wild_metrics_raise_no_false_alarm() {
     let alarms = (0..300).filter(|seed| {
         let wild = record("", 3 + *seed as u32 % 10, *seed, |_, _, noise| {

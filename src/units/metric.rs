@@ -111,7 +111,7 @@ pub enum Role {
     ServerShare,
     /// One if a trial's client was saturated while its server had room, and otherwise zero.
     ClientLimit,
-    /// An amount for each operation, which is zero in a trial that does not report it.
+    /// An amount for each operation. An observer's is zero in a trial that does not report it.
     PerOperation,
     /// A number that the user's own pattern takes from a command's output. Its unit is whatever the command prints.
     Matched,

@@ -13,7 +13,7 @@ use crate::database::{Connection, Dialect};
 use crate::facts::Storage;
 use crate::server::{CpuTime, ProcessTree, Server};
 use crate::setting::FS;
-use crate::units::Metric;
+use crate::units::{Metric, Role};
 
 /// The counters at one moment.
 #[derive(Clone, Copy)]
@@ -82,8 +82,8 @@ impl Costs<'_> {
             values.push((Metric::time(&format!("client CPU/{what}")), end.client.since(start.client).0 / count));
         }
         if let Some((start, end)) = start.own.zip(end.own) {
-            values
-                .push((Metric::bytes(&format!("device read/{what}")), end[0].saturating_sub(start[0]) as f64 / count));
+            let metric = Metric::bytes(&format!("device read/{what}")).with_role(Role::PerOperation);
+            values.push((metric, end[0].saturating_sub(start[0]) as f64 / count));
         }
         values
     }

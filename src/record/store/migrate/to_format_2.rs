@@ -73,7 +73,7 @@ fn meaning(name: &str, unit: &str) -> SavedMeaning {
         "CPU time" => Some(SavedRole::CpuTime),
         "final sync" => Some(SavedRole::FinalSync),
         "server CPU %" => Some(SavedRole::ServerShare),
-        _ if name.ends_with(" per operation") => Some(SavedRole::PerOperation),
+        _ if name.ends_with(" per operation") || name.starts_with("device read/") => Some(SavedRole::PerOperation),
         _ => None,
     };
     let last_word = name.rsplit_once(' ').map(|(_, word)| word);
