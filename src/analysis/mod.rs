@@ -28,7 +28,7 @@ pub use named::{unknown_metric, wrong_name};
 pub use profile::{Breakdown, Function, Part, Spent, change};
 pub use stalls::{StallEffect, Stalls};
 pub use stopping::{LEAST_LONG_ROUNDS, LEAST_ROUNDS, Standing, standing};
-pub use unsteady::{TRIALS_FOR_CYCLES, Unsteady, UnsteadyCause};
+pub use unsteady::{LONGEST_WAIT, TRIALS_FOR_CYCLES, Unsteady, UnsteadyCause};
 pub use verdict::{Comparison, Gate, Verdict, log_of_loss, seconds_for_same};
 
 use std::collections::BTreeMap;

@@ -1,5 +1,7 @@
 //! How much worse or better a side may turn out, if it was not measured in its steady state.
 
+use std::time::Duration;
+
 use super::Cell;
 use crate::record::{Pending, Steadiness, Timeline, WorstCase};
 use crate::stats::{self, Interval};
@@ -7,6 +9,9 @@ use crate::units::{Basis, Direction, Metric, rough_time};
 
 /// A variant's share of `--time` is this many times the longest cycle that its trials may wait for.
 pub const TRIALS_FOR_CYCLES: u32 = 6;
+/// The longest that a trial waits for a cycle without `--time` or `trial`.
+/// If every trial aged and measured for this long, three rounds of two variants would fill a cell's default time.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(15);
 /// The advised `--time` has room for cycles this many times as long as the one expected.
 const ROOM_FOR_CYCLE: f64 = 1.5;
 /// A queue that built up in a stall takes time to clear, which multiplies the waiting: by four at 75% of capacity.
@@ -120,12 +125,17 @@ impl Cell<'_> {
                 let all = self.counted(variant).trials as usize;
                 let some = if *trials < all { format!(" in {trials} of {all} trials") } else { String::new() };
                 let shares = plan.points.len() * self.point().phases.len() * plan.variants.len();
+                let time_for = |wait: f64| wait * f64::from(TRIALS_FOR_CYCLES) * shares as f64;
+                let given = plan.time.map_or(time_for(LONGEST_WAIT.as_secs_f64()), |time| time.as_secs_f64());
                 let flag = |cycle: f64| {
-                    let seconds = cycle * ROOM_FOR_CYCLE * f64::from(TRIALS_FOR_CYCLES) * shares as f64;
-                    match self.point().keys[0].has(crate::plan::scheduling::TRIAL) {
-                        true => format!("a new run with trial={:.0}s", cycle.ceil()),
-                        false if seconds > 7200.0 => format!("--time {:.0}h", (seconds / 3600.0).ceil()),
-                        false => format!("--time {:.0}m", (seconds / 60.0).round().max(1.0)),
+                    // The time that was given has proved too short, whatever the estimate of the cycle says.
+                    let seconds = time_for(cycle * ROOM_FOR_CYCLE).max(2.0 * given);
+                    match self.point().keys[0].time(crate::plan::scheduling::TRIAL) {
+                        Some(trial) => {
+                            format!("a new run with trial={:.0}s", cycle.max(2.0 * trial.as_secs_f64()).ceil())
+                        }
+                        None if seconds > 7200.0 => format!("--time {:.0}h", (seconds / 3600.0).ceil()),
+                        None => format!("--time {:.0}m", (seconds / 60.0).round().max(1.0)),
                     }
                 };
                 let advice = match *cycle {
@@ -187,7 +197,11 @@ mod tests {
     }
 
     fn judge(trial: impl Fn(usize, f64) -> Measured) -> Comparison {
-        let mut record = Record::new(crate::plan::tests::plan("fileio", "-b engine=libaio"));
+        judge_with("", trial)
+    }
+
+    fn judge_with(flags: &str, trial: impl Fn(usize, f64) -> Measured) -> Comparison {
+        let mut record = Record::new(crate::plan::tests::plan("fileio", &format!("-b engine=libaio {flags}")));
         for (round, variant) in (0..10).flat_map(|round| [(round, 0), (round, 1)]) {
             let noise = 1.0 + 0.001 * f64::from((round * 7 + variant as u32 * 3) % 5);
             let measured = Measured { seconds: 10.0, wrote: true, ..trial(variant, noise) };
@@ -208,6 +222,19 @@ mod tests {
         assert_eq!(answer(&burst), (Verdict::Unknown, Gate::Across));
         assert_eq!(answer(&compare([100.0; 2], [Some(Some(0.001)), None])), (Verdict::Unknown, Gate::Across));
         assert!(burst.reasons[0].contains("a wrap, which takes about 100 s of this load; --time 30m"), "{burst:?}");
+    }
+
+    #[test]
+    fn the_advised_time_is_more_than_the_time_that_was_given() {
+        for (flags, advice) in [("--time 70s", "--time 2m"), ("", "--time 6m"), ("--set trial=8s", "trial=16s")] {
+            let pending = Pending { cycle: Some(4.6), ..Pending::default() };
+            let short = judge_with(flags, |_, noise| Measured {
+                values: vec![(Metric::operations(), noise)],
+                steadiness: Some(Steadiness::Pending(pending.clone())),
+                ..Measured::default()
+            });
+            assert!(short.reasons[0].ends_with(&format!("{advice} would see it")), "{:?}", short.reasons);
+        }
     }
 
     #[test]

@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use super::budget;
-use crate::analysis::TRIALS_FOR_CYCLES;
+use crate::analysis::{LONGEST_WAIT, TRIALS_FOR_CYCLES};
 use crate::plan::scheduling::{STEADY, TRIAL, WARMUP};
 use crate::plan::{Plan, Point};
 use crate::protocol::{Sustain, Traits};
 
 const BURST: Duration = Duration::from_secs(1);
 const LEAST: Duration = Duration::from_secs(3);
-/// If every trial aged and measured for this long, three rounds of two variants would fill a cell's default time.
-const MOST: Duration = Duration::from_secs(15);
-/// The rounds that a point with such long trials gets, even past the default time.
+/// The rounds that a point with the longest trials gets, even past the default time.
 pub const FIRST_ROUNDS: u32 = 3;
 
 pub const BURST_NOTE: &str = "with steady=false, writes are judged in a burst from a fresh start, before the work \
@@ -34,10 +32,12 @@ pub fn planned(plan: &Plan, point: usize, traits: &Traits) -> Option<Sustain> {
     let keys = &plan.points[point].keys[0];
     let most = match keys.time(TRIAL) {
         Some(trial) => trial.saturating_mul(2),
-        None => budget::share(plan, point).map_or(MOST, |share| share / TRIALS_FOR_CYCLES).max(budget::SHORTEST_TRIAL),
+        None => budget::share(plan, point)
+            .map_or(LONGEST_WAIT, |share| share / TRIALS_FOR_CYCLES)
+            .max(budget::SHORTEST_TRIAL),
     };
     // Short limits shorten everything alike, so that there is time for rounds enough.
-    let least = keys.time(TRIAL).unwrap_or(LEAST.min(most.mul_f64(LEAST.div_duration_f64(MOST))));
+    let least = keys.time(TRIAL).unwrap_or(LEAST.min(most.mul_f64(LEAST.div_duration_f64(LONGEST_WAIT))));
     let settle = BURST.min(least / 3);
     Some(Sustain { burst: keys.time(WARMUP).unwrap_or(settle), settle, least, most })
 }
